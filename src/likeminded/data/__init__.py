@@ -1,0 +1,1 @@
+"""Tables in: reading, checking, cutting at a time, and turning into arrays."""
