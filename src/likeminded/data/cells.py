@@ -1,0 +1,21 @@
+"""Text that stays text when a spreadsheet opens our CSV output, and the way back."""
+
+import polars as pl
+
+# Apostrophes already in front count as part of the pattern. Otherwise `=x` and `'=x` would be written alike.
+_FORMULA = r"^'*(?:[\t\r]|\s*[=+\-@])"
+_NUMBER = r"^'*[+-](?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?$"
+
+
+def _is_formula(expr: pl.Expr) -> pl.Expr:
+    return expr.str.contains(_FORMULA) & ~expr.str.contains(_NUMBER)
+
+
+def inert(expr: pl.Expr) -> pl.Expr:
+    """Put an apostrophe before text that a spreadsheet would run. Plain numbers such as -5 are untouched."""
+    return pl.when(~_is_formula(expr)).then(expr).otherwise("'" + expr)
+
+
+def original(expr: pl.Expr) -> pl.Expr:
+    """The exact inverse of `inert`."""
+    return pl.when(expr.str.starts_with("'") & _is_formula(expr)).then(expr.str.slice(1)).otherwise(expr)

@@ -1,0 +1,100 @@
+"""The attributes of users: which are numbers, which are categories, and which only identify a person."""
+
+import re
+from collections.abc import Callable
+from typing import Literal
+
+import polars as pl
+
+from likeminded.data.reading.ids import as_text
+from likeminded.data.reading.numbers import parse_numbers
+from likeminded.data.reading.raw import Cleaned
+from likeminded.data.reading.settings import Settings
+from likeminded.data.reading.times import clean_times
+from likeminded.data.schema import plain_name
+
+Kind = Literal["numeric", "categorical"]
+
+_FIXED_KINDS: dict[str, Kind] = {"age": "numeric", "gender": "categorical", "location": "categorical"}
+_MISSING = ["n/a", "#n/a", "na", "<na>", "nan", "nat", "null", "\\n", "-", "?"]
+# Answers in their own right among categories, but gaps among numbers.
+_NO_NUMBER = ["none", "unknown", "missing", "inf", "-inf"]
+_CODE_NAME = re.compile(r"(^|_)id$|(^|_|post|postal|zip|area|country)code$|^zip$")
+_PERSONAL_NAME = re.compile(
+    r"(first|last|full|sur|nick|user|screen|display)?name|e?mail(address)?|(tele)?phone(number)?|password"
+    r"|index|row(number)?|unnamed\d*|indexlevel\d+"
+)
+_OLDEST = 120
+_NEARLY_ALL = 0.9
+# Among fewer users, even a city or a job is often different for each.
+_ENOUGH_TO_JUDGE = 20
+_DEFAULTS = Settings()
+
+
+def clean_attribute(
+    cells: pl.Series, kind: Kind, settings: Settings = _DEFAULTS, separator: str | None = None
+) -> Cleaned:
+    """Clean the attribute that `cells.name` names: Float64 or case-folded text, and null for missing.
+
+    Dates become days since 1970. The only faults are numbers or dates that can be read in two ways.
+    """
+    if kind == "categorical":
+        return Cleaned(_categories(cells))
+    parsed = parse_numbers(cells if cells.dtype.is_numeric() else as_text(cells), settings.decimal, separator)
+    if (
+        cells.name != "age"
+        and not cells.dtype.is_numeric()
+        and parsed.values.count() < as_text(cells).count()
+    ):
+        parsed = max(parsed, _days(cells, settings), key=lambda reading: reading.values.count())
+    values = parsed.values + 0.0
+    possible = values.is_between(0, _OLDEST, "right") if cells.name == "age" else values.is_finite()
+    return Cleaned(values.set(~possible.fill_null(False), None).alias(cells.name), parsed.faults)
+
+
+def attribute_kind(cells: pl.Series, clean: Callable[[pl.Series, Kind], Cleaned]) -> Kind:
+    """Numeric if nearly all values are numbers or dates, unless the name or a leading zero shows a code."""
+    if cells.name in _FIXED_KINDS:
+        return _FIXED_KINDS[cells.name]
+    text = _categories(cells)
+    if _CODE_NAME.search(cells.name) or text.str.contains("^0[0-9]+$").any():
+        return "categorical"
+    answers = int((~text.is_in(_NO_NUMBER)).sum())
+    return "numeric" if 0 < _NEARLY_ALL * answers <= clean(cells, "numeric").values.count() else "categorical"
+
+
+def identifies_users(values: pl.Series) -> bool:
+    """Whether a clean attribute, with one row per user, tells users apart and says nothing else of them."""
+    if values.name in _FIXED_KINDS:
+        return False
+    if _PERSONAL_NAME.fullmatch(plain_name(values.name)):
+        return True
+    values = values.drop_nulls()
+    if values.dtype == pl.String and values.str.contains(r"^\S+@\S+\.\w+$").all():
+        return True
+    if len(values) < _ENOUGH_TO_JUDGE or values.n_unique() < _NEARLY_ALL * len(values):
+        return False
+    if values.dtype == pl.String:
+        return True
+    # Measurements differ for each user too, but only a row number counts up one by one from the start.
+    ordered = values.sort()
+    return bool(ordered[0] in (0, 1) and (ordered.diff() == 1).sum() >= _NEARLY_ALL * (len(values) - 1))
+
+
+def _categories(cells: pl.Series) -> pl.Series:
+    text = as_text(cells)
+    spellings = text.unique().drop_nulls()
+    folded = pl.Series([" ".join(value.casefold().split()) for value in spellings], dtype=pl.String)
+    folded = folded.str.normalize("NFC").str.replace(r"^(-?[0-9]+)\.0$", "$1")
+    return text.replace_strict(
+        spellings, folded.set(folded.is_in(_MISSING), None), default=None, return_dtype=pl.String
+    )
+
+
+def _days(cells: pl.Series, settings: Settings) -> Cleaned:
+    text = as_text(cells)
+    # Bare numbers are measurements here, never epoch times.
+    dates = text.set(~text.str.contains(r"[^0-9.,]|\..*\.").fill_null(False), None)
+    times = clean_times(cells if cells.dtype in (pl.Date, pl.Datetime) else dates, settings.date_order)
+    unclear = tuple(fault for fault in times.faults if "date_order" in fault.complaint)
+    return Cleaned(times.values.to_physical() / 86_400_000_000, unclear)

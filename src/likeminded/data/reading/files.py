@@ -1,0 +1,87 @@
+"""Finding each table's file in a folder, and the reader for its format."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from likeminded.data.reading.delimited import read_delimited
+from likeminded.data.reading.json_lines import read_json_lines
+from likeminded.data.reading.parquet import read_parquet
+from likeminded.data.reading.raw import RawTable, brief, listed
+from likeminded.data.reading.settings import SETTINGS_FILE, Settings
+from likeminded.data.reading.workbooks import read_workbook
+from likeminded.data.schema import Table, plain_name
+from likeminded.errors import DataError
+
+Reader = Callable[[Path, Table, Settings], RawTable]
+
+_TEXT: dict[str, Reader] = {
+    **dict.fromkeys((".csv", ".tsv", ".txt"), read_delimited),
+    ".jsonl": read_json_lines,
+}
+_READERS: dict[str, Reader] = {
+    **_TEXT,
+    **{f"{ending}.gz": reader for ending, reader in _TEXT.items()},
+    ".xlsx": read_workbook,
+    ".parquet": read_parquet,
+}
+_FORMATS = ".csv, .tsv, .txt or .jsonl (each also .gz), .xlsx or .parquet"
+
+
+@dataclass(frozen=True)
+class Found:
+    paths: Mapping[str, Path]
+    notes: tuple[str, ...]
+    problems: tuple[str, ...]
+
+
+def find_tables(folder: Path, settings: Mapping[str, Settings]) -> Found:
+    # Hidden files and the lock files of an open spreadsheet are nobody's data.
+    entries = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
+    chosen = {name: folder / table.file for name, table in settings.items() if table.file}
+    free = [path for path in entries if path not in chosen.values() and path.name.casefold() != SETTINGS_FILE]
+    paths, problems = {}, []
+    for name in settings:
+        matches = [chosen[name]] if name in chosen else [path for path in free if _is_named(path, name)]
+        if len(matches) == 1:
+            paths[name] = matches[0]
+        elif matches:
+            problems.append(
+                f"{listed(path.name for path in matches)} could each be the {name} table. "
+                f'Remove all but one, or set file = "its name" under [{name}] in {SETTINGS_FILE}.'
+            )
+        elif name == "events":
+            problems.append(
+                f"{folder} has no events table, only {listed(path.name for path in entries) or 'nothing'}. "
+                f'Add one named events, as {_FORMATS}, or set file = "its name" under [events] in '
+                f"{SETTINGS_FILE}."
+            )
+    unread = [path.name for path in free if path not in paths.values()]
+    note = f"Not read, having no table's name and format: {listed(unread)}."
+    return Found(paths, (note,) if unread else (), tuple(problems))
+
+
+def read_file(path: Path, table: Table, settings: Settings) -> RawTable:
+    try:
+        path.stat()
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise DataError(f"{path} cannot be opened ({reason}). Check its name.") from error
+    if path.is_dir():
+        return read_parquet(path, table, settings)
+    if ending := _ending(path):
+        return _READERS[ending](path, table, settings)
+    # A file chosen by name, such as u.data or a pipe, need not have a known ending.
+    if path.suffix.casefold() in (".xls", ".ods", ".json", ".zip"):
+        raise DataError(f"{brief(path.name)} is in a format that is not read. Save it as {_FORMATS}.")
+    return read_delimited(path, table, settings)
+
+
+def _ending(path: Path) -> str:
+    return next((ending for ending in _READERS if path.name.casefold().endswith(ending)), "")
+
+
+def _is_named(path: Path, table: str) -> bool:
+    ending = _ending(path)
+    stem = path.name[: len(path.name) - len(ending)]
+    return plain_name(stem) == plain_name(table) and (bool(ending) or path.is_dir())

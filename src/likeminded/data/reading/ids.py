@@ -1,0 +1,48 @@
+"""Ids, tags and titles as text, whatever type a file or a frame gave them."""
+
+import polars as pl
+
+from likeminded.data.reading.raw import Cleaned, Fault
+
+_WHOLE_WITH_POINT = r"^(-?(?:0|[1-9][0-9]*))(?:\.00?|,0)$"
+_EXPONENT = r"^-?[1-9](?:[.,][0-9]+)?[eE]\+[0-9]+$"
+# From here on, spreadsheets keep only six digits and an exponent. Below, as in R's 1e+05, it is exact.
+_ROUNDED_FROM = 1e11
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """Trimmed text, and null for an empty cell."""
+    if cells.dtype.is_integer():
+        return cells.cast(pl.String)
+    if cells.dtype.is_float():
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    text = cells.cast(pl.String).str.strip_chars()
+    return text.replace("", None) if (text == "").any() else text
+
+
+def clean_id_column(cells: pl.Series) -> Cleaned:
+    """Undo what passing through a float did to an id, and refuse one that lost digits on the way."""
+    ids = as_text(cells)
+    empty = Fault(ids.is_null(), "is empty. Fill in the id, or remove the row.")
+    if cells.dtype.is_float():
+        rounded = cells.abs() >= (2**53 if cells.dtype == pl.Float64 else 2**24)
+        rounded &= ids.is_not_null()
+    elif not cells.dtype.is_integer() and ids.str.contains(f"{_WHOLE_WITH_POINT}|{_EXPONENT}").any():
+        ids, rounded = _from_float_text(ids)
+    else:
+        return Cleaned(ids, (empty,))
+    complaint = "has been through a floating-point number and may have lost digits. Export the ids as text."
+    return Cleaned(ids, (empty, Fault(rounded, complaint)))
+
+
+def _from_float_text(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
+    number = ids.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    pointed, exponent = ids.str.contains(_WHOLE_WITH_POINT), ids.str.contains(_EXPONENT)
+    rounded = (pointed & (number.abs() >= 2**53)) | (exponent & (number.abs() >= _ROUNDED_FROM))
+    whole = (pointed | exponent) & (number == number.floor())
+    return number.cast(pl.Int64, strict=False).cast(pl.String).zip_with(whole, ids), rounded
+
+
+def clean_label_column(cells: pl.Series) -> Cleaned:
+    """Tags and titles. An accent typed as one character or as two is the same text."""
+    return Cleaned(as_text(cells).str.normalize("NFC"))

@@ -1,0 +1,44 @@
+"""The ids that a question is about, cleaned as the tables' ids are, so that they match."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from likeminded.data.reading.files import read_file
+from likeminded.data.reading.frames import read_frame, series_of
+from likeminded.data.reading.raw import Header, RawTable, row_numbers
+from likeminded.data.reading.settings import Settings
+from likeminded.data.reading.tables import clean_columns, with_plain_cells
+from likeminded.data.schema import Table, link_table
+from likeminded.errors import DataError
+
+_SETTINGS = Settings(in_folder=False)
+
+
+def read_ids(source: object, columns: Sequence[str]) -> pl.DataFrame:
+    """Id columns of a file or a frame, row for row, with any repeats."""
+    is_pairs = tuple(columns) == ("user_id", "other_id")
+    table = link_table("request", "other_id") if is_pairs else Table("request", tuple(columns))
+    if isinstance(source, str | os.PathLike):
+        return _clean(read_file(Path(source), table, _SETTINGS))
+    return _clean(read_frame(source, table, _SETTINGS))
+
+
+def clean_ids(values: Iterable[object], name: str) -> pl.Series:
+    """Ids of any types as text, in order. `name` is the series' name, and names the argument in errors."""
+    is_one = isinstance(values, str | bytes) or not hasattr(values, "__iter__")
+    cells = series_of([values] if is_one else values).to_frame("user_id")
+    if cells.is_empty():
+        return pl.Series(name, dtype=pl.String)
+    table, header = Table("request", ("user_id",)), Header([name], {"user_id": 0})
+    raw = RawTable(table, _SETTINGS, "The ids given", header, cells, row_numbers(cells.height))
+    return _clean(raw).to_series().alias(name)
+
+
+def _clean(raw: RawTable) -> pl.DataFrame:
+    columns, problems = clean_columns(with_plain_cells(raw))
+    if problems:
+        raise DataError(*problems)
+    return pl.DataFrame({name: column.values for name, column in columns.items()})

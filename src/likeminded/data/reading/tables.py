@@ -1,0 +1,95 @@
+"""The one cleaning that every table goes through, whatever it was read from."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from likeminded.data.reading.ids import clean_id_column, clean_label_column
+from likeminded.data.reading.limits import MAX_FIELD_LENGTH
+from likeminded.data.reading.merging import merge_rows
+from likeminded.data.reading.numbers import clean_measure
+from likeminded.data.reading.raw import Cleaned, Fault, RawTable, Source, counted, listed
+from likeminded.data.reading.times import clean_times
+from likeminded.data.reading.users import clean_users
+from likeminded.data.schema import ID_COLUMNS
+from likeminded.errors import DataError
+
+
+def clean_table(raw: RawTable) -> tuple[pl.DataFrame, Source, tuple[str, ...]]:
+    """The clean, merged table, its source, and notes on it."""
+    raw = with_plain_cells(raw)
+    columns, problems = clean_columns(raw)
+    rows = pl.DataFrame({name: column.values for name, column in columns.items()})
+    if raw.table.attributes:
+        table, notes, conflicts = clean_users(raw, rows["user_id"])
+        problems += conflicts
+        if repeats := rows.height - table.height:
+            notes.append(f"{raw.name}: merged {counted(repeats, 'row')} for a user already listed.")
+    if problems:
+        raise DataError(*problems)
+    if not raw.table.attributes:
+        table, merges = merge_rows(rows, raw.table)
+        notes = [f"{raw.name}: {note}" for note in merges]
+    read = set(raw.header.positions.values())
+    if unread := [name for place, name in enumerate(raw.header.names) if place not in read and name.strip()]:
+        notes.append(f"{raw.name}: columns not read: {listed(unread)}.")
+    name = raw.name if raw.settings.in_folder else "frame"
+    source = Source(name, rows.height, raw.encoding, columns["time"].format if "time" in columns else None)
+    return table, source, (*raw.notes, *notes)
+
+
+def with_plain_cells(raw: RawTable) -> RawTable:
+    """Refuse a table with no rows, or with cells that no column can take; turn bytes and labels into text."""
+    problems, columns = [], []
+    if raw.cells.is_empty() and not raw.problems:
+        where = f"{raw.name}, line 1" if raw.unit == "line" else raw.name
+        problems.append(f"{where}: there is a header but no rows. Export it again, or leave it out.")
+    for cells in raw.cells:
+        if cells.dtype.is_nested():
+            complaint = "is a list or a record. Give each cell one value, or remove the column."
+            problems += raw.describe(cells.name, Fault(cells.is_not_null(), complaint))
+        cells = _plain(cells)
+        if cells.dtype == pl.String and (cells.str.len_bytes() > MAX_FIELD_LENGTH).any():
+            complaint = f"is longer than the limit of {MAX_FIELD_LENGTH:,} characters. Shorten it."
+            problems += raw.describe(cells.name, Fault(cells.str.len_chars() > MAX_FIELD_LENGTH, complaint))
+        columns.append(cells)
+    if problems:
+        raise DataError(*raw.problems, *problems)
+    return replace(raw, cells=pl.DataFrame(columns))
+
+
+def _plain(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_nested():
+        return pl.Series(cells.name, dtype=pl.String).extend_constant(None, len(cells))
+    if cells.dtype == pl.Binary:
+        try:
+            return cells.cast(pl.String)
+        except pl.exceptions.PolarsError:
+            return cells.bin.encode("hex")
+    if cells.dtype == pl.Duration:
+        return cells.dt.to_string("iso")
+    if cells.dtype.is_decimal():
+        return cells.cast(pl.String).str.replace(r"\.0+$", "")
+    return cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Time) else cells
+
+
+def clean_columns(raw: RawTable) -> tuple[dict[str, Cleaned], list[str]]:
+    """Every column but the attributes of users, row for row, and all problems found so far."""
+    names = raw.table.required if raw.table.attributes else raw.cells.columns
+    columns = {name: _clean_column(raw, name) for name in names}
+    problems = list(raw.problems)
+    for name, column in columns.items():
+        for fault in column.faults:
+            problems += raw.describe(name, fault)
+    return columns, problems
+
+
+def _clean_column(raw: RawTable, name: str) -> Cleaned:
+    cells = raw.cells[name]
+    if name in ID_COLUMNS:
+        return clean_id_column(cells)
+    if name == "time":
+        return clean_times(cells, raw.settings.date_order, raw.settings.time_unit)
+    if name in ("tag", "title"):
+        return clean_label_column(cells)
+    return clean_measure(cells, name, raw.settings.decimal, raw.separator)
