@@ -10,7 +10,9 @@ from likeminded.data.synthetic.catalogue import Catalogue
 from likeminded.data.synthetic.sampling import weighted, zipf
 from likeminded.data.synthetic.words import ANGLES, EDITIONS, FORMATS, MOODS, TITLES, TOPICS, Topic
 
-NICHE_TAGS_PER_ITEM = 0.34
+# A little over the 0.3 that are wanted, since the rarest niches go unused.
+TAGS_PER_ITEM = 0.33
+MIN_NICHES = 4
 NICHE_EXPONENT = 0.7
 # Three niche tags at most, beside the topic, the subject and a mood.
 NICHE_CHANCES = (0.8, 0.5, 0.3)
@@ -35,7 +37,7 @@ def items_table(rng: Generator, catalogue: Catalogue) -> pl.DataFrame:
 
 def item_tags_table(rng: Generator, catalogue: Catalogue) -> pl.DataFrame:
     count, subjects = len(catalogue.subject), _subjects(catalogue)
-    patterns = _niche_patterns()[: round(NICHE_TAGS_PER_ITEM * count / len(subjects))]
+    patterns = _niche_patterns()[: max(int(TAGS_PER_ITEM * count / len(subjects)) - 1, MIN_NICHES)]
     niches = pl.Series([pattern.format(subject) for _, subject in subjects for pattern in patterns])
     columns = [
         (1.0, pl.Series([topic.name for topic, _ in subjects]).gather(catalogue.subject)),

@@ -46,6 +46,8 @@ def draw_people(rng: Generator, count: int) -> People:
     earliest = np.where(kind == Kind.NEW, DAYS - NEW_USER_DAYS, 0)
     latest = np.where(kind == Kind.DORMANT, LAST_WEEK, DAYS)
     late = (kind == Kind.NEW) | (rng.random(count) < LATE_JOINER_SHARE)
+    # Someone must be there to watch on every day, however small the community.
+    late[np.argmax(kind == Kind.ACTIVE)] = False
     return People(
         kind=kind,
         gender=weighted(rng, np.array(GENDER_SHARES), count),

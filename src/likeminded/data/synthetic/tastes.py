@@ -15,7 +15,7 @@ INTEREST_SHARES = (0.55, 0.28, 0.17)
 INTEREST_HALF_LIFE_DAYS = (120, 30, 15)
 ERA_DAYS = 3
 AGE_BAND_STARTS = (25, 35, 45, 60)
-GENDER_PULL, AGE_PULL, TOWN_PULL = 0.6, 0.7, 0.5
+GENDER_PULL, AGE_PULL, TOWN_PULL = 0.8, 1.2, 0.8
 POPULARITY_EXPONENT = 0.4
 
 
@@ -62,9 +62,11 @@ def _segments(rng: Generator, people: People, strength: float) -> tuple[Ints, Fl
     """Each user's gender, age band and town as one number, and each such segment's weights by topic."""
     shape = (len(GENDERS), len(AGE_BAND_STARTS) + 1, len(TOWNS))
     # Who likes what is drawn from the seed, so that no stereotype is built in.
-    gender, age, town = (rng.normal(size=(size, len(TOPICS))) for size in shape)
+    # Shuffling fixed values keeps the effect about as strong whatever the seed.
+    leanings = np.linspace(-1, 1, len(TOPICS))
+    gender, age, town = (rng.permuted(np.tile(leanings, (size, 1)), axis=1) for size in shape)
+    gender[1] = -gender[0]
     pull = GENDER_PULL * gender[:, None, None] + AGE_PULL * age[:, None] + TOWN_PULL * town
-    pull -= pull.mean(axis=(0, 1, 2))
     weights = np.exp(strength * pull) * rng.permutation(zipf(len(TOPICS), POPULARITY_EXPONENT))
     segment = np.ravel_multi_index(
         (people.gender, np.digitize(people.age, AGE_BAND_STARTS), people.town), shape

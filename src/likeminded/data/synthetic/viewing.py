@@ -1,5 +1,7 @@
 """Events: users watch a few items at a sitting, and rate some."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 from numpy.random import Generator
@@ -11,7 +13,10 @@ from likeminded.data.synthetic.sampling import Ints, Urns, weighted
 from likeminded.data.synthetic.tastes import INTEREST_SHARES, Tastes
 
 EVENTS_PER_USER = 20
-EVENTS_PER_SITTING = 5
+# A small community watches more for its size, so that it has enough to learn from.
+MIN_EVENTS, MAX_EVENTS_PER_USER = 80_000, 40
+EVENTS_PER_SITTING = 4
+GROWTH = 1.8
 SITTING_SECONDS = 3_600
 MAX_IDLE_DAYS = 10
 ACTIVITY_SPREAD = 0.9
@@ -22,11 +27,10 @@ BASE_STARS, TASTE_STARS, BIAS_SPREAD, RATING_NOISE = 3.0, 0.8, 0.45, 0.6
 
 
 def events_table(rng: Generator, people: People, tastes: Tastes, catalogue: Catalogue) -> pl.DataFrame:
-    sitter, sitting_day = _sittings(rng, people)
     bias = rng.normal(0, BIAS_SPREAD, len(people.kind))
     days = []
-    for day in range(DAYS):
-        user_row, second = _views(rng, sitter[sitting_day == day])
+    for day, sitter in enumerate(_sittings(rng, people)):
+        user_row, second = _views(rng, sitter)
         item_row = _choices(rng, user_row, day, tastes, catalogue)
         topics = tastes.on(day)[:, user_row] // tastes.subjects_per_topic
         to_taste = (topics == catalogue.subject[item_row] // tastes.subjects_per_topic).any(axis=0)
@@ -46,8 +50,8 @@ def events_table(rng: Generator, people: People, tastes: Tastes, catalogue: Cata
     return events.with_columns(events["time"].scatter(len(events) - 1, DAYS * DAY_SECONDS - 1))
 
 
-def _sittings(rng: Generator, people: People) -> tuple[Ints, Ints]:
-    """The user and the day of each sitting."""
+def _sittings(rng: Generator, people: People) -> Iterator[Ints]:
+    """The user of each sitting, day by day."""
     viewer = np.flatnonzero(people.kind <= Kind.DORMANT)
     active, joined = people.kind[viewer] == Kind.ACTIVE, people.join_day[viewer]
     stop = np.where(active, DAYS, rng.integers(np.minimum(joined, LAST_WEEK - 1), LAST_WEEK) + 1)
@@ -56,9 +60,19 @@ def _sittings(rng: Generator, people: People) -> tuple[Ints, Ints]:
     start = np.minimum(joined + idle, stop - 1)
     # One sitting each is certain, and puts the user in their kind.
     certain_day = rng.integers(np.where(active, np.maximum(start, LAST_WEEK), start), stop)
-    activity = rng.lognormal(0, ACTIVITY_SPREAD, len(viewer)) * (stop - start)
-    more = weighted(rng, activity, len(people.kind) * EVENTS_PER_USER // EVENTS_PER_SITTING - len(viewer))
-    return np.append(viewer, viewer[more]), np.append(certain_day, rng.integers(start[more], stop[more]))
+    activity = rng.lognormal(0, ACTIVITY_SPREAD, len(viewer))
+    for day, wanted in enumerate(_daily_sittings(len(people.kind))):
+        certain = viewer[certain_day == day]
+        present = (start <= day) & (day < stop)
+        more = weighted(rng, activity * present, max(wanted - len(certain), 0))
+        yield np.append(certain, viewer[more])
+
+
+def _daily_sittings(user_count: int) -> Ints:
+    """Steady growth, so that the last week does not stand out from those before it."""
+    events = np.clip(MIN_EVENTS, EVENTS_PER_USER * user_count, MAX_EVENTS_PER_USER * user_count)
+    growth = np.linspace(1, GROWTH, DAYS)
+    return np.asarray(events / EVENTS_PER_SITTING * growth / growth.sum()).round().astype(np.int64)
 
 
 def _views(rng: Generator, sitter: Ints) -> tuple[Ints, Ints]:
