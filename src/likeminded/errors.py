@@ -26,3 +26,9 @@ class OutputError(LikeMindedError):
 
 class UsageError(LikeMindedError, ValueError):
     """A setting or an argument that makes no sense, whatever the data."""
+
+
+def require(condition: object, part: str) -> None:
+    """Guard what kernels rely on. Fitting always meets it, so a failure means an altered model file."""
+    if not condition:
+        raise ModelFileError(f"its {part} do not fit together")

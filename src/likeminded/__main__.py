@@ -1,0 +1,3 @@
+from likeminded.cli.main import run
+
+run()

@@ -1,0 +1,18 @@
+"""Checks on the plain arguments of public calls."""
+
+from collections.abc import Sequence
+from numbers import Integral
+
+from likeminded.errors import UsageError
+
+
+def whole_number(name: str, value: object, low: int, high: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise UsageError(f"{name} is {value!r}: give a whole number from {low:,} to {high:,}")
+    return int(value)
+
+
+def one_of(name: str, value: object, choices: Sequence[str]) -> str:
+    if not isinstance(value, str) or value.lower() not in choices:
+        raise UsageError(f"{name} is {value!r}: give {' or '.join(choices)}")
+    return value.lower()

@@ -1,0 +1,95 @@
+"""The array types that every layer passes around, and the few sparse operations that SciPy lacks."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+Bool: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
+UInt8: TypeAlias = np.ndarray[Any, np.dtype[np.uint8]]
+UInt32: TypeAlias = np.ndarray[Any, np.dtype[np.uint32]]
+Int32: TypeAlias = np.ndarray[Any, np.dtype[np.int32]]
+Int64: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
+Float32: TypeAlias = np.ndarray[Any, np.dtype[np.float32]]
+Float64: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Sparse: TypeAlias = sp.csr_array
+
+NOBODY = -1
+"""The row of an id that the data never mentions."""
+
+
+def tidy(matrix: Any) -> Sparse:
+    """The form that kernels are compiled for: CSR, float32, 32-bit indices, columns sorted and distinct."""
+    matrix = sp.csr_array(matrix, dtype=np.float32)
+    matrix.sum_duplicates()
+    matrix.indices, matrix.indptr = sp.safely_cast_index_arrays(matrix, np.int32)
+    return matrix
+
+
+def summed(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -> Sparse:
+    """A matrix of the values at (rows, columns), added up where a cell is named twice."""
+    return tidy(sp.coo_array((values, (rows, columns)), shape=shape).tocsr())
+
+
+def marked(rows: Array, columns: Array, shape: tuple[int, int]) -> Sparse:
+    """A matrix with 1 at (rows, columns), however often a cell is named."""
+    return ones(summed(rows, columns, np.ones(len(rows), np.float32), shape))
+
+
+def with_values(matrix: Sparse, values: Array) -> Sparse:
+    """The same cells holding other values."""
+    return sp.csr_array((values.astype(np.float32, copy=False), matrix.indices, matrix.indptr), matrix.shape)
+
+
+def ones(matrix: Sparse) -> Sparse:
+    return with_values(matrix, np.ones(matrix.nnz, np.float32))
+
+
+def row_sizes(matrix: Sparse) -> Int32:
+    return np.diff(matrix.indptr)
+
+
+def cell_rows(matrix: Sparse) -> Int32:
+    """The row of each stored cell."""
+    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), row_sizes(matrix))
+
+
+def column_sizes(matrix: Sparse) -> Int64:
+    return np.bincount(matrix.indices, minlength=matrix.shape[1])
+
+
+def kept(matrix: Sparse, keep: Bool) -> Sparse:
+    """Only the stored cells that `keep` marks."""
+    starts = np.concatenate([[0], np.cumsum(keep)])[matrix.indptr].astype(np.int32)
+    return sp.csr_array((matrix.data[keep], matrix.indices[keep], starts), matrix.shape)
+
+
+def scaled_rows(matrix: Sparse, factors: Array) -> Sparse:
+    return with_values(matrix, matrix.data * np.repeat(factors, row_sizes(matrix)))
+
+
+def unit_rows(matrix: Sparse) -> Sparse:
+    """Rows of length 1, so that a dot product is a cosine. A row of zeros stays one."""
+    squares = np.bincount(cell_rows(matrix), np.square(matrix.data, dtype=np.float64), matrix.shape[0])
+    return scaled_rows(matrix, 1 / np.sqrt(np.where(squares > 0, squares, 1)))
+
+
+def take_rows(matrix: Sparse, rows: Array) -> Sparse:
+    """The given rows, in order. `NOBODY` has an empty row."""
+    known = rows != NOBODY
+    found = matrix[rows[known]]
+    starts = found.indptr[np.concatenate([[0], np.cumsum(known)])]
+    return tidy(sp.csr_array((found.data, found.indices, starts), (len(rows), matrix.shape[1])))
+
+
+def take(values: Array, rows: Array, missing: float) -> Array:
+    """The given rows of a dense array, in order. `NOBODY` has a row of `missing`."""
+    result = np.full((len(rows), *values.shape[1:]), missing, values.dtype)
+    result[rows != NOBODY] = values[rows[rows != NOBODY]]
+    return result
+
+
+def within(rows: Array, count: int) -> bool:
+    """Whether every row number points into something of that length."""
+    return rows.size == 0 or bool(rows.min() >= 0 and rows.max() < count)

@@ -1,0 +1,42 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from likeminded.errors import UsageError
+
+Data = Annotated[Path, Argument(metavar="DATA", help="A folder with one file per table.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A file written by `fit`.")]
+Output = Annotated[
+    Path | None,
+    Option("-o", "--output", metavar="FILE", help="A .csv, .parquet or .jsonl file. [default: stdout]"),
+]
+User = Annotated[list[str] | None, Option("--user", metavar="ID", help="A user's id. May be repeated.")]
+Users = Annotated[Path | None, Option("--users", metavar="FILE", help="A file with a user_id column.")]
+All = Annotated[bool, Option("--all", help="Every user in the data.")]
+K = Annotated[int, Option("-k", metavar="K", min=1, help="The length of each list.")]
+Profile = Annotated[
+    str, Option(metavar="ptp|rtp|item", help="Weigh tags by count, also by rarity, or use items as they are.")
+]
+AsOf = Annotated[
+    str | None,
+    Option(
+        metavar="TIME", help="Use only what is strictly before this. [default: just after the last event]"
+    ),
+]
+Window = Annotated[
+    str | None,
+    Option(metavar="SPAN", help="What counts as recent: days, or 12h, 7d, 4w. [default: from the data]"),
+]
+Past = Annotated[str | None, Option(metavar="SPAN", help="The span before the window. [default: 30 windows]")]
+Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
+Threads = Annotated[int | None, Option(metavar="N", help="Results do not depend on it. [default: all cores]")]
+
+
+def who(user: list[str] | None, users: Path | None, everyone: bool) -> list[str] | Path | None:
+    """The ids or the file that was given, or None for everyone."""
+    if bool(user) + (users is not None) + everyone != 1:
+        raise UsageError("say who with exactly one of --user ID, --users FILE and --all")
+    return user or users

@@ -1,0 +1,72 @@
+"""Notes, tables and progress bars for people. Text from the data is never read as markup or control codes."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+import polars as pl
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
+
+from likeminded.progress import watch
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_errors = Console(stderr=True)
+
+
+def plain(text: str) -> Text:
+    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], text))
+
+
+def note(text: str) -> None:
+    """A line on stderr."""
+    _errors.print(plain(text), soft_wrap=True)
+
+
+def say(text: str = "", *, heading: bool = False) -> None:
+    """A line on stdout."""
+    if heading:
+        Console().print()
+    Console().print(plain(text), style="bold" if heading else None, soft_wrap=True)
+
+
+def show(frame: pl.DataFrame) -> None:
+    """An aligned table on stdout."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name, kind in frame.schema.items():
+        table.add_column(plain(name), justify="right" if kind.is_numeric() else "left", overflow="fold")
+    for row in frame.iter_rows():
+        table.add_row(*(plain(_cell(value)) for value in row))
+    console = Console()
+    (console if console.is_terminal else Console(width=10_000)).print(table)
+
+
+@contextmanager
+def progress_bars() -> Iterator[None]:
+    """Within the block, show the library's progress on stderr, if that is a terminal."""
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    bars = Progress(*columns, console=_errors, transient=True, redirect_stdout=False)
+    tasks: dict[str, TaskID] = {}
+
+    def advance(task: str, done: int, total: int) -> None:
+        if task not in tasks:
+            tasks[task] = bars.add_task(task)
+        bars.update(tasks[task], completed=done, total=total)
+
+    if not _errors.is_terminal:
+        yield
+        return
+    with bars, watch(advance):
+        yield
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d}"
+    if isinstance(value, float):
+        return f"{value:.3f}"
+    return f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)

@@ -1,0 +1,157 @@
+"""The time cut: the instant that a model looks back from, and the spans that count as recent and past."""
+
+import math
+import re
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from typing import TypeAlias
+
+import numpy as np
+
+from likeminded.arrays import Bool, Int64
+from likeminded.data.dataset import Dataset
+from likeminded.data.evidence import Evidence
+from likeminded.data.reading import parse_instant
+from likeminded.errors import DataError, UsageError
+
+Instant: TypeAlias = str | date | datetime
+Span: TypeAlias = str | float | timedelta
+
+SECOND = 1_000_000
+DAY = 86_400 * SECOND
+_UNITS = {"week": 7 * DAY, "day": DAY, "hour": DAY // 24, "minute": 60 * SECOND, "second": SECOND}
+_SHORT_UNITS = {"": "day", "w": "week", "d": "day", "h": "hour", "min": "minute", "s": "second"}
+_LONGEST_SPAN = 365_000 * DAY
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_WINDOW_DAYS = (1, 7, 30, 90, 365)
+_ENOUGH_ACTIVE = 1000
+_PAST_WINDOWS = 30
+
+
+@dataclass(frozen=True)
+class Periods:
+    """In microseconds. None is a setting left to its default or, once settled, one that undated events lack."""
+
+    as_of: int | None = None
+    window: int | None = None
+    past: int | None = None
+
+    @classmethod
+    def parse(cls, as_of: Instant | None, window: Span | None, past: Span | None) -> "Periods":
+        return cls(
+            None if as_of is None else (parse_instant(as_of) - _EPOCH) // timedelta(microseconds=1),
+            None if window is None else _parse_span("window", window),
+            None if past is None else _parse_span("past", past),
+        )
+
+    def in_window(self, times: Int64 | None, count: int) -> Bool:
+        """Which of `count` rows, all before `as_of`, are recent. Undated events all are."""
+        if times is None or self.as_of is None or self.window is None:
+            return np.ones(count, bool)
+        return times >= self.as_of - self.window
+
+    def in_past(self, times: Int64 | None, count: int) -> Bool:
+        """Which rows lie in the span before the window. With no dates to go by, they all do."""
+        if times is None or self.as_of is None or self.window is None or self.past is None:
+            return np.ones(count, bool)
+        end = self.as_of - self.window
+        return (times < end) & (times >= end - self.past)
+
+    def __str__(self) -> str:
+        cut = "" if self.as_of is None else f"as of {instant_text(self.as_of)}; "
+        if self.window is None or self.past is None:
+            return f"{cut}events are undated, so all are recent"
+        return f"{cut}window {span_text(self.window)}, past {span_text(self.past)}"
+
+
+def cut(data: Dataset, asked: Periods) -> tuple[Evidence, Periods]:
+    """The evidence from before the cut, and the periods with their defaults settled from it alone."""
+    events, source = data.tables["events"], data.sources["events"].name
+    as_of = asked.as_of
+    if "time" not in events.columns:
+        dated = any("time" in table.columns for name, table in data.tables.items() if name != "users")
+        if asked.window or asked.past or (as_of is not None and not dated):
+            raise DataError(
+                f"{source} has no time column: add one, or leave out --as-of, --window and --past"
+            )
+        return Evidence.of(data if as_of is None else data.before(instant(as_of))), asked
+    times = events["time"].to_physical().to_numpy()
+    if as_of is None:
+        _refuse_strays(times, source)
+        as_of = (int(times.max()) // SECOND + 1) * SECOND
+    evidence = Evidence.of(data.before(instant(as_of)))
+    if evidence.events.time is None or not len(evidence.events.time):
+        raise DataError(
+            f"{source} has no event before {instant_text(as_of)}: give an --as-of after its first, "
+            f"{instant_text(int(times.min()))}"
+        )
+    window = asked.window or _default_window(evidence, evidence.events.time, as_of)
+    return evidence, Periods(as_of, window, asked.past or _PAST_WINDOWS * window)
+
+
+def instant(microseconds: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=microseconds)
+
+
+def instant_text(microseconds: int) -> str:
+    return instant(microseconds).isoformat().replace("+00:00", "Z")
+
+
+def span_text(microseconds: int) -> str:
+    unit = next((name for name in ("day", "hour", "minute") if microseconds % _UNITS[name] == 0), "second")
+    count = microseconds / _UNITS[unit]
+    return f"{count:.15g} {unit}{'' if count == 1 else 's'}"
+
+
+def _parse_span(name: str, span: Span) -> int:
+    length = math.nan
+    if isinstance(span, timedelta):
+        length = span / timedelta(microseconds=1)
+    elif match := re.fullmatch(r"(\d+\.?\d*|\.\d+) *([a-z]*)", str(span).strip().lower()):
+        unit = _SHORT_UNITS.get(match[2], match[2].removesuffix("s"))
+        length = float(match[1]) * _UNITS.get(unit, math.nan)
+    if not SECOND <= length <= _LONGEST_SPAN:
+        raise UsageError(
+            f"{name} {span!r} is not a span from a second to 1,000 years: write days (7), or 12h, 7d or 4w"
+        )
+    return round(length)
+
+
+def _default_window(evidence: Evidence, times: Int64, as_of: int) -> int:
+    half = math.ceil((as_of - int(times[~_strays(times)].min())) / 2)
+    unit = DAY if half >= 2 * DAY else SECOND
+    half = math.ceil(half / unit) * unit
+    latest = np.full(len(evidence.users), np.iinfo(np.int64).min)
+    np.maximum.at(latest, evidence.events.left, times)
+    enough = min(_ENOUGH_ACTIVE, len(evidence.users) / 3)
+    spans = sorted([half, *(days * DAY for days in _WINDOW_DAYS)])
+    return next((span for span in spans if np.sum(latest >= as_of - span) >= enough), half)
+
+
+def _strays(times: Int64) -> Bool:
+    """The first or last few times, where a wide gap parts them from all the others."""
+    ordered = np.sort(times)
+    few = min(max(3, len(times) // 100), (len(times) - 1) // 3)
+    if not few:
+        return np.zeros(len(times), bool)
+    gaps = np.diff(ordered)
+    inner = gaps[few:-few]
+    bulk, usual = inner.sum(), np.median(inner[inner > 0]) if inner.any() else DAY
+    # A late stray would move the whole window; an early one only lengthens the span, and slow starts are common.
+    early = np.flatnonzero(gaps[:few] > max(5 * 365 * DAY, bulk))
+    late = np.flatnonzero(gaps[-few:] > max(30 * DAY, min(bulk, 365 * DAY), min(100 * usual, 10 * 365 * DAY)))
+    first = ordered[early[-1] + 1] if len(early) else ordered[0]
+    last = ordered[late[0] - few - 1] if len(late) else ordered[-1]
+    return np.asarray((times < first) | (times > last))
+
+
+def _refuse_strays(times: Int64, source: str) -> None:
+    stray = _strays(times)
+    if stray.any():
+        named = ", ".join(instant_text(int(time)) for time in np.unique(times[stray])[:5])
+        first, last = int(times[~stray].min()), int(times[~stray].max())
+        raise DataError(
+            f"{source}, column time: {stray.sum():,} of {len(times):,} times ({named}) lie far from the rest, "
+            f"which run from {instant_text(first)} to {instant_text(last)}. Correct them, or give "
+            f"--as-of {instant_text((last // SECOND + 1) * SECOND)}"
+        )

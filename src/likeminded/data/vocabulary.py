@@ -1,0 +1,64 @@
+"""Text as plain arrays, and the one translation between ids and row numbers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from likeminded.arrays import NOBODY, Array, Int32, Int64, UInt8
+from likeminded.errors import require
+
+
+@dataclass(frozen=True)
+class Texts:
+    """Text number i is `utf8[starts[i]:starts[i + 1]]`."""
+
+    utf8: UInt8
+    starts: Int64
+
+    @classmethod
+    def of(cls, texts: pl.Series) -> Self:
+        utf8 = np.frombuffer(texts.str.join("").item().encode(), np.uint8)
+        return cls(utf8, np.concatenate([[0], np.cumsum(texts.str.len_bytes().to_numpy(), dtype=np.int64)]))
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @cached_property
+    def series(self) -> pl.Series:
+        texts = pa.LargeStringArray.from_buffers(
+            len(self), pa.py_buffer(self.starts), pa.py_buffer(self.utf8)
+        )
+        texts.validate(full=True)
+        return pl.Series(texts)
+
+    def texts(self, rows: Array) -> pl.Series:
+        return self.series.gather(rows)
+
+    def check(self) -> None:
+        require(len(self.series) == len(self), "texts")
+
+
+@dataclass(frozen=True)
+class Vocabulary(Texts):
+    """Distinct ids in sorted order, so that row numbers never depend on the order of the input."""
+
+    @classmethod
+    def gather(cls, *columns: pl.Series) -> Self:
+        distinct = [pl.Series(dtype=pl.String), *(column.unique() for column in columns)]
+        return cls.of(pl.concat(distinct).drop_nulls().unique().sort())
+
+    def rows(self, ids: pl.Series) -> Int32:
+        """The row of each id, or `NOBODY`."""
+        if len(ids) >= len(self):  # Hashing pays once the ids outnumber the vocabulary.
+            codes = ids.cast(pl.Enum(self.series), strict=False).to_physical().cast(pl.Int32)
+            return codes.fill_null(NOBODY).to_numpy(writable=True)
+        near = self.series.search_sorted(ids).clip(upper_bound=len(self) - 1)
+        found = (self.series.gather(near) == ids).fill_null(False)
+        return np.where(found.to_numpy(), near.to_numpy().astype(np.int32), np.int32(NOBODY))
+
+    def check(self) -> None:
+        require((self.series[1:] > self.series[:-1]).all(), "ids")

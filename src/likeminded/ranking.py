@@ -1,0 +1,60 @@
+"""Ranked lists of row numbers. Exclusion, top-k and tie-breaking are written here, once."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from likeminded.arrays import Array, Float32, Float64, Int32, Int64, Sparse, cell_rows, kept, ones, tidy
+from likeminded.kernels.top_k import top_k
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """List i is `rows[starts[i]:starts[i + 1]]`, best first. Of equal scores, the lower row comes first."""
+
+    starts: Int64
+    rows: Int32
+    scores: Float32
+
+    @classmethod
+    def of_dense(cls, scores: Float32, k: int, excluded: Sparse) -> Self:
+        """The best columns in each row of `scores`, which is overwritten."""
+        count, width = scores.shape
+        scores[cell_rows(excluded), excluded.indices] = -np.inf
+        cells, starts = top_k(
+            scores.ravel(), np.arange(count + 1, dtype=np.int64) * width, max(min(k, width), 1)
+        )
+        return cls(starts, (cells % max(width, 1)).astype(np.int32), scores.ravel()[cells])
+
+    @classmethod
+    def of_sparse(cls, scores: Sparse, k: int, excluded: Sparse | None = None) -> Self:
+        """The best stored cells in each row of `scores`."""
+        scores = tidy(scores)
+        if excluded is not None:
+            scores = kept(scores, (ones(scores) + ones(scores).multiply(ones(excluded))).data == 1)
+        cells, starts = top_k(scores.data, scores.indptr.astype(np.int64), max(min(k, scores.shape[1]), 1))
+        return cls(starts, scores.indices[cells], scores.data[cells])
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        starts = np.concatenate([[0], np.cumsum(np.concatenate([part.sizes for part in parts]))])
+        return cls(starts, np.concatenate([p.rows for p in parts]), np.concatenate([p.scores for p in parts]))
+
+    @property
+    def sizes(self) -> Int64:
+        return np.diff(self.starts)
+
+    @property
+    def owners(self) -> Array:
+        """The list that each entry is in."""
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    @property
+    def ranks(self) -> Int64:
+        return np.arange(1, len(self.rows) + 1) - np.repeat(self.starts[:-1], self.sizes)
+
+
+def figures(scores: Array) -> Float64:
+    """Scores as users get them: without the digits that float32 only appears to have."""
+    return np.round(scores.astype(np.float64), 6)

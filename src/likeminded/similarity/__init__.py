@@ -1,0 +1,1 @@
+"""How alike two users are: measured from their profiles, or predicted from everything else."""

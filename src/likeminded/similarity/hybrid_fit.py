@@ -1,0 +1,110 @@
+"""Fit the hybrid model: boosted trees as the encoder, then an L1 linear model. Only fitting imports this."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit
+from threadpoolctl import threadpool_limits
+
+from likeminded import progress
+from likeminded.arrays import Array, Bool, Float64, Int32, Sparse
+from likeminded.kernels.scoring import LEAVES
+from likeminded.similarity.hybrid import Hybrid, Scaling, encode
+from likeminded.similarity.linear import Line, lasso, logistic
+from likeminded.trees.boosting import Examples, as_forest, boost, no_trees
+from likeminded.trees.forest import Forest
+from likeminded.validation.metrics import log_loss, squared_error
+
+TREES = {"num_iterations": 100, "learning_rate": 0.1, "max_bin": 63, "min_data_in_leaf": 100}
+_FEWEST_PAIRS = 200
+_FARTHEST_SHIFT = 30.0
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    objective: str
+    solve: Callable[[Sparse, Array, Array, Iterable[float]], Iterator[Line]]
+    loss: Callable[[Array, Array, Array], float]
+    link: Callable[[Array], Array]  # From a raw score to the expected label.
+    penalties: tuple[float, ...]  # In standard deviations of the label, strongest first.
+
+
+REGRESSION = Task(
+    "similarity", "l2", lasso, squared_error, lambda raw: raw, tuple(0.03 / 2.0 ** np.arange(10))
+)
+CLASSIFICATION = Task("probability", "binary", logistic, log_loss, expit, tuple(0.01 / 3.0 ** np.arange(5)))
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Labelled pairs, with those that tune a model and those of held-out users that judge it."""
+
+    examples: Examples
+    true_weights: Float64  # `examples.weights` stress rare pairs; these do not.
+    category_counts: Int32
+    tuning: Bool
+    held_out: Bool
+
+
+def fit_hybrid(task: Task, lesson: Lesson, seed: int, threads: int) -> Hybrid:
+    """Choose the number of trees and the penalty on held-out users, then fit on all pairs.
+
+    Pairs too few or too uniform to learn from give a constant.
+    """
+    examples, counts = lesson.examples, lesson.category_counts
+    scaling = Scaling.of(examples.values, counts)
+    tuning, held_out = examples.take(lesson.tuning), examples.take(lesson.held_out)
+    settings = {**TREES, "objective": task.objective, "seed": seed, "num_threads": threads}
+    steps = progress.track(f"Learning {task.name}", range(4))
+    forest, line = no_trees(counts), Line(np.zeros(scaling.starts[-1]), 0.0, 0.0)
+    # On one thread, BLAS adds in one order.
+    with threadpool_limits(1, "blas"):
+        if len(tuning.labels) >= _FEWEST_PAIRS and len(held_out.labels) and np.ptp(tuning.labels) > 0:
+            next(steps)
+            forest = as_forest(boost(tuning, counts, settings, held_out), counts)
+            next(steps)
+            penalty = _best_penalty(task, forest, scaling, tuning, held_out)
+            next(steps)
+            forest = as_forest(boost(examples, counts, {**settings, "num_iterations": len(forest)}), counts)
+            next(steps)
+            encoded = encode(forest, scaling, examples.values)
+            (line,) = task.solve(encoded, examples.labels, examples.weights, [penalty])
+        else:
+            encoded = encode(forest, scaling, examples.values)
+        shift = _shift(task, line(encoded), examples.labels, lesson.true_weights)
+    list(steps)
+    leaf_values, weights = np.split(line.weights, [LEAVES * len(forest)])
+    forest = replace(forest, leaf_values=leaf_values.reshape(-1, LEAVES).astype(np.float32))
+    return Hybrid(forest, scaling, weights, line.intercept + shift, line.penalty)
+
+
+def _best_penalty(
+    task: Task, forest: Forest, scaling: Scaling, tuning: Examples, held_out: Examples
+) -> float:
+    """Weaken the penalty for as long as that helps the held-out users."""
+    judged = encode(forest, scaling, held_out.values)
+    penalties = [float(penalty * np.std(tuning.labels)) for penalty in task.penalties]
+    best, found = np.inf, penalties[0]
+    for line in task.solve(encode(forest, scaling, tuning.values), tuning.labels, tuning.weights, penalties):
+        loss = task.loss(held_out.labels, line(judged), held_out.weights)
+        if loss > best:
+            break
+        best, found = loss, line.penalty
+    return found
+
+
+def _shift(task: Task, raw: Array, labels: Array, weights: Array) -> float:
+    """What to add to the raw scores so that, over all pairs, the mean prediction is the mean label."""
+    if not len(labels):
+        return 0.0 if task is REGRESSION else -_FARTHEST_SHIFT
+
+    def excess(shift: float) -> float:
+        return float(np.average(task.link(raw + shift) - labels, weights=weights))
+
+    ends = [-_FARTHEST_SHIFT, _FARTHEST_SHIFT]
+    if excess(ends[0]) >= 0 or excess(ends[1]) <= 0:  # Every label is 0, or every one is 1.
+        return ends[excess(ends[0]) < 0]
+    return float(brentq(excess, *ends))

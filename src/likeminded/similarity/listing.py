@@ -1,0 +1,42 @@
+"""Users' profiles as a table."""
+
+import polars as pl
+
+from likeminded.arguments import one_of
+from likeminded.arrays import unit_rows
+from likeminded.data.asking import ids_in
+from likeminded.data.dataset import Dataset
+from likeminded.data.periods import Instant, Periods, Span, cut
+from likeminded.data.snapshot import Snapshot
+from likeminded.ranking import Ranked, figures
+from likeminded.similarity.profiles import PROFILES, Profiler, possible_profile
+
+
+def profiles(
+    data: Dataset,
+    users: object = None,
+    *,
+    profile: str = "ptp",
+    as_of: Instant | None = None,
+    window: Span | None = None,
+) -> pl.DataFrame:
+    """`user_id, tag, weight, individuality` over the window, heaviest tag first, for `users` or for everyone.
+
+    A user with no tagged item in the window has no rows. In a profile by item, `tag` holds the item's id.
+    Individuality is high for mainstream taste.
+    """
+    profile = one_of("profile", profile, PROFILES)
+    evidence, periods = cut(data, Periods.parse(as_of, window, None))
+    everyone, profile = Snapshot.of(evidence, periods), possible_profile(evidence, profile)
+    ids = evidence.users.series if users is None else ids_in(users, "user_id")
+    profiler = Profiler.of(evidence, profile, everyone.recent)
+    weights = profiler.weights(everyone.take(evidence.users.rows(ids)).recent)
+    ranked = Ranked.of_sparse(weights, weights.shape[1])
+    return pl.DataFrame(
+        {
+            "user_id": ids.gather(ranked.owners),
+            "tag": (evidence.items if profile == "item" else evidence.tags).texts(ranked.rows),
+            "weight": figures(ranked.scores),
+            "individuality": figures(profiler.individuality(unit_rows(weights))[ranked.owners]),
+        }
+    )

@@ -1,0 +1,90 @@
+"""The model file: safetensors, with a JSON manifest under one metadata key."""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import xxhash
+from safetensors import SafetensorError
+from safetensors.numpy import save_file
+
+from likeminded.arrays import Array
+from likeminded.errors import ModelFileError
+from likeminded.storage.atomic import replacing
+from likeminded.storage.records import flatten, restore
+
+T = TypeVar("T")
+
+FORMAT = 1
+_KEY = "likeminded"
+_LONGEST_HEADER = 100_000_000  # The limit of safetensors itself.
+_TYPES = {"BOOL": "?", "U8": "u1", "U32": "<u4", "I32": "<i4", "I64": "<i8", "F32": "<f4", "F64": "<f8"}
+
+
+def write_model(path: Path, kind: str, record: object) -> None:
+    outline, arrays = flatten(record)
+    # safetensors writes an array's buffer as it lies, whatever its strides.
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    manifest = {"format": FORMAT, "kind": kind, "model": outline}
+    manifest["checksum"] = _checksum(manifest, arrays)
+    with replacing(path, private=True) as draft:
+        try:
+            save_file(arrays, draft, {_KEY: json.dumps(manifest)})
+        except SafetensorError as error:
+            raise OSError(str(error)) from error
+
+
+def read_model(path: Path, kinds: Mapping[str, type[T]]) -> T:
+    """The record in the file, checked whole, with its arrays memory-mapped."""
+    header, body = _open(path)
+    try:
+        manifest = json.loads(header.pop("__metadata__")[_KEY])
+        if manifest["format"] <= FORMAT:
+            arrays = {name: _view(body, entry) for name, entry in header.items()}
+            whole = sum(array.nbytes for array in arrays.values()) == len(body)
+            if not whole or manifest.pop("checksum") != _checksum(manifest, arrays):
+                raise ModelFileError("its checksum does not match")
+            return restore(kinds[manifest["kind"]], manifest["model"], arrays)
+    except (ModelFileError, LookupError, TypeError, ValueError, AttributeError) as error:
+        reason = error if isinstance(error, ModelFileError) else "it is cut short or altered"
+        raise ModelFileError(f"{path} is damaged: {reason}. Copy it again, or fit a new model") from error
+    raise ModelFileError(
+        f"{path} has format {manifest['format']}, and this release reads up to format {FORMAT}: "
+        "upgrade likeminded"
+    )
+
+
+def _open(path: Path) -> tuple[dict[str, Any], Array]:
+    """The safetensors header and the bytes after it. The library's own loader would copy every array."""
+    try:
+        # Copy-on-write, though nothing writes: numba would compile each kernel again for read-only arrays.
+        content = np.asarray(np.memmap(path, np.uint8, mode="c"))
+        end = 8 + min(int.from_bytes(content[:8].tobytes(), "little"), _LONGEST_HEADER)
+        header = json.loads(content[8:end].tobytes())
+        if _KEY not in header["__metadata__"]:
+            raise KeyError(_KEY)
+    except OSError as error:
+        raise ModelFileError(
+            f"cannot open the model {path}: {error.strerror}. Give the file that `likeminded fit` wrote"
+        ) from error
+    except (LookupError, TypeError, ValueError, RecursionError) as error:
+        raise ModelFileError(
+            f"{path} is not a likeminded model, or its start is damaged. Give the file that `likeminded fit` wrote"
+        ) from error
+    return header, content[end:]
+
+
+def _view(body: Array, entry: Mapping[str, Any]) -> Array:
+    start, end = entry["data_offsets"]
+    return body[start:end].view(_TYPES[entry["dtype"]]).reshape(entry["shape"])
+
+
+def _checksum(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> str:
+    digest = xxhash.xxh3_128(json.dumps(manifest, sort_keys=True).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
+        digest.update(array.reshape(math.prod(array.shape)).view(np.uint8).data)
+    return digest.hexdigest()
