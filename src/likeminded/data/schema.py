@@ -20,9 +20,9 @@ _SPELLINGS: Mapping[str, tuple[str, ...]] = {
         "item i movie film product artist track song album book video article game business content asin sku"
         " isbn"
     ),
-    "friend_id": _ids("friend other user2 userb target to"),
+    "friend_id": _ids("friend other user2 userid2 userb target to"),
     "followee_id": _ids("followee followed following follows trustee other user2 target to"),
-    "other_id": _ids("other otheruser recipient receiver user2 userb target to touser"),
+    "other_id": _ids("other otheruser recipient receiver user2 userid2 userb target to touser"),
     "group_id": _ids("group community club"),
     "time": (
         "timestamp ts datetime eventtime unixtime epoch timeutc timestamputc timestampms",
@@ -35,7 +35,7 @@ _SPELLINGS: Mapping[str, tuple[str, ...]] = {
     "title": ("name itemname itemtitle movietitle productname",),
     "gender": ("sex",),
 }
-_LINK_SOURCE = _ids("user u user1 usera source from fromuser sender follower truster trustor")
+_LINK_SOURCE = _ids("user u user1 userid1 usera source from fromuser sender follower truster trustor")
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,11 @@ class Table:
     def spellings(self, column: str) -> list[list[str]]:
         """The `plain_name`s that mean a column, in ranks from its own name down."""
         ranks = self.own_spellings.get(column, _SPELLINGS.get(column, ()))
-        bare_id = [["id"]] if [name for name in self.required if name in ID_COLUMNS] == [column] else []
-        return [[plain_name(column)], *(rank.split() for rank in ranks), *bare_id]
+        spellings = [[plain_name(column)], *(rank.split() for rank in ranks)]
+        # A bare `id` is the key of a list of users or items, but a row number in a table of pairs.
+        if self.required in ((column,), (column, "title")):
+            spellings.insert(2, ["id"])
+        return spellings
 
 
 def link_table(name: str, target: str, optional: tuple[str, ...] = ()) -> Table:

@@ -17,7 +17,7 @@ Kind = Literal["numeric", "categorical"]
 
 _FIXED_KINDS: dict[str, Kind] = {"age": "numeric", "gender": "categorical", "location": "categorical"}
 _MISSING = ["n/a", "#n/a", "na", "<na>", "nan", "nat", "null", "\\n", "-", "?"]
-# Answers in their own right among categories, but gaps among numbers.
+# Answers in their own right among categories, but gaps among numbers, as are spreadsheet errors.
 _NO_NUMBER = ["none", "unknown", "missing", "inf", "-inf"]
 _CODE_NAME = re.compile(r"(^|_)id$|(^|_|post|postal|zip|area|country)code$|^zip$")
 _PERSONAL_NAME = re.compile(
@@ -59,8 +59,11 @@ def attribute_kind(cells: pl.Series, clean: Callable[[pl.Series, Kind], Cleaned]
     text = _categories(cells)
     if _CODE_NAME.search(cells.name) or text.str.contains("^0[0-9]+$").any():
         return "categorical"
-    answers = int((~text.is_in(_NO_NUMBER)).sum())
-    return "numeric" if 0 < _NEARLY_ALL * answers <= clean(cells, "numeric").values.count() else "categorical"
+    answers = int((~text.is_in(_NO_NUMBER) & ~text.str.contains("^#.*[!?]$")).sum())
+    numbers = clean(cells, "numeric").values.count()
+    # One slip of the hand is more than a tenth of a small table.
+    slips = max((1 - _NEARLY_ALL) * answers, numbers >= 3)
+    return "numeric" if numbers and answers - numbers <= slips else "categorical"
 
 
 def identifies_users(values: pl.Series) -> bool:
@@ -84,7 +87,9 @@ def identifies_users(values: pl.Series) -> bool:
 def _categories(cells: pl.Series) -> pl.Series:
     text = as_text(cells)
     spellings = text.unique().drop_nulls()
-    folded = pl.Series([" ".join(value.casefold().split()) for value in spellings], dtype=pl.String)
+    folded = pl.Series(
+        [" ".join(value.casefold().split()) for value in spellings.str.normalize("NFKC")], dtype=pl.String
+    )
     folded = folded.str.normalize("NFC").str.replace(r"^(-?[0-9]+)\.0$", "$1")
     return text.replace_strict(
         spellings, folded.set(folded.is_in(_MISSING), None), default=None, return_dtype=pl.String

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -16,7 +17,7 @@ import pyarrow.csv
 from likeminded.data.cells import original
 from likeminded.data.reading.grids import keep_data_rows
 from likeminded.data.reading.headers import HEADER_SEARCH_ROWS, best_header, match_columns
-from likeminded.data.reading.limits import MAX_COLUMNS, MAX_FIELD_LENGTH
+from likeminded.data.reading.limits import MAX_FIELD_LENGTH
 from likeminded.data.reading.raw import SHOWN_FAULTS, Fault, RawTable, brief, counted, row_numbers
 from likeminded.data.reading.settings import Settings
 from likeminded.data.reading.text import read_text
@@ -37,28 +38,27 @@ def read_delimited(path: Path, table: Table, settings: Settings) -> RawTable:
     (line, separator), names = found
     header = match_columns(names, table, settings, f"{path.name}, line {line}")
     text = text[sum(map(len, top[:line])) :]
-    if (grid := _read_regular(text, separator, names)) is not None:
-        lines, problems = row_numbers(grid.height, line + 1), list[str]()
+    if (regular := _read_regular(text, separator, names)) is not None:
+        grid, lines, problems = regular, row_numbers(regular.height, line + 1), list[str]()
     else:
         grid, lines, problems = _read_irregular(text, separator, names, line + 1, path.name)
     raw = RawTable(table, settings, path.name, header, grid, lines, "line", encoding, separator)
-    raw = keep_data_rows(raw, grid, sum(bool(re.search(rb"\w", above)) for above in top[: line - 1]))
-    if b'"' in text:
-        problems += _swallowed_rows(raw, separator)
-    cells = (
-        raw.cells.select(original(pl.col(column)) for column in raw.cells.columns)
-        if b"'" in text
-        else raw.cells
-    )
-    return replace(raw, cells=cells, problems=tuple(problems))
+    title_rows = sum(bool(re.search(rb"\w", above)) for above in top[: line - 1])
+    raw = keep_data_rows(replace(raw, problems=tuple(problems)), grid, title_rows)
+    if regular is None:
+        raw = _with_swallowed_rows(raw, grid, lines, separator)
+    if b"'" in text:
+        raw = replace(raw, cells=raw.cells.select(original(pl.col(column)) for column in raw.cells.columns))
+    return raw
 
 
 def _header_candidates(lines: Sequence[bytes]) -> Iterator[tuple[tuple[int, str], list[str]]]:
     for number, line in enumerate(lines, 1):
-        text = line.decode(errors="ignore")[:MAX_FIELD_LENGTH]
+        text = line.decode(errors="ignore")
         for separator in _SEPARATORS:
-            cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
-            yield (number, separator), cells[: 2 * MAX_COLUMNS]
+            with suppress(csv.Error):
+                cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+                yield (number, separator), cells
 
 
 def _read_regular(text: bytes, separator: str, names: Sequence[str]) -> pl.DataFrame | None:
@@ -135,14 +135,24 @@ def _sound_rows(
         )
 
 
-def _swallowed_rows(raw: RawTable, separator: str) -> list[str]:
+def _with_swallowed_rows(raw: RawTable, grid: pl.DataFrame, lines: pl.Series, separator: str) -> RawTable:
     """An unclosed quote and a later stray one make valid CSV, in which the rows between them are one cell."""
+
+    def holds_rows(cells: pl.Series) -> pl.Series:
+        breaks = cells.str.count_matches("\n")
+        separators = cells.str.count_matches(separator, literal=True)
+        return (breaks > 0) & (separators > 0) & (separators == breaks * (grid.width - 1))
+
     complaint = "runs over several lines and seems to hold other rows. Close its quote on the first line."
-    problems = []
-    for column in raw.cells.columns:
-        # Free text may have one line that looks like a row by chance.
-        lines = 1 if column in raw.table.required and column != "title" else 2
-        row = rf"\n(?:[^\n{separator}]*[{separator}]){{{len(raw.header.names) - 1}}}[^\n{separator}]*"
-        if 1 < len(raw.header.names) <= 100:
-            problems += raw.describe(column, Fault(raw.cells[column].str.contains(row * lines), complaint))
-    return problems
+    keys = (column for column in raw.table.required if column != "title")
+    problems = [
+        text for key in keys for text in raw.describe(key, Fault(holds_rows(raw.cells[key]), complaint))
+    ]
+    # Free text can look the same by chance, so there it only earns a note.
+    doubts = [
+        f"{raw.name}, line {lines.filter(rows)[0]}: a quoted cell runs over lines that look like rows. "
+        "It is read as one cell; check that its quote closes where it should."
+        for rows in map(holds_rows, grid)
+        if rows.any()
+    ]
+    return replace(raw, notes=(*raw.notes, *doubts), problems=(*raw.problems, *problems))

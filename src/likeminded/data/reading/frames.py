@@ -2,8 +2,10 @@
 
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -47,14 +49,16 @@ def series_of(values: Any) -> pl.Series:
         return values if values.dtype != pl.Object else series_of(values.to_list())
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return arrow_series(values)
+    if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iuf":
+        return pl.Series(values)
     if not _is_pandas(values, "Series") and not _is_pandas(values, "Index"):
         return _texts(values)
-    try:
-        return arrow_series(pa.array(values, pa.large_string() if values.dtype == object else None))
-    except (pa.ArrowException, TypeError, ValueError, OverflowError):
-        return _texts(
-            None if missing else value for value, missing in zip(values, values.isna(), strict=True)
-        )
+    with suppress(pa.ArrowException, TypeError, ValueError, OverflowError):
+        array = pa.array(values, pa.large_string() if values.dtype == object else None)
+        # Types that only pandas knows, such as the intervals of `pd.cut`, mean most as their text.
+        if "pandas." not in str(array.type):
+            return arrow_series(array)
+    return _texts(None if missing else value for value, missing in zip(values, values.isna(), strict=True))
 
 
 def arrow_series(values: Any) -> pl.Series:

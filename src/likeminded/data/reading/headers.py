@@ -21,11 +21,13 @@ def best_header(
     known = [{name for rank in ranks for name in rank} for ranks in spellings]
 
     def likeness(row: tuple[Place, Sequence[str]]) -> tuple[int, ...]:
-        # Width and exact names set a header apart from a title or a line such as "User,admin" above it.
         names = {plain_name(cell) for cell in row[1]}
         found = sum(not names.isdisjoint(column) for column in known)
-        width = max(place + 1 for place, cell in enumerate(row[1]) if cell.strip())
-        return found, width, sum(ranks[0][0] in names for ranks in spellings), len(row[1])
+        if found > 1:
+            return (found,)
+        # One matching word may also be a title, a line such as "User,admin", or a value in a row of data.
+        exact = any(ranks[0][0] in names for ranks in spellings)
+        return found, exact, not any(name.isdigit() for name in names), len(names - {""}), len(row[1])
 
     return max((row for row in rows if "".join(row[1]).strip()), key=likeness, default=None)
 
@@ -60,7 +62,9 @@ def match_columns(names: Sequence[str], table: Table, settings: Settings, where:
     if problems:
         raise DataError(*problems)
     ours = {column: positions[column] for column in table.columns if column in positions}
-    return Header(names, ours | (_attributes(names, ours, settings, where) if table.attributes else {}))
+    return Header(
+        where, names, ours | (_attributes(names, ours, settings, where) if table.attributes else {})
+    )
 
 
 def _spellings(table: Table, column: str, settings: Settings) -> list[list[str]]:

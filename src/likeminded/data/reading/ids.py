@@ -8,6 +8,8 @@ _WHOLE_WITH_POINT = r"^(-?(?:0|[1-9][0-9]*))(?:\.00?|,0)$"
 _EXPONENT = r"^-?[1-9](?:[.,][0-9]+)?[eE]\+[0-9]+$"
 # From here on, spreadsheets keep only six digits and an exponent. Below, as in R's 1e+05, it is exact.
 _ROUNDED_FROM = 1e11
+# White space, and the invisible padding that fixed-width exports and joined files leave.
+_PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -16,7 +18,7 @@ def as_text(cells: pl.Series) -> pl.Series:
         return cells.cast(pl.String)
     if cells.dtype.is_float():
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    text = cells.cast(pl.String).str.strip_chars()
+    text = cells.cast(pl.String).str.strip_chars(_PADDING)
     return text.replace("", None) if (text == "").any() else text
 
 

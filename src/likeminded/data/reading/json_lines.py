@@ -18,6 +18,8 @@ from likeminded.errors import DataError
 
 def read_json_lines(path: Path, table: Table, settings: Settings) -> RawTable:
     text, encoding = read_text(path, settings.encoding)
+    if not text or text.isspace():
+        raise DataError(f"{path.name}, line 1: the file is empty. Export it again with its rows.")
     header, cells, lines = _read_regular(text, path.name, table, settings) or _read_irregular(
         text, path.name, table, settings
     )

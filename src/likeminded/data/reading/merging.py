@@ -7,8 +7,8 @@ from likeminded.data.reading.raw import counted
 from likeminded.data.schema import USER_COLUMNS, Table
 
 _HOW = {
-    "events": "with the same ids and time; weights add up and ratings are averaged",
-    "messages": "with the same ids and time; counts add up",
+    "events": "with the same key; weights add up and ratings are averaged",
+    "messages": "with the same key; counts add up",
     "friends": "for a friendship already listed, in either direction",
     "items": "for an item already listed; the first title in sorted order is kept",
 }
@@ -21,10 +21,8 @@ def merge_rows(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, list[str
     if amount and amount not in rows:
         rows = rows.with_columns(pl.lit(1.0).alias(amount))
     rows = rows.select(column for column in table.columns if column in rows)
-    key = [column for column in table.required if column != "title"]
-    if amount and "time" in rows:
-        key.append("time")
-    merged = _merge(rows, key)
+    ids = [column for column in table.required if column != "title"]
+    merged = _merge(rows, ids, by_time=bool(amount) and "time" in rows)
     if extra := rows.height - merged.height:
         notes.append(f"merged {counted(extra, 'row')} {_HOW.get(table.name, 'already listed')}.")
     if "title" in merged and (untitled := merged["title"].null_count()):
@@ -49,21 +47,34 @@ def _meaningful_rows(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, li
     return kept, [f"dropped {counted(dropped, 'row')} {what}."] if dropped else []
 
 
-def _merge(rows: pl.DataFrame, key: list[str]) -> pl.DataFrame:
-    # Codes in the order of the text sort many times faster than the text.
-    codes = {column: pl.Enum(rows[column].unique().sort()) for column in key if column != "time"}
+def _merge(rows: pl.DataFrame, ids: list[str], by_time: bool) -> pl.DataFrame:
+    """Sum the amounts and average the ratings of each key. Of other columns, keep the least value."""
+    # One integer in the order of the ids sorts much faster than the ids themselves.
+    vocabularies = {column: rows[column].unique().sort() for column in ids}
+    code = pl.lit(0, pl.UInt64)
+    for column, vocabulary in vocabularies.items():
+        code = code * len(vocabulary) + pl.col(column).cast(pl.Enum(vocabulary)).to_physical()
+    rows = rows.select(code.alias("code"), pl.exclude(ids))
     # Sorting by the values too fixes the order in which floats are added.
-    rows = rows.cast(pl.Schema(codes)).sort(rows.columns, nulls_last=True)
+    # A missing title must lose to a given one, but putting nulls last is slow, so only titles ask for it.
+    rows = rows.sort(rows.columns, nulls_last="title" in rows)
+    rows = _collapse(rows, ["code", "time"] if by_time else ["code"])
+    codes = rows["code"]
+    for column, vocabulary in reversed(vocabularies.items()):
+        rows.insert_column(0, vocabulary.gather(codes % len(vocabulary)).alias(column))
+        codes //= len(vocabulary)
+    return rows.drop("code")
+
+
+def _collapse(rows: pl.DataFrame, key: list[str]) -> pl.DataFrame:
     is_first = rows.select(pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift()))).to_series()
-    if not is_first.all():
-        starts = is_first.arg_true().to_numpy()
-        totals = {
-            column: _sums(rows[column], starts) for column in ("weight", "count", "rating") if column in rows
-        }
-        if "rating" in totals:
-            totals["rating"] = (totals["rating"] / _sums(rows["rating"].is_not_null(), starts)).fill_nan(None)
-        rows = rows.filter(is_first).with_columns(**totals)
-    return rows.cast(pl.Schema(dict.fromkeys(codes, pl.String())))
+    if is_first.all():
+        return rows
+    starts = is_first.arg_true().to_numpy()
+    totals = {name: _sums(rows[name], starts) for name in ("weight", "count", "rating") if name in rows}
+    if "rating" in totals:
+        totals["rating"] = (totals["rating"] / _sums(rows["rating"].is_not_null(), starts)).fill_nan(None)
+    return rows.filter(is_first).with_columns(**totals)
 
 
 def _sums(values: pl.Series, starts: np.ndarray) -> pl.Series:

@@ -54,8 +54,9 @@ def clean_measure(cells: pl.Series, column: str, decimal: str | None, separator:
     empty = cells.is_null() if cells.dtype.is_numeric() else as_text(cells).is_null()
     usable = (values.abs() <= _LARGEST).fill_null(False)
     fix = "Write a plain number" + (", or nothing for an unrated event." if column == "rating" else ".")
-    faults = [*parsed.faults] if any(fault.rows.any() for fault in parsed.faults) else []
-    faults = faults or [Fault(~usable & ~empty, f"is not a finite number of at most {_LARGEST:g}. {fix}")]
+    faults = [*parsed.faults, Fault(values.is_finite() & ~usable, f"is beyond {_LARGEST:g}. Scale it down.")]
+    if not any(fault.rows.any() for fault in parsed.faults):
+        faults.append(Fault(~values.is_finite().fill_null(False) & ~empty, f"is not a finite number. {fix}"))
     if column != "rating":
         faults.append(Fault(empty, f"is empty or NaN. Give every row a {column}; an ordinary row has 1."))
         faults.append(Fault(usable & (values < 0), f"is negative. A {column} is zero or more."))

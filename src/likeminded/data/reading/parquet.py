@@ -22,8 +22,11 @@ def read_parquet(path: Path, table: Table, settings: Settings) -> RawTable:
     """Rows are numbered through the parts, in the order of their names."""
     parts = [_read_part(part, path, table, settings) for part in (_parts(path) if path.is_dir() else [path])]
     header = parts[0][0]
+    frames = [cells for _, cells in parts]
+    # Numbers may be widened or become text, but a number must not be taken for a timestamp in another unit.
+    dated = {frame["time"].dtype.is_temporal() for frame in frames if "time" in frame and frame.height}
     try:
-        cells = pl.concat([cells for _, cells in parts], how="vertical_relaxed")
+        cells = pl.concat(frames, how="vertical_relaxed" if len(dated) < 2 else "vertical")
     except pl.exceptions.PolarsError as error:
         raise DataError(
             f"{path.name}: its parts differ in their columns ({brief(str(error))}). Export them together."
@@ -46,7 +49,7 @@ def _parts(folder: Path) -> list[Path]:
 def _read_part(part: Path, root: Path, table: Table, settings: Settings) -> tuple[Header, pl.DataFrame]:
     name = part.relative_to(root.parent).as_posix()
     try:
-        with part.open("rb") as stream:
+        with pa.OSFile(str(part)) as stream:
             file = pyarrow.parquet.ParquetFile(stream)
             stored = file.schema_arrow.names
             steps = (step.partition("=") for step in part.relative_to(root).parts[:-1])

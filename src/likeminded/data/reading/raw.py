@@ -42,6 +42,7 @@ class Cleaned:
 class Header:
     """Which of a source's columns are read. `positions` is keyed by our names for them."""
 
+    where: str
     names: Sequence[str]
     positions: Mapping[str, int]
 

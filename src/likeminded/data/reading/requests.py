@@ -28,11 +28,11 @@ def read_ids(source: object, columns: Sequence[str]) -> pl.DataFrame:
 
 def clean_ids(values: Iterable[object], name: str) -> pl.Series:
     """Ids of any types as text, in order. `name` is the series' name, and names the argument in errors."""
-    is_one = isinstance(values, str | bytes) or not hasattr(values, "__iter__")
+    is_one = isinstance(values, str | bytes) or hasattr(values, "columns") or not hasattr(values, "__iter__")
     cells = series_of([values] if is_one else values).to_frame("user_id")
     if cells.is_empty():
         return pl.Series(name, dtype=pl.String)
-    table, header = Table("request", ("user_id",)), Header([name], {"user_id": 0})
+    table, header = Table("request", ("user_id",)), Header(name, [name], {"user_id": 0})
     raw = RawTable(table, _SETTINGS, "The ids given", header, cells, row_numbers(cells.height))
     return _clean(raw).to_series().alias(name)
 

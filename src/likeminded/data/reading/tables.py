@@ -1,5 +1,6 @@
 """The one cleaning that every table goes through, whatever it was read from."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import polars as pl
@@ -9,7 +10,7 @@ from likeminded.data.reading.limits import MAX_FIELD_LENGTH
 from likeminded.data.reading.merging import merge_rows
 from likeminded.data.reading.numbers import clean_measure
 from likeminded.data.reading.raw import Cleaned, Fault, RawTable, Source, counted, listed
-from likeminded.data.reading.times import clean_times
+from likeminded.data.reading.times import beyond_calendar, clean_times
 from likeminded.data.reading.users import clean_users
 from likeminded.data.schema import ID_COLUMNS
 from likeminded.errors import DataError
@@ -30,24 +31,30 @@ def clean_table(raw: RawTable) -> tuple[pl.DataFrame, Source, tuple[str, ...]]:
     if not raw.table.attributes:
         table, merges = merge_rows(rows, raw.table)
         notes = [f"{raw.name}: {note}" for note in merges]
-    read = set(raw.header.positions.values())
-    if unread := [name for place, name in enumerate(raw.header.names) if place not in read and name.strip()]:
-        notes.append(f"{raw.name}: columns not read: {listed(unread)}.")
     name = raw.name if raw.settings.in_folder else "frame"
     source = Source(name, rows.height, raw.encoding, columns["time"].format if "time" in columns else None)
-    return table, source, (*raw.notes, *notes)
+    return table, source, (*raw.notes, *_reading_notes(raw), *notes)
+
+
+def _reading_notes(raw: RawTable) -> Iterator[str]:
+    read = set(raw.header.positions.values())
+    if unread := [name for place, name in enumerate(raw.header.names) if place not in read and name.strip()]:
+        yield f"{raw.name}: columns not read: {listed(unread)}."
+    if raw.encoding and not raw.settings.encoding and not raw.encoding.lower().startswith(("utf", "ascii")):
+        yield f"{raw.name}: read as {raw.encoding}. If letters look wrong, set encoding in likeminded.toml."
 
 
 def with_plain_cells(raw: RawTable) -> RawTable:
     """Refuse a table with no rows, or with cells that no column can take; turn bytes and labels into text."""
     problems, columns = [], []
     if raw.cells.is_empty() and not raw.problems:
-        where = f"{raw.name}, line 1" if raw.unit == "line" else raw.name
-        problems.append(f"{where}: there is a header but no rows. Export it again, or leave it out.")
+        problems.append(f"{raw.header.where}: there is a header but no rows. Export it again with its rows.")
     for cells in raw.cells:
         if cells.dtype.is_nested():
             complaint = "is a list or a record. Give each cell one value, or remove the column."
             problems += raw.describe(cells.name, Fault(cells.is_not_null(), complaint))
+        elif cells.dtype in (pl.Date, pl.Datetime):
+            problems += raw.describe(cells.name, beyond_calendar(cells))
         cells = _plain(cells)
         if cells.dtype == pl.String and (cells.str.len_bytes() > MAX_FIELD_LENGTH).any():
             complaint = f"is longer than the limit of {MAX_FIELD_LENGTH:,} characters. Shorten it."

@@ -17,7 +17,11 @@ def read_text(path: Path, encoding: str | None) -> tuple[bytes, str]:
         data = _unpack(path) if path.suffix.casefold() == ".gz" else path.read_bytes()
     except (OSError, EOFError, zlib.error) as error:
         raise DataError(f"{path.name} cannot be read ({error}). Check the file, or copy it again.") from error
-    encoding = encoding or chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=False)["encoding"]
+    if not encoding:
+        # Plain ASCII ids can look like the escapes of UTF-7 or HZ, which no export uses.
+        encoding = chardet.detect(
+            data, max_bytes=len(data) + 1, prefer_superset=False, exclude_encodings=("utf-7", "hz")
+        )["encoding"]
     fix = 'Save it as UTF-8 text, or name its encoding in likeminded.toml, such as encoding = "cp1252".'
     if encoding is None:
         raise DataError(f"{path.name} does not look like text. {fix}")

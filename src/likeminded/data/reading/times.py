@@ -35,6 +35,13 @@ def clean_times(cells: pl.Series, date_order: str | None = None, unit: str | Non
     return Cleaned(parsed.values.cast(INSTANT), faults + parsed.faults, parsed.format)
 
 
+def beyond_calendar(cells: pl.Series) -> Fault:
+    """Typed dates and times that no calendar shows, such as a database's "infinity"."""
+    unit = cells.dtype.time_unit if isinstance(cells.dtype, pl.Datetime) else "d"
+    microseconds = cells.to_physical() * {"d": 8.64e10, "ms": 1e3, "us": 1.0, "ns": 1e-3}[unit]
+    return Fault(~microseconds.is_between(_EARLIEST, _LATEST), "is outside the years 1 to 9999. Correct it.")
+
+
 def _from_strings(text: pl.Series, date_order: str | None, unit: str | None) -> Cleaned:
     numbers = text.cast(pl.Int64, strict=False)
     if numbers.null_count() == text.null_count():

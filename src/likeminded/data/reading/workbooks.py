@@ -33,7 +33,7 @@ def read_workbook(path: Path, table: Table, settings: Settings) -> RawTable:
         _check_limits(path)
         book = fastexcel.read_excel(path.read_bytes())
         sheet, raw = _read_only_fitting_sheet(book, path.name, table, settings)
-        return replace(raw, problems=tuple(_rounded_ids(book, sheet, raw)))
+        return replace(raw, problems=(*raw.problems, *_rounded_ids(book, sheet, raw)))
     except _BROKEN as error:
         raise DataError(
             f"{path.name} cannot be read as a workbook ({brief(str(error))}). Save it again as .xlsx or CSV."
