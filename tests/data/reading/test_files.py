@@ -1,0 +1,72 @@
+import gzip
+
+import pytest
+
+from likeminded.data.dataset import Dataset
+from likeminded.errors import DataError
+
+EVENTS = "user_id,item_id\na,x\n"
+
+
+@pytest.mark.parametrize("name", ["absent", "events.csv"])
+def test_only_a_folder_is_read(tmp_path, name):
+    (tmp_path / "events.csv").write_text(EVENTS)
+    with pytest.raises(DataError, match=f"{name} is not a folder"):
+        Dataset.read(tmp_path / name)
+
+
+def test_other_files_are_noted_and_hidden_ones_are_not(read):
+    (note,) = read({"events.csv": EVENTS, "frends.csv": "", ".DS_Store": "", "~$events.xlsx": ""}).notes
+    assert note.endswith(": 'frends.csv'.")
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"plays.csv": EVENTS}, "no events table, only 'plays.csv'"),
+        ({"events.csv": EVENTS, "events.tsv": EVENTS}, "'events.csv', 'events.tsv' could each be"),
+        ({"events.csv.gz": EVENTS}, "events.csv.gz cannot be read"),
+        ({"events.csv.gz": gzip.compress(EVENTS.encode())[:-9]}, "events.csv.gz cannot be read"),
+        ({"events.xlsx": EVENTS}, "events.xlsx cannot be read"),
+        ({"events.parquet": EVENTS}, "events.parquet cannot be read"),
+        ({"events/_SUCCESS": ""}, "no Parquet parts"),
+    ],
+)
+def test_missing_doubled_and_broken_files_are_refused(refusal, files, cause):
+    assert cause in refusal(files)
+
+
+def test_a_compression_bomb_is_refused_before_it_is_unpacked(refusal):
+    twenty_gibibytes = gzip.compress(b"a,x\n" * 2**22) * 1280
+    assert "more than 250 times its size" in refusal({"events.csv.gz": twenty_gibibytes})
+
+
+def test_settings_map_files_and_columns_and_a_section_overrides_the_top(read):
+    toml = """\ufeff
+        date_order = "month-first"
+        [events]
+        file = "raw/u.data"
+        date_order = "day-first"
+        columns = { user_id = "Listener", time = "when", rating = "count", weight = "" }
+    """
+    data = read({"raw/u.data": "user_id,listener,track,when,count,weight\n0,a,x,01/02/2020,4,9\n"}, toml)
+    user, item, time, weight, rating = data.tables["events"].row(0)
+    assert (user, item, time.month, weight, rating) == ("a", "x", 2, 1.0, 4.0)
+
+
+@pytest.mark.parametrize(
+    ("toml", "cause"),
+    [
+        ("date_order = ", "not valid TOML"),
+        ('dateorder = "day-first"', "'dateorder' is not a setting. Use one of: date_order"),
+        ('date_order = "dmy"', "Use one of: 'day-first', 'month-first'"),
+        ('events = "plays.csv"', "Write it as a section, [events]"),
+        ("[events]\nfile = 3", "events.file is 3"),
+        ('[events.columns]\nlistener = "user_id"', "'events.columns.listener' is not a setting"),
+        ('[events.columns]\ntime = "when"', "no column is named when"),
+        ('[friends]\nfile = "pals.csv"', "pals.csv cannot be opened"),
+        ('encoding = "klingon"', "cannot be read as 'klingon'"),
+    ],
+)
+def test_wrong_settings_are_refused(refusal, toml, cause):
+    assert cause in refusal(EVENTS, toml)
