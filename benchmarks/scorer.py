@@ -8,7 +8,6 @@ includes computing the features; LightGBM is handed a ready matrix. The scores m
 
 import argparse
 import time
-from dataclasses import replace
 
 import numpy as np
 
@@ -29,7 +28,7 @@ ROUNDS = 3
 
 
 def same_trees(features, rng):
-    """A booster of 100 trees with 32 leaves, and our scorer over it. The linear term is computed, but zero."""
+    """A booster of 100 trees with 32 leaves, and our scorer over it, with a linear term of zero."""
     chosen, population = features.chosen, features.population
     active = np.flatnonzero(features.everyone.active).astype(np.int32)
     pairs = training_pairs(features, user_folds(active, 5, 20_000, rng), rng)
@@ -39,7 +38,7 @@ def same_trees(features, rng):
     model = Hybrid(
         as_forest(booster, chosen.category_counts), scaling, np.zeros(scaling.starts[-1]), 0.0, 0.0
     )
-    predictor = Predictor(chosen, model, replace(model), 0.0)
+    predictor = Predictor(chosen, model, model, 0.0)
     return booster, Scorer(predictor, features, SearchIndex.of(predictor, features))
 
 

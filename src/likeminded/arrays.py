@@ -1,5 +1,6 @@
 """The array types that every layer passes around, and the few sparse operations that SciPy lacks."""
 
+from copy import copy
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,7 +22,8 @@ NOBODY = -1
 
 def tidy(matrix: Any) -> Sparse:
     """The form that kernels are compiled for: CSR, float32, 32-bit indices, columns sorted and distinct."""
-    matrix = sp.csr_array(matrix, dtype=np.float32)
+    if not isinstance(matrix, sp.csr_array) or matrix.dtype != np.float32:
+        matrix = sp.csr_array(matrix, dtype=np.float32)
     matrix.sum_duplicates()
     matrix.indices, matrix.indptr = sp.safely_cast_index_arrays(matrix, np.int32)
     return matrix
@@ -39,7 +41,9 @@ def marked(rows: Array, columns: Array, shape: tuple[int, int]) -> Sparse:
 
 def with_values(matrix: Sparse, values: Array) -> Sparse:
     """The same cells holding other values."""
-    return sp.csr_array((values.astype(np.float32, copy=False), matrix.indices, matrix.indptr), matrix.shape)
+    result = copy(matrix)  # Building a new one would check the indices again.
+    result.data = values.astype(np.float32, copy=False)
+    return result
 
 
 def ones(matrix: Sparse) -> Sparse:
@@ -47,7 +51,7 @@ def ones(matrix: Sparse) -> Sparse:
 
 
 def row_sizes(matrix: Sparse) -> Int32:
-    return np.diff(matrix.indptr)
+    return np.asarray(matrix.indptr[1:] - matrix.indptr[:-1])
 
 
 def cell_rows(matrix: Sparse) -> Int32:

@@ -1,4 +1,4 @@
-"""A fitted model's three parts: the evidence, the parameters learned from it, and what follows from the two."""
+"""A fitted model's three parts: evidence, parameters learned from it, and what follows from the two."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""From a data set to a fitted model. Only fitting imports this module, and with it LightGBM and scikit-learn."""
+"""From a data set to a fitted model. Importing this brings in LightGBM and scikit-learn."""
 
 from dataclasses import replace
 

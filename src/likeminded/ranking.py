@@ -57,4 +57,4 @@ class Ranked:
 
 def figures(scores: Array) -> Float64:
     """Scores as users get them: without the digits that float32 only appears to have."""
-    return np.round(scores.astype(np.float64), 6)
+    return scores.astype(np.float64).round(6)

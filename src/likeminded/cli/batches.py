@@ -49,6 +49,6 @@ def _note_unknown(ids: pl.Series, model: lm.LikeMinded) -> None:
     unknown = ids.filter(~ids.is_in(model.users["user_id"].implode()))
     if len(unknown):
         note(
-            f"Unknown users: {len(unknown):,} of {len(ids):,}, such as {unknown[0]!r}. The data never mentions "
-            "them, so they are answered as users of whom nothing is known."
+            f"Unknown users: {len(unknown):,} of {len(ids):,}, such as {unknown[0]!r}. The data never "
+            "mentions them, so they are answered as users of whom nothing is known."
         )

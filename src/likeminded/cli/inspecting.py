@@ -61,7 +61,7 @@ def profile(
     note(f"Periods: {lm.check(dataset, as_of=as_of, window=window).periods}")
     if ids is not None and len(empty := ids.filter(~ids.is_in(rows["user_id"].implode()))):
         note(
-            f"No profile for {len(empty):,} of {len(ids):,} users, such as {empty[0]!r}: they are unknown, or "
-            "viewed no tagged item in the window."
+            f"No profile for {len(empty):,} of {len(ids):,} users, such as {empty[0]!r}: they are unknown, "
+            "or viewed no tagged item in the window."
         )
     note("Individuality is high for mainstream taste.")

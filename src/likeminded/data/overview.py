@@ -112,7 +112,7 @@ def _attributes(evidence: Evidence) -> pl.DataFrame:
 def _gaps(data: Dataset, everyone: Snapshot, periods: Periods, coverage: pl.DataFrame) -> Iterator[str]:
     if (active := everyone.active.sum()) < _FEW_ACTIVE:
         advice = "" if periods.window is None else " Try a longer --window or an earlier --as-of."
-        yield f"Only {active} of {len(everyone):,} users are active, so there is little to learn from.{advice}"
+        yield f"Only {active} of {len(everyone):,} users are active: that is little to learn from.{advice}"
     if "item_tags" not in data.tables:
         yield "There is no item_tags table, so profiles are by item, and most pairs will share nothing."
     for row in coverage.filter(
@@ -120,7 +120,7 @@ def _gaps(data: Dataset, everyone: Snapshot, periods: Periods, coverage: pl.Data
     ).to_dicts():
         yield f"Few ids in {row['table']} match those in events. Check that both use the same numbering."
     for share in coverage.filter(pl.col("table") == "item_tags", pl.col("coverage") < 0.5)["coverage"]:
-        yield f"Only {share:.0%} of the viewed items have a tag. The others count in no profile but --profile item."
+        yield f"Only {share:.0%} of the viewed items have a tag. Only --profile item counts the others."
 
 
 def _giants(evidence: Evidence, everyone: Snapshot) -> Iterator[str]:

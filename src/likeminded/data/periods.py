@@ -30,7 +30,7 @@ _PAST_WINDOWS = 30
 
 @dataclass(frozen=True)
 class Periods:
-    """In microseconds. None is a setting left to its default or, once settled, one that undated events lack."""
+    """In microseconds. None is a default yet to be settled, or a setting that undated events lack."""
 
     as_of: int | None = None
     window: int | None = None
@@ -131,13 +131,13 @@ def _default_window(evidence: Evidence, times: Int64, as_of: int) -> int:
 def _strays(times: Int64) -> Bool:
     """The first or last few times, where a wide gap parts them from all the others."""
     ordered = np.sort(times)
-    few = min(max(3, len(times) // 100), (len(times) - 1) // 3)
+    few = max(len(times) // 100, min(len(times) // 10, 5), int(len(times) > 3))
     if not few:
         return np.zeros(len(times), bool)
     gaps = np.diff(ordered)
     inner = gaps[few:-few]
     bulk, usual = inner.sum(), np.median(inner[inner > 0]) if inner.any() else DAY
-    # A late stray would move the whole window; an early one only lengthens the span, and slow starts are common.
+    # A late stray would move the window. An early one only lengthens the span, and slow starts are common.
     early = np.flatnonzero(gaps[:few] > max(5 * 365 * DAY, bulk))
     late = np.flatnonzero(gaps[-few:] > max(30 * DAY, min(bulk, 365 * DAY), min(100 * usual, 10 * 365 * DAY)))
     first = ordered[early[-1] + 1] if len(early) else ordered[0]
@@ -151,7 +151,7 @@ def _refuse_strays(times: Int64, source: str) -> None:
         named = ", ".join(instant_text(int(time)) for time in np.unique(times[stray])[:5])
         first, last = int(times[~stray].min()), int(times[~stray].max())
         raise DataError(
-            f"{source}, column time: {stray.sum():,} of {len(times):,} times ({named}) lie far from the rest, "
-            f"which run from {instant_text(first)} to {instant_text(last)}. Correct them, or give "
+            f"{source}, column time: {stray.sum():,} of {len(times):,} times ({named}) lie far from the "
+            f"rest, which run from {instant_text(first)} to {instant_text(last)}. Correct them, or give "
             f"--as-of {instant_text((last // SECOND + 1) * SECOND)}"
         )

@@ -19,10 +19,12 @@ from likeminded.arrays import (
     cell_rows,
     kept,
     marked,
+    ones,
     row_sizes,
     summed,
     take,
     take_rows,
+    tidy,
     within,
 )
 from likeminded.data.evidence import Evidence, Relation
@@ -144,7 +146,7 @@ def _linked(evidence: Evidence) -> Bool:
 def _friends(evidence: Evidence) -> Sparse:
     count = len(evidence.users)
     mutual = as_matrix(evidence.friends, count, count)
-    return marked(*(mutual + mutual.T + as_matrix(evidence.follows, count, count)).nonzero(), (count, count))
+    return ones(tidy(mutual + mutual.T + as_matrix(evidence.follows, count, count)))
 
 
 def _messages(messages: Relation | None, periods: Periods, count: int) -> tuple[Sparse, Sparse]:

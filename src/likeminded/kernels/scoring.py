@@ -50,9 +50,8 @@ class PairModel(NamedTuple):
 class Terms(NamedTuple):
     """Targets' halves of the pair features: feature f of (b, v) = Σ weight · postings[key, v]."""
 
-    starts: Int32  # (B + 1,)
+    starts: Int32  # (P, B + 1) Where each target's terms for each feature begin.
     keys: Int32
-    features: Int32
     weights: Float32
 
 
@@ -132,13 +131,14 @@ def _scatter(terms: Terms, target: int, postings: Csr, cursors: Int32, first: in
     """Add a target's pair features with the others from `first` on to `pair`, and move the cursors on."""
     starts, users, values = postings
     last = first + len(pair)
-    for term in range(terms.starts[target], terms.starts[target + 1]):
-        feature, weight = np.uint32(terms.features[term]), terms.weights[term]
-        cell, end = np.uint32(cursors[term]), np.uint32(starts[terms.keys[term] + 1])
-        while cell < end and users[cell] < last:
-            pair[np.uint32(users[cell] - first), feature] += weight * values[cell]
-            cell = np.uint32(cell + np.uint32(1))
-        cursors[term] = cell
+    for feature in range(len(terms.starts)):
+        for term in range(terms.starts[feature, target], terms.starts[feature, target + 1]):
+            weight = terms.weights[term]
+            cell, end = np.uint32(cursors[term]), np.uint32(starts[terms.keys[term] + 1])
+            while cell < end and users[cell] < last:
+                pair[np.uint32(users[cell] - first), feature] += weight * values[cell]
+                cell = np.uint32(cell + np.uint32(1))
+            cursors[term] = cell
 
 
 @kernel
@@ -168,7 +168,7 @@ def score_all(model: PairModel, targets: Side, terms: Terms, others: Side, posti
 @kernel
 def dot_all(terms: Terms, postings: Csr, count: int) -> Float32:
     """(B, N) values of a single pair feature."""
-    out = np.zeros((len(terms.starts) - 1, count, 1), np.float32)
+    out = np.zeros((terms.starts.shape[1] - 1, count, 1), np.float32)
     cursors = _cursors(terms, postings)
     for target in range(len(out)):
         _scatter(terms, target, postings, cursors, np.int64(0), out[target])  # type: ignore[arg-type]

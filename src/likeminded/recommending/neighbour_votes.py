@@ -10,7 +10,7 @@ NEIGHBOURS = 15
 
 
 def recommend(scorer: Scorer, popularity: Popularity, who: Snapshot, k: int) -> Ranked:
-    """An item's score is how many neighbours viewed it in the window, plus its popularity, which is under 1."""
+    """An item's score is how many neighbours viewed it in the window, plus its popularity (under 1)."""
     everyone, neighbours = scorer.features.everyone, scorer.neighbours(who, NEIGHBOURS)
     alike = (
         neighbours.scores > 0

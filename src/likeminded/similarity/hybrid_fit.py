@@ -17,7 +17,7 @@ from likeminded.trees.boosting import Examples, as_forest, boost, no_trees
 from likeminded.trees.forest import Forest
 from likeminded.validation.metrics import log_loss, squared_error
 
-TREES = {"num_iterations": 100, "learning_rate": 0.1, "max_bin": 63, "min_data_in_leaf": 100}
+TREES = {"num_iterations": 100, "learning_rate": 0.1, "max_bin": 255, "min_data_in_leaf": 100}
 _FEWEST_PAIRS = 200
 _FARTHEST_SHIFT = 30.0
 
@@ -35,7 +35,7 @@ class Task:
 REGRESSION = Task(
     "similarity", "l2", lasso, squared_error, lambda raw: raw, tuple(0.03 / 2.0 ** np.arange(10))
 )
-CLASSIFICATION = Task("probability", "binary", logistic, log_loss, expit, tuple(0.01 / 3.0 ** np.arange(5)))
+CLASSIFICATION = Task("probability", "binary", logistic, log_loss, expit, tuple(0.005 / 2.0 ** np.arange(7)))
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ def possible_profile(evidence: Evidence, asked: str) -> str:
 
 @dataclass(frozen=True)
 class Profiler:
-    """Turns viewed items into profiles, for one span of time. In a profile by item, each item is its own tag."""
+    """Turns viewed items into profiles, for one span of time. Without tags, each item is its own tag."""
 
     item_tags: Sparse | None
     tag_shares: Float64  # |U_i| / |U|, among the users active in the span.
@@ -41,10 +41,10 @@ class Profiler:
         shape = len(evidence.items), len(evidence.tags)
         item_tags = None if profile == "item" else as_matrix(evidence.item_tags, *shape)
         holders = column_sizes(viewed if item_tags is None else viewed @ item_tags)
-        return cls(item_tags, holders / max(np.count_nonzero(row_sizes(viewed)), 1), profile == "rtp")
+        return cls(item_tags, holders / max(int(np.count_nonzero(row_sizes(viewed))), 1), profile == "rtp")
 
     def weights(self, viewed: Sparse) -> Sparse:
-        """(users, tags): distinct items viewed with the tag (eq. 1), for RTP times log2(|U| / |U_i|) (eq. 2)."""
+        """(users, tags): items viewed with the tag (eq. 1), for RTP times log2(|U| / |U_i|) (eq. 2)."""
         counts = viewed if self.item_tags is None else tidy(viewed @ self.item_tags)
         if not self.representative:
             return counts

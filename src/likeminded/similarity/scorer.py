@@ -126,8 +126,8 @@ class Scorer:
     def _predicted_pairs(self, user_rows: Int32, other_rows: Int32) -> Float64:
         """(2, pairs): similarity and probability."""
         order = np.argsort(user_rows, kind="stable")
-        users, target_rows = np.unique(user_rows[order], return_inverse=True)
-        target_rows, other_rows = target_rows.astype(np.int32), other_rows[order]
+        users, places = np.unique(user_rows[order], return_inverse=True)
+        target_rows, other_rows = places.astype(np.int32), other_rows[order]
         targets = self.features.targets(self.features.everyone.take(users))
         others, pair = (
             self.features.other_values(other_rows),
@@ -142,14 +142,15 @@ class Scorer:
         return scores
 
     def _terms(self, halves: list[tuple[str, Sparse]], count: int) -> Terms:
-        """The targets' halves side by side, with each column renamed to its row of the postings."""
-        stacked = tidy(sp.hstack([sp.csr_array((count, 0)), *(half for _, half in halves)], "csr"))
-        starts = np.cumsum([0, *(half.shape[1] for _, half in halves)])
-        features = np.searchsorted(starts, stacked.indices, side="right") - 1
-        require(all(half.shape[1] == len(self._keys[name]) for name, half in halves), "features")
-        moves = np.array([self._keys[name].start for name, _ in halves], np.int64) - starts[:-1]
-        keys = stacked.indices + moves[features]
-        return Terms(stacked.indptr, keys.astype(np.int32), features.astype(np.int32), stacked.data)
+        """The targets' halves end to end, with each column renamed to its row of the postings."""
+        starts = np.empty((len(halves), count + 1), np.int32)
+        keys, weights = [np.empty(0, np.int32)], [np.empty(0, np.float32)]
+        for feature, (name, half) in enumerate(halves):
+            require(half.shape == (count, len(self._keys[name])), "features")
+            starts[feature] = half.indptr + sum(map(len, keys))
+            keys.append(half.indices + self._keys[name].start)
+            weights.append(half.data)
+        return Terms(starts, np.concatenate(keys), np.concatenate(weights))
 
     def _selves(self, who: Snapshot) -> Sparse:
         found = np.flatnonzero(who.active & (who.user_rows != NOBODY))

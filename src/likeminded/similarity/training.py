@@ -3,11 +3,12 @@
 import numpy as np
 
 from likeminded import progress
-from likeminded.arrays import Float32, Int32
+from likeminded.arrays import Float64, Int32
 from likeminded.data.evidence import Evidence
 from likeminded.data.snapshot import Snapshot
 from likeminded.similarity.features import Features, FeatureSet, Population
 from likeminded.similarity.hybrid_fit import CLASSIFICATION, REGRESSION, Lesson, fit_hybrid
+from likeminded.similarity.noise import with_noise
 from likeminded.similarity.profiles import mean_similarity
 from likeminded.similarity.sampling import Pairs, draw_pairs, emphasis
 from likeminded.similarity.scorer import Predictor, above_mean
@@ -18,7 +19,6 @@ _FOLDS = 5
 _MOST_TARGETS = 20_000
 _MOST_PAIRS = 250_000
 _PAIRS_PER_TARGET = 200
-_BLANK_SHARE = 0.04
 
 
 def train_predictor(
@@ -35,11 +35,11 @@ def train_predictor(
     pairs = training_pairs(features, folds, rng)
     similarities = population.dots(units, "recent", pairs.user_rows, pairs.other_rows).astype(np.float64)
     mean = mean_similarity(units[active])
-    values, weights = _with_blanks(pairs.values, chosen, rng), emphasis(pairs, chosen)
+    values, weights = with_noise(pairs.values, chosen, sum(map(len, folds)), rng), emphasis(pairs, chosen)
     held_out = np.isin(pairs.user_rows, folds[0])
     tuning = ~held_out & ~np.isin(pairs.other_rows, folds[0])
 
-    def lesson(labels: Float32) -> Lesson:
+    def lesson(labels: Float64) -> Lesson:
         return Lesson(
             Examples(values, labels, weights), pairs.weights, chosen.category_counts, tuning, held_out
         )
@@ -67,15 +67,3 @@ def training_pairs(features: Features, folds: list[Int32], rng: np.random.Genera
             draw_pairs(Features(features.chosen, features.evidence, rest, population), fold, count, rng)
         )
     return Pairs.joined(parts)
-
-
-def _with_blanks(values: Float32, chosen: FeatureSet, rng: np.random.Generator) -> Float32:
-    """Blank some of each side's features, singly and together.
-
-    Active users may all have an age, and all have an individuality, but the users asked about need not.
-    """
-    values = values.copy()
-    for columns in (chosen.target_columns, chosen.other_columns):
-        side = values[:, columns.start : columns.stop]
-        side[(rng.random(side.shape) < _BLANK_SHARE) | (rng.random((len(side), 1)) < _BLANK_SHARE)] = np.nan
-    return values

@@ -72,14 +72,16 @@ def _open(path: Path) -> tuple[dict[str, Any], Array]:
         ) from error
     except (LookupError, TypeError, ValueError, RecursionError) as error:
         raise ModelFileError(
-            f"{path} is not a likeminded model, or its start is damaged. Give the file that `likeminded fit` wrote"
+            f"{path} is not a likeminded model, or its start is damaged. "
+            "Give the file that `likeminded fit` wrote"
         ) from error
     return header, content[end:]
 
 
 def _view(body: Array, entry: Mapping[str, Any]) -> Array:
     start, end = entry["data_offsets"]
-    return body[start:end].view(_TYPES[entry["dtype"]]).reshape(entry["shape"])
+    # Through a buffer, since SciPy copies an array that it can see is a small part of a larger one.
+    return np.frombuffer(body[start:end].data, _TYPES[entry["dtype"]]).reshape(entry["shape"])
 
 
 def _checksum(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> str:

@@ -10,6 +10,7 @@ from types import NoneType, UnionType
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
+import scipy.sparse as sp
 
 from likeminded.arrays import Array, Sparse
 from likeminded.errors import require
@@ -28,7 +29,7 @@ def flatten(record: object) -> tuple[Any, dict[str, Array]]:
             name = names.setdefault(memory, path)  # An array that two parts share is stored once.
             arrays[name] = value
             return name
-        if isinstance(value, Sparse):
+        if sp.issparse(value):
             shape = tuple(map(int, value.shape))
             value = {"shape": shape, "starts": value.indptr, "columns": value.indices, "values": value.data}
         elif is_dataclass(value):

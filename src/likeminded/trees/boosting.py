@@ -16,8 +16,8 @@ try:
     import lightgbm
 except OSError as error:
     raise LikeMindedError(
-        f"fitting needs LightGBM, which could not load the system's OpenMP library ({error}). Install it with "
-        "`apt-get install libgomp1` on Debian or Ubuntu, or `brew install libomp` on macOS"
+        f"fitting needs LightGBM, which could not load the system's OpenMP library ({error}). Install it "
+        "with `apt-get install libgomp1` on Debian or Ubuntu, or `brew install libomp` on macOS"
     ) from error
 
 _PATIENCE = 20
