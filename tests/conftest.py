@@ -1,0 +1,41 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import likeminded as lm
+from likeminded.model import METHODS
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def community():
+    """A small synthetic community with every table and users of every basis."""
+    return lm.synthesize(500, seed=1)
+
+
+@pytest.fixture(scope="session")
+def paper_model(community):
+    return lm.LikeMinded(method="paper").fit(community)
+
+
+@pytest.fixture(scope="session", params=METHODS)
+def model(request):
+    return request.getfixturevalue(f"{request.param}_model")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("LIKEMINDED_DATA"):
+        pytest.skip("set LIKEMINDED_DATA to the folder of public data sets")
+    return Path(os.environ["LIKEMINDED_DATA"])
+
+
+def pytest_sessionfinish(session):
+    """CI provides all that tests need, so a skip there is a fault."""
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and os.environ.get("LIKEMINDED_NO_SKIPS"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

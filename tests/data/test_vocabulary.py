@@ -1,0 +1,15 @@
+import polars as pl
+from hypothesis import given
+from hypothesis import strategies as st
+
+from likeminded.data.vocabulary import Vocabulary
+
+IDS = st.lists(st.text("07aZé\0😀", max_size=3), max_size=12)
+
+
+@given(IDS, IDS)
+def test_rows_are_places_in_the_sorted_ids(known, asked):
+    ordered, vocabulary = sorted(set(known)), Vocabulary.gather(pl.Series(known, dtype=pl.String))
+    assert vocabulary.series.to_list() == ordered
+    rows = vocabulary.rows(pl.Series(asked, dtype=pl.String))
+    assert rows.tolist() == [ordered.index(name) if name in ordered else -1 for name in asked]

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.special import expit
+from sklearn.linear_model import Lasso
+
+from likeminded.similarity.linear import lasso, logistic
+
+
+@pytest.fixture
+def problem():
+    rng = np.random.default_rng(0)
+    x = (rng.random((3000, 12)) < 0.3).astype(float)
+    return x, x[:, :3] @ [2, -1.5, 1] + rng.normal(size=3000) + 0.5, rng.uniform(0.2, 3, 3000)
+
+
+def test_lasso_on_the_gram_matrix_equals_lasso_on_the_rows(problem):
+    x, y, weights = problem
+    for line in lasso(sp.csr_array(x), y, weights, [0.1, 0.03]):
+        expected = Lasso(line.penalty, tol=1e-10).fit(x, y, weights)
+        np.testing.assert_allclose(line(x), expected.predict(x), atol=0.01)
+        assert np.flatnonzero(line.weights).tolist() == [0, 1, 2]
+
+
+def test_logistic_weights_meet_the_conditions_of_the_l1_optimum(problem):
+    x, y, weights = problem
+    (line,) = logistic(sp.csr_array(x), y > 1, weights, [0.02])
+    slopes = x.T @ (weights * (expit(line(x)) - (y > 1))) / weights.sum()
+    assert np.flatnonzero(line.weights).tolist() == [0, 1, 2]
+    np.testing.assert_allclose(slopes[:3], [-0.02, 0.02, -0.02], atol=0.002)

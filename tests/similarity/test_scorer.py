@@ -1,0 +1,71 @@
+"""The compiled scorer, held to plain twins."""
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import expit
+from twins import PlainFeatures, cosine, plain_raw_score
+from worlds import features_of, one_of_each_basis, some_pairs
+
+import likeminded as lm
+from likeminded.similarity.scorer import Scorer, SearchIndex
+
+
+def test_predictions_equal_the_plain_model(model):
+    scorer = model._fitted.scorer
+    features, predictor = scorer.features, scorer.predictor
+    users, others = some_pairs(features, 300)
+    directed = ~features.everyone.active[users] & features.everyone.active[others]
+    users, others = users[directed], others[directed]
+    rows = features.matrix(features.targets(features.everyone), users, others)
+    found = scorer.pairs(users, others)
+    assert len(rows) > 100
+    assert predictor.regression.forest.leaf_values.any()
+    similarity = np.clip([plain_raw_score(predictor.regression, row) for row in rows], 0, 1)
+    np.testing.assert_allclose(found.similarity, similarity, atol=1e-6)
+    probability = expit([plain_raw_score(predictor.classification, row) for row in rows])
+    np.testing.assert_allclose(found.probability, probability, atol=1e-6)
+
+
+def test_similarity_between_active_users_is_the_measured_cosine(model, community):
+    plain = PlainFeatures(community, model._fitted.settings.periods, "ptp")
+    every = np.array([[cosine(a, b) for b in plain.recent.values()] for a in plain.recent.values()])
+    mean = every[~np.eye(len(every), dtype=bool)].mean()
+    ids = list(plain.recent)
+    found = model.score([(ids[0], other) for other in ids[1:]])
+    np.testing.assert_allclose(found["similarity"], every[0, 1:], atol=2e-6)
+    assert found["probability"].to_list() == (every[0, 1:] > mean).tolist()
+    assert model.summary["mean_similarity"] == pytest.approx(mean)
+
+
+def test_similar_is_score_over_all_active_users_sorted(model):
+    active = model.users.filter(basis="recent")["user_id"]
+    for user in one_of_each_basis(model):
+        every = model.score([(user, other) for other in active if other != user])
+        found = model.similar(user, k=10_000)
+        assert found["similarity"].is_sorted(descending=True)
+        assert found.drop("rank").sort("other_id").equals(every.drop("probability"))
+
+
+def test_the_scan_equals_listed_pairs_to_the_bit_across_several_tiles(paper_model):
+    features, _ = features_of(lm.synthesize(6000, seed=3))
+    predictor = paper_model._fitted.parameters.predictor
+    features = type(features)(predictor.features, features.evidence, features.everyone, features.population)
+    scorer = Scorer(predictor, features, SearchIndex.of(predictor, features))
+    users, others = np.arange(30, dtype=np.int32), scorer.index.user_rows
+    listed = scorer.pairs(np.repeat(users, len(others)), np.tile(others, len(users))).similarity
+    assert len(others) > 2048
+    np.testing.assert_array_equal(scorer.against_all(features.everyone.take(users)).ravel(), listed)
+
+
+def test_a_pair_scores_the_same_either_way_round_and_has_the_weaker_basis(model):
+    users = one_of_each_basis(model)
+    pairs = pl.DataFrame([(a, b) for a in users for b in users], ["user_id", "other_id"], orient="row")
+    found, swapped = (
+        model.score(pairs),
+        model.score(pairs.rename({"user_id": "other_id", "other_id": "user_id"})),
+    )
+    assert found[:, 2:].equals(swapped[:, 2:])
+    assert found.filter(pl.col("user_id") == pl.col("other_id"))["similarity"].to_list() == [1] * 6
+    counts = {"recent": 1, "past": 3, "circle": 5, "attributes": 7, "none": 9, "unknown": 11}
+    assert dict(found["basis"].value_counts().rows()) == counts

@@ -1,0 +1,108 @@
+import json
+import stat
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors import safe_open
+
+import likeminded as lm
+from likeminded.arrays import Float64
+from likeminded.storage import model_file
+from likeminded.storage.model_file import read_model, write_model
+
+
+@pytest.fixture(scope="module")
+def saved(model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("saved") / "m.lm"
+    model.save(path)
+    return path
+
+
+def test_it_is_a_private_safetensors_file_in_three_parts(saved):
+    assert stat.S_IMODE(saved.stat().st_mode) == 0o600
+    with safe_open(saved, "np") as file:
+        manifest, names = json.loads(file.metadata()["likeminded"]), file.keys()
+    assert {name.split(".")[0] for name in names} == {"evidence", "parameters", "derived"}
+    assert (manifest["format"], manifest["model"]["summary"]["users"]) == (1, 500)
+
+
+@given(st.floats(0, 1, exclude_max=True), st.sampled_from(["cut", "flip", "add"]), st.booleans())
+def test_any_damage_is_a_clear_error(saved, place, damage, in_header):
+    content = bytearray(saved.read_bytes())
+    at = int(place * (int.from_bytes(content[:8], "little") if in_header else len(content)))
+    if damage == "flip":
+        content[at] ^= 1
+    else:
+        content = content[:at] if damage == "cut" else content + b"x" * (at % 9 + 1)
+    damaged = saved.with_name("damaged.lm")
+    damaged.unlink(missing_ok=True)
+    damaged.write_bytes(content)
+    with pytest.raises(lm.ModelFileError, match=r"damaged\.lm"):
+        lm.load(damaged)
+
+
+def test_a_newer_format_is_refused_by_name(paper_model, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(model_file, "FORMAT", 7)
+        paper_model.save(tmp_path / "m.lm")
+    with pytest.raises(lm.ModelFileError, match=r"has format 7.*upgrade"):
+        lm.load(tmp_path / "m.lm")
+
+
+def with_part(record, path, change):
+    name, _, rest = path.partition(".")
+    part = getattr(record, name)
+    return replace(record, **{name: with_part(part, rest, change) if rest else change(part)})
+
+
+def past_the_end(matrix):
+    matrix = matrix.copy()
+    matrix.indices[-1] = matrix.shape[1]
+    return matrix
+
+
+@pytest.mark.parametrize(
+    ("path", "change"),
+    [
+        ("evidence.events.right", lambda rows: rows + 10**6),
+        ("evidence.events.left", lambda rows: rows.astype(np.int64)),
+        ("evidence.users.starts", lambda starts: starts * 9),
+        ("derived.index.postings", past_the_end),
+        ("derived.index.masks", np.zeros_like),
+        ("derived.index.masks", lambda masks: masks[:, 1:]),
+        ("derived.index.offsets", lambda offsets: offsets[1:]),
+        ("derived.index.user_rows", lambda rows: rows + 1),
+        ("derived.everyone.recent", lambda matrix: matrix[1:]),
+        ("parameters.predictor.regression.forest.left", lambda children: np.full_like(children, ~31)),
+        ("parameters.predictor.regression.forest.leaf_values", lambda values: values[1:]),
+    ],
+)
+def test_arrays_that_would_send_a_kernel_out_of_bounds_are_refused_despite_a_good_checksum(
+    paper_model, tmp_path, path, change
+):
+    write_model(tmp_path / "m.lm", "LikeMinded", with_part(paper_model._fitted, path, change))
+    with pytest.raises(lm.ModelFileError, match="is damaged"):
+        lm.load(tmp_path / "m.lm")
+
+
+@dataclass(frozen=True)
+class Grid:
+    whole: Float64
+    turned: Float64
+
+
+def test_arrays_that_are_not_contiguous_keep_their_values(tmp_path):
+    whole = np.arange(9.0).reshape(3, 3)
+    write_model(tmp_path / "g", "grid", Grid(whole, whole.T))
+    assert read_model(tmp_path / "g", {"grid": Grid}).turned.tolist() == [[0, 3, 6], [1, 4, 7], [2, 5, 8]]
+
+
+def test_large_arrays_are_mapped_rather_than_copied(saved):
+    fitted = lm.load(saved)._fitted
+    apart = fitted.derived.index.postings.data.ctypes.data - fitted.evidence.events.time.ctypes.data
+    content = saved.read_bytes()
+    places = [content.find(a.tobytes()) for a in (fitted.derived.index.postings.data, fitted.evidence.events.time)]
+    assert apart == places[0] - places[1]

@@ -1,0 +1,42 @@
+"""Small data sets for tests."""
+
+import numpy as np
+import polars as pl
+
+import likeminded as lm
+from likeminded.data.periods import Periods, cut
+from likeminded.data.snapshot import Snapshot
+from likeminded.similarity.features import Features, FeatureSet, Population
+
+
+def table(columns, text):
+    """A frame from rows such as "ana x, bo y"."""
+    return pl.DataFrame([row.split() for row in text.split(",")], schema=columns.split(), orient="row")
+
+
+def changed(data, **tables):
+    """The data set with some tables replaced, or left out with None."""
+    return lm.Dataset(**{**data.tables, **tables})
+
+
+def features_of(data, periods=None, profile="ptp"):
+    evidence, periods = cut(data, periods or Periods())
+    everyone = Snapshot.of(evidence, periods)
+    population = Population.of(evidence, everyone, profile)
+    chosen = FeatureSet.of(evidence, everyone, population, profile)
+    return Features(chosen, evidence, everyone, population), periods
+
+
+def some_pairs(features, count, seed=0):
+    """Rows of pairs of different users: some random, some friends, some message partners."""
+    rng, everyone = np.random.default_rng(seed), features.everyone
+    kinds = [
+        rng.integers(len(everyone), size=(2, count)),
+        *(m.nonzero() for m in (everyone.friends, everyone.message_days)),
+    ]
+    pairs = np.hstack([rng.permutation(np.array(kind), axis=1)[:, :count] for kind in kinds]).astype(np.int32)
+    return np.ascontiguousarray(pairs[:, pairs[0] != pairs[1]])
+
+
+def one_of_each_basis(model, count=1):
+    return [*model.users.group_by("basis", maintain_order=True).head(count)["user_id"], "a typo"]
