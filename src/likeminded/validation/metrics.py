@@ -11,3 +11,11 @@ def squared_error(labels: Array, predictions: Array, weights: Array) -> float:
 
 def log_loss(labels: Array, logits: Array, weights: Array) -> float:
     return float(np.average(np.logaddexp(0, logits) - labels * logits, weights=weights))
+
+
+def auc(labels: Array, scores: Array, weights: Array) -> float:
+    """The chance that a true case outscores a false one, a tie counting half. NaN without both kinds."""
+    levels = np.unique(scores, return_inverse=True)[1]
+    true, false = np.bincount(levels, weights * labels), np.bincount(levels, weights * (1 - labels))
+    contests = true.sum() * false.sum()
+    return float(true @ (np.cumsum(false) - false / 2) / contests) if contests else np.nan

@@ -1,0 +1,67 @@
+"""Confidence intervals that resample users, by the jackknife.
+
+A figure's replicates are its value over all users, then its value with each user, or each group of users,
+left out in turn. Subtracting the replicates of two figures over the same users pairs them.
+
+The bootstrap would not do for every figure: a user drawn twice agrees with themselves and adds no new
+item, which drags diversification and coverage down in every sample.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, Self, TypeAlias
+
+import numpy as np
+from scipy.special import stdtrit
+
+from likeminded.arrays import Array, Float64
+
+SMALLEST_CELL = 10
+"""No figure is given for fewer users than this, since it could describe one of them."""
+
+Verdict: TypeAlias = Literal["better", "worse", "unclear"]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, replicates: Array, least: float = 0.0, most: float = 1.0) -> Self:
+        """`least` and `most` bound the figure. They are the interval where a replicate is undefined."""
+        value, others = float(replicates[0]), replicates[1:]
+        margin = float(stdtrit(len(others) - 1, 0.975) * np.sqrt((len(others) - 1) * np.var(others)))
+        margin = np.inf if np.isnan(margin) else margin
+        return cls(value, max(value - margin, least), min(value + margin, most))
+
+    @classmethod
+    def of_difference(cls, replicates: Array, others: Array) -> Self:
+        """By how much one share exceeds another, over the same users."""
+        return cls.of(replicates - others, -1.0, 1.0)
+
+    @property
+    def verdict(self) -> Verdict:
+        """What a difference shows."""
+        return "better" if self.low > 0 else "worse" if self.high < 0 else "unclear"
+
+    def texts(self, sign: str = "") -> tuple[str, str]:
+        """The value and the interval, as text. `sign` is "+" for a difference."""
+        form = f"{sign}.{4 if sign or abs(self.value) < 0.03 else 3}f"
+        return f"{self.value:{form}}", f"{self.low:{form}} to {self.high:{form}}"
+
+    def text(self, sign: str = "") -> str:
+        return "{} ({})".format(*self.texts(sign))
+
+
+def sum_replicates(parts: Array, total: float | None = None) -> Float64:
+    """The replicates of a total that would fall by `parts[i]` without user i. By default, it is their sum."""
+    return np.asarray((parts.sum(dtype=np.float64) if total is None else total) - np.r_[0.0, parts])
+
+
+def pair_masks(user_groups: Array, other_groups: Array, count: int) -> Array:
+    """(count + 1, pairs): the pairs in each replicate. A user who is left out takes all their pairs along."""
+    left_out = np.arange(-1, count)[:, None]
+    return np.asarray((user_groups != left_out) & (other_groups != left_out))
