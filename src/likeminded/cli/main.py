@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from likeminded.cli import answers, demo, fitting, inspecting
+from likeminded.cli import answers, demo, evaluating, fitting, inspecting
 from likeminded.errors import LikeMindedError, UsageError
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ for command in (
     answers.score,
     answers.similar,
     answers.recommend,
+    evaluating.evaluate,
 ):
     app.command()(command)
 

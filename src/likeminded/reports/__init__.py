@@ -1,0 +1,1 @@
+"""Figures to HTML. Nothing is computed here."""

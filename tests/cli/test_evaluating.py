@@ -1,0 +1,54 @@
+import json
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from evaluation.stand_ins import stand_in
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Forty users view one of fifteen items on each of ten days."""
+    rows = [f"u{user},i{(user + day) % 15},2024-01-{day + 1:02}" for user in range(40) for day in range(10)]
+    (tmp_path / "[red]shop").mkdir()
+    (tmp_path / "[red]shop/events.csv").write_text("\n".join(["user_id,item_id,time", *rows]))
+    return Path("[red]shop")
+
+
+def test_it_prints_the_summary_and_writes_the_page_and_strict_json(likeminded, folder):
+    fits = []
+    with stand_in(fits):
+        flags = "-k 3 --as-of 2024-01-06 --window 2 --past 4 --profile RTP --seed 5 --threads 1 --quick"
+        outcome = likeminded("evaluate", folder, "-o", "r.html", *flags.split())
+    figures = json.loads(Path("r.json").read_text(), parse_constant=pytest.fail)
+    assert (outcome.code, outcome.out.splitlines()) == (0, figures["summary"])
+    assert "Wrote r.html and r.json" in outcome.err
+    assert "<h1>Backtest of [red]shop</h1>" in Path("r.html").read_text("utf-8")
+    expected = {"k": 3, "cut": "2024-01-05T00:00:00Z", "test_users": 40, "known_events": 160}
+    assert expected.items() <= figures["setup"].items()
+    expected = {"window": timedelta(2), "past": timedelta(4), "profile": "rtp", "seed": 5, "threads": 1}
+    assert expected.items() <= fits[0].settings.items()
+
+
+@pytest.mark.parametrize("name", ["r.html", "r.json"])
+def test_neither_file_replaces_an_input(likeminded, folder, name):
+    before = (folder / "events.csv").read_text()
+    Path(name).symlink_to(folder / "events.csv")
+    outcome = likeminded("evaluate", folder, "-o", "r.html")
+    assert (outcome.code, (folder / "events.csv").read_text()) == (2, before)
+    assert f"{name} is also an input" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "message"),
+    [
+        ("-o r.json", 2, "end it with .html"),
+        ("-o nowhere/r.html", 1, "its folder does not exist"),
+        ("-o r.html -k 5000", 2, "k is 5000"),
+        ("-o r.html --as-of 2023-01-01", 1, "no event before"),
+    ],
+)
+def test_a_hopeless_run_ends_with_advice_and_no_file(likeminded, folder, words, code, message):
+    outcome = likeminded("evaluate", folder, *words.split())
+    assert (outcome.code, outcome.out, list(Path().iterdir())) == (code, "", [folder])
+    assert message in outcome.err

@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import pytest
+
+import likeminded as lm
+from likeminded.reports.files import write_report
+from likeminded.reports.page import Page
+
+PAGE = Page("caf\udce9", "", [], [])
+
+
+@pytest.mark.parametrize("failing", [".html", ".json"])
+def test_a_full_disk_leaves_both_earlier_files(tmp_path, monkeypatch, failing):
+    for name in "r.html", "r.json":
+        (tmp_path / name).write_text("earlier")
+    write = Path.write_text
+
+    def full(path, text, *rest):
+        write(path, text[:5], *rest)
+        if failing in path.name:
+            raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_text", full)
+    with pytest.raises(lm.OutputError, match="No space left"):
+        write_report(PAGE, {}, tmp_path / "r.html")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(
+        ("r.html", "r.json"), "earlier"
+    )
+
+
+def test_a_title_that_is_not_unicode_is_still_written(tmp_path):
+    write_report(PAGE, {"a": None}, tmp_path / "r.HTM")
+    assert "<h1>caf?</h1>" in (tmp_path / "r.HTM").read_text("utf-8")
+    assert (tmp_path / "r.json").read_text().split() == ["{", '"a":', "null", "}"]
