@@ -70,9 +70,7 @@ def test_the_page_opens_with_the_findings_and_names_no_user_or_address(report, c
     assert all(address.startswith(("#", "data:")) for address in page.addresses)
     assert not re.search(r"url\(|@import", html)
     assert not set(re.findall(r"\w+", html)) & set(community.tables["events"]["user_id"])
-    assert {f"{value:.3f}" for value in result.scores.filter(metric="diversification")["value"]} <= {
-        *page.texts
-    }
+    assert {f"{value:.3f}" for value in result.scores.filter(by="all")["value"]} <= set(page.texts)
 
 
 def test_a_browser_shows_every_chart_and_asks_for_nothing_else(report, tmp_path):

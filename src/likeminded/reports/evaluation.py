@@ -45,13 +45,10 @@ def save_report(result: Evaluation, path: str | os.PathLike[str], *, title: str 
 
 def _tiles(result: Evaluation) -> list[Tile]:
     ndcg, default, best = _ndcg(result, result.scores), result.setup.default, result.best_baseline()
-    tiles = [
-        (f"NDCG@{result.setup.k} of {label}", _cell(ndcg[label]))
-        for label in map(result.label, (default, best))
-    ]
+    tiles = [(f"NDCG, {label}", _cell(ndcg[label])) for label in map(result.label, (default, best))]
     tiles.append(("Difference", _difference(result.lead())))
     if result.pairs.height:
-        tiles.append(("AUC of the pair model", _cell(estimate(result.pairs, method=default, metric="auc"))))
+        tiles.append(("Pair model AUC", _cell(estimate(result.pairs, method=default, metric="auc"))))
     return tiles
 
 
