@@ -70,7 +70,8 @@ def _lists(split: Split, k: int, scores: Float64, voters: Sparse | None = None) 
         candidates = marked(owners, np.concatenate(heads), seen.shape)
         votes = 0 * candidates if voters is None else voters[rows] @ split.known.everyone.seen
         candidates = tidy(candidates + votes)
-        return Ranked.of_sparse(votes + with_values(candidates, scores[candidates.indices]), k, seen)
+        totals = votes + with_values(candidates, scores[candidates.indices])
+        return Ranked.of_sparse(totals - totals.multiply(seen), k)  # A difference stores no zeros.
 
     ranked = Ranked.joined([block(rows) for rows in spans(len(split.users), _USERS_PER_BLOCK)])
     items = split.known.evidence.items.texts(ranked.rows)
