@@ -14,32 +14,26 @@ import numpy as np
 import likeminded as lm
 from likeminded.data.periods import Periods, cut
 from likeminded.data.snapshot import Snapshot
-from likeminded.similarity.features import Features, FeatureSet, Population
-from likeminded.similarity.hybrid import Hybrid, Scaling
+from likeminded.similarity.features import Features, feature_matrix
+from likeminded.similarity.hybrid import Hybrid, HybridScorer, Scaling
 from likeminded.similarity.hybrid_fit import TREES
-from likeminded.similarity.sampling import emphasis
-from likeminded.similarity.scorer import Predictor, Scorer, SearchIndex
-from likeminded.similarity.training import training_pairs
-from likeminded.trees.boosting import Examples, as_forest, boost
-from likeminded.validation.splits import user_folds
+from likeminded.similarity.search import Search, SearchIndex
+from likeminded.similarity.training import PairTraining
+from likeminded.trees.boosting import as_forest, boost
 
 TARGETS = 64
 ROUNDS = 3
 
 
-def same_trees(features, rng):
+def same_trees(features, everyone, periods):
     """A booster of 100 trees with 32 leaves, and our scorer over it, with a linear term of zero."""
-    chosen, population = features.chosen, features.population
-    active = np.flatnonzero(features.everyone.active).astype(np.int32)
-    pairs = training_pairs(features, user_folds(active, 5, 20_000, rng), rng)
-    labels = population.dots(population.halves["recent"], "recent", pairs.user_rows, pairs.other_rows)
-    booster = boost(Examples(pairs.values, labels, emphasis(pairs, chosen)), chosen.category_counts, TREES)
-    scaling = Scaling.of(pairs.values, chosen.category_counts)
-    model = Hybrid(
-        as_forest(booster, chosen.category_counts), scaling, np.zeros(scaling.starts[-1]), 0.0, 0.0
+    counts, examples = (
+        features.chosen.category_counts,
+        PairTraining.of(features, everyone, periods, 0, 2).lesson.examples,
     )
-    predictor = Predictor(chosen, model, model, 0.0)
-    return booster, Scorer(predictor, features, SearchIndex.of(predictor, features))
+    booster, scaling = boost(examples, counts, TREES), Scaling.of(examples.values, counts)
+    model = Hybrid(as_forest(booster, counts), scaling, np.zeros(scaling.starts[-1]), 0.0, 0.0)
+    return booster, HybridScorer.of(model, features.chosen)
 
 
 def timed(work):
@@ -51,14 +45,16 @@ def timed(work):
 def main(user_count):
     evidence, periods = cut(lm.synthesize(user_count), Periods())
     everyone = Snapshot.of(evidence, periods)
-    population = Population.of(evidence, everyone, "ptp")
-    features = Features(FeatureSet.of(evidence, everyone, population, "ptp"), evidence, everyone, population)
-    rng = np.random.default_rng(0)
-    booster, scorer = same_trees(features, rng)
-    others = scorer.index.user_rows
+    features, rng = Features.choose(evidence, everyone, "paper", "ptp"), np.random.default_rng(0)
+    booster, model = same_trees(features, everyone, periods)
+    active = everyone.take(np.flatnonzero(everyone.active))
+    scorer = Search(model, features, SearchIndex.of(model, features, active))
+    others, other_side = np.arange(len(active), dtype=np.int32), features.others(active)
     targets = [everyone.take(row) for row in rng.choice(np.flatnonzero(~everyone.active), (TARGETS, 1))]
     together = everyone.take(np.concatenate([who.user_rows for who in targets]))
-    matrices = [features.matrix(features.targets(who), np.zeros_like(others), others) for who in targets]
+    matrices = [
+        feature_matrix(features.targets(who), other_side, np.zeros_like(others), others) for who in targets
+    ]
     contenders = {
         "LightGBM predict, ready matrix": lambda: [booster.predict(x, num_threads=1) for x in matrices],
         "ours, one target a call": lambda: [scorer.against_all(who)[0] for who in targets],

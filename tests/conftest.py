@@ -7,6 +7,7 @@ from hypothesis import settings
 import likeminded as lm
 from likeminded.model import METHODS
 
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # As the command does.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -20,6 +21,11 @@ def community():
 @pytest.fixture(scope="session")
 def paper_model(community):
     return lm.LikeMinded(method="paper").fit(community)
+
+
+@pytest.fixture(scope="session")
+def best_model(community):
+    return lm.LikeMinded().fit(community)
 
 
 @pytest.fixture(scope="session", params=METHODS)

@@ -88,7 +88,7 @@ class PlainFeatures:
             *self.side(u, chosen),
             *self.side(v, chosen),
             self.individuality(v),
-            *map(pair.get, chosen.pair),
+            *map(pair.get, chosen.overlaps),
         ]
 
 

@@ -6,7 +6,7 @@ import polars as pl
 import likeminded as lm
 from likeminded.data.periods import Periods, cut
 from likeminded.data.snapshot import Snapshot
-from likeminded.similarity.features import Features, FeatureSet, Population
+from likeminded.similarity.features import Features, feature_matrix
 
 
 def table(columns, text):
@@ -19,17 +19,19 @@ def changed(data, **tables):
     return lm.Dataset(**{**data.tables, **tables})
 
 
-def features_of(data, periods=None, profile="ptp"):
+def features_of(data, periods=None, profile="ptp", method="paper"):
     evidence, periods = cut(data, periods or Periods())
     everyone = Snapshot.of(evidence, periods)
-    population = Population.of(evidence, everyone, profile)
-    chosen = FeatureSet.of(evidence, everyone, population, profile)
-    return Features(chosen, evidence, everyone, population), periods
+    return Features.choose(evidence, everyone, method, profile), everyone, periods
 
 
-def some_pairs(features, count, seed=0):
+def matrix_of(features, everyone, users, others):
+    return feature_matrix(features.targets(everyone), features.others(everyone), users, others)
+
+
+def some_pairs(everyone, count, seed=0):
     """Rows of pairs of different users: some random, some friends, some message partners."""
-    rng, everyone = np.random.default_rng(seed), features.everyone
+    rng = np.random.default_rng(seed)
     kinds = [
         rng.integers(len(everyone), size=(2, count)),
         *(m.nonzero() for m in (everyone.friends, everyone.message_days)),

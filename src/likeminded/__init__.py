@@ -9,8 +9,11 @@ from likeminded.progress import watch
 if TYPE_CHECKING:
     from likeminded.data.dataset import Dataset
     from likeminded.data.overview import check
+    from likeminded.data.person import Person
     from likeminded.data.synthetic import synthesize
+    from likeminded.evaluation.backtest import evaluate
     from likeminded.model import LikeMinded, load
+    from likeminded.reports.evaluation import save_report
     from likeminded.similarity.listing import profiles
 
 __all__ = [
@@ -20,10 +23,13 @@ __all__ = [
     "LikeMindedError",
     "ModelFileError",
     "OutputError",
+    "Person",
     "UsageError",
     "check",
+    "evaluate",
     "load",
     "profiles",
+    "save_report",
     "synthesize",
     "watch",
 ]
@@ -32,9 +38,12 @@ __all__ = [
 _HOMES = {
     "Dataset": "data.dataset",
     "LikeMinded": "model",
+    "Person": "data.person",
     "check": "data.overview",
+    "evaluate": "evaluation.backtest",
     "load": "model",
     "profiles": "similarity.listing",
+    "save_report": "reports.evaluation",
     "synthesize": "data.synthetic",
 }
 

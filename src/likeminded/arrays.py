@@ -73,6 +73,20 @@ def scaled_rows(matrix: Sparse, factors: Array) -> Sparse:
     return with_values(matrix, matrix.data * np.repeat(factors, row_sizes(matrix)))
 
 
+def scaled_columns(matrix: Sparse, factors: Array) -> Sparse:
+    return with_values(matrix, matrix.data * factors[matrix.indices])
+
+
+def row_sums(matrix: Sparse) -> Float64:
+    return np.bincount(cell_rows(matrix), matrix.data, matrix.shape[0]).astype(np.float64, copy=False)
+
+
+def shares(matrix: Sparse) -> Sparse:
+    """Rows that add up to 1. A row of zeros stays one."""
+    sums = row_sums(matrix)
+    return scaled_rows(matrix, 1 / np.where(sums > 0, sums, 1))
+
+
 def unit_rows(matrix: Sparse) -> Sparse:
     """Rows of length 1, so that a dot product is a cosine. A row of zeros stays one."""
     squares = np.bincount(cell_rows(matrix), np.square(matrix.data, dtype=np.float64), matrix.shape[0])

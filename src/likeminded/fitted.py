@@ -3,13 +3,24 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+from threadpoolctl import threadpool_limits
+
 from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods
 from likeminded.data.snapshot import Snapshot
 from likeminded.errors import require
+from likeminded.recommending.ballot import Electorate
+from likeminded.recommending.blend import Blend
+from likeminded.recommending.neighbour_votes import NeighbourVotes
+from likeminded.recommending.panel import Panel
 from likeminded.recommending.popularity import Popularity
+from likeminded.recommending.ranker import Ranker
+from likeminded.recommending.sources import Sources
 from likeminded.similarity.features import Features, Population
-from likeminded.similarity.scorer import Predictor, Scorer, SearchIndex
+from likeminded.similarity.hybrid import HybridScorer
+from likeminded.similarity.scorer import Predictor, Scorer
+from likeminded.similarity.search import Search, SearchIndex
 
 
 @dataclass(frozen=True)
@@ -25,6 +36,8 @@ class Parameters:
     """What training learned. It names no user or item, so it outlives changes to the evidence."""
 
     predictor: Predictor
+    ranker: Ranker | None  # The paper's method has none.
+    penalties: dict[str, float]  # Of the ridge that predicts a user's items.
 
 
 @dataclass(frozen=True)
@@ -35,39 +48,70 @@ class Derived:
     population: Population
     index: SearchIndex
     popularity: Popularity
+    sources: Sources | None
+    panel: Panel | None
 
 
 @dataclass(frozen=True)
 class Fitted:
     settings: Settings
-    summary: dict[str, int]  # Users by basis and the like, readable from the file's manifest alone.
+    summary: dict[str, int]  # The size of the data, for those who read only the file's manifest.
     evidence: Evidence
     parameters: Parameters
     derived: Derived
 
     @cached_property
     def scorer(self) -> Scorer:
-        predictor, derived = self.parameters.predictor, self.derived
-        features = Features(predictor.features, self.evidence, derived.everyone, derived.population)
-        return Scorer(predictor, features, derived.index)
+        predictor = self.parameters.predictor
+        return Scorer(predictor, Features(predictor.features, self.evidence, self.derived.population))
+
+    @cached_property
+    def search(self) -> Search:
+        return Search(self.scorer.regression, self.scorer.features, self.derived.index)
+
+    @cached_property
+    def recommender(self) -> Blend | NeighbourVotes:
+        derived, ranker, scorer = self.derived, self.parameters.ranker, self.scorer
+        if ranker is None or derived.sources is None or derived.panel is None:
+            return NeighbourVotes(self.search, derived.everyone, derived.popularity)
+        return Blend(
+            Electorate(
+                scorer.features, scorer.regression, derived.panel, derived.sources, derived.popularity
+            ),
+            ranker,
+        )
 
     def check(self) -> None:
-        users, items = len(self.evidence.users), len(self.evidence.items)
-        require(self.derived.everyone.recent.shape == (users, items), "users and items")
-        require(self.derived.popularity.scores.shape == (items,), "items")
-        self.scorer.check()
+        derived, shape = self.derived, (len(self.evidence.users), len(self.evidence.items))
+        require(derived.everyone.recent.shape == shape, "users and items")
+        require(derived.sources is None or derived.sources.history.shape == shape, "users and items")
+        require(derived.popularity.scores.shape == shape[1:], "items")
+        require(
+            np.array_equal(derived.index.user_rows, np.flatnonzero(derived.everyone.active)), "active users"
+        )
+        require(derived.index.masks.shape[1:] == (len(self.parameters.predictor.regression.forest),), "trees")
+
+
+def one_blas_thread() -> threadpool_limits:
+    """BLAS adds in an order that depends on its threads, and answers must not."""
+    return threadpool_limits(1, "blas")
 
 
 def derive(settings: Settings, evidence: Evidence, parameters: Parameters) -> Fitted:
     """Everything that answering needs, with no training."""
     predictor, everyone = parameters.predictor, Snapshot.of(evidence, settings.periods)
-    population = Population.of(evidence, everyone, settings.profile)
-    index = SearchIndex.of(predictor, Features(predictor.features, evidence, everyone, population))
+    model, sources, panel = HybridScorer.of(predictor.regression, predictor.features), None, None
+    with one_blas_thread():
+        features = Features.within(predictor.features, evidence, everyone)
+        if parameters.ranker is not None:
+            sources = Sources.of(everyone, features.population, parameters.penalties)
+            panel = Panel.of(model, features, everyone)
+    index = SearchIndex.of(model, features, everyone.take(np.flatnonzero(everyone.active)))
     summary = {
         "users": len(evidence.users),
-        "active_users": int(everyone.active.sum()),
+        "active_users": len(index.user_rows),
         "items": len(evidence.items),
         "events": len(evidence.events.left),
     }
-    derived = Derived(everyone, population, index, Popularity.of(everyone))
+    derived = Derived(everyone, features.population, index, Popularity.of(everyone), sources, panel)
     return Fitted(settings, summary, evidence, parameters, derived)

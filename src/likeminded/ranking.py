@@ -5,7 +5,18 @@ from typing import Self
 
 import numpy as np
 
-from likeminded.arrays import Array, Float32, Float64, Int32, Int64, Sparse, cell_rows, kept, ones, tidy
+from likeminded.arrays import (
+    Array,
+    Float32,
+    Float64,
+    Int32,
+    Int64,
+    Sparse,
+    cell_rows,
+    row_sizes,
+    summed,
+    tidy,
+)
 from likeminded.kernels.top_k import top_k
 
 
@@ -28,11 +39,9 @@ class Ranked:
         return cls(starts, (cells % max(width, 1)).astype(np.int32), scores.ravel()[cells])
 
     @classmethod
-    def of_sparse(cls, scores: Sparse, k: int, excluded: Sparse | None = None) -> Self:
+    def of_sparse(cls, scores: Sparse, k: int) -> Self:
         """The best stored cells in each row of `scores`."""
         scores = tidy(scores)
-        if excluded is not None:
-            scores = kept(scores, (ones(scores) + ones(scores).multiply(ones(excluded))).data == 1)
         cells, starts = top_k(scores.data, scores.indptr.astype(np.int64), max(min(k, scores.shape[1]), 1))
         return cls(starts, scores.indices[cells], scores.data[cells])
 
@@ -40,6 +49,9 @@ class Ranked:
     def joined(cls, parts: list[Self]) -> Self:
         starts = np.concatenate([[0], np.cumsum(np.concatenate([part.sizes for part in parts]))])
         return cls(starts, np.concatenate([p.rows for p in parts]), np.concatenate([p.scores for p in parts]))
+
+    def as_matrix(self, width: int) -> Sparse:
+        return summed(self.owners, self.rows, self.scores, (len(self.sizes), width))
 
     @property
     def sizes(self) -> Int64:
@@ -53,6 +65,15 @@ class Ranked:
     @property
     def ranks(self) -> Int64:
         return np.arange(1, len(self.rows) + 1) - np.repeat(self.starts[:-1], self.sizes)
+
+
+def largest(matrix: Sparse, k: int) -> Sparse:
+    """Only the k largest cells of each row. Ties depend on that row alone."""
+    if row_sizes(matrix).max(initial=0) <= k:
+        return tidy(matrix)
+    values = matrix.data.astype(np.float32, copy=False)
+    cells, starts = top_k(values, matrix.indptr.astype(np.int64), k)
+    return tidy(Sparse((values[cells], matrix.indices[cells], starts), matrix.shape))
 
 
 def figures(scores: Array) -> Float64:

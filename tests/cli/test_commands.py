@@ -1,4 +1,5 @@
 import io
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +8,7 @@ import polars as pl
 import pytest
 
 import likeminded as lm
-from likeminded.cli import batches
+from likeminded.cli import questions
 
 
 def test_synth_then_fit_gives_the_model_that_python_gives(likeminded, model_path):
@@ -24,7 +25,7 @@ def test_synth_then_fit_gives_the_model_that_python_gives(likeminded, model_path
 def test_lists_stream_to_a_file_as_python_gives_them(
     likeminded, model_path, monkeypatch, command, name, read
 ):
-    monkeypatch.setattr(batches, "_MOST_USERS", 200)
+    monkeypatch.setattr(questions, "_MOST_USERS", 200)
     model = lm.load(model_path)
     assert likeminded(command, model_path, "--all", "-k", 3, "-o", name).code == 0
     assert read(name).equals(getattr(model, command)(model.users, k=3))
@@ -53,11 +54,11 @@ def test_the_demo_says_it_is_synthetic_and_its_next_steps_run(likeminded):
     shown = likeminded("demo").out
     assert "synthetic" in shown.splitlines()[0]
     steps = [
-        line.split("likeminded ")[-1].split()
+        line.split("likeminded ")[-1]
         for line in shown.splitlines()
         if "likeminded-demo/" in line and line.startswith("  ") and "likeminded " in line
     ]
-    assert [likeminded(*step).code for step in steps] == [0, 0, 0]
+    assert [likeminded(*shlex.split(step)).code for step in steps] == [0, 0, 0, 0]
 
 
 def test_help_imports_nothing_heavy():

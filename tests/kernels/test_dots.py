@@ -1,8 +1,9 @@
 import numpy as np
 
-from likeminded.arrays import NOBODY, tidy
+from likeminded.arrays import tidy
 from likeminded.kernels.dots import paired_dots
 from likeminded.kernels.runtime import csr
+from likeminded.products import leading_directions, product_at, row_dots
 
 
 def test_equals_dense_products_for_empty_short_and_huge_rows():
@@ -14,6 +15,19 @@ def test_equals_dense_products_for_empty_short_and_huge_rows():
     np.testing.assert_allclose(found, (left @ right.T)[*rows], rtol=1e-5)
 
 
-def test_nobody_shares_nothing():
-    matrix = csr(tidy(np.ones((2, 3))))
-    assert paired_dots(matrix, matrix, np.int32([0, 0]), np.int32([NOBODY, 1]), 3).tolist() == [0, 3]
+def test_a_product_at_chosen_cells_and_dense_dots_equal_numpy():
+    rng = np.random.default_rng(1)
+    left, right, cells = rng.random((3, 30, 30), np.float32) * (rng.random((3, 30, 30)) < 0.3)
+    rows = np.int32(cells.nonzero())
+    np.testing.assert_allclose(
+        product_at(tidy(left), tidy(right), tidy(cells)), (left @ right)[*rows], atol=1e-6
+    )
+    np.testing.assert_allclose(row_dots(left, right, *rows), (left @ right.T)[*rows], atol=1e-6)
+
+
+def test_leading_directions_find_a_planted_low_rank():
+    rng = np.random.default_rng(2)
+    matrix = rng.normal(size=(200, 3)) @ rng.normal(size=(3, 50))
+    directions, sizes = leading_directions(tidy(matrix), 10)
+    np.testing.assert_allclose(sizes, np.linalg.svd(matrix, compute_uv=False)[:3], rtol=1e-4)
+    np.testing.assert_allclose(matrix @ directions @ directions.T, matrix, atol=1e-3)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from worlds import features_of
+from worlds import features_of, matrix_of
 
 import likeminded as lm
 from likeminded.similarity.sampling import draw_pairs, emphasis
@@ -9,21 +9,18 @@ from likeminded.similarity.sampling import draw_pairs, emphasis
 @pytest.fixture(scope="module")
 def drawn():
     """A sample of the pairs of dormant and active users, and all such pairs."""
-    features, _ = features_of(lm.synthesize(2500, seed=2))
-    targets, others = (
-        np.flatnonzero(mask).astype(np.int32)
-        for mask in (~features.everyone.active, features.everyone.active)
-    )
+    features, everyone, _ = features_of(lm.synthesize(2500, seed=2))
+    targets, others = (np.flatnonzero(mask).astype(np.int32) for mask in (~everyone.active, everyone.active))
     targets = targets[:400]
     rows = np.repeat(targets, len(others)), np.tile(others, len(targets))
-    every = features.matrix(features.targets(features.everyone), *rows)
-    return features.chosen, draw_pairs(features, targets, 40_000, np.random.default_rng(0)), every
+    every = matrix_of(features, everyone, *rows)
+    return features.chosen, draw_pairs(features, everyone, targets, 40_000, np.random.default_rng(0)), every
 
 
 def test_rare_pairs_are_plentiful_and_weights_restore_their_true_shares(drawn):
     chosen, pairs, every = drawn
     sampled, true = pairs.values[:, chosen.pair_columns] > 0, every[:, chosen.pair_columns] > 0
-    rare = chosen.pair.index("message count")
+    rare = chosen.overlaps.index("message count")
     assert sampled[:, rare].mean() > 5 * true[:, rare].mean()
     assert pairs.weights.sum() == pytest.approx(len(every), rel=0.02)
     np.testing.assert_allclose(np.average(sampled, 0, pairs.weights), true.mean(axis=0), rtol=0.05)
@@ -31,7 +28,7 @@ def test_rare_pairs_are_plentiful_and_weights_restore_their_true_shares(drawn):
 
 def test_emphasis_raises_a_kind_of_tie_as_a_whole(drawn):
     chosen, pairs, _ = drawn
-    partners = pairs.values[:, chosen.pair_columns[chosen.pair.index("message count")]] > 0
+    partners = pairs.values[:, chosen.pair_columns[chosen.overlaps.index("message count")]] > 0
     raised = (emphasis(pairs, chosen) * pairs.weights.mean() / pairs.weights)[partners]
     assert raised.min() > 5
     assert raised.max() == pytest.approx(raised.min())

@@ -5,20 +5,22 @@ import polars as pl
 import pytest
 from scipy.special import expit
 from twins import PlainFeatures, cosine, plain_raw_score
-from worlds import features_of, one_of_each_basis, some_pairs
+from worlds import features_of, matrix_of, one_of_each_basis, some_pairs
 
 import likeminded as lm
-from likeminded.similarity.scorer import Scorer, SearchIndex
+from likeminded.similarity.features import Features
+from likeminded.similarity.scorer import Scorer
+from likeminded.similarity.search import Search, SearchIndex
 
 
 def test_predictions_equal_the_plain_model(model):
-    scorer = model._fitted.scorer
+    scorer, everyone = model._fitted.scorer, model._fitted.derived.everyone
     features, predictor = scorer.features, scorer.predictor
-    users, others = some_pairs(features, 300)
-    directed = ~features.everyone.active[users] & features.everyone.active[others]
+    users, others = some_pairs(everyone, 300)
+    directed = ~everyone.active[users] & everyone.active[others]
     users, others = users[directed], others[directed]
-    rows = features.matrix(features.targets(features.everyone), users, others)
-    found = scorer.pairs(users, others)
+    rows = matrix_of(features, everyone, users, others)
+    found = scorer.pairs(everyone, users, others)
     assert len(rows) > 100
     assert predictor.regression.forest.leaf_values.any()
     similarity = np.clip([plain_raw_score(predictor.regression, row) for row in rows], 0, 1)
@@ -47,15 +49,16 @@ def test_similar_is_score_over_all_active_users_sorted(model):
         assert found.drop("rank").sort("other_id").equals(every.drop("probability"))
 
 
-def test_the_scan_equals_listed_pairs_to_the_bit_across_several_tiles(paper_model):
-    features, _ = features_of(lm.synthesize(6000, seed=3))
-    predictor = paper_model._fitted.parameters.predictor
-    features = type(features)(predictor.features, features.evidence, features.everyone, features.population)
-    scorer = Scorer(predictor, features, SearchIndex.of(predictor, features))
-    users, others = np.arange(30, dtype=np.int32), scorer.index.user_rows
-    listed = scorer.pairs(np.repeat(users, len(others)), np.tile(others, len(users))).similarity
+def test_the_scan_equals_listed_pairs_to_the_bit_across_several_tiles(model):
+    predictor = model._fitted.parameters.predictor
+    larger, everyone, _ = features_of(lm.synthesize(6000, seed=3))
+    scorer = Scorer(predictor, Features.within(predictor.features, larger.evidence, everyone))
+    users, others = np.arange(30, dtype=np.int32), np.flatnonzero(everyone.active).astype(np.int32)
+    index = SearchIndex.of(scorer.regression, scorer.features, everyone.take(others))
+    scanned = Search(scorer.regression, scorer.features, index).against_all(everyone.take(users))
+    listed = scorer.pairs(everyone, np.repeat(users, len(others)), np.tile(others, len(users))).similarity
     assert len(others) > 2048
-    np.testing.assert_array_equal(scorer.against_all(features.everyone.take(users)).ravel(), listed)
+    np.testing.assert_array_equal(scanned.ravel(), listed)
 
 
 def test_a_pair_scores_the_same_either_way_round_and_has_the_weaker_basis(model):

@@ -104,5 +104,7 @@ def test_large_arrays_are_mapped_rather_than_copied(saved):
     fitted = lm.load(saved)._fitted
     apart = fitted.derived.index.postings.data.ctypes.data - fitted.evidence.events.time.ctypes.data
     content = saved.read_bytes()
-    places = [content.find(a.tobytes()) for a in (fitted.derived.index.postings.data, fitted.evidence.events.time)]
+    places = [
+        content.find(a.tobytes()) for a in (fitted.derived.index.postings.data, fitted.evidence.events.time)
+    ]
     assert apart == places[0] - places[1]

@@ -6,18 +6,20 @@ from typing import Annotated
 from typer import Option
 
 from likeminded.cli import options
+from likeminded.errors import UsageError
 
 
 def score(
     model: options.Model,
     pairs: Annotated[Path, Option(metavar="FILE", help="A file with user_id and other_id columns.")],
+    person: options.People = None,
     output: options.Output = None,
     threads: options.Threads = None,
 ) -> None:
     """How alike the two users of each pair are."""
-    from likeminded.cli import batches
+    from likeminded.cli.questions import Question
 
-    batches.answer_pairs(model, pairs, output, threads)
+    Question.open(model, person, output, threads, pairs).about_pairs(pairs)
 
 
 def similar(
@@ -25,15 +27,17 @@ def similar(
     user: options.User = None,
     users: options.Users = None,
     everyone: options.All = False,
+    person: options.People = None,
     k: options.K = 10,
     output: options.Output = None,
     threads: options.Threads = None,
 ) -> None:
     """The active users most like each user."""
-    asked = options.who(user, users, everyone)
-    from likeminded.cli import batches
+    asked = options.who(user, users, everyone, person)
+    from likeminded.cli.questions import Question
 
-    batches.answer_users(lambda fitted, ids: fitted.similar(ids, k), model, asked, k, output, threads)
+    question = Question.open(model, person, output, threads, users)
+    question.about_users(lambda ids: question.model.similar(ids, k), asked, k)
 
 
 def recommend(
@@ -41,12 +45,45 @@ def recommend(
     user: options.User = None,
     users: options.Users = None,
     everyone: options.All = False,
+    person: options.People = None,
     k: options.K = 10,
+    only: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Offer only these: item_id, and user_id if it differs by user."),
+    ] = None,
+    exclude: Annotated[
+        Path | None, Option(metavar="FILE", help="Never offer these; the same columns.")
+    ] = None,
+    include_seen: Annotated[
+        bool, Option("--include-seen", help="Also offer what the user has seen.")
+    ] = False,
     output: options.Output = None,
     threads: options.Threads = None,
 ) -> None:
-    """Unseen items to show each user."""
-    asked = options.who(user, users, everyone)
-    from likeminded.cli import batches
+    """The items to show each user."""
+    asked = options.who(user, users, everyone, person)
+    from likeminded.cli.questions import Question
 
-    batches.answer_users(lambda fitted, ids: fitted.recommend(ids, k), model, asked, k, output, threads)
+    question = Question.open(model, person, output, threads, users, only, exclude)
+    allowed, denied = question.item_list(only), question.item_list(exclude)
+    question.about_users(
+        lambda ids: question.model.recommend(ids, k, only=allowed, exclude=denied, include_seen=include_seen),
+        asked,
+        k,
+    )
+
+
+def explain(
+    model: options.Model,
+    user: Annotated[str | None, Option(metavar="ID", help="A user's id.")] = None,
+    person: options.People = None,
+    other: Annotated[str | None, Option(metavar="ID", help="Explain the similarity to this user.")] = None,
+    item: Annotated[str | None, Option(metavar="ID", help="Explain this item's score.")] = None,
+    output: options.Output = None,
+) -> None:
+    """Why a pair or an item has its score. For operators."""
+    if (other is None) == (item is None):
+        raise UsageError("say what to explain with exactly one of --other ID and --item ID")
+    from likeminded.cli.questions import Question
+
+    Question.open(model, person, output, None).about_reasons(user, other, item)

@@ -12,7 +12,9 @@ from likeminded.cli import options
 def fit(
     data: options.Data,
     output: Annotated[Path, Option("-o", "--output", metavar="MODEL", help="The model file to write.")],
-    method: Annotated[str, Option(metavar="paper", help="The published method.")] = "paper",
+    method: Annotated[
+        str, Option(metavar="best|paper", help="Our default, or the published method.")
+    ] = "best",
     profile: options.Profile = "ptp",
     as_of: options.AsOf = None,
     window: options.Window = None,

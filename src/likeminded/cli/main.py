@@ -26,6 +26,7 @@ for command in (
     answers.score,
     answers.similar,
     answers.recommend,
+    answers.explain,
     evaluating.evaluate,
 ):
     app.command()(command)
@@ -33,6 +34,8 @@ for command in (
 
 def run() -> None:
     """Exit 0 on success, 1 on bad data and 2 on bad usage. Typer ends Ctrl-C and a closed pipe quietly."""
+    # LightGBM's idle threads otherwise spin, which on a busy machine makes a fit many times slower.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     try:
         app(prog_name="likeminded")
     except (LikeMindedError, OSError, MemoryError) as error:

@@ -16,6 +16,14 @@ Output = Annotated[
 User = Annotated[list[str] | None, Option("--user", metavar="ID", help="A user's id. May be repeated.")]
 Users = Annotated[Path | None, Option("--users", metavar="FILE", help="A file with a user_id column.")]
 All = Annotated[bool, Option("--all", help="Every user in the data.")]
+People = Annotated[
+    list[str] | None,
+    Option(
+        "--person",
+        metavar="JSON|FILE",
+        help='Someone not in the data, such as {"age": 24, "friends": ["ana"]}, or a file of them.',
+    ),
+]
 K = Annotated[int, Option("-k", metavar="K", min=1, help="The length of each list.")]
 Profile = Annotated[
     str, Option(metavar="ptp|rtp|item", help="Weigh tags by count, also by rarity, or use items as they are.")
@@ -35,8 +43,11 @@ Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same res
 Threads = Annotated[int | None, Option(metavar="N", help="Results do not depend on it. [default: all cores]")]
 
 
-def who(user: list[str] | None, users: Path | None, everyone: bool) -> list[str] | Path | None:
+def who(
+    user: list[str] | None, users: Path | None, everyone: bool, people: list[str] | None = None
+) -> list[str] | Path | None:
     """The ids or the file that was given, or None for everyone."""
-    if bool(user) + (users is not None) + everyone != 1:
+    ways = bool(user) + (users is not None) + everyone
+    if ways > 1 or not (ways or people):
         raise UsageError("say who with exactly one of --user ID, --users FILE and --all")
-    return user or users
+    return None if everyone else users or user or []

@@ -1,9 +1,11 @@
 """What `demo` shows."""
 
+import json
 import shlex
 import shutil
 import sys
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -13,8 +15,8 @@ from likeminded.cli.output import with_titles
 from likeminded.cli.terminal import progress_bars, say, show
 from likeminded.errors import UsageError
 
-_USERS = 2000
-_FRIENDS = 10
+_USERS = 1200
+_FRIENDS = 4
 
 
 def give_tour(folder: Path, seed: int, threads: int | None) -> None:
@@ -27,48 +29,48 @@ def give_tour(folder: Path, seed: int, threads: int | None) -> None:
         data = lm.synthesize(_USERS, seed=seed)
         write_folder(data, data_path, "csv")
         model.fit(data).save(model_path)
-        user, friends = _newcomer(data, model)
-        alike, items = model.similar(user, k=5), model.recommend(user, k=8)
     say("Fitted {events:,} events, {periods}.".format(**model.summary))
+    tag, described = _newcomer(data)
+    newcomer = lm.Person(**described)
+    say("A newcomer signs up, and has watched nothing yet", heading=True)
+    say(f"They are {described['age']}, and have added {_FRIENDS} friends who mostly watch {tag}.")
 
-    known = data.tables["users"].filter(pl.col("user_id") == user).drop("user_id").row(0, named=True)
-    facts = ", ".join(
-        f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}"
-        for name, value in known.items()
-        if value is not None
-    )
-    say(f"Meet {user}, a newcomer who has watched nothing yet", heading=True)
-    say(f"All that is known: {facts}, {friends} friends, and any groups and messages.")
-
-    say(f"The active users predicted to be most like {user}", heading=True)
+    say("The active users predicted to be most like them", heading=True)
+    alike = model.similar(newcomer, k=5)
     tastes = (
         lm.profiles(data, alike["other_id"]).group_by("user_id").agg(pl.col("tag").head(3).str.join(", "))
     )
     alike = alike.join(tastes, left_on="other_id", right_on="user_id", how="left", maintain_order="left")
     show(alike.drop("user_id").rename({"tag": "their top tags"}))
 
-    say(f"What to show {user}", heading=True)
-    show(with_titles(items, model.items).drop("user_id"))
+    say("What to show them", heading=True)
+    items = with_titles(model.recommend(newcomer, k=6), model.items)
+    show(items.drop("user_id"))
 
+    say(f"The main reasons for {items['title'][0]!r}", heading=True)
+    show(model.explain(newcomer, item=items["item_id"][0]).filter(pl.col("reason") != "baseline").head(5))
+    _suggest(folder, described)
+
+
+def _newcomer(data: lm.Dataset) -> tuple[str, dict[str, Any]]:
+    """A tag that is some users' favourite, and a description of someone with a few of them as friends."""
+    favourites = lm.profiles(data).group_by("user_id", maintain_order=True).first()
+    tag = favourites["tag"].value_counts().sort("count", "tag", descending=True)["tag"][2]
+    fans = favourites.filter(tag=tag).sort("weight", "user_id", descending=True)["user_id"].head(_FRIENDS)
+    return tag, {"age": 24, "friends": fans.to_list()}
+
+
+def _suggest(folder: Path, described: dict[str, Any]) -> None:
+    data_path, model_path = folder / "data", folder / "model.lm"
+    program = "likeminded" if shutil.which("likeminded") else shlex.quote(sys.executable) + " -m likeminded"
     say("Next, try", heading=True)
-    program = "likeminded" if shutil.which("likeminded") else f"{shlex.quote(sys.executable)} -m likeminded"
     for words in (
         ["check", data_path],
-        ["similar", model_path, "--user", user, "-k", 10],
-        ["recommend", model_path, "--all", "-k", 10, "-o", folder / "recs.parquet"],
+        ["similar", model_path, "--user", described["friends"][0]],
+        ["recommend", model_path, "--person", json.dumps(described)],
+        ["recommend", model_path, "--all", "-o", folder / "recs.parquet"],
     ):
         say(f"  {program} {shlex.join(map(str, words))}")
-    say(f"To use your own data, lay it out like {data_path} (only events is required), and run")
+    say(f"With your own tables, laid out like {data_path} (only events is required):")
+    say(f"  {program} evaluate YOUR_FOLDER -o report.html --quick")
     say(f"  {program} fit YOUR_FOLDER -o model.lm")
-
-
-def _newcomer(data: lm.Dataset, model: lm.LikeMinded) -> tuple[str, int]:
-    """Someone with no events and an ordinary number of friends, and that number."""
-    friends = data.tables["friends"]
-    counts = pl.concat([friends["user_id"], friends["friend_id"]]).value_counts(name="friends")
-    described = data.tables["users"].drop_nulls().select("user_id")
-    newcomers = model.users.filter(basis="circle").join(counts, on="user_id").join(described, on="user_id")
-    user, count = (
-        newcomers.sort((pl.col("friends").cast(int) - _FRIENDS).abs(), "user_id").drop("basis").row(0)
-    )
-    return user, count

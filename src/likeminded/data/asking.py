@@ -1,30 +1,118 @@
-"""Who a question is about."""
+"""Who and what a question is about, from any of the forms in which a caller may say so."""
 
 import os
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
+import numpy as np
 import polars as pl
 
+from likeminded.arrays import NOBODY, Array, Int32
+from likeminded.data.evidence import Evidence
+from likeminded.data.periods import Periods
+from likeminded.data.person import Person, snapshot_of
 from likeminded.data.reading import clean_ids, read_ids
+from likeminded.data.snapshot import Snapshot
 from likeminded.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Asked:
+    """Distinct users, known or not, and described people, in the order first named."""
+
+    ids: pl.Series
+    people: dict[int, Person]  # By their place in `ids`.
+
+    @classmethod
+    def users(cls, given: object) -> Self:
+        """From one id or person, many, a frame with `user_id`, or the `Path` of such a file."""
+        if _is_table(given) or hasattr(given, "dtype"):
+            return cls(ids_in(given, "user_id"), {})
+        return cls._distinct(_as_list(given))[0]
+
+    @classmethod
+    def pairs(cls, given: object) -> tuple[Self, Int32]:
+        """Also the (2, pairs) places of each pair. From a list of pairs, a frame, or the path of a file."""
+        if _is_table(given) or isinstance(given, str):
+            asked, places = cls._numbered(
+                pl.concat(read_ids(given, ["user_id", "other_id"]).get_columns()), {}
+            )
+            return asked, places.reshape(2, -1)
+        pairs = _as_list(given)
+        if any(isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2 for pair in pairs):
+            raise UsageError(
+                'pairs must be a list such as [("ana", "bo")], a frame with user_id and other_id, or a path'
+            )
+        asked, places = cls._distinct([one for one, _ in pairs] + [other for _, other in pairs])
+        return asked, places.reshape(2, -1)
+
+    @classmethod
+    def _distinct(cls, named: list[Any]) -> tuple[Self, Int32]:
+        people = dict.fromkeys(one for one in named if isinstance(one, Person))
+        labels = {person: person.user_id or f"person-{number}" for number, person in enumerate(people, 1)}
+        ids = clean_ids([labels[one] if isinstance(one, Person) else one for one in named], "user_id")
+        by_label = {label: person for person, label in labels.items()}
+        for one, label in zip(named, ids, strict=True) if people else ():
+            if by_label.get(label, one) is not one:
+                raise UsageError(
+                    f"two of those asked about are called {label!r}: give each person a user_id of their own"
+                )
+        return cls._numbered(ids, by_label)
+
+    @classmethod
+    def _numbered(cls, ids: pl.Series, people: dict[str, Person]) -> tuple[Self, Int32]:
+        distinct = ids.unique(maintain_order=True).alias("user_id")
+        places = ids.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).to_numpy(writable=True)
+        return cls(
+            distinct, {at: people[i] for at, i in enumerate(distinct) if i in people} if people else {}
+        ), places
+
+    def located(self, evidence: Evidence, periods: Periods, everyone: Snapshot) -> "Located":
+        rows, described = evidence.users.rows(self.ids), np.full(len(self.ids), NOBODY)
+        if not self.people:
+            return Located(everyone, rows, None, described)
+        described[list(self.people)] = range(len(self.people))
+        return Located(
+            everyone,
+            rows,
+            snapshot_of(list(self.people.values()), evidence, periods, everyone.clock),
+            described,
+        )
+
+
+@dataclass(frozen=True)
+class Located:
+    """Where the evidence of each of those asked about lies."""
+
+    everyone: Snapshot
+    user_rows: Int32
+    people: Snapshot | None
+    people_rows: Array
+
+    def take(self, places: Array) -> Snapshot:
+        known, described = self.everyone.take(self.user_rows[places]), self.people_rows[places]
+        if self.people is None:
+            return known
+        rows = np.where(described == NOBODY, 0, len(places)) + np.arange(len(places))
+        return known.followed_by(self.people.take(described)).take(rows)
 
 
 def ids_in(given: object, column: str) -> pl.Series:
     """The distinct ids, in order, of one id, many ids, or the column of a frame or of a file at a `Path`."""
-    is_table = isinstance(given, os.PathLike) or hasattr(given, "columns")
-    ids = read_ids(given, [column]).to_series() if is_table else clean_ids(given, column)  # type: ignore[arg-type]
+    ids = read_ids(given, [column]).to_series() if _is_table(given) else clean_ids(given, column)  # type: ignore[arg-type]
     return ids.unique(maintain_order=True)
 
 
-def pairs_in(pairs: object) -> pl.DataFrame:
-    """`user_id, other_id`, row for row, of a list of pairs, a frame, or the path of a file."""
-    if isinstance(pairs, str | os.PathLike) or hasattr(pairs, "columns"):
-        return read_ids(pairs, ["user_id", "other_id"])
-    listed: list[Any] = list(pairs) if hasattr(pairs, "__iter__") else [pairs]
-    if any(isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2 for pair in listed):
-        raise UsageError(
-            'pairs must be a list such as [("ana", "bo")], a frame with user_id and other_id, or a path'
-        )
-    return pl.DataFrame(
-        [clean_ids([a for a, _ in listed], "user_id"), clean_ids([b for _, b in listed], "other_id")]
+def items_in(given: object) -> pl.DataFrame:
+    """`item_id`, and `user_id` too where a frame or file lists items for each user."""
+    return (
+        read_ids(given, ["item_id"], ["user_id"]) if _is_table(given) else ids_in(given, "item_id").to_frame()
     )
+
+
+def _is_table(given: object) -> bool:
+    return isinstance(given, os.PathLike) or hasattr(given, "columns")
+
+
+def _as_list(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str | bytes) or not hasattr(given, "__iter__") else list(given)

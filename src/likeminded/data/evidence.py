@@ -1,7 +1,7 @@
 """A data set as compact arrays: what a model keeps of the tables."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -23,6 +23,20 @@ class Relation:
     time: Int64 | None  # Microseconds since 1970, UTC.
     amount: Float64 | None  # An event's weight, or a count of messages.
     rating: Float64 | None
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(np.empty(0, np.int32), np.empty(0, np.int32), None, None, None)
+
+    def where(self, keep: Array) -> Self:
+        return type(self)(*(None if column is None else column[keep] for column in vars(self).values()))  # type: ignore[arg-type]
+
+    def turned(self) -> Self:
+        return replace(self, left=self.right, right=self.left)
+
+    def both_ways(self) -> Self:
+        twice = self.where(np.tile(np.arange(len(self.left)), 2))
+        return replace(twice, left=np.r_[self.left, self.right], right=np.r_[self.right, self.left])
 
     def fits(self, left: Vocabulary, right: Vocabulary) -> bool:
         columns = (self.right, self.time, self.amount, self.rating)
@@ -86,6 +100,13 @@ class Evidence:
             relation("follows", users, users),
             relation("messages", users, users),
             relation("groups", users, group_ids),
+        )
+
+    def before(self, instant: int) -> Self:
+        """The same users and items, with only the rows from before the instant."""
+        tables: dict[str, Any] = {n: part for n, part in vars(self).items() if isinstance(part, Relation)}
+        return replace(
+            self, **{n: t if t.time is None else t.where(t.time < instant) for n, t in tables.items()}
         )
 
     def check(self) -> None:

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
+import scipy.sparse as sp
 
 from likeminded.arrays import (
     NOBODY,
@@ -14,10 +15,9 @@ from likeminded.arrays import (
     Bool,
     Float32,
     Int32,
+    Int64,
     Sparse,
     UInt8,
-    cell_rows,
-    kept,
     marked,
     ones,
     row_sizes,
@@ -28,6 +28,7 @@ from likeminded.arrays import (
     within,
 )
 from likeminded.data.evidence import Evidence, Relation
+from likeminded.data.history import clock_of, history
 from likeminded.data.periods import DAY, Periods
 from likeminded.errors import require
 
@@ -48,42 +49,75 @@ class Basis(IntEnum):
 
 
 @dataclass(frozen=True)
+class Accounts:
+    """Some users' own rows: on the left is their place in `user_rows`, and on the right a row of the data."""
+
+    user_rows: Int32
+    attributes: Float32
+    events: Relation | None
+    friends: Relation | None
+    follows: Relation | None
+    followers: Relation | None
+    messages: Relation | None
+    groups: Relation | None
+
+
+@dataclass(frozen=True)
 class Snapshot:
     """Everyone's evidence, or that of the users asked about. A table that is absent leaves empty rows."""
 
     user_rows: Int32  # Who each row is: `NOBODY` for someone outside the data.
+    mentioned: Bool  # In the data, or described by the caller.
     attributes: Float32  # (users, attributes), as in `Attribute.values`.
-    linked: Bool  # Named by a link, message or group, at either end.
     recent: Sparse  # (users, items), in the window.
     past: Sparse  # (users, items), in the span before the window.
     older: Sparse  # (users, items), at any time before the window.
+    strengths: Sparse  # (users, items) for all that was seen: see `history`.
+    ages: Sparse
     friends: Sparse  # (users, all users): friends and followees.
-    message_counts: Sparse  # (users, all users), either way, in the span before the window.
+    contacts: Sparse  # (users, all users): joined by any link or message, either way.
+    partners: Sparse  # (users, all users): messages either way, at any time.
+    message_counts: Sparse  # The same, in the span before the window.
     message_days: Sparse
     groups: Sparse  # (users, groups)
+    clock: Int64  # Shared by all rows: see `clock_of`.
 
     @classmethod
     def of(cls, evidence: Evidence, periods: Periods) -> Self:
-        count, events = len(evidence.users), evidence.events
-        recent = periods.in_window(events.time, len(events.left))
-        past = periods.in_past(events.time, len(events.left)) & ~recent
+        """Everyone in the data."""
+        count = len(evidence.users)
         attributes = np.empty((count, len(evidence.attributes)), np.float32)
         for column, attribute in enumerate(evidence.attributes):
             attributes[:, column] = attribute.values
-
-        def viewed(rows: Bool) -> Sparse:
-            return marked(events.left[rows], events.right[rows], (count, len(evidence.items)))
-
-        return cls(
+        friends, follows, messages = evidence.friends, evidence.follows, evidence.messages
+        accounts = Accounts(
             np.arange(count, dtype=np.int32),
             attributes,
-            _linked(evidence),
-            viewed(recent),
-            viewed(past),
-            viewed(~recent),
-            _friends(evidence),
-            *_messages(evidence.messages, periods, count),
-            as_matrix(evidence.groups, count, len(evidence.group_ids)),
+            evidence.events,
+            friends and friends.both_ways(),
+            follows,
+            follows and follows.turned(),
+            messages and messages.both_ways(),
+            evidence.groups,
+        )
+        return cls.of_accounts(accounts, evidence, periods, clock_of(evidence.events))
+
+    @classmethod
+    def of_accounts(cls, accounts: Accounts, evidence: Evidence, periods: Periods, clock: Int64) -> Self:
+        count = len(accounts.user_rows)
+        shape = count, len(evidence.users)
+        friends = ones(tidy(as_matrix(accounts.friends, *shape) + as_matrix(accounts.follows, *shape)))
+        contacts = friends + as_matrix(accounts.followers, *shape) + as_matrix(accounts.messages, *shape)
+        return cls(
+            accounts.user_rows,
+            np.ones(count, bool),
+            accounts.attributes,
+            *history(accounts.events or Relation.empty(), periods, clock, (count, len(evidence.items))),
+            friends,
+            ones(tidy(contacts)),
+            *_messages(accounts.messages or Relation.empty(), periods, shape),
+            as_matrix(accounts.groups, count, len(evidence.group_ids)),
+            clock,
         )
 
     def __len__(self) -> int:
@@ -95,12 +129,13 @@ class Snapshot:
 
     @cached_property
     def seen(self) -> Sparse:
-        return self.recent.maximum(self.older)
+        return ones(self.strengths)
 
     @cached_property
     def basis(self) -> UInt8:
+        linked = row_sizes(self.contacts) + row_sizes(self.groups) > 0
         described = ~np.isnan(self.attributes).all(axis=1)
-        holds = [self.active, row_sizes(self.older) > 0, self.linked, described, self.user_rows != NOBODY]
+        holds = [self.active, row_sizes(self.older) > 0, linked, described, self.mentioned]
         return np.select(holds, list(Basis)[:-1], Basis.UNKNOWN).astype(np.uint8)
 
     def take(self, rows: Array) -> Self:
@@ -108,61 +143,49 @@ class Snapshot:
         return replace(
             self,
             user_rows=take(self.user_rows, rows, NOBODY),
+            mentioned=take(self.mentioned, rows, False),
             attributes=take(self.attributes, rows, np.nan),
-            linked=take(self.linked, rows, False),
-            **{name: take_rows(matrix, rows) for name, matrix in self._matrices().items()},
+            **{name: take_rows(part, rows) for name, part in self._by_user().items() if sp.issparse(part)},
         )
 
-    def without_recent(self, rows: Array) -> Self:
-        """As if these users had done nothing in the window."""
-        return replace(self, recent=kept(self.recent, ~np.isin(cell_rows(self.recent), rows)))
+    def followed_by(self, more: Self) -> Self:
+        pairs = {name: [part, getattr(more, name)] for name, part in self._by_user().items()}
+        stacks = {n: tidy(sp.vstack(p)) if sp.issparse(p[0]) else np.concatenate(p) for n, p in pairs.items()}
+        return replace(self, **stacks)
 
-    def _matrices(self) -> dict[str, Sparse]:
-        return {field.name: getattr(self, field.name) for field in fields(self) if field.type is Sparse}
+    def with_events(self, events: Relation, periods: Periods) -> Self:
+        """Everyone, as if these were the only events."""
+        clock = clock_of(events)
+        return replace(self, clock=clock, **history(events, periods, clock, self.recent.shape)._asdict())
+
+    def _by_user(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.name != "clock"}
 
     def check(self) -> None:
-        parts = [self.attributes, self.linked, *self._matrices().values()]
-        require(all(part.shape[0] == len(self) for part in parts), "users")
+        require(all(part.shape[0] == len(self) for part in self._by_user().values()), "users")
         require(within(self.user_rows, len(self)), "users")
 
 
 def as_matrix(relation: Relation | None, height: int, width: int) -> Sparse:
     """1 wherever the relation holds."""
-    nothing = np.empty(0, np.int32)
-    left, right = (nothing, nothing) if relation is None else (relation.left, relation.right)
-    return marked(left, right, (height, width))
+    relation = relation or Relation.empty()
+    return marked(relation.left, relation.right, (height, width))
 
 
-def _linked(evidence: Evidence) -> Bool:
-    linked = np.zeros(len(evidence.users), bool)
-    for links in (evidence.friends, evidence.follows, evidence.messages):
-        if links is not None:
-            linked[links.left] = linked[links.right] = True
-    if evidence.groups is not None:
-        linked[evidence.groups.left] = True
-    return linked
-
-
-def _friends(evidence: Evidence) -> Sparse:
-    count = len(evidence.users)
-    mutual = as_matrix(evidence.friends, count, count)
-    return ones(tidy(mutual + mutual.T + as_matrix(evidence.follows, count, count)))
-
-
-def _messages(messages: Relation | None, periods: Periods, count: int) -> tuple[Sparse, Sparse]:
-    """How many messages each pair exchanged, and on how many calendar days (UTC)."""
-    nothing = as_matrix(None, count, count)
-    if messages is None or messages.amount is None:
-        return nothing, nothing
-    chosen = periods.in_past(messages.time, len(messages.left)) & (messages.amount > 0)
-    low = np.minimum(messages.left, messages.right)[chosen]
-    high = np.maximum(messages.left, messages.right)[chosen]
-
-    def both_ways(low: Array, high: Array, values: Array) -> Sparse:
-        return summed(np.r_[low, high], np.r_[high, low], np.r_[values, values], (count, count))
-
-    counts = both_ways(low, high, messages.amount[chosen])
-    if messages.time is None:
-        return counts, nothing
-    days = pl.DataFrame({"low": low, "high": high, "day": messages.time[chosen] // DAY}).unique()
-    return counts, both_ways(days["low"].to_numpy(), days["high"].to_numpy(), np.ones(days.height))
+def _messages(messages: Relation, periods: Periods, shape: tuple[int, int]) -> tuple[Sparse, Sparse, Sparse]:
+    """Messages between each pair: in all; in the past; and on how many days (UTC) of the past."""
+    if messages.amount is None:
+        return (as_matrix(None, *shape),) * 3
+    messages = messages.where(messages.amount > 0)
+    past = messages.where(periods.in_past(messages.time, len(messages.left)))
+    ever, counts = (
+        summed(rows.left, rows.right, np.asarray(rows.amount), shape) for rows in (messages, past)
+    )
+    if past.time is None:
+        return ever, counts, as_matrix(None, *shape)
+    days = pl.DataFrame({"left": past.left, "right": past.right, "day": past.time // DAY}).unique()
+    return (
+        ever,
+        counts,
+        summed(days["left"].to_numpy(), days["right"].to_numpy(), np.ones(days.height), shape),
+    )

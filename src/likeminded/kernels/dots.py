@@ -13,7 +13,6 @@ def paired_dots(left: Csr, right: Csr, left_rows: Int32, right_rows: Int32, widt
     """out[p] = left[left_rows[p]] · right[right_rows[p]], fastest when equal left rows are adjacent.
 
     Terms are added in float32 and in column order, as `scoring` adds them, so the two agree to the bit.
-    A negative right row is empty.
     """
     left_starts, left_columns, left_values = left
     right_starts, right_columns, right_values = right
@@ -27,8 +26,6 @@ def paired_dots(left: Csr, right: Csr, left_rows: Int32, right_rows: Int32, widt
             first, last = left_starts[left_rows[pair]], left_starts[left_rows[pair] + 1]
             for cell in range(first, last):
                 dense[left_columns[cell]] = left_values[cell]
-        if right_rows[pair] < 0:
-            continue
         start, end = right_starts[right_rows[pair]], right_starts[right_rows[pair] + 1]
         total = np.float32(0)
         if (end - start) // _LOPSIDED <= last - first:
@@ -46,4 +43,36 @@ def paired_dots(left: Csr, right: Csr, left_rows: Int32, right_rows: Int32, widt
                 if start < end and right_columns[start] == left_columns[cell]:
                     total += left_values[cell] * right_values[start]
         out[pair] = total
+    return out
+
+
+@kernel
+def row_dots(left: Float32, right: Float32, left_rows: Int32, right_rows: Int32) -> Float32:
+    """The same for dense rows. Unlike BLAS, it adds in one order, whatever else is in the batch."""
+    out = np.empty(len(left_rows), np.float32)
+    for pair in range(len(out)):
+        a, b = np.uint32(left_rows[pair]), np.uint32(right_rows[pair])
+        total = np.float32(0)
+        for column in range(left.shape[1]):
+            total += left[a, column] * right[b, column]
+        out[pair] = total
+    return out
+
+
+@kernel
+def product_at(left: Csr, right: Csr, starts: Int32, columns: Int32, width: int) -> Float32:
+    """The product `left @ right`, at just the cells of a sparse matrix with these `starts` and `columns`."""
+    left_starts, left_columns, left_values = left
+    right_starts, right_columns, right_values = right
+    out = np.empty(len(columns), np.float32)
+    sums = np.zeros(width, np.float32)
+    for row in range(len(starts) - 1):
+        for cell in range(starts[row], starts[row + 1]):  # The other sums are never read, so never cleared.
+            sums[columns[cell]] = 0
+        for link in range(left_starts[row], left_starts[row + 1]):
+            weight, middle = left_values[link], left_columns[link]
+            for cell in range(right_starts[middle], right_starts[middle + 1]):
+                sums[np.uint32(right_columns[np.uint32(cell)])] += weight * right_values[np.uint32(cell)]
+        for cell in range(starts[row], starts[row + 1]):
+            out[cell] = sums[columns[cell]]
     return out

@@ -5,7 +5,8 @@ the leaves on that split's left, and the leaf reached is the lowest bit that no 
 of QuickScorer). So what one user's own features rule out is worked out once, and a pair costs one AND
 and one lookup per tree.
 
-Shapes: T trees, P pair features, B targets, N other users.
+Shapes: T trees, P pair features (the sparse ones first), D dimensions of the dense ones,
+B targets, N other users.
 """
 
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from likeminded.kernels.runtime import Csr, inlined, kernel
 
 LEAVES = 32
 ALL_LEAVES = np.uint32(2**LEAVES - 1)
-_TILE = 1024
+_TILE = 1000
 """Other users scored at a time: their masks stay in the processor's cache from one target to the next."""
 
 
@@ -38,17 +39,18 @@ class Side(NamedTuple):
 
 
 class PairModel(NamedTuple):
-    """What is left for the pair to settle. Pair features are never negative or missing."""
+    """What is left for the pair to settle. Pair features are never missing, nor sparse ones negative."""
 
     bins: Bins  # Of the P pair features.
     slopes: Float64  # (P,)
     lows: Float32  # (P,) The linear term is 0 up to these,
     highs: Float32  # and flat above these.
     leaf_values: Float32  # (T, LEAVES)
+    sparse_count: int
 
 
 class Terms(NamedTuple):
-    """Targets' halves of the pair features: feature f of (b, v) = Σ weight · postings[key, v]."""
+    """Targets' halves of the sparse features: feature f of (b, v) = Σ weight · postings[key, v]."""
 
     starts: Int32  # (P, B + 1) Where each target's terms for each feature begin.
     keys: Int32
@@ -94,10 +96,17 @@ def lowest_leaves(masks: UInt32) -> UInt8:
 
 @kernel
 def _score_tile(
-    model: PairModel, mask: UInt32, offset: float, others: Side, first: int, pair: Float32, out: Float32
+    model: PairModel,
+    mask: UInt32,
+    offset: float,
+    others: Side,
+    first: int,
+    pair: Float32,
+    column: int,
+    out: Float32,
 ) -> None:
-    """One target against `len(out)` others from `first` on, whose pair features are `pair` (tile, P)."""
-    (starts, edges, masks), slopes, lows, highs, leaf_values = model
+    """One target against `len(out)` others from `first` on, with pair features from `pair[:, column]` on."""
+    (starts, edges, masks), slopes, lows, highs, leaf_values, sparse_count = model
     other_masks, other_offsets = others
     trees = len(mask)
     reach = np.empty(trees, np.uint32)
@@ -107,8 +116,8 @@ def _score_tile(
         for tree in range(trees):
             reach[tree] = mask[tree] & other_masks[other, tree]
         for feature in range(len(slopes)):
-            value = pair[at, feature]
-            if value > 0:  # Zero, the usual value, goes left at every split.
+            value = pair[feature, np.uint32(column + at)]
+            if value > 0 or feature >= sparse_count:  # A sparse feature's zero goes left at every split.
                 total += slopes[feature] * max(min(value, highs[feature]) - lows[feature], 0)
                 found = np.uint32(_bin(starts, edges, feature, value))
                 for tree in range(trees):
@@ -130,13 +139,13 @@ def _score_tile(
 def _scatter(terms: Terms, target: int, postings: Csr, cursors: Int32, first: int, pair: Float32) -> None:
     """Add a target's pair features with the others from `first` on to `pair`, and move the cursors on."""
     starts, users, values = postings
-    last = first + len(pair)
+    last = first + pair.shape[1]
     for feature in range(len(terms.starts)):
         for term in range(terms.starts[feature, target], terms.starts[feature, target + 1]):
             weight = terms.weights[term]
             cell, end = np.uint32(cursors[term]), np.uint32(starts[terms.keys[term] + 1])
             while cell < end and users[cell] < last:
-                pair[np.uint32(users[cell] - first), feature] += weight * values[cell]
+                pair[feature, np.uint32(users[cell] - first)] += weight * values[cell]
                 cell = np.uint32(cell + np.uint32(1))
             cursors[term] = cell
 
@@ -150,25 +159,43 @@ def _cursors(terms: Terms, postings: Csr) -> Int32:
 
 
 @kernel
-def score_all(model: PairModel, targets: Side, terms: Terms, others: Side, postings: Csr) -> Float32:
-    """(B, N) raw scores. Features are made a tile at a time, at the cost of what the two users share."""
+def score_all(
+    model: PairModel,
+    targets: Side,
+    terms: Terms,
+    tastes: Float32,
+    others: Side,
+    postings: Csr,
+    vectors: Float32,
+) -> Float32:
+    """(B, N) raw scores, with the features made a tile at a time.
+
+    A sparse feature costs only what the two users share. A dense one is a product of
+    `tastes` (B, features, D) and `vectors` (D, N).
+    """
     count = len(others.offsets)
     out = np.empty((len(targets.offsets), count), np.float32)
     cursors = _cursors(terms, postings)
     for first in range(0, count, _TILE):
         last = min(first + _TILE, count)
         for target in range(len(out)):
-            pair = np.zeros((last - first, len(model.slopes)), np.float32)
+            pair = np.zeros((len(model.slopes), last - first), np.float32)
             _scatter(terms, target, postings, cursors, first, pair)
+            for taste in range(tastes.shape[1]):
+                sums = pair[model.sparse_count + taste]
+                for dimension in range(len(vectors)):
+                    weight, column = tastes[target, taste, dimension], vectors[dimension, first:last]
+                    for at in range(len(sums)):
+                        sums[at] += weight * column[at]
             mask, offset = targets.masks[target], targets.offsets[target]
-            _score_tile(model, mask, offset, others, first, pair, out[target, first:last])
+            _score_tile(model, mask, offset, others, first, pair, np.int64(0), out[target, first:last])  # type: ignore[arg-type]
     return out
 
 
 @kernel
 def dot_all(terms: Terms, postings: Csr, count: int) -> Float32:
     """(B, N) values of a single pair feature."""
-    out = np.zeros((terms.starts.shape[1] - 1, count, 1), np.float32)
+    out = np.zeros((terms.starts.shape[1] - 1, 1, count), np.float32)
     cursors = _cursors(terms, postings)
     for target in range(len(out)):
         _scatter(terms, target, postings, cursors, np.int64(0), out[target])  # type: ignore[arg-type]
@@ -176,13 +203,23 @@ def dot_all(terms: Terms, postings: Csr, count: int) -> Float32:
 
 
 @kernel
-def score_listed(model: PairModel, targets: Side, target_rows: Int32, others: Side, pair: Float32) -> Float32:
-    """Raw scores of listed pairs: pair p joins `targets[target_rows[p]]` and `others[p]`."""
-    out = np.empty(len(target_rows), np.float32)
-    first = 0
-    for last in range(1, len(out) + 1):
-        if last == len(out) or target_rows[last] != target_rows[first]:
-            mask, offset = targets.masks[target_rows[first]], targets.offsets[target_rows[first]]
-            _score_tile(model, mask, offset, others, first, pair[first:last], out[first:last])
-            first = last
+def score_rows(model: PairModel, targets: Side, others: Side, pair: Float32) -> Float32:
+    """Raw scores of listed pairs: pair p joins `targets[p]` and `others[p]`, with features `pair[:, p]`."""
+    out = np.empty(pair.shape[1], np.float32)
+    for at in range(len(out)):
+        _score_tile(model, targets.masks[at], targets.offsets[at], others, at, pair, at, out[at : at + 1])
+    return out
+
+
+@kernel
+def sum_leaves(bins: Bins, leaf_values: Float32, values: Float32) -> Float64:
+    """A plain ensemble's score for each row of `values` (rows, features)."""
+    out = np.zeros(len(values))
+    for first in range(0, len(values), _TILE // 16):
+        masks = narrow(bins, values[first : first + _TILE // 16])
+        for row in range(len(masks)):
+            total = 0.0
+            for tree in range(masks.shape[1]):
+                total += leaf_values[tree, trailing_zeros(masks[row, tree])]
+            out[first + row] = total
     return out

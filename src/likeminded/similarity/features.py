@@ -1,195 +1,218 @@
-"""The pair features of section 5, defined once for training and for answering.
+"""The pair features, defined once for training and for answering.
 
-The predictor is directed. A feature belongs to the target (attributes), to the other user (attributes,
-individuality), or to the pair. Every pair feature is a dot product of two sparse rows, one from each user,
-so one kernel computes them all. Nothing here reads a target's recent events.
+The predictor is directed. A feature belongs to the target, to the other user, or to the pair. Every pair
+feature is a dot product of two rows, one from each user: sparse for those of the paper's section 5, and
+dense for the circles' tastes. Nothing here reads a target's recent events.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-import polars as pl
-import scipy.sparse as sp
 
-from likeminded.arrays import Array, Float32, Int32, Sparse, take, tidy, unit_rows
-from likeminded.data.evidence import Attribute, Evidence, attribute_values
+from likeminded.arrays import NOBODY, Float32, Int32, Sparse, marked, unit_rows
+from likeminded.data.evidence import Evidence
 from likeminded.data.snapshot import Snapshot
-from likeminded.data.vocabulary import Vocabulary
-from likeminded.errors import require
-from likeminded.kernels.dots import paired_dots
-from likeminded.kernels.runtime import csr
+from likeminded.errors import ModelFileError, require
+from likeminded.products import paired_dots, row_dots
+from likeminded.similarity.attribute_features import AttributeCoder, AttributeFeature
+from likeminded.similarity.circle_features import TARGET_FEATURES, TASTE_FEATURES, ProfileSpace, Surroundings
 from likeminded.similarity.profiles import Profiler
-from likeminded.trees.forest import MOST_CATEGORIES
-
-_FEWEST_PER_CATEGORY = 5
 
 
 @dataclass(frozen=True)
 class Population:
-    """Every user's half of the features, as the other user of a pair."""
+    """What a user's features need to know of everyone else."""
 
-    halves: dict[str, Sparse]  # By `PairFeature.half`; "recent" holds the unit profiles of the window.
-    individuality: Float32  # NaN for users who are not active.
     recent: Profiler
     past: Profiler
+    space: ProfileSpace | None  # The paper's method has none.
 
     @classmethod
-    def of(cls, evidence: Evidence, everyone: Snapshot, profile: str) -> Self:
+    def of(
+        cls,
+        evidence: Evidence,
+        everyone: Snapshot,
+        method: str,
+        profile: str,
+        penalties: Mapping[str, float] | None,
+    ) -> Self:
         recent, past = (Profiler.of(evidence, profile, viewed) for viewed in (everyone.recent, everyone.past))
-        halves = {
-            "self": tidy(sp.eye_array(len(everyone))),
-            "friends": unit_rows(everyone.friends),
-            "groups": everyone.groups,
-            "past": past.units(everyone.past),
-            "recent": recent.units(everyone.recent),
-        }
-        individuality = np.where(everyone.active, recent.individuality(halves["recent"]), np.float32(np.nan))
-        return cls(halves, individuality, recent, past)
+        return cls(
+            recent,
+            past,
+            None if method == "paper" else ProfileSpace.of(evidence, everyone, recent, penalties),
+        )
 
-    def dots(self, left: Sparse, half: str, left_rows: Int32, other_rows: Int32) -> Float32:
-        right = self.halves[half]
-        require(left.shape[1] == right.shape[1], "features")
-        return paired_dots(csr(left), csr(right), left_rows, other_rows, right.shape[1])
-
-    def check(self) -> None:
-        require(all(half.shape[:1] == self.individuality.shape for half in self.halves.values()), "features")
+    @property
+    def tastes(self) -> ProfileSpace:
+        """The space, for callers that only the default method has."""
+        if self.space is None:
+            raise ModelFileError("the model lacks the tastes that its method needs: fit it again")
+        return self.space
 
 
-class PairFeature(NamedTuple):
-    """Its value is `target(…)[u] · Population.halves[half][v]`."""
+class Overlap(NamedTuple):
+    """A sparse pair feature. Its value is `target(…)[u] · Others.halves[half][v]`."""
 
     half: str
     target: Callable[[Snapshot, Population], Sparse]
 
 
-PAIR_FEATURES = {
-    "friendship": PairFeature("self", lambda who, _: who.friends),
-    "common friends": PairFeature("friends", lambda who, _: unit_rows(who.friends)),
-    "common groups": PairFeature("groups", lambda who, _: who.groups),
-    "message count": PairFeature("self", lambda who, _: who.message_counts),
-    "messaging days": PairFeature("self", lambda who, _: who.message_days),
-    "past similarity": PairFeature("past", lambda who, population: population.past.units(who.past)),
+OVERLAPS = {
+    "friendship": Overlap("self", lambda who, _: who.friends),
+    "common friends": Overlap("friends", lambda who, _: unit_rows(who.friends)),
+    "common groups": Overlap("groups", lambda who, _: who.groups),
+    "message count": Overlap("self", lambda who, _: who.message_counts),
+    "messaging days": Overlap("self", lambda who, _: who.message_days),
+    "past similarity": Overlap("past", lambda who, population: population.past.units(who.past)),
 }
 
 
 @dataclass(frozen=True)
-class AttributeFeature:
-    """An attribute as the model knows it: by name, and with the categories common enough to learn from."""
-
-    name: str
-    categories: Vocabulary | None
-
-    @classmethod
-    def of(cls, attribute: Attribute, active: Array) -> Self | None:
-        """None where no active user has a usable value."""
-        values = attribute.values[active]
-        values = values[~np.isnan(values)]
-        if attribute.categories is None:
-            return cls(attribute.name, None) if len(values) else None
-        counts = np.bincount(values.astype(np.int32))
-        common = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
-        common = common[counts[common] >= _FEWEST_PER_CATEGORY]
-        return (
-            cls(attribute.name, Vocabulary.gather(attribute.categories.texts(common)))
-            if len(common)
-            else None
-        )
-
-    def codes(self, attribute: Attribute) -> Float32 | None:
-        """This feature's value for each of the attribute's categories."""
-        if attribute.categories is None:
-            return None
-        return attribute_values(attribute.categories.series.cast(pl.String), self.categories)
-
-
-@dataclass(frozen=True)
 class FeatureSet:
-    """The features that the tables allow. Columns run: the target's, the other user's, the pair's."""
+    """What the method and the tables allow. Columns run: the target's, the other's, the pair's."""
 
+    method: str
     profile: str
+    penalties: dict[str, float]  # Of the ridge behind the predicted taste.
     attributes: tuple[AttributeFeature, ...]
-    pair: tuple[str, ...]
+    amounts: tuple[str, ...]  # Of `TARGET_FEATURES`.
+    overlaps: tuple[str, ...]
+    tastes: tuple[str, ...]
 
-    @classmethod
-    def of(cls, evidence: Evidence, everyone: Snapshot, population: Population, profile: str) -> Self:
-        attributes = (AttributeFeature.of(attribute, everyone.active) for attribute in evidence.attributes)
-        pair = (name for name, feature in PAIR_FEATURES.items() if feature.target(everyone, population).nnz)
-        return cls(profile, tuple(filter(None, attributes)), tuple(pair))
+    @property
+    def column_names(self) -> list[str]:
+        """An attribute's two columns share a name, since the paper counts them as one feature."""
+        attributes = [f"{attribute.name} pair" for attribute in self.attributes]
+        other = ["individuality", *(["typicality"] if self.tastes else [])]
+        return [*attributes, *self.amounts, *attributes, *other, *self.overlaps, *self.tastes]
 
     @property
     def names(self) -> list[str]:
-        """The features as the paper counts them, an attribute's two columns being one."""
-        return [*(f"{attribute.name} pair" for attribute in self.attributes), "individuality", *self.pair]
+        return list(dict.fromkeys(self.column_names))
 
     @property
     def target_columns(self) -> range:
-        return range(len(self.attributes))
+        return range(len(self.attributes) + len(self.amounts))
 
     @property
     def other_columns(self) -> range:
-        return range(self.target_columns.stop, 2 * len(self.attributes) + 1)
+        return range(self.target_columns.stop, self.pair_columns.start)
 
     @property
     def pair_columns(self) -> range:
-        return range(self.other_columns.stop, self.other_columns.stop + len(self.pair))
+        return range(len(self.column_names) - len(self.overlaps) - len(self.tastes), len(self.column_names))
 
     @property
     def category_counts(self) -> Int32:
-        side = [len(attribute.categories or ()) for attribute in self.attributes]
-        return np.array([*side, *side, 0, *(0 for _ in self.pair)], np.int32)
+        counts = np.zeros(len(self.column_names), np.int32)
+        for start in 0, self.other_columns.start:
+            counts[start : start + len(self.attributes)] = [
+                len(one.categories or ()) for one in self.attributes
+            ]
+        return counts
 
     def check(self) -> None:
-        require(set(self.pair) <= set(PAIR_FEATURES), "features")
+        tables = (self.overlaps, OVERLAPS), (self.tastes, TASTE_FEATURES), (self.amounts, TARGET_FEATURES)
+        require(all(name in known for names, known in tables for name in names), "features")
 
 
 class Targets(NamedTuple):
     """Some users' half of the features, as the target of a pair."""
 
     values: Float32
-    halves: dict[str, Sparse]  # By the pair feature's name.
+    halves: dict[str, Sparse]  # By the overlap's name.
+    vectors: Float32  # (users, tastes, dimensions)
+
+
+class Others(NamedTuple):
+    """Some users' half of the features, as the other user of a pair."""
+
+    values: Float32
+    halves: dict[str, Sparse]  # By `Overlap.half`; "recent" holds the unit profiles of the window.
+    vectors: Float32  # (users, dimensions)
 
 
 @dataclass(frozen=True)
 class Features:
-    """Computes a feature set over a population."""
+    """Computes a feature set within a population."""
 
     chosen: FeatureSet
     evidence: Evidence
-    everyone: Snapshot
     population: Population
 
+    @classmethod
+    def choose(cls, evidence: Evidence, everyone: Snapshot, method: str, profile: str) -> Self:
+        """Every feature that the data gives anyone."""
+        population = Population.of(evidence, everyone, method, profile, None)
+        attributes = (AttributeFeature.of(attribute, everyone.active) for attribute in evidence.attributes)
+        overlaps = (name for name, overlap in OVERLAPS.items() if overlap.target(everyone, population).nnz)
+        penalties: dict[str, float] = {}
+        amounts: tuple[str, ...] = ()
+        tastes: tuple[str, ...] = ()
+        if (space := population.space) is not None:
+            sample = np.random.default_rng(0).permutation(np.flatnonzero(everyone.active))[:5000]
+            near = Surroundings.of(space, population.recent, everyone.take(sample))
+            penalties = space.penalties
+            amounts = tuple(name for name, amount in TARGET_FEATURES.items() if np.ptp(amount(near)) > 0)
+            tastes = tuple(name for name, taste in TASTE_FEATURES.items() if np.abs(taste(near)).max() > 1e-6)
+        chosen = FeatureSet(
+            method, profile, penalties, tuple(filter(None, attributes)), amounts, tuple(overlaps), tastes
+        )
+        return cls(chosen, evidence, population)
+
+    @classmethod
+    def within(cls, chosen: FeatureSet, evidence: Evidence, everyone: Snapshot) -> Self:
+        return cls(
+            chosen,
+            evidence,
+            Population.of(evidence, everyone, chosen.method, chosen.profile, chosen.penalties),
+        )
+
     def targets(self, who: Snapshot) -> Targets:
-        halves = {name: PAIR_FEATURES[name].target(who, self.population) for name in self.chosen.pair}
-        return Targets(self._attribute_values(who.attributes), halves)
+        chosen, population = self.chosen, self.population
+        halves = {name: OVERLAPS[name].target(who, population) for name in chosen.overlaps}
+        values = self._coder(who.attributes)
+        if population.space is None or not chosen.tastes:
+            return Targets(values, halves, np.empty((len(who), 0, 0), np.float32))
+        near = Surroundings.of(population.space, population.recent, who)
+        values = np.column_stack([values, *(TARGET_FEATURES[name](near) for name in chosen.amounts)])
+        return Targets(
+            values, halves, np.stack([TASTE_FEATURES[name](near) for name in chosen.tastes], axis=1)
+        )
 
-    def other_values(self, other_rows: Int32) -> Float32:
-        attributes = self._attribute_values(take(self.everyone.attributes, other_rows, np.nan))
-        return np.column_stack([attributes, take(self.population.individuality, other_rows, np.nan)])
-
-    def pair_values(self, targets: Targets, target_rows: Int32, other_rows: Int32) -> Float32:
-        values = np.empty((len(target_rows), len(targets.halves)), np.float32)
-        for column, (name, half) in enumerate(targets.halves.items()):
-            values[:, column] = self.population.dots(half, PAIR_FEATURES[name].half, target_rows, other_rows)
-        return values
-
-    def matrix(self, targets: Targets, target_rows: Int32, other_rows: Int32) -> Float32:
-        """(pairs, columns): every feature of each pair of `targets[target_rows]` and `other_rows`."""
-        pair = self.pair_values(targets, target_rows, other_rows)
-        return np.hstack([targets.values[target_rows], self.other_values(other_rows), pair])
-
-    def _attribute_values(self, attributes: Float32) -> Float32:
-        values = np.empty((len(attributes), len(self._codes)), np.float32)
-        for column, (source, codes) in enumerate(self._codes):
-            found = attributes[:, source]
-            if codes is not None:
-                found = take(codes, np.nan_to_num(found, nan=-1).astype(np.int32), np.nan)
-            values[:, column] = found
-        return values
+    def others(self, who: Snapshot) -> Others:
+        population, inside = self.population, np.flatnonzero(who.user_rows != NOBODY)
+        halves = {
+            "self": marked(inside, who.user_rows[inside], who.friends.shape),
+            "friends": unit_rows(who.friends),
+            "groups": who.groups,
+            "past": population.past.units(who.past),
+            "recent": population.recent.units(who.recent),
+        }
+        figures, vectors = (
+            [population.recent.individuality(halves["recent"])],
+            np.empty((len(who), 0), np.float32),
+        )
+        if population.space is not None and self.chosen.tastes:
+            vectors = population.space.vectors(halves["recent"])
+            figures.append(population.space.typical(vectors))
+        figures = [np.where(who.active, figure, np.float32(np.nan)) for figure in figures]
+        return Others(np.column_stack([self._coder(who.attributes), *figures]), halves, vectors)
 
     @cached_property
-    def _codes(self) -> list[tuple[int, Float32 | None]]:
-        sources = {attribute.name: (at, attribute) for at, attribute in enumerate(self.evidence.attributes)}
-        return [(sources[one.name][0], one.codes(sources[one.name][1])) for one in self.chosen.attributes]
+    def _coder(self) -> AttributeCoder:
+        return AttributeCoder.of(self.chosen.attributes, self.evidence.attributes)
+
+
+def feature_matrix(targets: Targets, others: Others, target_rows: Int32, other_rows: Int32) -> Float32:
+    """(pairs, columns): every feature of each pair of `targets[target_rows]` and `others[other_rows]`."""
+    rows = target_rows, other_rows
+    overlaps = [
+        paired_dots(half, others.halves[OVERLAPS[name].half], *rows) for name, half in targets.halves.items()
+    ]
+    tastes = [row_dots(vectors, others.vectors, *rows) for vectors in targets.vectors.swapaxes(0, 1)]
+    return np.column_stack([targets.values[target_rows], others.values[other_rows], *overlaps, *tastes])

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from likeminded.arrays import Array, Float32, Float64, Int32, Sparse
 from likeminded.errors import require
-from likeminded.kernels.scoring import LEAVES, Bins, PairModel, Side, narrow
+from likeminded.kernels.scoring import LEAVES, Bins, PairModel, Side, narrow, score_rows
 from likeminded.similarity.features import FeatureSet
 from likeminded.trees.forest import Forest
 
@@ -80,6 +80,12 @@ class Hybrid:
     intercept: float
     penalty: float
 
+    def contributions(self, row: Float32) -> tuple[float, Float64]:
+        """A constant, and what each feature of the row adds to it, through the trees and directly."""
+        mean, parts = self.forest.contributions(row)
+        (columns,), (amounts,) = self.scaling.cells(row[None], range(len(row)))
+        return self.intercept + mean, parts + self.weights[columns] * amounts
+
     def check(self) -> None:
         require(np.array_equal(self.forest.category_counts, self.scaling.category_counts), "linear terms")
         require(self.weights.shape == (self.scaling.starts[-1],), "linear terms")
@@ -100,11 +106,23 @@ class HybridScorer:
         forest, scaling, columns = model.forest, model.scaling, features.pair_columns
         slopes = model.weights[scaling.starts[columns]] / scaling.spread[columns]
         pair = PairModel(
-            forest.bins(columns), slopes, scaling.low[columns], scaling.high[columns], forest.leaf_values
+            forest.bins(columns),
+            slopes,
+            scaling.low[columns],
+            scaling.high[columns],
+            forest.leaf_values,
+            len(features.overlaps),
         )
         return cls(
             model, features, forest.bins(features.target_columns), forest.bins(features.other_columns), pair
         )
+
+    def __call__(self, values: Float32) -> Float32:
+        """Raw scores of rows of all features, equal to the bit to those of a search."""
+        target, other, pair = np.split(
+            values, [self.features.other_columns.start, self.features.pair_columns.start], 1
+        )
+        return score_rows(self.pair, self.targets(target), self.others(other), np.ascontiguousarray(pair.T))
 
     def targets(self, values: Float32) -> Side:
         centres = self.model.scaling.centre[self.features.pair_columns]

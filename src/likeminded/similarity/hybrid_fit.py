@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
-from threadpoolctl import threadpool_limits
 
 from likeminded import progress
 from likeminded.arrays import Array, Bool, Float64, Int32, Sparse
@@ -60,25 +59,32 @@ def fit_hybrid(task: Task, lesson: Lesson, seed: int, threads: int) -> Hybrid:
     settings = {**TREES, "objective": task.objective, "seed": seed, "num_threads": threads}
     steps = progress.track(f"Learning {task.name}", range(4))
     forest, line = no_trees(counts), Line(np.zeros(scaling.starts[-1]), 0.0, 0.0)
-    # On one thread, BLAS adds in one order.
-    with threadpool_limits(1, "blas"):
-        if len(tuning.labels) >= _FEWEST_PAIRS and len(held_out.labels) and np.ptp(tuning.labels) > 0:
-            next(steps)
-            forest = as_forest(boost(tuning, counts, settings, held_out), counts)
-            next(steps)
-            penalty = _best_penalty(task, forest, scaling, tuning, held_out)
-            next(steps)
-            forest = as_forest(boost(examples, counts, {**settings, "num_iterations": len(forest)}), counts)
-            next(steps)
-            encoded = encode(forest, scaling, examples.values)
-            (line,) = task.solve(encoded, examples.labels, examples.weights, [penalty])
-        else:
-            encoded = encode(forest, scaling, examples.values)
-        shift = _shift(task, line(encoded), examples.labels, lesson.true_weights)
+    if len(tuning.labels) >= _FEWEST_PAIRS and len(held_out.labels) and np.ptp(tuning.labels) > 0:
+        next(steps)
+        forest = as_forest(boost(tuning, counts, settings, held_out), counts)
+        next(steps)
+        penalty = _best_penalty(task, forest, scaling, tuning, held_out)
+        next(steps)
+        forest = as_forest(boost(examples, counts, {**settings, "num_iterations": len(forest)}), counts)
+        next(steps)
+        encoded = encode(forest, scaling, examples.values)
+        (line,) = task.solve(encoded, examples.labels, examples.weights, [penalty])
+    else:
+        encoded = encode(forest, scaling, examples.values)
+    shift = _shift(task, line(encoded), examples.labels, lesson.true_weights)
     list(steps)
     leaf_values, weights = np.split(line.weights, [LEAVES * len(forest)])
     forest = replace(forest, leaf_values=leaf_values.reshape(-1, LEAVES).astype(np.float32))
     return Hybrid(forest, scaling, weights, line.intercept + shift, line.penalty)
+
+
+def fit_trees_alone(examples: Examples, category_counts: Int32, seed: int, threads: int) -> Hybrid:
+    """A quick regression model that keeps the trees' own leaf values, and has no linear term."""
+    scaling, forest = Scaling.of(examples.values, category_counts), no_trees(category_counts)
+    if len(examples.labels) >= _FEWEST_PAIRS:
+        settings = {**TREES, "num_iterations": 50, "seed": seed, "num_threads": threads}
+        forest = as_forest(boost(examples, category_counts, settings), category_counts)
+    return Hybrid(forest, scaling, np.zeros(scaling.starts[-1]), 0.0, 0.0)
 
 
 def _best_penalty(

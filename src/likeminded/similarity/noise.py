@@ -13,19 +13,26 @@ from likeminded.similarity.features import FeatureSet
 _TARGET_BLANKS = 0.25
 _OTHER_BLANKS = 0.02
 _WHOLE_SIDE_BLANKS = 0.03
+_INACTIVE_OTHERS = 0.05
 _BLUR = 0.7
 
 
 def with_noise(values: Float32, chosen: FeatureSet, target_count: int, rng: np.random.Generator) -> Float32:
-    """Blur the target's numbers, and blank features of either side, singly and together."""
+    """Blur the target's numbers, blank attributes of either side, and make some others look inactive."""
     values = values.copy()
-    for column in chosen.target_columns:
-        if not chosen.category_counts[column]:
+    attributes, other = (
+        values[:, : len(chosen.attributes)],
+        values[:, chosen.other_columns.start : chosen.other_columns.stop],
+    )
+    for column, attribute in zip(attributes.T, chosen.attributes, strict=True):
+        if attribute.categories is None:
             # The more targets there are, the finer the differences that they can vouch for.
-            _blur(values[:, column], _BLUR / target_count ** (1 / 3), rng)
-    for columns, share in (chosen.target_columns, _TARGET_BLANKS), (chosen.other_columns, _OTHER_BLANKS):
-        side = values[:, columns.start : columns.stop]
+            _blur(column, _BLUR / target_count ** (1 / 3), rng)
+    for side, share in (attributes, _TARGET_BLANKS), (other[:, : len(chosen.attributes)], _OTHER_BLANKS):
         side[(rng.random(side.shape) < share) | (rng.random((len(side), 1)) < _WHOLE_SIDE_BLANKS)] = np.nan
+    inactive = rng.random(len(values)) < _INACTIVE_OTHERS
+    other[inactive, len(chosen.attributes) :] = np.nan
+    values[inactive, values.shape[1] - len(chosen.tastes) :] = 0
     return values
 
 

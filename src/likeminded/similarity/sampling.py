@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from likeminded.arrays import Array, Float32, Float64, Int32, Sparse, row_sizes, tidy, with_values
-from likeminded.similarity.features import PAIR_FEATURES, Features, FeatureSet, Targets
+from likeminded.data.snapshot import Snapshot
+from likeminded.similarity.features import OVERLAPS, Features, FeatureSet, Others, Targets, feature_matrix
 
 SOCIAL = ("message count", "friendship", "common friends", "common groups")
 """The features that are zero for most pairs, closest tie first."""
@@ -27,29 +28,29 @@ class Pairs:
         return cls(*(np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])))
 
 
-def draw_pairs(features: Features, user_rows: Int32, count: int, rng: np.random.Generator) -> Pairs:
+def draw_pairs(
+    features: Features, everyone: Snapshot, user_rows: Int32, count: int, rng: np.random.Generator
+) -> Pairs:
     """About `count` pairs of one of `user_rows`, who must not be active, and an active user.
 
     Some are drawn evenly, and some in proportion to each social feature. A pair's chance under that mixture
     follows from its features, and its weight is the inverse (multiple importance sampling).
     """
-    chosen, active = features.chosen, np.flatnonzero(features.everyone.active)
-    targets = features.targets(features.everyone.take(user_rows))
-    walks = [_Walk.of(features, targets, name, active) for name in SOCIAL if name in chosen.pair]
+    chosen, active = features.chosen, np.flatnonzero(everyone.active)
+    targets = features.targets(everyone.take(user_rows))
+    others = features.others(everyone.take(active))
+    walks = [_Walk.of(targets, others, name) for name in SOCIAL if name in chosen.overlaps]
     walks = [walk for walk in walks if walk.totals.any()]
     each = int(count * _SOCIAL_SHARE / max(len(walks), 1))
     even = count - each * len(walks)
     draws = [rng.integers(len(user_rows) * len(active), size=even), *(walk.draw(each, rng) for walk in walks)]
     codes, repeats = np.unique(np.concatenate(draws), return_counts=True)
-    target_rows, other_rows = (
-        (codes // len(active)).astype(np.int32),
-        active[codes % len(active)].astype(np.int32),
-    )
-    values = features.matrix(targets, target_rows, other_rows)
+    target_rows, other_rows = (rows.astype(np.int32) for rows in np.divmod(codes, len(active)))
+    values = feature_matrix(targets, others, target_rows, other_rows)
     expected = np.full(len(codes), even / (len(user_rows) * len(active)))
     for walk in walks:
         expected += each * walk.chance(target_rows, values[:, _column(chosen, walk.name)])
-    return Pairs(user_rows[target_rows], other_rows, values, repeats / expected)
+    return Pairs(user_rows[target_rows], active[other_rows].astype(np.int32), values, repeats / expected)
 
 
 def emphasis(pairs: Pairs, chosen: FeatureSet) -> Float64:
@@ -59,7 +60,7 @@ def emphasis(pairs: Pairs, chosen: FeatureSet) -> Float64:
     raised to a minimum share. A pair's kind follows from its features, so the expected label given the
     features, which is what a model learns, stays as it was.
     """
-    ties = [pairs.values[:, _column(chosen, name)] > 0 for name in SOCIAL if name in chosen.pair]
+    ties = [pairs.values[:, _column(chosen, name)] > 0 for name in SOCIAL if name in chosen.overlaps]
     kinds = np.argmax([*ties, np.ones(len(pairs.weights), bool)], axis=0)
     shares = np.bincount(kinds, pairs.weights) / pairs.weights.sum()
     raised = np.maximum(shares, np.minimum(_LEAST_EMPHASIS, np.bincount(kinds) / len(kinds)))
@@ -68,7 +69,7 @@ def emphasis(pairs: Pairs, chosen: FeatureSet) -> Float64:
 
 
 def _column(chosen: FeatureSet, name: str) -> int:
-    return chosen.pair_columns[chosen.pair.index(name)]
+    return chosen.pair_columns[chosen.overlaps.index(name)]
 
 
 @dataclass(frozen=True)
@@ -81,9 +82,9 @@ class _Walk:
     totals: Float64  # The feature's sum over all active users, for each target.
 
     @classmethod
-    def of(cls, features: Features, targets: Targets, name: str, active: Array) -> Self:
+    def of(cls, targets: Targets, others: Others, name: str) -> Self:
         half = targets.halves[name]
-        onward = tidy(features.population.halves[PAIR_FEATURES[name].half][active].T)
+        onward = tidy(others.halves[OVERLAPS[name].half].T)
         outward = with_values(half, half.data * onward.sum(axis=1, dtype=np.float64)[half.indices]).copy()
         outward.eliminate_zeros()
         return cls(name, outward, onward, outward.sum(axis=1, dtype=np.float64))

@@ -1,13 +1,19 @@
 """From evidence to a fitted predictor of similarity. Only fitting imports this module."""
 
+from dataclasses import dataclass, replace
+from typing import Self
+
 import numpy as np
 
 from likeminded import progress
-from likeminded.arrays import Float64, Int32
-from likeminded.data.evidence import Evidence
+from likeminded.arrays import Int32
+from likeminded.data.periods import Periods
 from likeminded.data.snapshot import Snapshot
-from likeminded.similarity.features import Features, FeatureSet, Population
-from likeminded.similarity.hybrid_fit import CLASSIFICATION, REGRESSION, Lesson, fit_hybrid
+from likeminded.kernels.runtime import in_threads
+from likeminded.products import paired_dots
+from likeminded.similarity.features import Features, FeatureSet
+from likeminded.similarity.hybrid import Hybrid
+from likeminded.similarity.hybrid_fit import CLASSIFICATION, REGRESSION, Lesson, fit_hybrid, fit_trees_alone
 from likeminded.similarity.noise import with_noise
 from likeminded.similarity.profiles import mean_similarity
 from likeminded.similarity.sampling import Pairs, draw_pairs, emphasis
@@ -15,55 +21,76 @@ from likeminded.similarity.scorer import Predictor, above_mean
 from likeminded.trees.boosting import Examples
 from likeminded.validation.splits import user_folds
 
-_FOLDS = 5
+_FOLDS = 10
+_FOLDS_HELD_OUT = 2
 _MOST_TARGETS = 20_000
 _MOST_PAIRS = 250_000
 _PAIRS_PER_TARGET = 200
 
 
-def train_predictor(
-    evidence: Evidence, everyone: Snapshot, profile: str, seed: int, threads: int
-) -> Predictor:
-    rng = np.random.default_rng(seed)
-    population = Population.of(evidence, everyone, profile)
-    features = Features(
-        FeatureSet.of(evidence, everyone, population, profile), evidence, everyone, population
-    )
-    chosen, units = features.chosen, population.halves["recent"]
-    active = np.flatnonzero(everyone.active).astype(np.int32)
-    folds = user_folds(active, _FOLDS, _MOST_TARGETS, rng)
-    pairs = training_pairs(features, folds, rng)
-    similarities = population.dots(units, "recent", pairs.user_rows, pairs.other_rows).astype(np.float64)
-    mean = mean_similarity(units[active])
-    values, weights = with_noise(pairs.values, chosen, sum(map(len, folds)), rng), emphasis(pairs, chosen)
-    held_out = np.isin(pairs.user_rows, folds[0])
-    tuning = ~held_out & ~np.isin(pairs.other_rows, folds[0])
+@dataclass(frozen=True)
+class PairTraining:
+    """Pairs of active users, labelled with their measured similarity."""
 
-    def lesson(labels: Float64) -> Lesson:
-        return Lesson(
-            Examples(values, labels, weights), pairs.weights, chosen.category_counts, tuning, held_out
+    chosen: FeatureSet
+    lesson: Lesson
+    user_rows: Int32  # Each pair's target.
+    mean: float
+
+    @classmethod
+    def of(cls, features: Features, everyone: Snapshot, periods: Periods, seed: int, threads: int) -> Self:
+        rng, chosen = np.random.default_rng(seed), features.chosen
+        active = np.flatnonzero(everyone.active).astype(np.int32)
+        folds = user_folds(active, _FOLDS, _MOST_TARGETS, rng)
+        pairs = training_pairs(features, everyone, periods, folds, rng, threads)
+        units = features.population.recent.units(everyone.recent)
+        labels = paired_dots(units, units, pairs.user_rows, pairs.other_rows).astype(np.float64)
+        examples = Examples(
+            with_noise(pairs.values, chosen, sum(map(len, folds)), rng), labels, emphasis(pairs, chosen)
+        )
+        judges = np.concatenate(folds[:_FOLDS_HELD_OUT])
+        held_out = np.isin(pairs.user_rows, judges)
+        tuning = ~held_out & ~np.isin(pairs.other_rows, judges)
+        lesson = Lesson(examples, pairs.weights, chosen.category_counts, tuning, held_out)
+        return cls(chosen, lesson, pairs.user_rows, mean_similarity(units[active]))
+
+    def predictor(self, seed: int, threads: int) -> Predictor:
+        examples = self.lesson.examples
+        binary = replace(
+            self.lesson, examples=replace(examples, labels=above_mean(examples.labels, self.mean))
+        )
+        regression = fit_hybrid(REGRESSION, self.lesson, seed, threads)
+        return Predictor(
+            self.chosen, regression, fit_hybrid(CLASSIFICATION, binary, seed, threads), self.mean
         )
 
-    return Predictor(
-        chosen,
-        fit_hybrid(REGRESSION, lesson(similarities), seed, threads),
-        fit_hybrid(CLASSIFICATION, lesson(above_mean(similarities, mean)), seed, threads),
-        mean,
-    )
+    def stand_ins(self, seed: int, threads: int) -> list[Hybrid]:
+        """Regression models for even and for odd user rows, each of which never had those as targets."""
+        halves = (self.lesson.examples.take(self.user_rows % 2 != parity) for parity in (0, 1))
+        return [fit_trees_alone(half, self.chosen.category_counts, seed, threads) for half in halves]
 
 
-def training_pairs(features: Features, folds: list[Int32], rng: np.random.Generator) -> Pairs:
+def training_pairs(
+    features: Features,
+    everyone: Snapshot,
+    periods: Periods,
+    folds: list[Int32],
+    rng: np.random.Generator,
+    threads: int,
+) -> Pairs:
     """Pairs for each fold of targets, from a world in which the whole fold did nothing in the window.
 
-    Hiding only the target's own profile would not do: their events also count in every tag's popularity,
-    and so in the other user's individuality.
+    Hiding only the target's own profile would not do: their events also count in every tag's popularity, in
+    their groups' taste, and in their friends' circles.
     """
     count = min(_MOST_PAIRS, _PAIRS_PER_TARGET * sum(map(len, folds))) // len(folds)
-    parts = []
-    for fold in progress.track("Drawing pairs", folds):
-        rest = features.everyone.without_recent(fold)
-        population = Population.of(features.evidence, rest, features.chosen.profile)
-        parts.append(
-            draw_pairs(Features(features.chosen, features.evidence, rest, population), fold, count, rng)
-        )
-    return Pairs.joined(parts)
+    events = features.evidence.events
+    recent = periods.in_window(events.time, len(events.left))
+
+    def draw(job: tuple[Int32, np.random.Generator]) -> Pairs:
+        fold, rng = job
+        rest = everyone.with_events(events.where(~(recent & np.isin(events.left, fold))), periods)
+        return draw_pairs(Features.within(features.chosen, features.evidence, rest), rest, fold, count, rng)
+
+    parts = in_threads(draw, zip(folds, rng.spawn(len(folds)), strict=True), threads)
+    return Pairs.joined(list(progress.track("Drawing pairs", parts, len(folds))))

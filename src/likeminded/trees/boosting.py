@@ -38,6 +38,7 @@ def boost(
     category_counts: Int32,
     settings: Mapping[str, Any],
     held_out: Examples | None = None,
+    **dataset: Any,
 ) -> lightgbm.Booster:
     """With `held_out`, keep only as many trees as help there. The result does not depend on threads."""
     settings = {
@@ -49,7 +50,7 @@ def boost(
     }
     categorical = np.flatnonzero(category_counts).tolist()
     data = lightgbm.Dataset(
-        examples.values, examples.labels, weight=examples.weights, categorical_feature=categorical
+        examples.values, examples.labels, weight=examples.weights, categorical_feature=categorical, **dataset
     )
     if held_out is None:
         return lightgbm.train(settings, data)
@@ -77,6 +78,7 @@ def _forest(roots: list[dict[str, Any]], category_counts: Int32) -> Forest:
         left=np.full(shape, ~0, np.int32),
         right=np.full(shape, ~0, np.int32),
         leaf_values=np.zeros((len(roots), LEAVES), np.float32),
+        leaf_sizes=np.zeros((len(roots), LEAVES), np.float32),
     )
     for tree, root in enumerate(roots):
         _copy(root, forest, tree, count(), count())
@@ -90,6 +92,7 @@ def _copy(
     if "leaf_value" in node:
         leaf = next(leaves)
         forest.leaf_values[tree, leaf] = node["leaf_value"]
+        forest.leaf_sizes[tree, leaf] = node.get("leaf_count", 1)
         return ~leaf
     at = tree, next(splits)
     forest.feature[at] = node["split_feature"]

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from likeminded.arrays import Bool, Float32, Int32, UInt8, UInt32, within
+from likeminded.arrays import Bool, Float32, Float64, Int32, UInt8, UInt32, within
 from likeminded.errors import require
-from likeminded.kernels.scoring import ALL_LEAVES, LEAVES, Bins, lowest_leaves, narrow
+from likeminded.kernels.scoring import ALL_LEAVES, LEAVES, Bins, lowest_leaves, narrow, sum_leaves
 
 SPLITS = LEAVES - 1
 MOST_CATEGORIES = 256
@@ -27,13 +27,42 @@ class Forest:
     left: Int32
     right: Int32
     leaf_values: Float32  # (trees, LEAVES)
+    leaf_sizes: Float32  # (trees, LEAVES) How many training rows reached each.
 
     def __len__(self) -> int:
         return len(self.feature)
 
     def leaves(self, values: Float32) -> UInt8:
         """(rows, trees): the leaf that each row of `values` (rows, features) reaches."""
-        return lowest_leaves(narrow(self.bins(range(values.shape[1])), np.ascontiguousarray(values)))
+        return lowest_leaves(narrow(self._all_bins, np.ascontiguousarray(values)))
+
+    def scores(self, values: Float32) -> Float64:
+        require(values.shape[1] == len(self.category_counts), "trees")
+        return sum_leaves(self._all_bins, self.leaf_values, np.ascontiguousarray(values))
+
+    def contributions(self, row: Float32) -> tuple[float, Float64]:
+        """The mean score in training, and each feature's part in this row's difference from it.
+
+        Each split on the row's path gets the change that it makes to the mean of the leaves still in reach.
+        """
+        parts, mean = np.zeros(len(row)), 0.0
+        for tree, leaf in enumerate(self.leaves(row[None])[0].tolist()):
+            sizes, first, end = self.leaf_sizes[tree] + 1e-9, 0, LEAVES
+            values = self.leaf_values[tree].astype(np.float64)
+            before = np.average(values, weights=sizes)
+            mean, split = mean + before, 0 if self.feature[tree, 0] != UNUSED else ~0
+            while split >= 0:
+                feature, middle = self.feature[tree, split], int(self._left_leaves[tree, split]).bit_length()
+                first, end = (first, middle) if leaf < middle else (middle, end)
+                split = (self.left if leaf < middle else self.right)[tree, split]
+                after = values[leaf] if split < 0 else np.average(values[first:end], weights=sizes[first:end])
+                parts[feature] += after - before
+                before = after
+        return float(mean), parts
+
+    @cached_property
+    def _all_bins(self) -> Bins:
+        return self.bins(range(len(self.category_counts)))
 
     def bins(self, features: Sequence[int]) -> Bins:
         tables = [self._table(feature) for feature in features]
@@ -75,9 +104,11 @@ class Forest:
         splits = (self.feature, self.threshold, self.missing_left, self.left, self.right)
         require(all(part.shape == (len(self), SPLITS) for part in splits), "trees")
         require(self.categories.shape == (len(self), SPLITS, MOST_CATEGORIES // 8), "trees")
-        require(self.leaf_values.shape == (len(self), LEAVES), "trees")
+        require(self.leaf_values.shape == self.leaf_sizes.shape == (len(self), LEAVES), "trees")
         require(within(self.feature - UNUSED, len(self.category_counts) + 1), "trees")
         require(within(self.category_counts, MOST_CATEGORIES + 1), "trees")
         require(within(np.r_[self.left, self.right] + LEAVES, LEAVES + SPLITS), "trees")
+        children, parents = np.r_[self.left, self.right], np.arange(SPLITS)
+        require(((children < 0) | (children > parents)).all(), "trees")
         # With the last leaf never ruled out, no mask is empty and no lookup passes the end.
         require(not (self._left_leaves >> SPLITS).any(), "trees")

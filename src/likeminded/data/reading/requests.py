@@ -17,10 +17,12 @@ from likeminded.errors import DataError
 _SETTINGS = Settings(in_folder=False)
 
 
-def read_ids(source: object, columns: Sequence[str]) -> pl.DataFrame:
+def read_ids(source: object, columns: Sequence[str], optional: Sequence[str] = ()) -> pl.DataFrame:
     """Id columns of a file or a frame, row for row, with any repeats."""
     is_pairs = tuple(columns) == ("user_id", "other_id")
-    table = link_table("request", "other_id") if is_pairs else Table("request", tuple(columns))
+    table = (
+        link_table("request", "other_id") if is_pairs else Table("request", tuple(columns), tuple(optional))
+    )
     if isinstance(source, str | os.PathLike):
         return _clean(read_file(Path(source), table, _SETTINGS))
     return _clean(read_frame(source, table, _SETTINGS))

@@ -1,0 +1,101 @@
+"""Put a question to a model, stream the answers out, and note what it did not know."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+
+import likeminded as lm
+from likeminded.cli.output import check_output, deliver
+from likeminded.cli.people import read_people
+from likeminded.cli.terminal import note, progress_bars
+from likeminded.data.asking import ids_in, items_in
+from likeminded.data.reading import read_ids
+from likeminded.errors import UsageError
+from likeminded.progress import track
+
+_MOST_USERS = 4096
+_MOST_ROWS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Question:
+    model: lm.LikeMinded
+    people: dict[str, lm.Person]
+    output: Path | None
+
+    @classmethod
+    def open(
+        cls,
+        path: Path,
+        described: list[str] | None,
+        output: Path | None,
+        threads: int | None,
+        *inputs: Path | None,
+    ) -> Self:
+        people, files = read_people(described or [])
+        check_output(output, path, *inputs, *files)
+        model = lm.load(path, threads=threads)
+        for label, person in people.items():
+            if lost := model.unmatched(person):
+                note(f"The data does not know, and so passes over, these of {label!r}: {'; '.join(lost)}")
+        return cls(model, people, output)
+
+    def item_list(self, path: Path | None) -> pl.DataFrame | None:
+        if path is None:
+            return None
+        rows = items_in(path)
+        _note_unknown(
+            rows["item_id"], self.model.items["item_id"], f"items in {path}", "They are passed over."
+        )
+        return rows
+
+    def about_users(
+        self, ask: Callable[[object], pl.DataFrame], asked: list[str] | Path | None, k: int
+    ) -> None:
+        ids = self.model.users["user_id"] if asked is None else ids_in(asked, "user_id")
+        ids, size = ids.filter(~ids.is_in(list(self.people))), max(min(_MOST_USERS, _MOST_ROWS // k), 1)
+
+        def batches() -> Iterator[pl.DataFrame]:
+            if self.people:
+                yield ask(list(self.people.values()))
+            for start in track("All batches", range(0, len(ids), size)):
+                yield ask(ids.slice(start, size))
+
+        deliver(batches(), self.output, lambda: self.model.items)
+        self._note_unknown_users(ids)
+
+    def about_pairs(self, path: Path) -> None:
+        pairs = read_ids(path, ["user_id", "other_id"])
+        named = (
+            [[self.people.get(one, one) for one in pair] for pair in pairs.iter_rows()]
+            if self.people
+            else pairs
+        )
+        with progress_bars():
+            rows = self.model.score(named)
+        deliver([rows], self.output)
+        self._note_unknown_users(pl.concat(pairs.get_columns()))
+
+    def about_reasons(self, user: str | None, other: str | None, item: str | None) -> None:
+        if user is None and len(self.people) != 1:
+            raise UsageError("say who with --user ID, or with one --person")
+        user = next(iter(self.people)) if user is None else user
+        rows = self.model.explain(
+            self.people.get(user, user), other=other and self.people.get(other, other), item=item
+        )
+        deliver([rows], self.output)
+        note(f"These add up to {rows['contribution'].sum():.3f}.")
+        self._note_unknown_users(ids_in([user] if other is None else [user, other], "user_id"))
+
+    def _note_unknown_users(self, ids: pl.Series) -> None:
+        effect = "They are answered as users of whom nothing is known."
+        _note_unknown(ids.filter(~ids.is_in(list(self.people))), self.model.users["user_id"], "users", effect)
+
+
+def _note_unknown(ids: pl.Series, known: pl.Series, what: str, effect: str) -> None:
+    ids = ids.unique(maintain_order=True)
+    if len(unknown := ids.filter(~ids.is_in(known.implode()))):
+        note(f"Unknown {what}: {len(unknown):,} of {len(ids):,}, such as {unknown[0]!r}. {effect}")

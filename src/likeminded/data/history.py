@@ -1,0 +1,77 @@
+"""Events as matrices of users by items."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from likeminded.arrays import Array, Bool, Float64, Int64, Sparse, marked, with_values
+from likeminded.data.evidence import Relation
+from likeminded.data.periods import Periods
+
+_TICKS = 1000
+_YOUNGEST = 1e-9
+_RATING_EFFECT = 0.5
+
+
+class History(NamedTuple):
+    recent: Sparse
+    past: Sparse
+    older: Sparse
+    strengths: Sparse
+    """How much the user liked the item beside their others, from its weights and latest rating: about 1."""
+
+    ages: Sparse
+    """The share of all events that came after the user's last with the item: just above 0 if undated."""
+
+
+def clock_of(events: Relation) -> Int64:
+    """Times that split the events into equal shares, so that "lately" means the same on any platform."""
+    if events.time is None or not len(events.time):
+        return np.zeros(1, np.int64)
+    return np.quantile(events.time, np.linspace(0, 1, _TICKS + 1), method="lower").astype(np.int64)
+
+
+def history(events: Relation, periods: Periods, clock: Int64, shape: tuple[int, int]) -> History:
+    """`events` are sorted by user, item and time."""
+    count = len(events.left)
+    recent = periods.in_window(events.time, count)
+    past = periods.in_past(events.time, count) & ~recent
+
+    def viewed(rows: Bool) -> Sparse:
+        return marked(events.left[rows], events.right[rows], shape)
+
+    seen = viewed(np.ones(count, bool))
+    last = np.append((np.diff(events.left) != 0) | (np.diff(events.right) != 0), True)[:count]
+    cells = np.cumsum(last) - last
+    ages = np.zeros(seen.nnz)
+    if events.time is not None and len(clock) > 1:
+        ages = np.interp(events.time[last], clock, np.linspace(1, 0, len(clock)))
+    strengths = _strengths(events, cells, events.left[last])
+    return History(
+        viewed(recent),
+        viewed(past),
+        viewed(~recent),
+        with_values(seen, strengths),
+        with_values(seen, ages + _YOUNGEST),
+    )
+
+
+def _strengths(events: Relation, cells: Array, users: Array) -> Float64:
+    """`cells` gives each event's pair of user and item, and `users` each pair's user."""
+
+    def user_means(values: Array, known: Bool) -> Array:
+        sums, counts = np.bincount(users, np.where(known, values, 0)), np.bincount(users, known)
+        return np.asarray((sums / np.maximum(counts, 1))[users])
+
+    amounts = 1 + np.log1p(np.minimum(np.bincount(cells, events.amount), 1e30))
+    strengths = (amounts / user_means(amounts, amounts > 0)) ** 2
+    if events.rating is not None:
+        rated = np.flatnonzero(~np.isnan(events.rating))
+        latest = rated[np.append(np.diff(cells[rated]) != 0, True)[: len(rated)]]
+        ratings = np.full(len(users), np.nan)
+        ratings[cells[latest]] = np.clip(events.rating[latest], -1e30, 1e30)
+        known = ~np.isnan(ratings)
+        above = np.where(known, ratings - user_means(ratings, known), 0).round(9)
+        spreads = np.sqrt(user_means(above**2, known))
+        strengths *= np.exp(_RATING_EFFECT * np.clip(above / np.where(spreads > 0, spreads, 1), -3, 3))
+    return np.asarray(strengths)

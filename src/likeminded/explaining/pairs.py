@@ -1,0 +1,111 @@
+"""Why two users are as alike as they are."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from likeminded.arrays import Float32
+from likeminded.data.snapshot import Snapshot
+from likeminded.explaining.reasons import BASELINE, Reason, attribute_text, plural, shared_tags, tag_names
+from likeminded.similarity.circle_features import TARGET_FEATURES
+from likeminded.similarity.features import Features
+from likeminded.similarity.scorer import Scorer
+
+_TAGS_LISTED = 10
+_FIRST, _SECOND = np.zeros(1, np.int32), np.ones(1, np.int32)
+_SOURCES = {
+    "predicted taste": "the taste predicted from links, groups and attributes",
+    "friends' taste": "the taste of friends",
+    "network's taste": "the taste of the wider network",
+    "message partners' taste": "the taste of message partners",
+    "groups' taste": "the taste of groups",
+    "segments' taste": "the taste of users with the same attributes",
+    "earlier taste": "the taste shown before the window",
+}
+_JOINED = {
+    "predicted leaning": "predicted taste",
+    "predicted typicality": "predicted taste",
+    "earlier typicality": "earlier taste",
+    "typicality": "individuality",
+}
+_AMOUNTS = "amount of evidence"
+
+
+def explain_pair(scorer: Scorer, pair: Snapshot) -> Iterator[Reason]:
+    """`pair` has a row for each of the two."""
+    if pair.active.all():
+        yield from _measured(scorer.features, pair)
+        return
+    parts: dict[str, float] = defaultdict(float)
+    baseline = limit = 0.0
+    directions = list(scorer.directions(pair, _FIRST, _SECOND))
+    for _, (share,), (row,) in directions:
+        constant, columns = scorer.predictor.regression.contributions(row)
+        raw = constant + columns.sum()
+        baseline, limit = baseline + share * constant, limit + share * (np.clip(raw, 0, 1) - raw)
+        for name, part in zip(scorer.features.chosen.column_names, columns, strict=True):
+            parts[_JOINED.get(name, _AMOUNTS if name in TARGET_FEATURES else name)] += share * part
+    details = _details(
+        scorer.features, pair.take(np.argsort(pair.active, kind="stable")), directions[0][2][0]
+    )
+    yield Reason(BASELINE, baseline, "where the prediction for any pair starts")
+    yield from (Reason(name, part, details.get(name, "")) for name, part in parts.items())
+    yield Reason("limit", limit, "a similarity stays between 0 and 1")
+
+
+def _measured(features: Features, pair: Snapshot) -> Iterator[Reason]:
+    """A cosine is a sum over the shared tags."""
+    units, names = (
+        features.population.recent.units(pair.recent),
+        tag_names(features.evidence, features.chosen.profile),
+    )
+    products = units[[0]].multiply(units[[1]]).tocsr()
+    order = np.argsort(-products.data, kind="stable")
+    noun = "item" if features.chosen.profile == "item" else "tag"
+    for cell in order[:_TAGS_LISTED]:
+        yield Reason(f"shared {noun}", float(products.data[cell]), names.series[int(products.indices[cell])])
+    rest = products.data[order[_TAGS_LISTED:]]
+    yield Reason(f"other shared {noun}s", float(rest.sum(dtype=float)), plural(len(rest), f"more {noun}"))
+
+
+def _details(features: Features, pair: Snapshot, row: Float32) -> dict[str, str]:
+    """Words for each feature, where the first of the pair is the target."""
+    evidence, chosen = features.evidence, features.chosen
+    names, values = (
+        tag_names(evidence, chosen.profile),
+        dict(zip(chosen.column_names, row.tolist(), strict=True)),
+    )
+    targets, others = features.targets(pair.take(_FIRST)), features.others(pair.take(_SECOND))
+    details = {
+        "friendship": "they are linked" if values.get("friendship") else "they are not linked",
+        "common friends": plural(pair.friends[[0]].multiply(pair.friends[[1]]).nnz, "friend") + " in common",
+        "common groups": plural(values.get("common groups", 0), "group") + " in common",
+        "message count": plural(values.get("message count", 0), "message") + " before the window",
+        "messaging days": "messages on " + plural(values.get("messaging days", 0), "day"),
+        "individuality": "neither is active, so neither's present taste is known",
+        _AMOUNTS: f"{plural(pair.contacts[[0]].nnz, 'contact')}, {plural(pair.groups[[0]].nnz, 'group')} "
+        f"and {plural(pair.older[[0]].nnz, 'earlier item')}",
+    }
+    if pair.active[1]:
+        details["individuality"] = (
+            f"the active user's is {values['individuality']:.2f}; it is high for mainstream taste"
+        )
+    for attribute, both in zip(evidence.attributes, pair.attributes.T, strict=True):
+        details[f"{attribute.name} pair"] = " and ".join(attribute_text(attribute, value) for value in both)
+    if "past similarity" in values:
+        tags = shared_tags(targets.halves["past similarity"].toarray()[0], others.halves["past"], names)
+        details["past similarity"] = f"{values['past similarity']:.2f} before the window" + (
+            tags and f", sharing {tags}"
+        )
+    if (space := features.population.space) is not None:
+        for name, vector in zip(chosen.tastes, targets.vectors[0], strict=True):
+            tags = shared_tags(space.directions @ vector, others.halves["recent"], names)
+            if not vector.any():
+                verdict = "is not known"
+            elif not pair.active[1]:
+                verdict = "has no present taste to be compared with"
+            else:
+                verdict = f"shares {tags}" if tags else "has nothing in particular in common"
+            details[name] = f"{_SOURCES.get(name)} {verdict}"
+    return details

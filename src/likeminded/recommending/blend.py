@@ -1,0 +1,21 @@
+"""The default recommender: candidates from many sources, put in order by the learned ranker."""
+
+from dataclasses import dataclass
+
+from likeminded.arrays import with_values
+from likeminded.data.snapshot import Snapshot
+from likeminded.ranking import Ranked
+from likeminded.recommending.ballot import Electorate
+from likeminded.recommending.offers import Offer
+from likeminded.recommending.ranker import Ranker
+
+
+@dataclass(frozen=True)
+class Blend:
+    electorate: Electorate
+    ranker: Ranker
+
+    def recommend(self, who: Snapshot, offer: Offer, k: int) -> Ranked:
+        ballot = self.electorate.ballot(who)
+        items = ballot.candidates(offer, k)
+        return Ranked.of_sparse(with_values(items, self.ranker.scores(ballot.signals(items))), k)

@@ -1,0 +1,67 @@
+"""What the ranker assumes of each signal before it has learned anything, and which reason it is part of."""
+
+from typing import NamedTuple
+
+from likeminded.recommending.item_facts import TRENDS
+
+
+class Kind(NamedTuple):
+    reason: str
+    rising: bool = True  # More of it never counts against an item, in the trees.
+    prior: float = 0.0  # Its weight in the blend where there is too little data to learn one.
+
+
+AMOUNTS = "amount of evidence"
+"""These describe the user alone, so they only help the trees to decide which signals to trust."""
+
+SIGNALS = {
+    "friends": Kind("friends"),
+    "friend count": Kind("friends"),
+    "contacts": Kind("friends", prior=0.4),
+    "contacts, liked": Kind("friends"),
+    "contacts, lately": Kind("friends"),
+    "two hops": Kind("friends", prior=0.2),
+    "two hops, lately": Kind("friends"),
+    "three hops": Kind("friends"),
+    "partners": Kind("message partners", prior=0.1),
+    "group mates": Kind("groups", prior=0.1),
+    "groups": Kind("groups"),
+    "segments": Kind("attributes"),
+    "like-minded": Kind("like-minded users", prior=0.1),
+    "predicted taste": Kind("predicted taste"),
+    "predicted leaning": Kind("predicted taste"),
+    "predicted broad leaning": Kind("predicted taste"),
+    "circle's tags": Kind("predicted taste"),
+    "peers": Kind("own history", prior=0.4),
+    "close peers": Kind("own history"),
+    "peers, lately": Kind("own history"),
+    "own taste": Kind("own history"),
+    "own broad taste": Kind("own history"),
+    "item links": Kind("own history", prior=0.4),
+    "item links, liked": Kind("own history"),
+    "item links, lately": Kind("own history"),
+    "own tags": Kind("own tags", prior=0.1),
+    "popularity": Kind("popularity", prior=0.4),
+    "popularity with light users": Kind("popularity"),
+    "viewers' activity": Kind("popularity", rising=False),
+    "reception": Kind("reception", rising=False),
+    "trend, sharp": Kind("popularity"),
+    "trend": Kind("popularity"),
+    "trend, broad": Kind("popularity", prior=0.1),
+    "trend, slow": Kind("popularity"),
+    "age": Kind("popularity", rising=False),
+    "items seen": Kind(AMOUNTS, rising=False),
+    "items seen lately": Kind(AMOUNTS, rising=False),
+    "idle": Kind(AMOUNTS, rising=False),
+    "own popularity": Kind(AMOUNTS, rising=False),
+    "contacts with history": Kind(AMOUNTS, rising=False),
+    "groups joined": Kind(AMOUNTS, rising=False),
+    "closeness of peers": Kind(AMOUNTS, rising=False),
+    "closeness of like-minded": Kind(AMOUNTS, rising=False),
+}
+
+
+def usable_signals(dated: bool) -> tuple[str, ...]:
+    """Without dates, a signal of time would only repeat another."""
+    timely = {*TRENDS, "age", "idle", *(name for name in SIGNALS if name.endswith("lately"))}
+    return tuple(name for name in SIGNALS if dated or name not in timely)

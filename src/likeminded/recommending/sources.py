@@ -1,0 +1,97 @@
+"""What the default recommender's signals are read from. It follows from the evidence, with no training."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from likeminded.arrays import (
+    Float32,
+    Int32,
+    Sparse,
+    column_sizes,
+    kept,
+    ones,
+    scaled_rows,
+    tidy,
+    unit_rows,
+    with_values,
+    within,
+)
+from likeminded.data.snapshot import Snapshot
+from likeminded.errors import require
+from likeminded.products import leading_directions, values_at
+from likeminded.ranking import largest
+from likeminded.recommending.item_facts import item_facts
+from likeminded.recommending.item_links import ItemLinks
+from likeminded.recommending.popularity import FEWEST_USERS
+from likeminded.similarity.features import Population
+from likeminded.similarity.ridge import choose_penalties
+from likeminded.similarity.tastes import Tastes
+
+_LONGEST_HISTORY = 500
+_MOST_PER_KEY = 500
+_DIMENSIONS = 64
+_FRESH = 0.05
+
+
+@dataclass(frozen=True)
+class Sources:
+    history: Sparse  # (users, items) What each voter votes for.
+    liked: Sparse  # The same, by strength.
+    fresh: Sparse  # The same, fading with age.
+    viewers: Sparse  # (items, users) To find users with items in common.
+    members: Sparse  # (groups, users) To find users with groups in common.
+    facts: dict[str, Float32]
+    trending: Int32  # All items, by their trend.
+    links: ItemLinks
+    item_vectors: Float32  # (items, dimensions) The leading directions of the histories.
+    importance: Float32  # (dimensions,) Each direction's singular value, over the first's.
+    tastes: Tastes  # Along those directions.
+    tag_vectors: Float32  # (items, dimensions) Each item's own tags in the space of profiles.
+
+    @classmethod
+    def of(cls, everyone: Snapshot, population: Population, penalties: Mapping[str, float]) -> Self:
+        space, history, facts = population.tastes, latest(everyone, _LONGEST_HISTORY), item_facts(everyone)
+        shared, item_vectors, sizes = _item_space(history, space.tastes.trust)
+        groups = space.circles.blocks(everyone)["groups"]
+        return cls(
+            history,
+            with_values(history, values_at(everyone.strengths, history)),
+            with_values(history, np.exp(-values_at(everyone.ages, history) / _FRESH)),
+            largest(tidy(unit_rows(history).T), _MOST_PER_KEY),
+            largest(tidy(space.tastes.informed(tidy(groups.T))), _MOST_PER_KEY),
+            facts,
+            np.argsort(-facts["trend"], kind="stable").astype(np.int32),
+            ItemLinks.of(shared),
+            item_vectors,
+            sizes / max(sizes[0], np.float32(1e-30)),
+            Tastes.of(shared @ item_vectors, everyone, space.circles, penalties),
+            space.vectors(population.recent.units(tidy(sp.eye_array(history.shape[1])))),
+        )
+
+    def check(self) -> None:
+        items = self.history.shape[1]
+        parts = [*self.facts.values(), self.item_vectors, self.tag_vectors]
+        require(all(len(part) == items for part in parts) and within(self.trending, items), "items")
+        require(within(self.links.items, items), "items")
+
+
+def item_penalties(everyone: Snapshot, population: Population) -> dict[str, float]:
+    """The ridge's penalties for predicting a user's items, chosen on held-out users."""
+    circles, trust = population.tastes.circles, population.tastes.tastes.trust
+    shared, item_vectors, _ = _item_space(latest(everyone, _LONGEST_HISTORY), trust)
+    return choose_penalties(circles.blocks(everyone), circles.steps, shared @ item_vectors, trust)
+
+
+def _item_space(history: Sparse, trust: Float32) -> tuple[Sparse, Float32, Float32]:
+    """The histories without items that too few have seen, their leading directions, and the singular values."""
+    shared = kept(history, column_sizes(history)[history.indices] >= FEWEST_USERS)
+    return shared, *leading_directions(scaled_rows(unit_rows(shared), np.sqrt(trust)), _DIMENSIONS)
+
+
+def latest(who: Snapshot, count: int) -> Sparse:
+    """1 for each user's last `count` items, so that a bot costs no more than a keen user."""
+    return ones(largest(with_values(who.ages, -who.ages.data), count))

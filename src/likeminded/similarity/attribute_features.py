@@ -1,0 +1,63 @@
+"""Attributes as the pair model knows them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from likeminded.arrays import NOBODY, Bool, Float32, take
+from likeminded.data.evidence import Attribute, attribute_values
+from likeminded.data.vocabulary import Vocabulary
+from likeminded.trees.forest import MOST_CATEGORIES
+
+_FEWEST_PER_CATEGORY = 5
+
+
+@dataclass(frozen=True)
+class AttributeFeature:
+    """Known by name, and with the categories common enough to learn from. Any other category is missing."""
+
+    name: str
+    categories: Vocabulary | None
+
+    @classmethod
+    def of(cls, attribute: Attribute, active: Bool) -> Self | None:
+        """None where no active user has a usable value."""
+        values = attribute.values[active]
+        values = values[~np.isnan(values)]
+        if attribute.categories is None:
+            return cls(attribute.name, None) if len(values) else None
+        counts = np.bincount(values.astype(np.int32))
+        common = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
+        common = common[counts[common] >= _FEWEST_PER_CATEGORY]
+        return (
+            cls(attribute.name, Vocabulary.gather(attribute.categories.texts(common)))
+            if len(common)
+            else None
+        )
+
+
+@dataclass(frozen=True)
+class AttributeCoder:
+    """From a snapshot's attribute columns to the features' values."""
+
+    columns: list[int]
+    codes: list[Float32 | None]  # The feature's value for each of the attribute's categories.
+
+    @classmethod
+    def of(cls, features: tuple[AttributeFeature, ...], attributes: tuple[Attribute, ...]) -> Self:
+        names = [attribute.name for attribute in attributes]
+        columns = [names.index(feature.name) for feature in features]
+        sources = (attributes[column].categories for column in columns)
+        pairs = zip(sources, features, strict=True)
+        return cls(
+            columns, [None if s is None else attribute_values(s.series, f.categories) for s, f in pairs]
+        )
+
+    def __call__(self, attributes: Float32) -> Float32:
+        values = attributes[:, self.columns]
+        for column, codes in enumerate(self.codes):
+            if codes is not None:
+                rows = np.nan_to_num(values[:, column], nan=NOBODY).astype(np.int32)
+                values[:, column] = take(codes, rows, np.nan)
+        return values

@@ -1,0 +1,98 @@
+"""The pair features that the default method adds: how the taste around the target suits the other user."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from likeminded.arrays import Float32, Sparse, row_sizes
+from likeminded.data.evidence import Evidence
+from likeminded.data.snapshot import Snapshot
+from likeminded.products import leading_directions
+from likeminded.similarity.circles import Around, Circles
+from likeminded.similarity.profiles import Profiler
+from likeminded.similarity.ridge import choose_penalties
+from likeminded.similarity.tastes import Tastes, trust_in
+
+_DIMENSIONS = 48
+
+
+@dataclass(frozen=True)
+class ProfileSpace:
+    """Unit profiles along their leading directions, where a dot product is nearly their cosine."""
+
+    directions: Float32  # (tags, dimensions)
+    circles: Circles
+    tastes: Tastes  # Over all of a user's history.
+    penalties: dict[str, float]
+
+    @classmethod
+    def of(
+        cls, evidence: Evidence, everyone: Snapshot, profiler: Profiler, penalties: Mapping[str, float] | None
+    ) -> Self:
+        """Without `penalties` for the ridge, they are chosen here."""
+        units, circles = profiler.units(everyone.seen), Circles.of(evidence, everyone)
+        directions, _ = leading_directions(units, _DIMENSIONS)
+        vectors = units @ directions
+        if penalties is None:
+            penalties = choose_penalties(circles.blocks(everyone), circles.steps, vectors, trust_in(everyone))
+        return cls(directions, circles, Tastes.of(vectors, everyone, circles, penalties), dict(penalties))
+
+    def vectors(self, units: Sparse) -> Float32:
+        return np.asarray(units @ self.directions)
+
+    def typical(self, vectors: Float32) -> Float32:
+        """The similarity to the mean user."""
+        return np.asarray((vectors * self.tastes.mean).sum(axis=1))
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """Some targets' circles and older history. Their recent events are no part of it."""
+
+    space: ProfileSpace
+    around: Around
+    older: Sparse
+    older_vectors: Float32
+
+    @classmethod
+    def of(cls, space: ProfileSpace, profiler: Profiler, who: Snapshot) -> Self:
+        return cls(space, space.circles.around(who), who.older, space.vectors(profiler.units(who.older)))
+
+    def voters(self, name: str) -> Float32:
+        return self.space.tastes.of_voters(self.around.voters[name])
+
+    def own(self) -> Float32:
+        return np.where(
+            row_sizes(self.older)[:, None] > 0, self.older_vectors - self.space.tastes.mean, np.float32(0)
+        )
+
+    def predicted(self) -> Float32:
+        return self.space.tastes.predicted(self.around)
+
+    def informed(self, name: str) -> Float32:
+        """How many voters of a kind have history."""
+        return row_sizes(self.space.tastes.informed(self.around.voters[name])).astype(np.float32)
+
+
+TASTE_FEATURES: dict[str, Callable[[Surroundings], Float32]] = {
+    "predicted taste": lambda near: near.predicted() + near.space.tastes.mean,
+    "predicted leaning": lambda near: near.predicted(),
+    "friends' taste": lambda near: near.voters("friends"),
+    "network's taste": lambda near: near.voters("three hops"),
+    "message partners' taste": lambda near: near.voters("partners"),
+    "groups' taste": lambda near: near.space.tastes.of_block(near.around, "groups"),
+    "segments' taste": lambda near: near.space.tastes.of_block(near.around, "segments"),
+    "earlier taste": lambda near: near.own(),
+}
+"""Each is a vector of the target's, to be multiplied with the other user's recent profile."""
+
+TARGET_FEATURES: dict[str, Callable[[Surroundings], Float32]] = {
+    "contacts with history": lambda near: near.informed("contacts"),
+    "number of groups": lambda near: row_sizes(near.around.blocks["groups"]).astype(np.float32),
+    "length of history": lambda near: row_sizes(near.older).astype(np.float32),
+    "predicted typicality": lambda near: near.space.typical(near.predicted()),
+    "earlier typicality": lambda near: near.space.typical(near.own()),
+}
+"""How much evidence there is, and whether it points to mainstream taste."""

@@ -1,0 +1,128 @@
+"""Who is around a user: friends, the network beyond them, message partners, groups and attribute segments."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from likeminded.arrays import (
+    Array,
+    Float32,
+    Sparse,
+    cell_rows,
+    column_sizes,
+    kept,
+    ones,
+    row_sizes,
+    scaled_columns,
+    scaled_rows,
+    summed,
+    tidy,
+    unit_rows,
+    with_values,
+)
+from likeminded.data.evidence import Attribute, Evidence
+from likeminded.data.snapshot import Snapshot
+from likeminded.errors import require
+from likeminded.ranking import largest
+
+_MOST_PER_STEP = 64
+_MOST_VOTERS = 150
+_KNOTS = 5
+
+
+class Around(NamedTuple):
+    """The circles of some users, a row each."""
+
+    voters: dict[str, Sparse]  # Weights on other users.
+    blocks: dict[str, Sparse]  # What a user belongs to: "network" (their contacts), "groups", "segments".
+
+
+@dataclass(frozen=True)
+class Segments:
+    """An attribute's segments: its categories, or for a number, knots between which a user is shared."""
+
+    count: int
+    knots: Float32 | None
+
+    @classmethod
+    def of(cls, attribute: Attribute) -> Self:
+        if attribute.categories is not None:
+            return cls(max(len(attribute.categories), 1), None)
+        known = attribute.values[~np.isnan(attribute.values)]
+        places = np.linspace(0.02, 0.98, _KNOTS)
+        knots = (
+            np.unique(np.quantile(known, places, method="nearest")) if len(known) else np.zeros(1, np.float32)
+        )
+        return cls(len(knots), knots)
+
+    def shares(self, values: Float32) -> Sparse:
+        rows = np.flatnonzero(~np.isnan(values))
+        places = (
+            values[rows] if self.knots is None else np.interp(values[rows], self.knots, range(self.count))
+        )
+        below = np.floor(places).astype(np.int32)
+        columns = np.r_[below, np.minimum(below + 1, self.count - 1)]
+        shares = summed(
+            np.r_[rows, rows], columns, np.r_[1 - places + below, places - below], (len(values), self.count)
+        )
+        return kept(shares, shares.data > 0)
+
+
+@dataclass(frozen=True)
+class Circles:
+    """Hops are rows of N, N² and N³, where N = D^-1/2 (A + I) D^-1/2 and A holds every kind of link.
+
+    Users without history stay in the graph as bridges. Only the largest weights go on from each hop, so a
+    hub costs no more than anyone else. A user's first step leaves out their own loop, so that someone who is
+    not in the graph is treated just like someone who is.
+    """
+
+    scales: Float32  # D^-1/2
+    steps: Sparse  # N
+    group_weights: Float32  # Small groups say more than large ones.
+    segments: tuple[Segments, ...]
+
+    @classmethod
+    def of(cls, evidence: Evidence, everyone: Snapshot) -> Self:
+        scales = ((row_sizes(everyone.contacts) + 1) ** -0.5).astype(np.float32)
+        looped = tidy(everyone.contacts + sp.eye_array(len(everyone)))
+        steps = largest(scaled_rows(scaled_columns(looped, scales), scales), _MOST_PER_STEP)
+        group_weights = np.log((len(everyone) + 1) / np.maximum(column_sizes(everyone.groups), 1))
+        return cls(
+            scales, steps, group_weights.astype(np.float32), tuple(map(Segments.of, evidence.attributes))
+        )
+
+    def blocks(self, who: Snapshot) -> dict[str, Sparse]:
+        shares = [
+            segments.shares(values) for segments, values in zip(self.segments, who.attributes.T, strict=True)
+        ]
+        return {
+            "network": scaled_rows(
+                scaled_columns(who.contacts, self.scales), (row_sizes(who.contacts) + 1) ** -0.5
+            ),
+            "groups": unit_rows(scaled_columns(who.groups, self.group_weights)),
+            "segments": tidy(sp.hstack([sp.csr_array((len(who), 0)), *shares], "csr")),
+        }
+
+    def around(self, who: Snapshot) -> Around:
+        blocks = self.blocks(who)
+        first = largest(blocks["network"], _MOST_VOTERS)
+        second = largest(first @ self.steps, _MOST_VOTERS)
+        third = largest(second @ self.steps, _MOST_VOTERS)
+        voters = {
+            "friends": ones(largest(scaled_columns(who.friends, self.scales), _MOST_VOTERS)),
+            "contacts": first,
+            "two hops": without_self(second, who.user_rows),
+            "three hops": without_self(third, who.user_rows),
+            "partners": largest(with_values(who.partners, np.log1p(who.partners.data)), _MOST_VOTERS),
+        }
+        return Around(voters, blocks)
+
+    def check(self) -> None:
+        require(self.steps.shape == (len(self.scales),) * 2, "links")
+
+
+def without_self(voters: Sparse, user_rows: Array) -> Sparse:
+    return kept(voters, voters.indices != user_rows[cell_rows(voters)])
