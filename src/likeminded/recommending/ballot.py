@@ -35,6 +35,8 @@ _GROUP_MATES = 200
 _PEERS = 100
 _CLOSE_PEERS = 20
 _FROM_EACH = 60
+_BANDS = {"broad leaning": range(8), "finer leaning": range(8, 24), "finest leaning": range(24, 64)}
+"""Finer directions of taste are predicted less reliably, so the ranker weighs each band for itself."""
 
 
 @dataclass(frozen=True)
@@ -100,10 +102,10 @@ class Ballot:
     def _tastes(self, items: Sparse) -> dict[str, Float32]:
         sources, users = self.sources, cell_rows(items)
         own = unit_rows(self.own) @ sources.item_vectors
+        dimensions = np.arange(own.shape[1])
         vectors = {
             "predicted taste": self._predicted + sources.tastes.mean,
-            "predicted leaning": self._predicted,
-            "predicted broad leaning": self._predicted * sources.importance**2,
+            **{name: self._predicted * np.isin(dimensions, band) for name, band in _BANDS.items()},
             "groups": sources.tastes.of_block(self.around, "groups"),
             "segments": sources.tastes.of_block(self.around, "segments"),
             "own taste": own,

@@ -17,6 +17,7 @@ from likeminded.validation.splits import user_folds
 
 _FOLDS = 8
 _USERS_PER_KIND = 2500
+_MISSED_SHARE = 0.04
 _TELLING_LENGTH = 10
 _CUTS = 12
 _CUT_STEP = 0.04
@@ -80,7 +81,7 @@ def _user_folds(events: Relation, everyone: Snapshot, rng: np.random.Generator) 
     order = np.argsort(-np.minimum(lengths, _TELLING_LENGTH) * rng.uniform(0.5, 1, len(lengths)))
     able = order[lengths[order] > 0][: 3 * _USERS_PER_KIND].astype(np.int32)
     # A large platform hardly misses a few thousand users, so it needs fewer folds.
-    count = int(np.clip(np.ceil(_FOLDS * _USERS_PER_KIND / np.count_nonzero(lengths)), 2, _FOLDS))
+    count = int(np.clip(np.ceil(_USERS_PER_KIND / _MISSED_SHARE / np.count_nonzero(lengths)), 2, _FOLDS))
     _, cells = np.unique(events.left.astype(np.int64) << 32 | events.right, return_inverse=True)
     for fold in user_folds(able, count, _USERS_PER_KIND, rng):
         others = np.setdiff1d(able, fold)

@@ -14,7 +14,6 @@ from likeminded.arrays import (
     column_sizes,
     kept,
     ones,
-    scaled_rows,
     tidy,
     unit_rows,
     with_values,
@@ -55,7 +54,7 @@ class Sources:
     @classmethod
     def of(cls, everyone: Snapshot, population: Population, penalties: Mapping[str, float]) -> Self:
         space, history, facts = population.tastes, latest(everyone, _LONGEST_HISTORY), item_facts(everyone)
-        shared, item_vectors, sizes = _item_space(history, space.tastes.trust)
+        shared, item_vectors, sizes = _item_space(history)
         groups = space.circles.blocks(everyone)["groups"]
         return cls(
             history,
@@ -82,14 +81,14 @@ class Sources:
 def item_penalties(everyone: Snapshot, population: Population) -> dict[str, float]:
     """The ridge's penalties for predicting a user's items, chosen on held-out users."""
     circles, trust = population.tastes.circles, population.tastes.tastes.trust
-    shared, item_vectors, _ = _item_space(latest(everyone, _LONGEST_HISTORY), trust)
+    shared, item_vectors, _ = _item_space(latest(everyone, _LONGEST_HISTORY))
     return choose_penalties(circles.blocks(everyone), circles.steps, shared @ item_vectors, trust)
 
 
-def _item_space(history: Sparse, trust: Float32) -> tuple[Sparse, Float32, Float32]:
-    """The histories without items that too few have seen, their leading directions, and the singular values."""
+def _item_space(history: Sparse) -> tuple[Sparse, Float32, Float32]:
+    """The histories without items that too few have seen, their leading directions, and their sizes."""
     shared = kept(history, column_sizes(history)[history.indices] >= FEWEST_USERS)
-    return shared, *leading_directions(scaled_rows(unit_rows(shared), np.sqrt(trust)), _DIMENSIONS)
+    return shared, *leading_directions(shared, _DIMENSIONS)
 
 
 def latest(who: Snapshot, count: int) -> Sparse:

@@ -36,7 +36,9 @@ class ProfileSpace:
         directions, _ = leading_directions(units, _DIMENSIONS)
         vectors = units @ directions
         if penalties is None:
-            penalties = choose_penalties(circles.blocks(everyone), circles.steps, vectors, trust_in(everyone))
+            penalties = choose_penalties(
+                circles.blocks(everyone), circles.steps, vectors, trust_in(everyone.seen)
+            )
         return cls(directions, circles, Tastes.of(vectors, everyone, circles, penalties), dict(penalties))
 
     def vectors(self, units: Sparse) -> Float32:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import brentq
+from scipy.optimize import brentq, minimize_scalar
 from scipy.special import expit
 
 from likeminded import progress
@@ -71,11 +71,11 @@ def fit_hybrid(task: Task, lesson: Lesson, seed: int, threads: int) -> Hybrid:
         (line,) = task.solve(encoded, examples.labels, examples.weights, [penalty])
     else:
         encoded = encode(forest, scaling, examples.values)
-    shift = _shift(task, line(encoded), examples.labels, lesson.true_weights)
+    line = _calibrated(task, line, line(encoded), examples.labels, lesson.true_weights)
     list(steps)
     leaf_values, weights = np.split(line.weights, [LEAVES * len(forest)])
     forest = replace(forest, leaf_values=leaf_values.reshape(-1, LEAVES).astype(np.float32))
-    return Hybrid(forest, scaling, weights, line.intercept + shift, line.penalty)
+    return Hybrid(forest, scaling, weights, line.intercept, line.penalty)
 
 
 def fit_trees_alone(examples: Examples, category_counts: Int32, seed: int, threads: int) -> Hybrid:
@@ -102,10 +102,25 @@ def _best_penalty(
     return found
 
 
+def _calibrated(task: Task, line: Line, raw: Array, labels: Array, weights: Array) -> Line:
+    """Undo what is left of the stress on some pairs, by a shift and a slope fitted at the true weights.
+
+    The slope may only flatten predictions, since a steeper one would undo the penalty.
+    """
+
+    def loss(slope: float) -> float:
+        return task.loss(labels, slope * raw + _shift(task, slope * raw, labels, weights), weights)
+
+    slope = min(1.0, minimize_scalar(loss, bounds=(0, 1.1), options={"xatol": 0.01}).x)
+    return Line(
+        slope * line.weights,
+        slope * line.intercept + _shift(task, slope * raw, labels, weights),
+        line.penalty,
+    )
+
+
 def _shift(task: Task, raw: Array, labels: Array, weights: Array) -> float:
     """What to add to the raw scores so that, over all pairs, the mean prediction is the mean label."""
-    if not len(labels):
-        return 0.0 if task is REGRESSION else -_FARTHEST_SHIFT
 
     def excess(shift: float) -> float:
         return float(np.average(task.link(raw + shift) - labels, weights=weights))

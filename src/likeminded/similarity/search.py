@@ -62,7 +62,7 @@ class Search:
     index: SearchIndex
 
     def neighbours(self, who: Snapshot, k: int, handicaps: Float32 | None = None) -> Ranked:
-        """The k most similar for each of `who`, less `handicaps` (2, users) on predicted and measured scores."""
+        """The k most similar for each of `who`, less `handicaps` on (predicted, measured) scores."""
 
         def rank(part: Snapshot) -> Ranked:
             scores = self.against_all(part)

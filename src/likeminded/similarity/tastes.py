@@ -16,9 +16,9 @@ _PRIOR_MEMBERS = 10
 """A group or segment is drawn towards the mean as if it had this many average members too."""
 
 
-def trust_in(everyone: Snapshot) -> Float32:
+def trust_in(viewed: Sparse) -> Float32:
     """How well each user's history shows their taste: 0 without any, and towards 1 for a long one."""
-    lengths = row_sizes(everyone.seen).astype(np.float32)
+    lengths = row_sizes(viewed).astype(np.float32)
     return lengths / (lengths + _HALF_TRUSTED)
 
 
@@ -34,7 +34,7 @@ class Tastes:
     def of(
         cls, vectors: Float32, everyone: Snapshot, circles: Circles, penalties: Mapping[str, float]
     ) -> Self:
-        trust, blocks = trust_in(everyone), circles.blocks(everyone)
+        trust, blocks = trust_in(everyone.seen), circles.blocks(everyone)
         mean = trust @ vectors / max(trust.sum(), np.float32(1e-9))
         leanings = np.where(trust[:, None] > 0, vectors - mean, np.float32(0))
         shared = {}

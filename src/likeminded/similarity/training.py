@@ -18,6 +18,7 @@ from likeminded.similarity.noise import with_noise
 from likeminded.similarity.profiles import mean_similarity
 from likeminded.similarity.sampling import Pairs, draw_pairs, emphasis
 from likeminded.similarity.scorer import Predictor, above_mean
+from likeminded.similarity.tastes import trust_in
 from likeminded.trees.boosting import Examples
 from likeminded.validation.splits import user_folds
 
@@ -45,9 +46,13 @@ class PairTraining:
         pairs = training_pairs(features, everyone, periods, folds, rng, threads)
         units = features.population.recent.units(everyone.recent)
         labels = paired_dots(units, units, pairs.user_rows, pairs.other_rows).astype(np.float64)
-        examples = Examples(
-            with_noise(pairs.values, chosen, sum(map(len, folds)), rng), labels, emphasis(pairs, chosen)
-        )
+        weights = emphasis(pairs, chosen)
+        if (
+            chosen.method == "best"
+        ):  # A profile of one or two items is mostly chance, so its labels count less.
+            weights *= trust_in(everyone.recent)[pairs.user_rows]
+            weights /= weights.mean()
+        examples = Examples(with_noise(pairs.values, chosen, sum(map(len, folds)), rng), labels, weights)
         judges = np.concatenate(folds[:_FOLDS_HELD_OUT])
         held_out = np.isin(pairs.user_rows, judges)
         tuning = ~held_out & ~np.isin(pairs.other_rows, judges)
