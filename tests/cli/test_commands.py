@@ -67,3 +67,35 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "recommend" in done.stdout
     assert imported & {"typer", "numpy", "polars", "rich"} == {"typer"}
+
+
+def test_people_and_item_lists_give_what_python_gives(likeminded, model_path):
+    Path("new.jsonl").write_text(
+        '{"user_id": "zoe", "age": 24, "friends": ["u1", "oops"]}\n{"events": ["v1"]}\n'
+    )
+    Path("only.csv").write_text("item_id\nv1\nv2\nv3\nv4\nnope\n")
+    Path("not.csv").write_text("movieId\nv2\n")
+    done = likeminded(
+        *shlex.split(
+            f"recommend {model_path} --person new.jsonl --user u3 --only only.csv --exclude not.csv"
+        ),
+        *("--person", '{"groups": ["g1"]}', "--include-seen"),
+    )
+    people = [lm.Person("zoe", age=24, friends=["u1"]), lm.Person(events=["v1"]), lm.Person(groups=["g1"])]
+    expected = lm.load(model_path).recommend([*people, "u3"], only=["v1", "v3", "v4"], include_seen=True)
+    assert pl.read_csv(io.StringIO(done.out)).rows() == expected.rows()
+    assert "of 'zoe': 1 of 2 friends ('oops')" in done.err
+    assert "Unknown items in only.csv: 1 of 5, such as 'nope'" in done.err
+
+
+def test_a_person_can_be_scored_and_explained(likeminded, model_path):
+    Path("pairs.csv").write_text("user_id,other_id\nu1,zoe\n")
+    zoe = '{"user_id": "zoe", "friends": ["u1"]}'
+    scored = pl.read_csv(
+        io.StringIO(likeminded("score", model_path, "--pairs", "pairs.csv", "--person", zoe).out)
+    )
+    reasons = pl.read_csv(
+        io.StringIO(likeminded("explain", model_path, "--person", zoe, "--other", "u1").out)
+    )
+    assert scored["basis"].item() == "circle"
+    assert reasons["contribution"].sum() == pytest.approx(scored["similarity"].item(), abs=3e-5)

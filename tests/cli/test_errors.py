@@ -37,6 +37,12 @@ def test_bad_data_names_file_line_column_and_fix_and_writes_nothing(likeminded):
         ("similar who.csv --all", 1, "not a likeminded model"),
         ("similar d --all", 1, "cannot open the model d"),
         ("score MODEL --pairs who.csv", 1, "other_id"),
+        ("explain MODEL --user u1", 2, "--other ID and --item ID"),
+        ("explain MODEL --item v1", 2, "--user ID"),
+        ("explain MODEL --user u1 --item nope", 1, "no item 'nope'"),
+        ("recommend MODEL --person {age:3}", 1, "not valid JSON"),
+        ("recommend MODEL --person nobody.json", 1, "nobody.json"),
+        ("recommend MODEL --all --only d/events.csv -o d/events.csv", 2, "also an input"),
         ("check nowhere", 1, "nowhere"),
     ],
 )

@@ -1,0 +1,92 @@
+"""A described person, for every method."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import likeminded as lm
+
+
+def twin(data, user):
+    """A person with all of a known user's evidence."""
+    tables = data.tables
+
+    def rows(name, column="user_id"):
+        return tables[name].filter(pl.col(column) == user).drop(column)
+
+    received = rows("messages", "other_id").rename({"user_id": "other_id"})
+    return lm.Person(
+        events=rows("events"),
+        friends=[*rows("friends")["friend_id"], *rows("friends", "friend_id")["user_id"]],
+        follows=rows("follows")["followee_id"],
+        followers=rows("follows", "followee_id")["user_id"],
+        messages=pl.concat([rows("messages"), received]),
+        groups=rows("groups")["group_id"],
+        **next(iter(rows("users").to_dicts()), {}),
+    )
+
+
+@pytest.mark.parametrize("basis", ["recent", "past", "circle", "attributes"])
+def test_a_person_with_a_known_users_evidence_gets_nearly_their_lists(model, community, basis):
+    overlaps = []
+    for user in model.users.filter(basis=basis)["user_id"][:8]:
+        person = twin(community, user)
+        theirs, ours = model.recommend(user), model.recommend(person)
+        overlaps.append(len(set(theirs["item_id"]) & set(ours["item_id"])))
+        assert set(ours["basis"]) == {basis}
+        alike = model.similar(person, k=6).filter(pl.col("other_id") != user).head(5)
+        np.testing.assert_allclose(alike["similarity"], model.similar(user, k=5)["similarity"], atol=0.02)
+    assert np.mean(overlaps) >= 9
+
+
+def test_people_and_ids_mix_in_one_batch(model):
+    people = [
+        lm.Person(age=24, friends=["u1", "u2"]),
+        lm.Person(user_id="zoe", events={"v1": 3, "v2": 1}),
+        lm.Person(),
+    ]
+    asked = [people[0], "u1", people[1], "a typo", people[2]]
+    together = model.recommend(asked, k=3)
+    assert together.select("user_id", "basis").unique(maintain_order=True).rows() == [
+        ("person-1", "circle"),
+        ("u1", model.users.filter(user_id="u1")["basis"].item()),
+        ("zoe", "recent"),
+        ("a typo", "unknown"),
+        ("person-3", "none"),
+    ]
+    assert together.drop("user_id").equals(
+        pl.concat(model.recommend(one, k=3) for one in asked).drop("user_id")
+    )
+    assert not {"v1", "v2"} & set(model.recommend(people[1], k=10_000)["item_id"])
+
+
+def test_an_active_person_is_scored_as_the_other_user_with_their_links(model, community):
+    dormant = model.users.filter(basis="past").select("user_id")
+    active = model.users.filter(basis="recent").select(other_id="user_id")
+    pairs = community.tables["messages"].join(dormant, on="user_id").join(active, on="other_id")
+    user, other = pairs.sort(pl.all()).row(0)[:2]
+    person = twin(community, other)
+    known, described, turned = model.score([(user, other), (user, person), (person, user)])["similarity"]
+    assert described == turned == pytest.approx(known, abs=1e-6)
+    assert model.score([(person, other)])["similarity"].item() == pytest.approx(1, abs=1e-6)
+
+
+def test_what_the_data_does_not_know_is_missing_and_is_reported(model):
+    person = lm.Person(Age=" 24 ", sex="FEMALE", location="Atlantis", friends=["u1", "nobody"], groups=[])
+    assert model.recommend(person).equals(model.recommend(lm.Person(age=24, gender="female", friends="u1")))
+    assert model.unmatched(person) == ["1 of 2 friends ('nobody')", "location 'Atlantis'"]
+
+
+@pytest.mark.parametrize(
+    ("people", "error", "message"),
+    [
+        (lambda: [lm.Person(freinds=["u1"])], lm.UsageError, "no attribute 'freinds'. Use age, gender"),
+        (lambda: [lm.Person(age=[1, 2])], lm.UsageError, "give one value"),
+        (lambda: [lm.Person(user_id="u1"), "u1"], lm.UsageError, "are called 'u1'"),
+        (lambda: [lm.Person(friends=["u1", ""])], lm.DataError, "friends"),
+        (lambda: [lm.Person(events=[{"item_id": "v1", "time": "soon"}])], lm.DataError, "row 1, column time"),
+    ],
+)
+def test_a_faulty_description_is_refused(paper_model, people, error, message):
+    with pytest.raises(error, match=message):
+        paper_model.recommend(people())

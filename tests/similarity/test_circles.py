@@ -1,0 +1,57 @@
+import numpy as np
+from worlds import features_of, table
+
+import likeminded as lm
+from likeminded.arrays import tidy
+from likeminded.similarity.circles import Circles, Segments
+from likeminded.similarity.ridge import Ridge, choose_penalties
+
+
+def test_hops_are_powers_of_the_normalised_graph_through_users_without_history():
+    data = lm.Dataset(
+        table("user_id item_id", "a x, d x"),
+        friends=table("user_id friend_id", "a b"),
+        follows=table("user_id followee_id", "c b"),
+        messages=table("user_id other_id", "c d"),
+    )
+    features, everyone, _ = features_of(data, profile="item")
+    voters = Circles.of(features.evidence, everyone).around(everyone).voters
+    path = np.eye(4, k=1) + np.eye(4, k=-1)
+    scales = np.diag(np.array([2, 3, 3, 2]) ** -0.5)
+    first, step = scales @ path @ scales, scales @ (path + np.eye(4)) @ scales
+    for name, expected in (
+        ("contacts", first),
+        ("two hops", first @ step),
+        ("three hops", first @ step @ step),
+    ):
+        np.testing.assert_allclose(voters[name].toarray(), expected * (1 - np.eye(4)), atol=1e-6)
+    assert voters["three hops"][0, 3] > 0
+
+
+def test_a_number_is_shared_between_the_knots_around_it():
+    shares = Segments(3, np.float32([10, 20, 40])).shares(np.float32([5, 15, 35, 99, np.nan]))
+    assert shares.toarray().tolist() == [[1, 0, 0], [0.5, 0.5, 0], [0, 0.25, 0.75], [0, 0, 1], [0, 0, 0]]
+
+
+def test_the_ridge_equals_the_closed_form():
+    rng = np.random.default_rng(0)
+    groups, tastes = (rng.random((300, 8)) < 0.4).astype(float), rng.normal(3, 1, (300, 2)).astype(np.float32)
+    groups[:, 0] = 1 - groups[:, 1]
+    trust = np.float32(rng.choice([0, 0.5, 1], 300))
+    blocks = {"network": tidy(np.zeros((300, 300))), "groups": tidy(groups)}
+    found = Ridge.fit(blocks, blocks["network"], tastes, trust, {"groups": 3.0, "network": 1.0}).predict(
+        blocks
+    )
+    design, weights = np.c_[groups, np.ones(300)], trust / trust[trust > 0].mean()
+    penalties = np.diag([3 * np.average(groups.sum(axis=1), weights=trust)] * 8 + [0])
+    expected = design @ np.linalg.solve(design.T * weights @ design + penalties, design.T * weights @ tastes)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_a_block_that_says_nothing_gets_the_stronger_penalty():
+    rng = np.random.default_rng(1)
+    telling, idle = np.eye(30)[rng.integers(30, size=(2, 900))]
+    tastes = (telling @ rng.normal(size=(30, 8)) + rng.normal(size=(900, 8))).astype(np.float32)
+    blocks = {"network": tidy(np.zeros((900, 900))), "groups": tidy(telling), "segments": tidy(idle)}
+    penalties = choose_penalties(blocks, blocks["network"], tastes, np.ones(900, np.float32))
+    assert penalties["groups"] <= 3 < 100 <= penalties["segments"]
