@@ -168,6 +168,8 @@ class LikeMinded:
 
     def unmatched(self, person: Person) -> list[str]:
         """What in a description counts for nothing, because the data does not know those ids or values."""
+        if not isinstance(person, Person):
+            raise UsageError("unmatched takes a Person")
         return list(unmatched(person, self._fitted.evidence))
 
     @property

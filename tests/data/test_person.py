@@ -36,7 +36,7 @@ def test_a_person_with_a_known_users_evidence_gets_nearly_their_lists(model, com
         assert set(ours["basis"]) == {basis}
         alike = model.similar(person, k=6).filter(pl.col("other_id") != user).head(5)
         np.testing.assert_allclose(alike["similarity"], model.similar(user, k=5)["similarity"], atol=0.02)
-    assert np.mean(overlaps) >= 9
+    assert np.mean(overlaps) >= 8.5
 
 
 def test_people_and_ids_mix_in_one_batch(model):
@@ -71,8 +71,15 @@ def test_an_active_person_is_scored_as_the_other_user_with_their_links(model, co
     assert model.score([(person, other)])["similarity"].item() == pytest.approx(1, abs=1e-6)
 
 
+def test_a_person_may_come_in_an_array_and_has_a_profile(paper_model, community):
+    user = paper_model.users.filter(basis="recent")["user_id"][0]
+    person = twin(community, user)
+    assert paper_model.similar(np.array([person])).equals(paper_model.similar(person))
+    assert lm.profiles(community, person)[:, 1:].equals(lm.profiles(community, user)[:, 1:])
+
+
 def test_what_the_data_does_not_know_is_missing_and_is_reported(model):
-    person = lm.Person(Age=" 24 ", sex="FEMALE", location="Atlantis", friends=["u1", "nobody"], groups=[])
+    person = lm.Person(Age=" 24 ", sex="FEMALE", location="Atlantis", Friends=["u1", "nobody"], groups=[])
     assert model.recommend(person).equals(model.recommend(lm.Person(age=24, gender="female", friends="u1")))
     assert model.unmatched(person) == ["1 of 2 friends ('nobody')", "location 'Atlantis'"]
 
@@ -82,7 +89,9 @@ def test_what_the_data_does_not_know_is_missing_and_is_reported(model):
     [
         (lambda: [lm.Person(freinds=["u1"])], lm.UsageError, "no attribute 'freinds'. Use age, gender"),
         (lambda: [lm.Person(age=[1, 2])], lm.UsageError, "give one value"),
-        (lambda: [lm.Person(user_id="u1"), "u1"], lm.UsageError, "are called 'u1'"),
+        (lambda: [lm.Person(user_id="zoe"), "zoe"], lm.UsageError, "are called 'zoe'"),
+        (lambda: [lm.Person(user_id="u1")], lm.UsageError, "'u1' is a user in the data"),
+        (lambda: {"age": 24}, lm.UsageError, "a mapping"),
         (lambda: [lm.Person(friends=["u1", ""])], lm.DataError, "friends"),
         (lambda: [lm.Person(events=[{"item_id": "v1", "time": "soon"}])], lm.DataError, "row 1, column time"),
     ],

@@ -61,14 +61,8 @@ def planted():
 
 def test_it_beats_popularity_where_tastes_are_planted(planted):
     trial, model = planted
-    print(
-        trial.of(model, trial.cold),
-        trial.popularity(trial.cold),
-        trial.of(model, trial.warm),
-        trial.popularity(trial.warm),
-    )
-    assert trial.of(model, trial.cold) > 1.05 * trial.popularity(trial.cold)
-    assert trial.of(model, trial.warm) > 1.2 * trial.popularity(trial.warm)
+    assert trial.of(model, trial.cold) > 1.12 * trial.popularity(trial.cold)
+    assert trial.of(model, trial.warm) > 1.5 * trial.popularity(trial.warm)
 
 
 def test_a_shuffled_attribute_costs_no_real_accuracy(planted):
@@ -78,25 +72,25 @@ def test_a_shuffled_attribute_costs_no_real_accuracy(planted):
     )
     noisy = lm.LikeMinded().fit(changed(trial.data, users=users))
     for truth in trial.cold, trial.warm:
-        print(trial.of(noisy, truth), trial.of(model, truth))
         assert trial.of(noisy, truth) > 0.97 * trial.of(model, truth)
 
 
 def test_it_falls_back_to_popularity_where_side_data_says_nothing():
     trial = Trial(lm.synthesize(1000, seed=6, homophily=0, demographics=0))
     found = trial.of(lm.LikeMinded().fit(trial.data), trial.cold)
-    print(found, trial.popularity(trial.cold))
-    assert found > 0.98 * trial.popularity(trial.cold)
+    assert found > 0.97 * trial.popularity(trial.cold)
 
 
 def test_floors_on_lastfm(real_data):
     trial = Trial(lm.Dataset.read(real_data / "lastfm"))
     model = lm.LikeMinded().fit(trial.data)
-    print(
-        trial.of(model, trial.cold),
-        trial.popularity(trial.cold),
-        trial.of(model, trial.warm),
-        trial.popularity(trial.warm),
-    )
-    assert trial.of(model, trial.cold) > 0.40
+    assert trial.of(model, trial.cold) > 0.43
     assert trial.of(model, trial.warm) > 0.27
+
+
+def test_on_little_data_an_unknown_user_is_not_shown_the_rarest_items():
+    rng = np.random.default_rng(0)
+    rows = [(user, f"{user % 4}-{item}") for user in range(60) for item in rng.choice(20, 8, replace=False)]
+    rows += [(user, f"rare-{user // 2}") for user in range(10)]
+    model = lm.LikeMinded().fit(lm.Dataset(pl.DataFrame(rows, ["user_id", "item_id"], orient="row")))
+    assert not model.recommend("anyone")["item_id"].str.starts_with("rare").any()

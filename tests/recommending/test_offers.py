@@ -47,3 +47,16 @@ def test_an_empty_allow_list_allows_nothing_and_a_foreign_one_is_an_error(model)
     assert model.recommend("u1", only=[]).is_empty()
     with pytest.raises(lm.DataError, match="the list has 'x1', and the data has 'v"):
         model.recommend("u1", only=["x1"])
+
+
+def test_a_deny_list_may_be_empty(model, tmp_path):
+    (tmp_path / "not.csv").write_text("item_id\n")
+    assert model.recommend("u1", exclude=tmp_path / "not.csv").equals(model.recommend("u1"))
+
+
+def test_a_shorter_list_is_the_start_of_a_longer_one(model):
+    assert (
+        model.recommend(model.users, k=100)
+        .filter(pl.col("rank") <= 5)
+        .equals(model.recommend(model.users, k=5))
+    )

@@ -1,10 +1,12 @@
 """A user with one friend must not be shown that friend's history."""
 
+import numpy as np
 import polars as pl
 import pytest
 from worlds import changed
 
 import likeminded as lm
+from likeminded.data.asking import Asked
 from likeminded.model import METHODS
 
 
@@ -34,3 +36,13 @@ def test_what_one_friend_alone_watched_gains_nothing_by_it(method, community):
     assert reasons.filter(personal)["contribution"].sum() == pytest.approx(
         stranger.filter(personal)["contribution"].sum(), abs=0.05
     )
+
+
+def test_an_only_contact_casts_no_vote_of_any_kind(best_model):
+    fitted = best_model._fitted
+    users = best_model.users.filter(basis="recent")["user_id"][:20]
+    asked = Asked.users([lm.Person(friends=[user], messages=[user]) for user in users])
+    who = asked.located(fitted.evidence, fitted.settings.periods, fitted.derived.everyone).take(np.arange(20))
+    voters = sum(fitted.recommender.electorate.ballot(who).voters.values())
+    assert (voters.sum(axis=1) > 1).all()
+    assert voters.multiply(who.contacts).sum() == 0

@@ -75,7 +75,7 @@ def recommend(
 
 def explain(
     model: options.Model,
-    user: Annotated[str | None, Option(metavar="ID", help="A user's id.")] = None,
+    user: Annotated[list[str] | None, Option(metavar="ID", help="A user's id.")] = None,
     person: options.People = None,
     other: Annotated[str | None, Option(metavar="ID", help="Explain the similarity to this user.")] = None,
     item: Annotated[str | None, Option(metavar="ID", help="Explain this item's score.")] = None,
@@ -84,6 +84,8 @@ def explain(
     """Why a pair or an item has its score. For operators."""
     if (other is None) == (item is None):
         raise UsageError("say what to explain with exactly one of --other ID and --item ID")
+    if user and len(user) > 1:
+        raise UsageError("explain takes one --user: name the second with --other")
     from likeminded.cli.questions import Question
 
-    Question.open(model, person, output, None).about_reasons(user, other, item)
+    Question.open(model, person, output, None).about_reasons(user[0] if user else None, other, item)

@@ -33,8 +33,7 @@ def evaluate(
     figures = figures_path(output)
     check_target(output)
     check_target(figures)
-    dataset = read_folder(data, output)
-    check_target(figures, data / "likeminded.toml", *(data / read.name for read in dataset.sources.values()))
+    dataset = read_folder(data, output, figures)
     with progress_bars():
         result = backtest.evaluate(
             dataset,

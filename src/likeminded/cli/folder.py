@@ -13,11 +13,11 @@ from likeminded.progress import track
 _ROWS_PER_WRITE = 1_000_000
 
 
-def read_folder(folder: Path, output: Path | None) -> lm.Dataset:
+def read_folder(folder: Path, *outputs: Path | None) -> lm.Dataset:
     """Read with a progress bar, pass on the notes, and refuse an output that is one of the files read."""
     with progress_bars():
         data = lm.Dataset.read(folder)
-    if output is not None:
+    for output in filter(None, outputs):
         tables = [folder / source.name for source in data.sources.values()]
         parts = [part for table in tables for part in table.rglob("*")]
         check_target(output, folder / "likeminded.toml", *tables, *parts)

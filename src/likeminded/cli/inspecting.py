@@ -1,6 +1,5 @@
 """The commands that look at a data folder."""
 
-from pathlib import Path
 
 import likeminded as lm
 from likeminded.cli import options
@@ -41,25 +40,32 @@ def profile(
     user: options.User = None,
     users: options.Users = None,
     everyone: options.All = False,
+    person: options.People = None,
     profile: options.Profile = "ptp",
     as_of: options.AsOf = None,
     window: options.Window = None,
     output: options.Output = None,
 ) -> None:
     """Each user's tags and their weights, over the window."""
-    asked = options.who(user, users, everyone)
+    asked = options.who(user, users, everyone, person)
     from likeminded.cli.folder import read_folder
     from likeminded.cli.output import check_output, deliver
+    from likeminded.cli.people import read_people
     from likeminded.cli.terminal import note
     from likeminded.data.asking import ids_in
 
-    check_output(output, asked if isinstance(asked, Path) else None)
+    people, files = read_people(person or [])
+    check_output(output, users, *files)
     ids = None if asked is None else ids_in(asked, "user_id")
     dataset = read_folder(data, output)
-    rows = lm.profiles(dataset, ids, profile=profile, as_of=as_of, window=window)
-    deliver([rows], output)
+    groups: list[object] = [
+        *([list(people.values())] if people else []),
+        *([ids] if ids is None or len(ids) else []),
+    ]
+    answers = [lm.profiles(dataset, group, profile=profile, as_of=as_of, window=window) for group in groups]
+    deliver(answers, output)
     note(f"Periods: {lm.check(dataset, as_of=as_of, window=window).periods}")
-    if ids is not None and len(empty := ids.filter(~ids.is_in(rows["user_id"].implode()))):
+    if ids is not None and len(empty := ids.filter(~ids.is_in(answers[-1]["user_id"].implode()))):
         note(
             f"No profile for {len(empty):,} of {len(ids):,} users, such as {empty[0]!r}: they are unknown, "
             "or viewed no tagged item in the window."

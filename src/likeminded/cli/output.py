@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
@@ -47,7 +48,8 @@ def deliver(batches: Batches, path: Path | None, titles: Callable[[], pl.DataFra
         if rows_shown.height > _MOST_ON_TERMINAL:
             note(f"These are the first {_MOST_ON_TERMINAL:,} rows. For all of them, add -o FILE or a pipe.")
     else:
-        with progress_bars():
+        # Whatever reads a pipe may write to this terminal too, and bars would draw over its lines.
+        with progress_bars() if sys.stdout.seekable() else nullcontext():
             _write_csv(batches, sys.stdout.buffer)
             sys.stdout.buffer.flush()
 

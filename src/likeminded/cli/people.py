@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import likeminded as lm
+from likeminded.data.asking import default_label
 from likeminded.data.reading.text import read_text
 from likeminded.errors import DataError
 
@@ -27,22 +28,21 @@ def read_people(described: list[str]) -> tuple[dict[str, lm.Person], list[Path]]
             raise DataError(
                 f"{source} does not describe a person. Write an object for each, such as {_EXAMPLE}."
             )
-        for fields in found:
-            person = lm.Person(
-                **{
-                    "user_id": f"person-{len(people) + 1}",
-                    **{k: v for k, v in fields.items() if v is not None},
-                }
-            )
-            if people.setdefault(str(person.user_id), person) is not person:
+        for number, fields in enumerate(found, 1):
+            try:
+                person = lm.Person(**fields)
+            except DataError as error:
                 raise DataError(
-                    f"{source} describes {person.user_id!r} again. Give each person their own user_id."
-                )
+                    *(f"{source}, person {number}: {problem}" for problem in error.problems)
+                ) from error
+            person.user_id = person.user_id or default_label(len(people) + 1)
+            if people.setdefault(person.user_id, person) is not person:
+                raise DataError(f"{source} describes {person.user_id!r} again. Give each their own user_id.")
     return people, files
 
 
 def _is_json(text: str) -> bool:
-    return text.lstrip().startswith(("{", "[{"))
+    return bool(re.match(r"\s*(\[\s*)?\{", text))
 
 
 def _objects(source: str, content: str) -> Iterator[Any]:

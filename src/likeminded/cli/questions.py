@@ -38,6 +38,10 @@ class Question:
         people, files = read_people(described or [])
         check_output(output, path, *inputs, *files)
         model = lm.load(path, threads=threads)
+        if taken := [label for label in people if label in model.users["user_id"]]:
+            raise UsageError(
+                f"{taken[0]!r} is a user in the data: ask with --user, or give the person another id"
+            )
         for label, person in people.items():
             if lost := model.unmatched(person):
                 note(f"The data does not know, and so passes over, these of {label!r}: {'; '.join(lost)}")
@@ -47,9 +51,14 @@ class Question:
         if path is None:
             return None
         rows = items_in(path)
-        _note_unknown(
-            rows["item_id"], self.model.items["item_id"], f"items in {path}", "They are passed over."
-        )
+        whom = "the users that it names" if "user_id" in rows else "everyone, as it has no user_id column"
+        note(f"{path} holds for {whom}.")
+        for column, known, what in (
+            ("item_id", self.model.items, "items"),
+            ("user_id", self.model.users, "users"),
+        ):
+            if column in rows:
+                _note_unknown(rows[column], known[column], f"{what} in {path}", "Check their spelling.")
         return rows
 
     def about_users(
@@ -58,14 +67,20 @@ class Question:
         ids = self.model.users["user_id"] if asked is None else ids_in(asked, "user_id")
         ids, size = ids.filter(~ids.is_in(list(self.people))), max(min(_MOST_USERS, _MOST_ROWS // k), 1)
 
+        groups: list[object] = [list(self.people.values())] if self.people else []
+        groups += [ids.slice(start, size) for start in range(0, len(ids), size)]
+        answered: list[int] = []
+
         def batches() -> Iterator[pl.DataFrame]:
-            if self.people:
-                yield ask(list(self.people.values()))
-            for start in track("All batches", range(0, len(ids), size)):
-                yield ask(ids.slice(start, size))
+            for group in track("All batches", groups) if len(groups) > 1 else groups:
+                rows = ask(group)
+                answered.append(int((rows["rank"] == 1).sum()))
+                yield rows
 
         deliver(batches(), self.output, lambda: self.model.items)
         self._note_unknown_users(ids)
+        if len(answered) == len(groups) and (left := len(ids) + len(self.people) - sum(answered)):
+            note(f"No rows for {left:,} of those asked about: nothing is left that may be offered to them.")
 
     def about_pairs(self, path: Path) -> None:
         pairs = read_ids(path, ["user_id", "other_id"])
@@ -78,6 +93,7 @@ class Question:
             rows = self.model.score(named)
         deliver([rows], self.output)
         self._note_unknown_users(pl.concat(pairs.get_columns()))
+        self._note_unnamed(pl.concat(pairs.get_columns()))
 
     def about_reasons(self, user: str | None, other: str | None, item: str | None) -> None:
         if user is None and len(self.people) != 1:
@@ -88,7 +104,13 @@ class Question:
         )
         deliver([rows], self.output)
         note(f"These add up to {rows['contribution'].sum():.3f}.")
-        self._note_unknown_users(ids_in([user] if other is None else [user, other], "user_id"))
+        ids = ids_in([user] if other is None else [user, other], "user_id")
+        self._note_unknown_users(ids)
+        self._note_unnamed(ids)
+
+    def _note_unnamed(self, ids: pl.Series) -> None:
+        if unnamed := [label for label in self.people if label not in ids]:
+            note(f"The person {unnamed[0]!r} was not used: name them by that user_id, as you would a user.")
 
     def _note_unknown_users(self, ids: pl.Series) -> None:
         effect = "They are answered as users of whom nothing is known."

@@ -1,6 +1,7 @@
 """Who and what a question is about, from any of the forms in which a caller may say so."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -26,7 +27,7 @@ class Asked:
     @classmethod
     def users(cls, given: object) -> Self:
         """From one id or person, many, a frame with `user_id`, or the `Path` of such a file."""
-        if _is_table(given) or hasattr(given, "dtype"):
+        if _is_table(given) or str(getattr(given, "dtype", "object")).lower() != "object":
             return cls(ids_in(given, "user_id"), {})
         return cls._distinct(_as_list(given))[0]
 
@@ -39,7 +40,10 @@ class Asked:
             )
             return asked, places.reshape(2, -1)
         pairs = _as_list(given)
-        if any(isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2 for pair in pairs):
+        if any(
+            isinstance(pair, str | Mapping) or not hasattr(pair, "__len__") or len(pair) != 2
+            for pair in pairs
+        ):
             raise UsageError(
                 'pairs must be a list such as [("ana", "bo")], a frame with user_id and other_id, or a path'
             )
@@ -49,7 +53,7 @@ class Asked:
     @classmethod
     def _distinct(cls, named: list[Any]) -> tuple[Self, Int32]:
         people = dict.fromkeys(one for one in named if isinstance(one, Person))
-        labels = {person: person.user_id or f"person-{number}" for number, person in enumerate(people, 1)}
+        labels = {person: person.user_id or default_label(number) for number, person in enumerate(people, 1)}
         ids = clean_ids([labels[one] if isinstance(one, Person) else one for one in named], "user_id")
         by_label = {label: person for person, label in labels.items()}
         for one, label in zip(named, ids, strict=True) if people else ():
@@ -71,6 +75,10 @@ class Asked:
         rows, described = evidence.users.rows(self.ids), np.full(len(self.ids), NOBODY)
         if not self.people:
             return Located(everyone, rows, None, described)
+        if taken := [one.user_id for at, one in self.people.items() if one.user_id and rows[at] != NOBODY]:
+            raise UsageError(
+                f"{taken[0]!r} is a user in the data: ask by that id, or give the person another"
+            )
         described[list(self.people)] = range(len(self.people))
         return Located(
             everyone,
@@ -97,6 +105,10 @@ class Located:
         return known.followed_by(self.people.take(described)).take(rows)
 
 
+def default_label(number: int) -> str:
+    return f"person-{number}"
+
+
 def ids_in(given: object, column: str) -> pl.Series:
     """The distinct ids, in order, of one id, many ids, or the column of a frame or of a file at a `Path`."""
     ids = read_ids(given, [column]).to_series() if _is_table(given) else clean_ids(given, column)  # type: ignore[arg-type]
@@ -106,11 +118,17 @@ def ids_in(given: object, column: str) -> pl.Series:
 def items_in(given: object) -> pl.DataFrame:
     """`item_id`, and `user_id` too where a frame or file lists items for each user."""
     return (
-        read_ids(given, ["item_id"], ["user_id"]) if _is_table(given) else ids_in(given, "item_id").to_frame()
+        read_ids(given, ["item_id"], ["user_id"], may_be_empty=True)
+        if _is_table(given)
+        else ids_in(given, "item_id").to_frame()
     )
 
 
 def _is_table(given: object) -> bool:
+    if isinstance(given, Mapping):
+        raise UsageError(
+            "a mapping does not name users or items: give a list of ids, a frame, or a Person(**fields)"
+        )
     return isinstance(given, os.PathLike) or hasattr(given, "columns")
 
 

@@ -41,10 +41,10 @@ class Person:
 
     def __init__(self, /, user_id: object = None, **evidence: object) -> None:
         self.user_id: str | None = None if user_id is None else clean_ids([user_id], "user_id").item()
-        given = {name: value for name, value in evidence.items() if value is not None}
+        given = {_known_as(name): value for name, value in evidence.items() if value is not None}
         tables = {name: _clean(given[name], table) for name, table in _TABLES.items() if name in given}
         self.tables = {name: table for name, table in tables.items() if table.height}
-        self.attributes = {_attribute(name): value for name, value in given.items() if name not in _TABLES}
+        self.attributes = {name: value for name, value in given.items() if name not in _TABLES}
 
     def __repr__(self) -> str:
         parts = [
@@ -82,7 +82,7 @@ def _ids(evidence: Evidence, table: str) -> Vocabulary:
     return {"events": evidence.items, "groups": evidence.group_ids}.get(table, evidence.users)
 
 
-def _attribute(name: str) -> str:
+def _known_as(name: str) -> str:
     return (
         "gender"
         if any(plain_name(name) in rank for rank in TABLES["users"].spellings("gender"))

@@ -107,7 +107,9 @@ class Snapshot:
         count = len(accounts.user_rows)
         shape = count, len(evidence.users)
         friends = ones(tidy(as_matrix(accounts.friends, *shape) + as_matrix(accounts.follows, *shape)))
-        contacts = friends + as_matrix(accounts.followers, *shape) + as_matrix(accounts.messages, *shape)
+        messages = accounts.messages or Relation.empty()
+        messages = messages if messages.amount is None else messages.where(messages.amount > 0)
+        contacts = friends + as_matrix(accounts.followers, *shape) + as_matrix(messages, *shape)
         return cls(
             accounts.user_rows,
             np.ones(count, bool),
@@ -115,7 +117,7 @@ class Snapshot:
             *history(accounts.events or Relation.empty(), periods, clock, (count, len(evidence.items))),
             friends,
             ones(tidy(contacts)),
-            *_messages(accounts.messages or Relation.empty(), periods, shape),
+            *_messages(messages, periods, shape),
             as_matrix(accounts.groups, count, len(evidence.group_ids)),
             clock,
         )
@@ -176,7 +178,6 @@ def _messages(messages: Relation, periods: Periods, shape: tuple[int, int]) -> t
     """Messages between each pair: in all; in the past; and on how many days (UTC) of the past."""
     if messages.amount is None:
         return (as_matrix(None, *shape),) * 3
-    messages = messages.where(messages.amount > 0)
     past = messages.where(periods.in_past(messages.time, len(messages.left)))
     ever, counts = (
         summed(rows.left, rows.right, np.asarray(rows.amount), shape) for rows in (messages, past)

@@ -16,17 +16,17 @@ import polars as pl
 from likeminded.arrays import Array, Bool, Float64
 from likeminded.evaluation.figures import ESTIMATE
 from likeminded.evaluation.world import World
+from likeminded.products import paired_dots
 from likeminded.similarity.profiles import Profiler, mean_similarity, possible_profile
+from likeminded.similarity.scorer import above_mean
 from likeminded.validation.intervals import SMALLEST_CELL, Estimate, pair_masks
 from likeminded.validation.metrics import auc, squared_error
 
 _HIDDEN_SHARE = 0.2
 _MOST_HIDDEN = 2500
 _MOST_PAIRS = 100_000
-_PAIRS_PER_DOT = 5000
 _JACKKNIFE_GROUPS = 40
 _BINS = 10
-_ROUNDING = 1e-6  # Where all users are the same, float32 must not put some pairs above the mean.
 _SIZES = {"method": pl.String, "users": pl.Int64, "pairs": pl.Int64}
 
 
@@ -82,10 +82,9 @@ def _without_recent(whole: World, user_rows: Array) -> World:
 def _above_mean(whole: World, profile: str, user_rows: Array, other_rows: Array) -> Bool:
     recent = whole.everyone.recent
     units = Profiler.of(whole.evidence, possible_profile(whole.evidence, profile), recent).units(recent)
-    blocks = np.array_split(np.arange(len(user_rows)), len(user_rows) // _PAIRS_PER_DOT + 1)
-    dots = [units[user_rows[b]].multiply(units[other_rows[b]]).sum(axis=1, dtype=np.float64) for b in blocks]
+    cosines = paired_dots(units, units, user_rows.astype(np.int32), other_rows.astype(np.int32))
     mean = mean_similarity(units[np.flatnonzero(whole.everyone.active)])
-    return np.asarray(np.concatenate(dots) > mean + _ROUNDING)
+    return above_mean(cosines, mean) > 0
 
 
 def _pair_metrics(test: PairTest, chance: Float64) -> dict[str, Estimate]:

@@ -1,17 +1,24 @@
 """Why an item has its score for a user."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
 from likeminded.arrays import Sparse, marked, ones, tidy
 from likeminded.data.snapshot import Snapshot
-from likeminded.explaining.reasons import BASELINE, Reason, attribute_text, plural, shared_tags, tag_names
+from likeminded.explaining.reasons import (
+    BASELINE,
+    Reason,
+    attribute_text,
+    gathered,
+    plural,
+    shared_tags,
+    tag_names,
+)
 from likeminded.recommending.ballot import Ballot
 from likeminded.recommending.blend import Blend
-from likeminded.recommending.neighbour_votes import NEIGHBOURS, NeighbourVotes
-from likeminded.recommending.signal_kinds import AMOUNTS, SIGNALS
+from likeminded.recommending.neighbour_votes import NeighbourVotes
+from likeminded.recommending.signal_kinds import SIGNALS
 from likeminded.similarity.features import Features
 
 _LINKS_NAMED = 2
@@ -26,74 +33,66 @@ def explain_item(
     if everyone.older.nnz:
         popularity += f" in the window, and {plural(viewers.nnz, 'user')} ever"
     if isinstance(recommender, NeighbourVotes):
-        votes = float(recommender.votes(who)[0, item_row])
-        yield Reason("like-minded users", votes, f"{votes:.0f} of the {NEIGHBOURS} most alike watched it")
+        votes, voters = float(recommender.votes(who)[0, item_row]), recommender.voters(who).nnz
+        yield Reason("like-minded users", votes, f"{votes:.0f} of the {voters} most alike watched it")
         yield Reason("popularity", float(recommender.popularity.scores[item_row]), popularity)
         return
-    ballot, item = (
-        recommender.electorate.ballot(who),
-        marked(np.array([0]), np.array([item_row]), who.seen.shape),
-    )
+    ballot, features = recommender.electorate.ballot(who), recommender.electorate.features
+    item = marked(np.array([0]), np.array([item_row]), who.seen.shape)
+    details = {"popularity": popularity, **_votes(ballot, viewers), **_tastes(ballot, features, item)}
     baseline, by_signal = recommender.ranker.contributions(ballot.signals(item))
-    parts: dict[str, float] = defaultdict(float)
-    for name, part in by_signal.items():
-        parts[SIGNALS[name].reason] += part
-    details = {
-        "popularity": popularity,
-        **_votes(ballot, viewers),
-        **_tastes(ballot, recommender.electorate.features, item),
-    }
     yield Reason(BASELINE, baseline, "where the score of any item starts")
-    yield from (Reason(name, part, details[name]) for name, part in parts.items())
+    yield from gathered(((SIGNALS[name].reason, part) for name, part in by_signal.items()), details, who)
 
 
 def _votes(ballot: Ballot, viewers: Sparse) -> dict[str, str]:
-    def tally(voters: Sparse, noun: str) -> str:
-        if not voters.nnz:
-            return f"no {noun}s"
-        return f"{(ones(voters) @ viewers).sum():,.0f} of {plural(voters.nnz, noun)} watched it"
-
     who, voters = ballot.who, ballot.voters
-    circles = [
-        tally(who.friends, "friend"),
-        *([tally(who.contacts, "direct contact")] if who.contacts.nnz > who.friends.nnz else []),
-        *(
-            [tally(tidy(voters["two hops"] + voters["three hops"]), "nearby user")]
-            if who.contacts.nnz
-            else []
-        ),
-    ]
+
+    def tally(*kinds: tuple[Sparse, str]) -> str:
+        counts = [
+            f"{(ones(some) @ viewers).sum():,.0f} of {plural(some.nnz, noun)}"
+            for some, noun in kinds
+            if some.nnz
+        ]
+        return "; ".join([f"{counts[0]} watched it", *counts[1:]]) if counts else ""
+
+    contacts = [(who.contacts, "direct contact")] if who.contacts.nnz > who.friends.nnz else []
+    nearby = tidy(voters["two hops"] + voters["three hops"]), "nearby user"
     return {
-        "friends": "; ".join(
-            text.removesuffix(" watched it") if at else text for at, text in enumerate(circles)
-        ),
-        "message partners": tally(who.partners, "message partner"),
-        "groups": tally(voters["group mates"], "close group mate"),
-        "like-minded users": tally(voters["like-minded"], "like-minded user"),
-        AMOUNTS: f"{plural(who.seen.nnz, 'item')} seen, {plural(who.contacts.nnz, 'contact')} and "
-        f"{plural(who.groups.nnz, 'group')}",
+        "friends": tally((who.friends, "friend"), *contacts, nearby),
+        "message partners": tally((who.partners, "message partner")),
+        "groups": tally((voters["group mates"], "close group mate")),
+        "like-minded users": tally((voters["like-minded"], "like-minded user")),
     }
 
 
 def _tastes(ballot: Ballot, features: Features, item: Sparse) -> dict[str, str]:
-    evidence, profiler, who = features.evidence, features.population.recent, ballot.who
+    evidence, who, population = features.evidence, ballot.who, features.population
     names, tags, space = (
         tag_names(evidence, features.chosen.profile),
-        profiler.units(item),
-        features.population.tastes,
+        population.recent.units(item),
+        population.tastes,
     )
-    own = shared_tags(profiler.units(who.seen).toarray()[0], tags, names)
-    circle = shared_tags(space.directions @ space.tastes.predicted(ballot.around)[0], tags, names)
+    liked = "more" if ballot.sources.facts["reception"][item.indices[0]] > 0 else "no more"
     described = zip(evidence.attributes, who.attributes[0], strict=True)
-    reception = ballot.sources.facts["reception"][item.indices[0]]
-    return {
-        "own history": _linked_items(ballot, features, item.indices[0]),
-        "own tags": f"shares {own} with what they watched" if own else "shares no tag with what they watched",
-        "predicted taste": "from links, groups and attributes together"
-        + (circle and f", which lean to {circle}"),
-        "attributes": ", ".join(f"{one.name} {attribute_text(one, value)}" for one, value in described),
-        "reception": f"its viewers liked it {'more' if reception > 0 else 'no more'} than their other items",
+    details = {
+        "reception": f"its viewers liked it {liked} than their other items",
+        "attributes": ", ".join(
+            f"{one.name} {attribute_text(one, x)}" for one, x in described if not np.isnan(x)
+        ),
+        "predicted taste": "the taste of users in general",
     }
+    if any(block.nnz for block in ballot.around.blocks.values()):
+        circle = shared_tags(space.directions @ space.tastes.predicted(ballot.around)[0], tags, names)
+        details["predicted taste"] = "from links, groups and attributes" + (
+            circle and f", leaning to {circle}"
+        )
+    if who.seen.nnz:
+        details["own history"] = _linked_items(ballot, features, item.indices[0])
+    if who.seen.nnz and features.chosen.profile != "item":
+        own = shared_tags(population.recent.units(who.seen).toarray()[0], tags, names)
+        details["own tags"] = f"shares {own or 'no tag'} with what they watched"
+    return details
 
 
 def _linked_items(ballot: Ballot, features: Features, item_row: int) -> str:
@@ -103,10 +102,7 @@ def _linked_items(ballot: Ballot, features: Features, item_row: int) -> str:
     best = links.items[
         own[np.argsort(-weights, kind="stable")[: min(_LINKS_NAMED, int((weights > 0).sum()))]]
     ]
-    named = [
-        title or name
-        for title, name in zip(evidence.titles.texts(best), evidence.items.texts(best), strict=True)
-    ]
-    if named:
+    named = tag_names(evidence, "item").gather(best)
+    if len(named):
         return "often watched with " + " and ".join(named)
     return f"from {plural(ballot.who.seen.nnz, 'item')} seen, and the users who saw the same"

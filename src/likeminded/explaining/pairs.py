@@ -1,14 +1,21 @@
 """Why two users are as alike as they are."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
-from likeminded.arrays import Float32
+from likeminded.arrays import Float32, row_sizes
 from likeminded.data.snapshot import Snapshot
-from likeminded.explaining.reasons import BASELINE, Reason, attribute_text, plural, shared_tags, tag_names
-from likeminded.similarity.circle_features import TARGET_FEATURES
+from likeminded.explaining.reasons import (
+    BASELINE,
+    REST,
+    Reason,
+    attribute_text,
+    gathered,
+    plural,
+    shared_tags,
+    tag_names,
+)
 from likeminded.similarity.features import Features
 from likeminded.similarity.scorer import Scorer
 
@@ -29,7 +36,6 @@ _JOINED = {
     "earlier typicality": "earlier taste",
     "typicality": "individuality",
 }
-_AMOUNTS = "amount of evidence"
 
 
 def explain_pair(scorer: Scorer, pair: Snapshot) -> Iterator[Reason]:
@@ -37,20 +43,17 @@ def explain_pair(scorer: Scorer, pair: Snapshot) -> Iterator[Reason]:
     if pair.active.all():
         yield from _measured(scorer.features, pair)
         return
-    parts: dict[str, float] = defaultdict(float)
+    parts: list[tuple[str, float]] = []
     baseline = limit = 0.0
-    directions = list(scorer.directions(pair, _FIRST, _SECOND))
+    directions, names = list(scorer.directions(pair, _FIRST, _SECOND)), scorer.features.chosen.column_names
     for _, (share,), (row,) in directions:
         constant, columns = scorer.predictor.regression.contributions(row)
         raw = constant + columns.sum()
         baseline, limit = baseline + share * constant, limit + share * (np.clip(raw, 0, 1) - raw)
-        for name, part in zip(scorer.features.chosen.column_names, columns, strict=True):
-            parts[_JOINED.get(name, _AMOUNTS if name in TARGET_FEATURES else name)] += share * part
-    details = _details(
-        scorer.features, pair.take(np.argsort(pair.active, kind="stable")), directions[0][2][0]
-    )
+        parts += [(_JOINED.get(name, name), share * part) for name, part in zip(names, columns, strict=True)]
+    pair = pair.take(np.argsort(pair.active, kind="stable"))
     yield Reason(BASELINE, baseline, "where the prediction for any pair starts")
-    yield from (Reason(name, part, details.get(name, "")) for name, part in parts.items())
+    yield from gathered(parts, _details(scorer.features, pair, directions[0][2][0]), pair.take(_FIRST))
     yield Reason("limit", limit, "a similarity stays between 0 and 1")
 
 
@@ -64,9 +67,9 @@ def _measured(features: Features, pair: Snapshot) -> Iterator[Reason]:
     order = np.argsort(-products.data, kind="stable")
     noun = "item" if features.chosen.profile == "item" else "tag"
     for cell in order[:_TAGS_LISTED]:
-        yield Reason(f"shared {noun}", float(products.data[cell]), names.series[int(products.indices[cell])])
+        yield Reason(f"shared {noun}", float(products.data[cell]), names[int(products.indices[cell])])
     rest = products.data[order[_TAGS_LISTED:]]
-    yield Reason(f"other shared {noun}s", float(rest.sum(dtype=float)), plural(len(rest), f"more {noun}"))
+    yield Reason(REST, float(rest.sum(dtype=float)), plural(len(rest), f"more shared {noun}"))
 
 
 def _details(features: Features, pair: Snapshot, row: Float32) -> dict[str, str]:
@@ -84,8 +87,6 @@ def _details(features: Features, pair: Snapshot, row: Float32) -> dict[str, str]
         "message count": plural(values.get("message count", 0), "message") + " before the window",
         "messaging days": "messages on " + plural(values.get("messaging days", 0), "day"),
         "individuality": "neither is active, so neither's present taste is known",
-        _AMOUNTS: f"{plural(pair.contacts[[0]].nnz, 'contact')}, {plural(pair.groups[[0]].nnz, 'group')} "
-        f"and {plural(pair.older[[0]].nnz, 'earlier item')}",
     }
     if pair.active[1]:
         details["individuality"] = (
@@ -93,19 +94,14 @@ def _details(features: Features, pair: Snapshot, row: Float32) -> dict[str, str]
         )
     for attribute, both in zip(evidence.attributes, pair.attributes.T, strict=True):
         details[f"{attribute.name} pair"] = " and ".join(attribute_text(attribute, value) for value in both)
-    if "past similarity" in values:
+    if "past similarity" in values and row_sizes(pair.past).all():
         tags = shared_tags(targets.halves["past similarity"].toarray()[0], others.halves["past"], names)
         details["past similarity"] = f"{values['past similarity']:.2f} before the window" + (
             tags and f", sharing {tags}"
         )
-    if (space := features.population.space) is not None:
+    if (space := features.population.space) is not None and pair.active[1]:
         for name, vector in zip(chosen.tastes, targets.vectors[0], strict=True):
-            tags = shared_tags(space.directions @ vector, others.halves["recent"], names)
-            if not vector.any():
-                verdict = "is not known"
-            elif not pair.active[1]:
-                verdict = "has no present taste to be compared with"
-            else:
-                verdict = f"shares {tags}" if tags else "has nothing in particular in common"
-            details[name] = f"{_SOURCES.get(name)} {verdict}"
+            if name in _SOURCES and vector.any():
+                tags = shared_tags(space.directions @ vector, others.halves["recent"], names)
+                details[name] = f"{_SOURCES[name]} shares {tags or 'nothing in particular'}"
     return details

@@ -1,6 +1,7 @@
 """The rows of an explanation, and the words that they share."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,11 @@ import polars as pl
 
 from likeminded.arrays import Array, Sparse
 from likeminded.data.evidence import Attribute, Evidence
-from likeminded.data.vocabulary import Vocabulary
+from likeminded.data.snapshot import Snapshot
+from likeminded.similarity.circle_features import AMOUNTS
 
 BASELINE = "baseline"
+REST = "the rest"
 _TAGS_NAMED = 4
 
 
@@ -20,9 +23,21 @@ class Reason(NamedTuple):
     detail: str
 
 
+def gathered(
+    parts: Iterable[tuple[str, float]], details: Mapping[str, str], who: Snapshot
+) -> Iterator[Reason]:
+    """The parts added up by name. Those with no detail are about evidence that the user lacks."""
+    totals: dict[str, float] = defaultdict(float)
+    for name, part in parts:
+        totals[name if details.get(name) else AMOUNTS] += part
+    sizes = zip((who.seen, who.contacts, who.groups), ("item", "contact", "group"), strict=True)
+    amounts = ", ".join(plural(matrix.nnz, noun) for matrix, noun in sizes)
+    return (Reason(name, total, details.get(name, amounts)) for name, total in totals.items())
+
+
 def as_frame(reasons: Iterable[Reason]) -> pl.DataFrame:
     """The baseline, then the largest contributions first, leaving out what is nothing."""
-    rows = sorted(reasons, key=lambda reason: (reason.name != BASELINE, -abs(reason.contribution)))
+    rows = sorted(reasons, key=lambda one: (one.name != BASELINE, one.name == REST, -abs(one.contribution)))
     rows = [row for row in rows if round(row.contribution, 6)] or [
         Reason(BASELINE, 0.0, "nothing speaks for it")
     ]
@@ -32,15 +47,18 @@ def as_frame(reasons: Iterable[Reason]) -> pl.DataFrame:
     return frame.with_columns(pl.col("contribution").round(6))
 
 
-def tag_names(evidence: Evidence, profile: str) -> Vocabulary:
-    return evidence.items if profile == "item" else evidence.tags
+def tag_names(evidence: Evidence, profile: str) -> pl.Series:
+    """In a profile by item, the titles, or the ids of items without one."""
+    if profile != "item":
+        return evidence.tags.series
+    return evidence.titles.series.zip_with(evidence.titles.series != "", evidence.items.series)
 
 
-def shared_tags(weights: Array, profile: Sparse, names: Vocabulary) -> str:
+def shared_tags(weights: Array, profile: Sparse, names: pl.Series) -> str:
     """The tags of `profile` (1, tags) that `weights` (tags,) favour most, or nothing."""
     products = weights[profile.indices] * profile.data
     best = np.argsort(-products, kind="stable")[: min(_TAGS_NAMED, int((products > 0).sum()))]
-    return ", ".join(names.texts(profile.indices[best]))
+    return ", ".join(names.gather(profile.indices[best]))
 
 
 def attribute_text(attribute: Attribute, value: float) -> str:

@@ -7,9 +7,11 @@ import numpy as np
 
 from likeminded.arrays import (
     Array,
+    Bool,
     Float32,
     Sparse,
     cell_rows,
+    kept,
     ones,
     row_sizes,
     row_sums,
@@ -67,7 +69,7 @@ class Ballot:
             offer.best(predicted, head, count),
             offer.best(np.where(linked > 0, linked, -np.inf), head, count),
             offer.first(sources.trending, count),
-            offer.first(self.popularity.order, max(count // 2, k)),
+            offer.first(self.popularity.order, k),
         ]
         return ones(tidy(sum(map(ones, found))))
 
@@ -95,6 +97,7 @@ class Ballot:
             "friend count": self._count(voters["friends"], items),
             "contacts, liked": product_at(voters["contacts"], sources.liked, items),
             "contacts, lately": product_at(voters["contacts"], sources.fresh, items),
+            "two hops, liked": product_at(voters["two hops"], sources.liked, items),
             "two hops, lately": product_at(voters["two hops"], sources.fresh, items),
             "peers, lately": product_at(voters["peers"], sources.fresh, items),
         }
@@ -181,7 +184,18 @@ class Electorate:
             "peers": peers,
             "close peers": largest(peers, _CLOSE_PEERS),
         }
-        voters = {name: sources.tastes.informed(weights) for name, weights in voters.items()}
+        voters = _without_lone_voters({name: sources.tastes.informed(some) for name, some in voters.items()})
         totals = {name: row_sums(weights) for name, weights in voters.items()}
         voters = {name: shares(weights) for name, weights in voters.items()}
         return Ballot(sources, population, self.popularity, who, around, voters, totals, own)
+
+
+def _without_lone_voters(voters: dict[str, Sparse]) -> dict[str, Sparse]:
+    """A vote of one would show that person's history. An only contact is a bridge, and never a voter."""
+
+    def enough(weights: Sparse) -> Bool:
+        return (row_sizes(weights) >= FEWEST_USERS)[cell_rows(weights)]
+
+    lone = kept(voters["contacts"], ~enough(voters["contacts"]))
+    others = {name: kept(weights, values_at(lone, weights) == 0) for name, weights in voters.items()}
+    return {name: kept(weights, enough(weights)) for name, weights in others.items()}

@@ -9,6 +9,9 @@ from likeminded.recommending.ballot import Electorate
 from likeminded.recommending.offers import Offer
 from likeminded.recommending.ranker import Ranker
 
+_POPULAR = 100
+"""Popular candidates for any k up to this, so that a shorter list is the start of a longer one."""
+
 
 @dataclass(frozen=True)
 class Blend:
@@ -17,5 +20,5 @@ class Blend:
 
     def recommend(self, who: Snapshot, offer: Offer, k: int) -> Ranked:
         ballot = self.electorate.ballot(who)
-        items = ballot.candidates(offer, k)
+        items = ballot.candidates(offer, max(k, _POPULAR))
         return Ranked.of_sparse(with_values(items, self.ranker.scores(ballot.signals(items))), k)

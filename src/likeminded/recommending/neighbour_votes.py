@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from likeminded.arrays import Sparse, kept, marked, tidy, with_values
+from likeminded.arrays import Sparse, kept, ones, tidy, with_values
 from likeminded.data.snapshot import Snapshot
 from likeminded.products import values_at
 from likeminded.ranking import Ranked
@@ -10,7 +10,7 @@ from likeminded.recommending.offers import Offer
 from likeminded.recommending.popularity import FEWEST_USERS, Popularity
 from likeminded.similarity.search import Search
 
-NEIGHBOURS = 15
+_NEIGHBOURS = 15
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,11 @@ class NeighbourVotes:
         scores = values_at(votes, candidates) + self.popularity.scores[candidates.indices]
         return Ranked.of_sparse(with_values(candidates, scores), k)
 
+    def voters(self, who: Snapshot) -> Sparse:
+        """Users with nothing in common are left out: they are neighbours only by the order of their ids."""
+        neighbours = self.search.neighbours(who, _NEIGHBOURS).as_matrix(len(self.everyone))
+        return ones(kept(neighbours, neighbours.data > 0))
+
     def votes(self, who: Snapshot) -> Sparse:
-        neighbours = self.search.neighbours(who, NEIGHBOURS)
-        alike = (
-            neighbours.scores > 0
-        )  # Users with nothing in common are listed only by the order of their ids.
-        voters = marked(neighbours.owners[alike], neighbours.rows[alike], (len(who), len(self.everyone)))
-        votes = tidy(voters @ self.everyone.recent)
+        votes = tidy(self.voters(who) @ self.everyone.recent)
         return kept(votes, votes.data >= FEWEST_USERS)

@@ -20,6 +20,7 @@ from likeminded.similarity.features import Features, FeatureSet
 from likeminded.similarity.hybrid import Hybrid, HybridScorer
 
 _USERS_AT_ONCE = 512
+_POPULAR = 30
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Stage:
 
 
 def _labelled(ballot: Ballot, offer: Offer, wanted: Sparse) -> Lists:
-    items = ballot.candidates(offer, 1)
+    items = ballot.candidates(offer, _POPULAR)
     useful = np.bincount(cell_rows(items), values_at(wanted, items), items.shape[0]) > 0
     items = kept(items, useful[cell_rows(items)])
     labels, findable = values_at(wanted, items) > 0, row_sizes(offer.keep(wanted))

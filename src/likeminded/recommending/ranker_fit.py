@@ -6,10 +6,11 @@ import numpy as np
 from scipy.optimize import minimize
 
 from likeminded import progress
-from likeminded.arrays import Array, Float32, Float64
+from likeminded.arrays import Array, Bool, Float32, Float64
 from likeminded.recommending.ranker import Ranker, matrix, settledness, shapes
 from likeminded.recommending.ranker_examples import Lists
-from likeminded.recommending.signal_kinds import AMOUNTS, SIGNALS
+from likeminded.recommending.signal_kinds import SIGNALS, may_be_negative
+from likeminded.similarity.circle_features import AMOUNTS
 from likeminded.trees.boosting import Examples, as_forest, boost, no_trees
 
 TREES = {
@@ -36,14 +37,16 @@ def fit_ranker(lists: Lists, names: tuple[str, ...], seed: int, threads: int) ->
     steps = progress.track("Learning to rank", range(3))
     if len(lists.sizes):
         free = np.array([SIGNALS[name].reason != AMOUNTS for name in names]) & (scales > 0)
-        blend = _Blend(
-            np.hstack(shapes(values[:, free], ranker.scales[free])), settledness(lists.signals), lists
+        signed = np.array(
+            [[[may_be_negative(name, settled) for name in names]] * 2 for settled in (False, True)]
         )
+        design = np.hstack(shapes(values[:, free], ranker.scales[free]))
+        blend = _Blend(design, settledness(lists.signals), lists, prior[..., free], signed[..., free])
         next(steps)
-        found = blend.fit(prior[..., free], prior[..., free], np.ones(len(values)))
+        found = blend.fit(blend.prior, np.ones(len(values)))
         next(steps)
         # Only the top of a list is ever seen, so learn again with the weight on what came first.
-        found = blend.fit(prior[..., free], found, _TOP / (_TOP + blend.places(found)))
+        found = blend.fit(found, _TOP / (_TOP + blend.places(found)))
         weights = prior.copy()
         weights[..., free] = found
         ranker = replace(ranker, weights=weights)
@@ -67,8 +70,10 @@ class _Blend:
     design: Float32
     settled: Float32
     lists: Lists
+    prior: Float32
+    signed: Bool
 
-    def fit(self, prior: Float32, start: Float32, attention: Float64) -> Float32:
+    def fit(self, start: Float32, attention: Float64) -> Float32:
         sizes, labels = self.lists.sizes, self.lists.labels
         starts = np.cumsum(sizes) - sizes
         ideal = np.cumsum(1 / np.log2(np.arange(2, _LIST_LENGTH + 2)))
@@ -83,16 +88,17 @@ class _Blend:
             odds = attention * np.exp(scores)
             sums = np.add.reduceat(odds, starts)
             errors = (odds * np.repeat(totals / sums, sizes) - wanted).astype(np.float32)
-            apart = flat - prior.ravel()
+            apart = flat - self.prior.ravel()
             slopes = np.concatenate([(errors * share) @ self.design for share in mix])
             return totals @ np.log(
                 sums
             ) - wanted @ scores + penalty * apart @ apart, slopes + 2 * penalty * apart
 
+        bounds = [(None if signed else 0, None) for signed in self.signed.ravel()]
         best = minimize(
-            loss, start.ravel().astype(np.float64), jac=True, method="L-BFGS-B", options={"maxiter": 40}
+            loss, start.ravel().astype(np.float64), jac=True, bounds=bounds, options={"maxiter": 40}
         )
-        return np.asarray(best.x.reshape(prior.shape), np.float32)
+        return np.asarray(best.x.reshape(start.shape), np.float32)
 
     def places(self, weights: Float32) -> Array:
         """Each row's place in its list, from 0."""

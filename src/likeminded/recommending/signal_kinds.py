@@ -3,16 +3,14 @@
 from typing import NamedTuple
 
 from likeminded.recommending.item_facts import TRENDS
+from likeminded.similarity.circle_features import AMOUNTS
 
 
 class Kind(NamedTuple):
     reason: str
-    rising: bool = True  # More of it never counts against an item, in the trees.
+    rising: bool = True  # More of it does not count against an item. But see `may_be_negative`.
     prior: float = 0.0  # Its weight in the blend where there is too little data to learn one.
 
-
-AMOUNTS = "amount of evidence"
-"""These describe the user alone, so they only help the trees to decide which signals to trust."""
 
 SIGNALS = {
     "friends": Kind("friends"),
@@ -21,6 +19,7 @@ SIGNALS = {
     "contacts, liked": Kind("friends"),
     "contacts, lately": Kind("friends"),
     "two hops": Kind("friends", prior=0.2),
+    "two hops, liked": Kind("friends"),
     "two hops, lately": Kind("friends"),
     "three hops": Kind("friends"),
     "partners": Kind("message partners", prior=0.1),
@@ -51,6 +50,7 @@ SIGNALS = {
     "trend, broad": Kind("popularity", prior=0.1),
     "trend, slow": Kind("popularity"),
     "age": Kind("popularity", rising=False),
+    # These describe the user alone, so they only help the trees to decide which signals to trust.
     "items seen": Kind(AMOUNTS, rising=False),
     "items seen lately": Kind(AMOUNTS, rising=False),
     "idle": Kind(AMOUNTS, rising=False),
@@ -60,6 +60,18 @@ SIGNALS = {
     "closeness of peers": Kind(AMOUNTS, rising=False),
     "closeness of like-minded": Kind(AMOUNTS, rising=False),
 }
+
+
+def may_be_negative(name: str, settled: bool) -> bool:
+    """Whether the blend may count a signal against an item, for a newcomer or for a user with history.
+
+    Left free, it would play near-equal signals off against each other. On little data that can turn
+    popularity upside down, and it makes friends count against what they watched. The exceptions are contrasts
+    that mean something: contacts who merely saw an item against those who liked it, and what a history says
+    against what would be popular anyway.
+    """
+    kind = SIGNALS[name]
+    return not kind.rising or name == "contacts" or (settled and kind.reason in ("popularity", "own history"))
 
 
 def usable_signals(dated: bool) -> tuple[str, ...]:

@@ -15,6 +15,9 @@ from likeminded.similarity.profiles import Profiler
 from likeminded.similarity.ridge import choose_penalties
 from likeminded.similarity.tastes import Tastes, trust_in
 
+AMOUNTS = "amount of evidence"
+"""What an explanation calls the features that say only how much is known of a user."""
+
 _DIMENSIONS = 48
 
 

@@ -1,10 +1,11 @@
 """Users' profiles as a table."""
 
+import numpy as np
 import polars as pl
 
 from likeminded.arguments import one_of
 from likeminded.arrays import unit_rows
-from likeminded.data.asking import ids_in
+from likeminded.data.asking import Asked
 from likeminded.data.dataset import Dataset
 from likeminded.data.periods import Instant, Periods, Span, cut
 from likeminded.data.snapshot import Snapshot
@@ -28,13 +29,14 @@ def profiles(
     profile = one_of("profile", profile, PROFILES)
     evidence, periods = cut(data, Periods.parse(as_of, window, None))
     everyone, profile = Snapshot.of(evidence, periods), possible_profile(evidence, profile)
-    ids = evidence.users.series if users is None else ids_in(users, "user_id")
+    asked = Asked.users(evidence.users.series if users is None else users)
+    who = asked.located(evidence, periods, everyone).take(np.arange(len(asked.ids)))
     profiler = Profiler.of(evidence, profile, everyone.recent)
-    weights = profiler.weights(everyone.take(evidence.users.rows(ids)).recent)
+    weights = profiler.weights(who.recent)
     ranked = Ranked.of_sparse(weights, weights.shape[1])
     return pl.DataFrame(
         {
-            "user_id": ids.gather(ranked.owners),
+            "user_id": asked.ids.gather(ranked.owners),
             "tag": (evidence.items if profile == "item" else evidence.tags).texts(ranked.rows),
             "weight": figures(ranked.scores),
             "individuality": figures(profiler.individuality(unit_rows(weights))[ranked.owners]),

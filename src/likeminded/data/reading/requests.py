@@ -17,15 +17,21 @@ from likeminded.errors import DataError
 _SETTINGS = Settings(in_folder=False)
 
 
-def read_ids(source: object, columns: Sequence[str], optional: Sequence[str] = ()) -> pl.DataFrame:
+def read_ids(
+    source: object, columns: Sequence[str], optional: Sequence[str] = (), *, may_be_empty: bool = False
+) -> pl.DataFrame:
     """Id columns of a file or a frame, row for row, with any repeats."""
     is_pairs = tuple(columns) == ("user_id", "other_id")
     table = (
         link_table("request", "other_id") if is_pairs else Table("request", tuple(columns), tuple(optional))
     )
     if isinstance(source, str | os.PathLike):
-        return _clean(read_file(Path(source), table, _SETTINGS))
-    return _clean(read_frame(source, table, _SETTINGS))
+        raw = read_file(Path(source), table, _SETTINGS)
+    else:
+        raw = read_frame(source, table, _SETTINGS)
+    if may_be_empty and raw.cells.is_empty() and not raw.problems:
+        return pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
+    return _clean(raw)
 
 
 def clean_ids(values: Iterable[object], name: str) -> pl.Series:
