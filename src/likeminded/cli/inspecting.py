@@ -1,6 +1,5 @@
 """The commands that look at a data folder."""
 
-
 import likeminded as lm
 from likeminded.cli import options
 

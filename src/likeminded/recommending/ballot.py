@@ -92,10 +92,13 @@ class Ballot:
 
     def _votes(self, items: Sparse) -> dict[str, Float32]:
         sources, voters = self.sources, self.voters
+        votes = {name: product_at(weights, sources.history, items) for name, weights in voters.items()}
+        liked = product_at(voters["contacts"], sources.liked, items)
         return {
-            **{name: product_at(weights, sources.history, items) for name, weights in voters.items()},
+            **votes,
             "friend count": self._count(voters["friends"], items),
-            "contacts, liked": product_at(voters["contacts"], sources.liked, items),
+            "contacts, liked": liked,
+            "contacts, liked more": liked - votes["contacts"],
             "contacts, lately": product_at(voters["contacts"], sources.fresh, items),
             "two hops, liked": product_at(voters["two hops"], sources.liked, items),
             "two hops, lately": product_at(voters["two hops"], sources.fresh, items),

@@ -7,6 +7,7 @@ import numpy as np
 
 from likeminded.arrays import Float32
 from likeminded.errors import require
+from likeminded.recommending.signal_kinds import SIGNALS
 from likeminded.trees.forest import Forest
 
 _BEND = 4
@@ -42,6 +43,7 @@ class Ranker:
 
     def check(self) -> None:
         count = len(self.names)
+        require(set(self.names) <= set(SIGNALS), "signals")
         require(self.scales.shape == (count,) and self.weights.shape == (2, 2, count), "ranker's weights")
         require(self.forest.category_counts.shape == (count,), "trees")
 

@@ -17,6 +17,7 @@ SIGNALS = {
     "friend count": Kind("friends"),
     "contacts": Kind("friends", prior=0.4),
     "contacts, liked": Kind("friends"),
+    "contacts, liked more": Kind("friends"),
     "contacts, lately": Kind("friends"),
     "two hops": Kind("friends", prior=0.2),
     "two hops, liked": Kind("friends"),
@@ -66,12 +67,11 @@ def may_be_negative(name: str, settled: bool) -> bool:
     """Whether the blend may count a signal against an item, for a newcomer or for a user with history.
 
     Left free, it would play near-equal signals off against each other. On little data that can turn
-    popularity upside down, and it makes friends count against what they watched. The exceptions are contrasts
-    that mean something: contacts who merely saw an item against those who liked it, and what a history says
-    against what would be popular anyway.
+    popularity upside down, and it makes friends count against what they watched. The exception is a contrast
+    that means something: what a history says, against what would be popular anyway.
     """
     kind = SIGNALS[name]
-    return not kind.rising or name == "contacts" or (settled and kind.reason in ("popularity", "own history"))
+    return not kind.rising or (settled and kind.reason in ("popularity", "own history"))
 
 
 def usable_signals(dated: bool) -> tuple[str, ...]:
