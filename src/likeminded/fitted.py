@@ -10,8 +10,8 @@ from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods
 from likeminded.data.snapshot import Snapshot
 from likeminded.errors import require
-from likeminded.recommending.ballot import Electorate
 from likeminded.recommending.blend import Blend
+from likeminded.recommending.electorate import Electorate
 from likeminded.recommending.neighbour_votes import NeighbourVotes
 from likeminded.recommending.panel import Panel
 from likeminded.recommending.popularity import Popularity

@@ -22,7 +22,7 @@ from likeminded.data.schema import TABLES
 from likeminded.errors import DataError
 from likeminded.progress import track
 
-__all__ = ["Dataset", "Source"]
+__all__ = ["Dataset", "Source", "subset"]
 
 
 class Dataset:
@@ -96,16 +96,15 @@ class Dataset:
         """What reading merged, dropped or left out, as sentences."""
         return self._notes
 
-    def before(self, instant: datetime) -> Self:
+    def before(self, instant: datetime) -> "Dataset":
         """The same data with only the rows strictly before `instant` in every dated table."""
         earlier = pl.col("time") < parse_instant(instant)
-        cut = copy.copy(self)
         # An attribute of users may be called `time` without dating anything.
-        cut._tables = {
+        tables = {
             name: table.filter(earlier) if "time" in table and "time" in TABLES[name].columns else table
             for name, table in self._tables.items()
         }
-        return cut
+        return subset(self, tables)
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name}: {table.height:,}" for name, table in self._tables.items())
@@ -129,3 +128,10 @@ class Dataset:
         if problems := problems or unrelated_tables(self._tables, self._sources):
             raise DataError(*problems)
         self._notes = notes
+
+
+def subset(data: Dataset, tables: Mapping[str, pl.DataFrame]) -> Dataset:
+    """Some of a data set's clean rows. Reading them again would refuse a table that lost its overlap."""
+    part = copy.copy(data)
+    part._tables, part._sources = dict(tables), {name: data.sources[name] for name in tables}
+    return part

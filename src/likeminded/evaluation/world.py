@@ -1,13 +1,12 @@
 """The data as a fit is allowed to see it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, Self
 
 import polars as pl
 
-from likeminded.data.dataset import Dataset
+from likeminded.data.dataset import Dataset, subset
 from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods, cut, instant
 from likeminded.data.snapshot import Snapshot
@@ -52,16 +51,7 @@ class World:
         return {"as_of": instant(as_of), **spans}
 
     def with_events(self, events: pl.DataFrame) -> Self:
-        return self.of(_Subset(self.data, {**self.data.tables, "events": events}), self.periods)
+        return self.of(subset(self.data, {**self.data.tables, "events": events}), self.periods)
 
     def data_without(self, table: str) -> Dataset:
-        return _Subset(self.data, {name: rows for name, rows in self.data.tables.items() if name != table})
-
-
-class _Subset(Dataset):
-    """Some of a data set's clean rows. Reading them again would refuse a table that lost its overlap."""
-
-    def __init__(self, whole: Dataset, tables: Mapping[str, pl.DataFrame]) -> None:
-        self._tables = dict(tables)
-        self._sources = {name: whole.sources[name] for name in tables}
-        self._notes = whole.notes
+        return subset(self.data, {name: rows for name, rows in self.data.tables.items() if name != table})

@@ -71,7 +71,7 @@ def _tastes(ballot: Ballot, features: Features, item: Sparse) -> dict[str, str]:
     names, tags, space = (
         tag_names(evidence, features.chosen.profile),
         population.recent.units(item),
-        population.tastes,
+        population.required_space,
     )
     liked = "more" if ballot.sources.facts["reception"][item.indices[0]] > 0 else "no more"
     described = zip(evidence.attributes, who.attributes[0], strict=True)

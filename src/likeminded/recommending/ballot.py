@@ -7,11 +7,9 @@ import numpy as np
 
 from likeminded.arrays import (
     Array,
-    Bool,
     Float32,
     Sparse,
     cell_rows,
-    kept,
     ones,
     row_sizes,
     row_sums,
@@ -24,18 +22,12 @@ from likeminded.data.snapshot import Snapshot
 from likeminded.products import product_at, row_dots, values_at
 from likeminded.ranking import largest
 from likeminded.recommending.offers import Offer
-from likeminded.recommending.panel import Panel
 from likeminded.recommending.popularity import FEWEST_USERS, Popularity
 from likeminded.recommending.sources import Sources, latest
-from likeminded.similarity.circles import Around, without_self
-from likeminded.similarity.features import Features, Population
-from likeminded.similarity.hybrid import HybridScorer
+from likeminded.similarity.circles import Around
+from likeminded.similarity.features import Population
 
-_OWN_ITEMS = 300
 _LAST_ITEMS = 8
-_GROUP_MATES = 200
-_PEERS = 100
-_CLOSE_PEERS = 20
 _FROM_EACH = 60
 _BANDS = {"broad leaning": range(8), "finer leaning": range(8, 24), "finest leaning": range(24, 64)}
 """Finer directions of taste are predicted less reliably, so the ranker weighs each band for itself."""
@@ -77,7 +69,7 @@ class Ballot:
         """A value for each stored cell of `items` (users, items). None depends on the other cells."""
         users = cell_rows(items)
         backed = self._count(ones(tidy(sum(self.voters.values()))), items) >= FEWEST_USERS
-        profiles = self.population.tastes.vectors(self.population.recent.units(self.own))
+        profiles = self.population.required_space.vectors(self.population.recent.units(self.own))
         personal = {**self._votes(items), **self._tastes(items)}
         return {
             **{name: np.where(backed, values, np.float32(0)) for name, values in personal.items()},
@@ -121,7 +113,10 @@ class Ballot:
             name: row_dots(v, sources.item_vectors, users, items.indices) for name, v in vectors.items()
         }
         signals["circle's tags"] = row_dots(
-            self.population.tastes.tastes.predicted(self.around), sources.tag_vectors, users, items.indices
+            self.population.required_space.tastes.predicted(self.around),
+            sources.tag_vectors,
+            users,
+            items.indices,
         )
         places = np.full(items.shape[1], -1)
         places[sources.links.items] = np.arange(len(sources.links.items))
@@ -157,48 +152,3 @@ class Ballot:
             "item links, lately": latest(self.who, _LAST_ITEMS),
         }
         return {name: self.sources.links.scores(unit_rows(history)) for name, history in histories.items()}
-
-
-@dataclass(frozen=True)
-class Electorate:
-    """Everyone who can vote, and the means to find each user's voters among them."""
-
-    features: Features
-    model: HybridScorer
-    panel: Panel
-    sources: Sources
-    popularity: Popularity
-
-    def ballot(self, who: Snapshot) -> Ballot:
-        sources, population = self.sources, self.features.population
-        around, own = population.tastes.circles.around(who), latest(who, _OWN_ITEMS)
-        shares_of_users = sources.facts["popularity"][own.indices]
-        rare = with_values(own, (shares_of_users > 0) * (shares_of_users + np.float32(1e-9)) ** -0.25)
-
-        def nearest(mine: Sparse, holders: Sparse, count: int) -> Sparse:
-            found = without_self(largest(mine @ holders, count + 1), who.user_rows)
-            return with_values(found, found.data**2)
-
-        peers = nearest(unit_rows(rare), sources.viewers, _PEERS)
-        voters = {
-            **around.voters,
-            "group mates": nearest(around.blocks["groups"], sources.members, _GROUP_MATES),
-            "like-minded": self.panel.voters(self.model, self.features, who),
-            "peers": peers,
-            "close peers": largest(peers, _CLOSE_PEERS),
-        }
-        voters = _without_lone_voters({name: sources.tastes.informed(some) for name, some in voters.items()})
-        totals = {name: row_sums(weights) for name, weights in voters.items()}
-        voters = {name: shares(weights) for name, weights in voters.items()}
-        return Ballot(sources, population, self.popularity, who, around, voters, totals, own)
-
-
-def _without_lone_voters(voters: dict[str, Sparse]) -> dict[str, Sparse]:
-    """A vote of one would show that person's history. An only contact is a bridge, and never a voter."""
-
-    def enough(weights: Sparse) -> Bool:
-        return (row_sizes(weights) >= FEWEST_USERS)[cell_rows(weights)]
-
-    lone = kept(voters["contacts"], ~enough(voters["contacts"]))
-    others = {name: kept(weights, values_at(lone, weights) == 0) for name, weights in voters.items()}
-    return {name: kept(weights, enough(weights)) for name, weights in others.items()}

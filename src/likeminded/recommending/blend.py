@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from likeminded.arrays import with_values
 from likeminded.data.snapshot import Snapshot
 from likeminded.ranking import Ranked
-from likeminded.recommending.ballot import Electorate
+from likeminded.recommending.electorate import Electorate
 from likeminded.recommending.offers import Offer
 from likeminded.recommending.ranker import Ranker
 

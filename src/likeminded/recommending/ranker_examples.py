@@ -10,7 +10,8 @@ from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods
 from likeminded.kernels.runtime import spans
 from likeminded.products import values_at
-from likeminded.recommending.ballot import Ballot, Electorate
+from likeminded.recommending.ballot import Ballot
+from likeminded.recommending.electorate import Electorate
 from likeminded.recommending.offers import Offer
 from likeminded.recommending.panel import Panel
 from likeminded.recommending.popularity import Popularity

@@ -53,7 +53,11 @@ class Sources:
 
     @classmethod
     def of(cls, everyone: Snapshot, population: Population, penalties: Mapping[str, float]) -> Self:
-        space, history, facts = population.tastes, latest(everyone, _LONGEST_HISTORY), item_facts(everyone)
+        space, history, facts = (
+            population.required_space,
+            latest(everyone, _LONGEST_HISTORY),
+            item_facts(everyone),
+        )
         shared, item_vectors, sizes = _item_space(history)
         groups = space.circles.blocks(everyone)["groups"]
         return cls(
@@ -80,7 +84,7 @@ class Sources:
 
 def item_penalties(everyone: Snapshot, population: Population) -> dict[str, float]:
     """The ridge's penalties for predicting a user's items, chosen on held-out users."""
-    circles, trust = population.tastes.circles, population.tastes.tastes.trust
+    circles, trust = population.required_space.circles, population.required_space.tastes.trust
     shared, item_vectors, _ = _item_space(latest(everyone, _LONGEST_HISTORY))
     return choose_penalties(circles.blocks(everyone), circles.steps, shared @ item_vectors, trust)
 

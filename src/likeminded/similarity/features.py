@@ -47,7 +47,7 @@ class Population:
         )
 
     @property
-    def tastes(self) -> ProfileSpace:
+    def required_space(self) -> ProfileSpace:
         """The space, for callers that only the default method has."""
         if self.space is None:
             raise ModelFileError("the model lacks the tastes that its method needs: fit it again")

@@ -5,8 +5,6 @@ import numpy as np
 from likeminded.arrays import Array, Float64, Sparse, cell_rows, column_sizes, row_sizes, tidy
 from likeminded.validation.intervals import sum_replicates
 
-METRICS = ("ndcg", "precision", "recall", "f_measure", "coverage", "diversification")
-
 
 def list_metrics(ranks: Sparse, truth: Sparse, k: int, catalogue: int) -> dict[str, Float64]:
     """The replicates of each metric, leaving out one user at a time.

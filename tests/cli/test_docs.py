@@ -1,0 +1,44 @@
+"""The manual's examples run as written, beside a small synthetic export and a model of it."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.fixture(autouse=True)
+def export(likeminded, model_path):
+    likeminded("synth", "export", "--user-count", 100)
+    shutil.copy(model_path, "model.lm")
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/commands.md", "docs/synthetic.md"])
+def test_commands(likeminded, page):
+    lines = [
+        line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("likeminded ")
+    ]
+    outcomes = [likeminded(*shlex.split(line, comments=True)[1:]) for line in lines]
+    assert {outcome.code for outcome in outcomes} == {0}
+    assert not any("Unknown" in outcome.err for outcome in outcomes)
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", *(f"docs/{name}.md" for name in ("data", "python", "evaluate", "synthetic"))]
+)
+def test_python(page):
+    names = {}
+    exec("\n".join(blocks(page, "python")), names)
+    assert {"model", "data", "result"} & set(names)
+
+
+def test_ci_runs_the_readmes_test_command():
+    (command,) = (block.strip() for block in blocks("README.md", "sh") if "pytest" in block)
+    assert command in (ROOT / ".ci/run").read_text()
