@@ -130,8 +130,9 @@ def _giants(evidence: Evidence, everyone: Snapshot) -> Iterator[str]:
         yield f"Groups that hold over half of all users say little about taste: {named}."
     if named := _largest(column_sizes(everyone.friends), users / 4, evidence.users, "links"):
         yield f"Over a quarter of all users link to: {named}."
-    if named := _largest(viewed, 100 * np.median(viewed[viewed > 0]), evidence.users, "items"):
-        yield f"Possible bots, with over 100 times the median user's items: {named}."
+    plausible = min(100 * max(np.median(viewed[viewed > 0]), 10), 0.8 * len(evidence.items))
+    if named := _largest(viewed, plausible, evidence.users, "items"):
+        yield f"Possible bots, which saw far more items than others, or nearly all: {named}."
 
 
 def _largest(sizes: Array, limit: float, ids: Vocabulary, unit: str) -> str:
