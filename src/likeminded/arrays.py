@@ -77,8 +77,15 @@ def scaled_columns(matrix: Sparse, factors: Array) -> Sparse:
     return with_values(matrix, matrix.data * factors[matrix.indices])
 
 
-def row_sums(matrix: Sparse) -> Float64:
-    return np.bincount(cell_rows(matrix), matrix.data, matrix.shape[0]).astype(np.float64, copy=False)
+def row_sums(matrix: Sparse, values: Array | None = None) -> Float64:
+    """Each row's sum of the stored cells, or of `values` given for those cells."""
+    values = matrix.data if values is None else values
+    return np.bincount(cell_rows(matrix), values, matrix.shape[0]).astype(np.float64, copy=False)
+
+
+def places_in_lists(sizes: Array) -> Int64:
+    """For lists of these sizes laid end to end, each entry's place in its own list, from 0."""
+    return np.asarray(np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes))
 
 
 def shares(matrix: Sparse) -> Sparse:
@@ -89,7 +96,7 @@ def shares(matrix: Sparse) -> Sparse:
 
 def unit_rows(matrix: Sparse) -> Sparse:
     """Rows of length 1, so that a dot product is a cosine. A row of zeros stays one."""
-    squares = np.bincount(cell_rows(matrix), np.square(matrix.data, dtype=np.float64), matrix.shape[0])
+    squares = row_sums(matrix, np.square(matrix.data, dtype=np.float64))
     return scaled_rows(matrix, 1 / np.sqrt(np.where(squares > 0, squares, 1)))
 
 

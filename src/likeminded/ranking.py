@@ -1,4 +1,4 @@
-"""Ranked lists of row numbers. Exclusion, top-k and tie-breaking are written here, once."""
+"""Ranked lists of row numbers. Top-k and tie-breaking are written here, once."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -13,6 +13,7 @@ from likeminded.arrays import (
     Int64,
     Sparse,
     cell_rows,
+    places_in_lists,
     row_sizes,
     summed,
     tidy,
@@ -64,7 +65,7 @@ class Ranked:
 
     @property
     def ranks(self) -> Int64:
-        return np.arange(1, len(self.rows) + 1) - np.repeat(self.starts[:-1], self.sizes)
+        return places_in_lists(self.sizes) + 1
 
 
 def largest(matrix: Sparse, k: int) -> Sparse:

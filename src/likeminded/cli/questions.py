@@ -38,7 +38,8 @@ class Question:
         people, files = read_people(described or [])
         check_output(output, path, *inputs, *files)
         model = lm.load(path, threads=threads)
-        if taken := [label for label in people if label in model.users["user_id"]]:
+        labels = pl.Series(list(people), dtype=pl.String)
+        if people and len(taken := labels.filter(labels.is_in(model.users["user_id"].implode()))):
             raise UsageError(
                 f"{taken[0]!r} is a user in the data: ask with --user, or give the person another id"
             )
@@ -92,8 +93,9 @@ class Question:
         with progress_bars():
             rows = self.model.score(named)
         deliver([rows], self.output)
-        self._note_unknown_users(pl.concat(pairs.get_columns()))
-        self._note_unnamed(pl.concat(pairs.get_columns()))
+        ids = pl.concat(pairs.get_columns())
+        self._note_unknown_users(ids)
+        self._note_unnamed(ids)
 
     def about_reasons(self, user: str | None, other: str | None, item: str | None) -> None:
         if user is None and len(self.people) != 1:

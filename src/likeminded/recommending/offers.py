@@ -15,6 +15,7 @@ from likeminded.arrays import (
     Sparse,
     kept,
     marked,
+    places_in_lists,
     row_sizes,
     take_rows,
     tidy,
@@ -86,12 +87,12 @@ class Offer:
         order = order[self.allowed[order]]
         sizes = np.minimum(row_sizes(self.excluded).astype(np.int64) + k, len(order))
         starts = np.concatenate([[0], np.cumsum(sizes)])
-        places = np.arange(starts[-1]) - np.repeat(starts[:-1], sizes)
+        places = places_in_lists(sizes)
         ample = Sparse(
             (np.ones(len(places), np.float32), order[places], starts.astype(np.int32)), self.excluded.shape
         )
         free = self.keep(ample)
-        return tidy(kept(free, np.arange(free.nnz) - np.repeat(free.indptr[:-1], row_sizes(free)) < k))
+        return tidy(kept(free, places_in_lists(row_sizes(free)) < k))
 
     def best(self, scores: Float32, items: Int32, k: int) -> Sparse:
         """For each user, the k best that may be offered of the sorted `items`, which have these scores."""

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from likeminded.arrays import Bool, Float32, Int32, Sparse, cell_rows, kept, row_sizes
+from likeminded.arrays import Bool, Float32, Int32, Sparse, cell_rows, kept, row_sizes, row_sums
 from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods
 from likeminded.kernels.runtime import spans
@@ -68,7 +68,7 @@ class Stage:
 
 def _labelled(ballot: Ballot, offer: Offer, wanted: Sparse) -> Lists:
     items = ballot.candidates(offer, _POPULAR)
-    useful = np.bincount(cell_rows(items), values_at(wanted, items), items.shape[0]) > 0
+    useful = row_sums(items, values_at(wanted, items)) > 0
     items = kept(items, useful[cell_rows(items)])
     labels, findable = values_at(wanted, items) > 0, row_sizes(offer.keep(wanted))
     return Lists(ballot.signals(items), labels, row_sizes(items)[useful], findable[useful])

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from likeminded import progress
-from likeminded.arrays import Array, Bool, Float32, Float64
+from likeminded.arrays import Array, Bool, Float32, Float64, places_in_lists
 from likeminded.recommending.ranker import Ranker, matrix, settledness, shapes
 from likeminded.recommending.ranker_examples import Lists
 from likeminded.recommending.signal_kinds import SIGNALS, may_be_negative
@@ -90,9 +90,8 @@ class _Blend:
             errors = (odds * np.repeat(totals / sums, sizes) - wanted).astype(np.float32)
             apart = flat - self.prior.ravel()
             slopes = np.concatenate([(errors * share) @ self.design for share in mix])
-            return totals @ np.log(
-                sums
-            ) - wanted @ scores + penalty * apart @ apart, slopes + 2 * penalty * apart
+            value = totals @ np.log(sums) - wanted @ scores + penalty * apart @ apart
+            return value, slopes + 2 * penalty * apart
 
         bounds = [(None if signed else 0, None) for signed in self.signed.ravel()]
         best = minimize(
@@ -104,7 +103,7 @@ class _Blend:
         """Each row's place in its list, from 0."""
         sizes = self.lists.sizes
         order = np.lexsort((-self._scores(weights), np.repeat(np.arange(len(sizes)), sizes)))
-        return np.argsort(order) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        return places_in_lists(sizes)[np.argsort(order)]
 
     def _scores(self, weights: Array) -> Float32:
         new, settled = (self.design @ row for row in weights.reshape(2, -1).astype(np.float32))

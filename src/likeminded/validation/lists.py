@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from likeminded.arrays import Array, Float64, Sparse, cell_rows, column_sizes, row_sizes, tidy
+from likeminded.arrays import Array, Float64, Sparse, column_sizes, row_sizes, row_sums, tidy
 from likeminded.validation.intervals import sum_replicates
 
 
@@ -18,10 +18,10 @@ def list_metrics(ranks: Sparse, truth: Sparse, k: int, catalogue: int) -> dict[s
     ideal = np.cumsum(_discount(np.arange(1, k + 1)))[np.minimum(row_sizes(truth), k) - 1]
     lists_per_item = column_sizes(ranks)
     other_lists = lists_per_item[ranks.indices] - 1
-    items = sum_replicates(_by_user(ranks, other_lists == 0), int(np.count_nonzero(lists_per_item)))
-    overlaps = sum_replicates(_by_user(ranks, other_lists), other_lists.sum() / 2)
+    items = sum_replicates(row_sums(ranks, other_lists == 0), int(np.count_nonzero(lists_per_item)))
+    overlaps = sum_replicates(row_sums(ranks, other_lists), other_lists.sum() / 2)
     return {
-        "ndcg": sum_replicates(_by_user(found, _discount(found.data)) / ideal) / users,
+        "ndcg": sum_replicates(row_sums(found, _discount(found.data)) / ideal) / users,
         "precision": hits / np.maximum(listed, 1),
         "recall": hits / wanted,
         "f_measure": 2 * hits / (listed + wanted),
@@ -33,7 +33,3 @@ def list_metrics(ranks: Sparse, truth: Sparse, k: int, catalogue: int) -> dict[s
 
 def _discount(ranks: Array) -> Float64:
     return np.asarray(1 / np.log2(ranks.astype(np.float64) + 1))
-
-
-def _by_user(matrix: Sparse, values: Array) -> Array:
-    return np.bincount(cell_rows(matrix), values, matrix.shape[0])

@@ -1,9 +1,9 @@
 """A seeded synthetic video community with every table and planted tastes."""
 
 from likeminded.data.dataset import Dataset
-from likeminded.data.synthetic.generator import MAX_STRENGTH, MAX_USERS, MIN_USERS, community
+from likeminded.data.synthetic.generator import community
 
-__all__ = ["MAX_STRENGTH", "MAX_USERS", "MIN_USERS", "community", "synthesize"]
+__all__ = ["community", "synthesize"]
 
 
 def synthesize(user_count: int, *, seed: int = 0, **strengths: float) -> Dataset:
