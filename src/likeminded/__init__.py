@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     from likeminded.data.synthetic import synthesize
     from likeminded.evaluation.backtest import evaluate
     from likeminded.model import LikeMinded, load
-    from likeminded.reports.evaluation import save_report
+    from likeminded.reports.saving import save_report
     from likeminded.similarity.listing import profiles
+    from likeminded.studying.run import study
 
 __all__ = [
     "DataError",
@@ -30,6 +31,7 @@ __all__ = [
     "load",
     "profiles",
     "save_report",
+    "study",
     "synthesize",
     "watch",
 ]
@@ -43,7 +45,8 @@ _HOMES = {
     "evaluate": "evaluation.backtest",
     "load": "model",
     "profiles": "similarity.listing",
-    "save_report": "reports.evaluation",
+    "save_report": "reports.saving",
+    "study": "studying.run",
     "synthesize": "data.synthetic",
 }
 

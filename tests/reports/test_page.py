@@ -11,8 +11,8 @@ import pytest
 from evaluation.stand_ins import run
 
 from likeminded.reports import charts
-from likeminded.reports.evaluation import save_report
 from likeminded.reports.page import Cell, Chart, Page, Section, Table
+from likeminded.reports.saving import save_report
 from likeminded.validation.intervals import Estimate
 
 HOSTILE = '"></svg></title><img src=/leak><script>fetch("/leak")</script>{{ 7 * 7 }}'

@@ -1,18 +1,22 @@
-"""The command that backtests a model."""
+"""The commands that measure a data folder: the backtest and the study."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
+import likeminded as lm
 from likeminded.cli import options
+
+Report = Annotated[
+    Path, Option("-o", "--output", metavar="REPORT.html", help="The page. REPORT.json goes beside it.")
+]
 
 
 def evaluate(
     data: options.Data,
-    output: Annotated[
-        Path, Option("-o", "--output", metavar="REPORT.html", help="The page. REPORT.json goes beside it.")
-    ],
+    output: Report,
     k: options.K = 10,
     quick: Annotated[bool, Option("--quick", help="Skip the refit without each table.")] = False,
     profile: options.Profile = "ptp",
@@ -23,32 +27,35 @@ def evaluate(
     threads: options.Threads = None,
 ) -> None:
     """Test on your own data whether personalising beats simple baselines."""
-    from likeminded.cli.folder import read_folder
-    from likeminded.cli.output import check_target
-    from likeminded.cli.terminal import note, progress_bars, say
-    from likeminded.evaluation import backtest
-    from likeminded.reports.evaluation import save_report
-    from likeminded.reports.files import figures_path
+    from likeminded.cli.reporting import report
 
-    figures = figures_path(output)
-    check_target(output)
-    check_target(figures)
-    dataset = read_folder(data, output, figures)
-    with progress_bars():
-        result = backtest.evaluate(
-            dataset,
-            k=k,
-            quick=quick,
-            profile=profile,
-            as_of=as_of,
-            window=window,
-            past=past,
-            seed=seed,
-            threads=threads,
-        )
-    # Said first, so that a full disk does not cost the outcome of a long run.
-    for line in result.summary:
-        say(line)
-    with progress_bars():
-        save_report(result, output, title=f"Backtest of {data.resolve().name}")
-    note(f"Wrote {output} and {figures}")
+    usual: dict[str, Any] = {"as_of": as_of, "window": window, "past": past, "seed": seed, "threads": threads}
+    report("Backtest", data, output, partial(lm.evaluate, k=k, quick=quick, profile=profile, **usual))
+
+
+def _size(text: str) -> Any:
+    return Option(metavar="N", help=text)
+
+
+def study(
+    data: options.Data,
+    output: Report,
+    full: Annotated[
+        bool, Option("--full", help="The paper's protocol: a million pairs, ten folds. It can take hours.")
+    ] = False,
+    pairs: Annotated[int | None, _size("Pairs to train and test models on. [default: 100000]")] = None,
+    folds: Annotated[int | None, _size("Folds that choose settings; 1 is a hold-out. [default: 1]")] = None,
+    targets: Annotated[int | None, _size("Users to make lists for. [default: 2000]")] = None,
+    candidates: Annotated[int | None, _size("Each target's pool of neighbours. [default: 5000]")] = None,
+    as_of: options.AsOf = None,
+    window: options.Window = None,
+    past: options.Past = None,
+    seed: options.Seed = 0,
+    threads: options.Threads = None,
+) -> None:
+    """Find what makes your users alike: attributes, ties, time, and which models predict it."""
+    from likeminded.cli.reporting import report
+
+    usual: dict[str, Any] = {"as_of": as_of, "window": window, "past": past, "seed": seed, "threads": threads}
+    sizes: dict[str, Any] = {"pairs": pairs, "folds": folds, "targets": targets, "candidates": candidates}
+    report("Study", data, output, partial(lm.study, full=full, **sizes, **usual))

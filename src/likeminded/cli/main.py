@@ -28,6 +28,7 @@ for command in (
     answers.recommend,
     answers.explain,
     evaluating.evaluate,
+    evaluating.study,
 ):
     app.command()(command)
 

@@ -37,7 +37,7 @@ def notes(setup: Setup) -> Iterator[str]:
         )
     if setup.undated_links:
         yield (
-            f"There are no dates in {_listed(setup.undated_links)}, so some links may come from after the "
+            f"There are no dates in {listed(setup.undated_links)}, so some links may come from after the "
             "cut. That would flatter every method that uses them."
         )
     if setup.new_item_share >= 0.05:
@@ -101,8 +101,8 @@ def _by_verdict(differences: Mapping[str, Estimate], openings: Mapping[str, str]
             f"{name} ({gap.texts('+')[0]})" for name, gap in differences.items() if gap.verdict == verdict
         ]
         if named:
-            yield f"{opening} {_listed(tuple(named))}"
+            yield f"{opening} {listed(tuple(named))}"
 
 
-def _listed(words: tuple[str, ...]) -> str:
+def listed(words: tuple[str, ...]) -> str:
     return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))

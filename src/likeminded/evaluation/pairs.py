@@ -20,7 +20,7 @@ from likeminded.products import paired_dots
 from likeminded.similarity.profiles import Profiler, mean_similarity, possible_profile
 from likeminded.similarity.scorer import above_mean
 from likeminded.validation.intervals import SMALLEST_CELL, Estimate, pair_masks
-from likeminded.validation.metrics import auc, squared_error
+from likeminded.validation.metrics import aucs, squared_error
 
 _HIDDEN_SHARE = 0.2
 _MOST_HIDDEN = 2500
@@ -89,7 +89,7 @@ def _above_mean(whole: World, profile: str, user_rows: Array, other_rows: Array)
 
 def _pair_metrics(test: PairTest, chance: Float64) -> dict[str, Estimate]:
     return {
-        "auc": Estimate.of(np.array([auc(test.alike, chance, mask) for mask in test.masks])),
+        "auc": Estimate.of(aucs(test.alike, chance, test.masks)),
         "brier": Estimate.of(np.array([squared_error(test.alike, chance, mask) for mask in test.masks])),
         "bias": Estimate.of_difference(_means(chance, test.masks), _means(test.alike, test.masks)),
     }

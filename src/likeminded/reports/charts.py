@@ -3,6 +3,7 @@
 Altair's own HTML is not used: it loads scripts from the network, and a label can break out of it.
 """
 
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +17,7 @@ from likeminded.validation.intervals import Estimate
 ACCENT, SECOND, PLAIN = "#2456c8", "#d98a2b", "#aab3c0"
 _INK, _MUTED, _GRID = "#1c2430", "#5b6675", "#e9ecf0"
 _TONES = {"better": "#15784f", "worse": "#b8372b", "unclear": "#7b8696"}
-_WIDTH, _ROW = 320, 30
+_WIDTH, _ROW, _LABEL = 320, 30, 22
 _STYLE: dict[str, Any] = {
     "font": "Helvetica, Arial, sans-serif",
     "view": {"stroke": None},
@@ -60,20 +61,125 @@ def differences(figures: Mapping[str, Estimate], axis: str) -> Markup:
 def curves(
     points: pl.DataFrame, axes: tuple[str, str], colours: Mapping[str, str], *, diagonal: bool = False
 ) -> Markup:
-    """A line in a band for each series. `points` has `series, x, value, low, high`."""
-    scale = alt.Scale(domain=list(colours), range=list(colours.values()))
-    legend = alt.Legend(symbolType="circle", symbolOpacity=1) if len(colours) > 1 else None
-    base = alt.Chart(_data(points.to_dicts())).encode(
-        x=alt.X("x:Q", title=axes[0], axis=_numbers()),
-        color=alt.Color("series:N", scale=scale, legend=legend),
-    )
-    line = base.mark_line(point=True).encode(y=alt.Y("value:Q", title=axes[1], axis=_numbers()))
-    chart = line + base.mark_area(opacity=0.15).encode(y="low:Q", y2="high:Q")
+    """A line in a band for each series, from zero. `points` has `series, x, value, low, high`."""
+    base = _series(points, "x", "series", colours).encode(x=alt.X("x:Q", title=axes[0], axis=_numbers()))
+    chart = _banded(base, alt.Y("value:Q", title=axes[1], axis=_numbers()))
     if diagonal:
         end = points.select(pl.max_horizontal("x", "high").max()).item()
         ideal = alt.Chart(_data([{"x": 0}, {"x": end}])).mark_line(color=_MUTED, strokeDash=[4, 4], size=1)
         chart += ideal.encode(x="x:Q", y="x:Q")
     return _svg(chart, 220)
+
+
+def lines(
+    points: pl.DataFrame,
+    x: str,
+    series: str | None,
+    axes: tuple[str, str],
+    colours: Mapping[str, str],
+    *,
+    log: bool = False,
+) -> Markup:
+    """A line in a band for each value of the column `series`. Column `x` has numbers, or labels in order."""
+    scale = alt.Scale(type="log" if log else "linear", zero=False, nice=False, padding=8)
+    steps = [digit * 10.0**power for power in range(-7, 8) for digit in (1, 3)]
+    ticks = alt.Axis(values=steps, format="~f", labelOverlap=True) if log else _numbers()
+    across = alt.X("x:Q", title=axes[0], axis=ticks, scale=scale)
+    if points[x].dtype == pl.String:
+        slant = alt.Axis(labelAngle=-35 if points[x].n_unique() > 3 else 0, labelOverlap=False)
+        across = alt.X("x:O", title=axes[0], sort=None, axis=slant)
+    if log:  # An interval may reach zero, which has no place on this scale.
+        points = points.with_columns(pl.max_horizontal("low", pl.col("value") / 10))
+    base = _series(points, x, series, colours).encode(x=across)
+    return _svg(_banded(base, alt.Y("value:Q", title=axes[1], axis=ticks, scale=scale)), 200)
+
+
+def dots(
+    points: pl.DataFrame,
+    y: str,
+    series: str | None,
+    axis: str,
+    colours: Mapping[str, str],
+    *,
+    percent: bool = False,
+) -> Markup:
+    """A row for each value of the column `y`, with a dot on a whisker for each value of `series`."""
+    wrapped = ["\n".join(textwrap.wrap(name, _LABEL, max_lines=2, placeholder="…")) for name in points[y]]
+    if len(set(wrapped)) == points[y].n_unique():
+        points = points.with_columns(pl.Series(y, wrapped))
+    names = alt.Axis(
+        labelColor=_INK,
+        labelLimit=135,
+        labelExpr="split(datum.value, '\\n')",
+        labelOffset=alt.ExprRef("indexof(datum.value, '\\n') < 0 ? 0 : -6"),
+        labelLineHeight=12,
+        grid=True,
+        tickBand="extent",
+    )
+    base = _series(points, y, series, colours).encode(
+        y=alt.Y("x:N", sort=None, title=None, axis=names, scale=alt.Scale(type="band", paddingInner=0)),
+        yOffset=alt.YOffset("series:N", sort=list(colours) or None, scale=alt.Scale(type="point", padding=1)),
+    )
+    scale = alt.Scale(zero=percent, nice=False, padding=8)
+    x = alt.X("value:Q", title=axis, scale=scale, axis=_numbers("~%" if percent else "~f"))
+    chart = base.mark_circle(size=55, opacity=1).encode(x=x) + base.mark_rule(size=2).encode(
+        x="low:Q", x2="high:Q"
+    )
+    if percent:
+        chart += alt.Chart(_data([{"value": 0}])).mark_rule(color=_MUTED).encode(x="value:Q")
+    return _svg(chart, _ROW * points[y].n_unique())
+
+
+def heat(cells: pl.DataFrame) -> Markup:
+    """A symmetric map of `first, second, value, low, high`. Each cell gives its figure and margin."""
+    levels = pl.concat([cells["first"], cells["second"]]).unique(maintain_order=True).to_list()
+    shade = (pl.col("value") - pl.min("value")) / (pl.max("value") - pl.min("value"))
+    both = pl.concat(
+        [
+            cells,
+            cells.filter(pl.col("first") != pl.col("second")).with_columns(first="second", second="first"),
+        ]
+    )
+    rows = [
+        {
+            "first": first,
+            "second": second,
+            "shade": shade,
+            "text": [_short(value), f"±{_short((high - low) / 2)}"],
+        }
+        for first, second, value, low, high, shade in both.select(
+            "first", "second", "value", "low", "high", shade=shade.fill_nan(0)
+        ).iter_rows()
+    ]
+    base = alt.Chart(_data(rows)).encode(
+        x=alt.X(
+            "first:O",
+            sort=levels,
+            title=None,
+            axis=alt.Axis(labelAngle=-35, labelLimit=70, labelOverlap=False),
+        ),
+        y=alt.Y("second:O", sort=levels, title=None, axis=alt.Axis(labelLimit=60)),
+    )
+    fill = alt.Color("shade:Q", scale=alt.Scale(domain=[0, 1], range=["#f1f5fc", "#7fa3ee"]), legend=None)
+    words = base.mark_text(fontSize=9 if len(levels) > 5 else 12, dy=-5, color=_INK).encode(text="text:N")
+    return _svg(base.mark_rect(stroke="white").encode(color=fill) + words, max(30 * len(levels), 120))
+
+
+def _short(figure: float) -> str:
+    return f"{figure:.3f}".removeprefix("0")
+
+
+def _series(points: pl.DataFrame, x: str, series: str | None, colours: Mapping[str, str]) -> Any:
+    rows = points.select("value", "low", "high", x=x, series=series or pl.lit(""))
+    colours = {name: colour for name, colour in colours.items() if name in rows["series"]} or {"": ACCENT}
+    scale = alt.Scale(domain=list(colours), range=list(colours.values()))
+    legend = alt.Legend(symbolType="circle", symbolOpacity=1, columns=3) if len(colours) > 1 else None
+    return alt.Chart(_data(rows.to_dicts())).encode(color=alt.Color("series:N", scale=scale, legend=legend))
+
+
+def _banded(base: Any, y: alt.Y) -> Any:
+    line = base.mark_line(point=alt.OverlayMarkDef(size=18)).encode(y=y)
+    return line + base.mark_area(opacity=0.15).encode(y="low:Q", y2="high:Q")
 
 
 def _rows(figures: Mapping[str, Estimate], colours: list[str], sign: str) -> Any:
@@ -95,8 +201,8 @@ def _data(rows: list[dict[str, Any]]) -> alt.InlineData:
     return alt.InlineData(values=rows)
 
 
-def _numbers() -> alt.Axis:
-    return alt.Axis(tickCount=4, format="~f", labelOverlap=True, labelSeparation=6)
+def _numbers(form: str = "~f") -> alt.Axis:
+    return alt.Axis(tickCount=4, format=form, labelOverlap=True, labelSeparation=6)
 
 
 def _given_colour() -> alt.Color:

@@ -1,15 +1,12 @@
 """The report of a backtest."""
 
-import os
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import polars as pl
 
 from likeminded.evaluation.result import Evaluation, estimate, group_label, groups
 from likeminded.progress import track
 from likeminded.reports import charts
-from likeminded.reports.files import write_report
 from likeminded.reports.page import Cell, Chart, Page, Section, Table, Tile
 from likeminded.validation.intervals import Estimate
 
@@ -32,15 +29,13 @@ _GROUPINGS = {
 }
 
 
-def save_report(result: Evaluation, path: str | os.PathLike[str], *, title: str = "Backtest") -> None:
-    """Write one offline page to `path`, which ends in .html, and the figures beside it as .json."""
+def evaluation_page(result: Evaluation, title: str) -> Page:
     makers = (_overall, _by_group, _tables, _pairs, _setup)
     sections = [section for make in track("Drawing charts", makers) for section in make(result)]
     setup = result.setup
     test = "held out" if setup.cut is None else f"after a time cut on {setup.cut[:10]}"
     subtitle = f"Lists of {setup.k} items for {setup.test_users:,} test users, {test}"
-    page = Page(title, subtitle, result.findings, sections, result.verdict, _tiles(result), result.notes)
-    write_report(page, result.to_dict(), Path(path))
+    return Page(title, subtitle, result.findings, sections, result.verdict, _tiles(result), result.notes)
 
 
 def _tiles(result: Evaluation) -> list[Tile]:

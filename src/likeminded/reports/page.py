@@ -45,6 +45,7 @@ class Section:
     paragraphs: Sequence[str] = ()
     charts: Sequence[Chart] = ()
     tables: Sequence[Table] = ()
+    points: Sequence[str] = ()  # What the section found.
 
 
 Tile: TypeAlias = tuple[str, Cell]

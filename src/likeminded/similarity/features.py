@@ -203,6 +203,13 @@ class Features:
         figures = [np.where(who.active, figure, np.float32(np.nan)) for figure in figures]
         return Others(np.column_stack([self._coder(who.attributes), *figures]), halves, vectors)
 
+    def of_pairs(self, who: Snapshot, target_rows: Int32, other_rows: Int32) -> Float32:
+        """(pairs, columns) for pairs of rows of `who`."""
+        targets, target_places = np.unique(target_rows, return_inverse=True)
+        others, other_places = np.unique(other_rows, return_inverse=True)
+        sides = self.targets(who.take(targets)), self.others(who.take(others))
+        return feature_matrix(*sides, target_places.astype(np.int32), other_places.astype(np.int32))
+
     @cached_property
     def _coder(self) -> AttributeCoder:
         return AttributeCoder.of(self.chosen.attributes, self.evidence.attributes)

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import median_low
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq, minimize_scalar
@@ -37,42 +40,79 @@ REGRESSION = Task(
 CLASSIFICATION = Task("probability", "binary", logistic, log_loss, expit, tuple(0.005 / 2.0 ** np.arange(7)))
 
 
-@dataclass(frozen=True)
-class Lesson:
-    """Labelled pairs, with those that tune a model and those of held-out users that judge it."""
+class Fold(NamedTuple):
+    """The pairs on which settings are tried, and those that judge them."""
 
-    examples: Examples
-    true_weights: Float64  # `examples.weights` stress rare pairs; these do not.
-    category_counts: Int32
     tuning: Bool
     held_out: Bool
 
 
-def fit_hybrid(task: Task, lesson: Lesson, seed: int, threads: int) -> Hybrid:
-    """Choose the number of trees and the penalty on held-out users, then fit on all pairs.
+@dataclass(frozen=True)
+class Lesson:
+    """Labelled pairs, and the folds that choose a model's settings."""
 
-    Pairs too few or too uniform to learn from give a constant.
-    """
-    examples, counts = lesson.examples, lesson.category_counts
-    scaling = Scaling.of(examples.values, counts)
-    tuning, held_out = examples.take(lesson.tuning), examples.take(lesson.held_out)
+    examples: Examples
+    true_weights: Float64  # `examples.weights` stress rare pairs; these do not.
+    category_counts: Int32
+    folds: tuple[Fold, ...]
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        return Scaling.of(self.examples.values, self.category_counts)
+
+    def trials(self) -> Iterator[tuple[Examples, Examples]]:
+        """Both sides of each fold that has enough to learn from."""
+        for fold in self.folds:
+            tuning, held_out = map(self.examples.take, fold)
+            if len(tuning.labels) >= _FEWEST_PAIRS and len(held_out.labels) and np.ptp(tuning.labels) > 0:
+                yield tuning, held_out
+
+
+class Encoder(NamedTuple):
+    """Trees with their own leaf values, and the penalty for a line on top. None leaves nothing to learn."""
+
+    forest: Forest
+    penalty: float | None
+
+
+def fit_hybrid(task: Task, lesson: Lesson, seed: int, threads: int) -> Hybrid:
+    """Pairs too few or too uniform to learn from give a constant."""
+    progress.report(f"Learning {task.name}", 0, 2)
+    encoder = fit_encoder(task, lesson, seed, threads)
+    progress.report(f"Learning {task.name}", 1, 2)
+    model = fit_line(task, lesson, encoder)
+    progress.report(f"Learning {task.name}", 2, 2)
+    return model
+
+
+def fit_encoder(task: Task, lesson: Lesson, seed: int, threads: int) -> Encoder:
+    """Each fold chooses a number of trees and a penalty. The median choices serve for all pairs."""
+    counts, sizes, penalties = lesson.category_counts, [], []
     settings = {**TREES, "objective": task.objective, "seed": seed, "num_threads": threads}
-    steps = progress.track(f"Learning {task.name}", range(4))
-    forest, line = no_trees(counts), Line(np.zeros(scaling.starts[-1]), 0.0, 0.0)
-    if len(tuning.labels) >= _FEWEST_PAIRS and len(held_out.labels) and np.ptp(tuning.labels) > 0:
-        next(steps)
+    for tuning, held_out in lesson.trials():
         forest = as_forest(boost(tuning, counts, settings, held_out), counts)
-        next(steps)
-        penalty = _best_penalty(task, forest, scaling, tuning, held_out)
-        next(steps)
-        forest = as_forest(boost(examples, counts, {**settings, "num_iterations": len(forest)}), counts)
-        next(steps)
-        encoded = encode(forest, scaling, examples.values)
+        sizes.append(len(forest))
+        penalties.append(_best_penalty(task, forest, lesson.scaling, tuning, held_out))
+    if not sizes:
+        return Encoder(no_trees(counts), None)
+    booster = boost(lesson.examples, counts, {**settings, "num_iterations": median_low(sizes)})
+    return Encoder(as_forest(booster, counts), median_low(penalties))
+
+
+def no_encoder(task: Task, lesson: Lesson) -> Encoder:
+    """For an L1 model of the original features alone."""
+    forest = no_trees(lesson.category_counts)
+    penalties = [_best_penalty(task, forest, lesson.scaling, *trial) for trial in lesson.trials()]
+    return Encoder(forest, median_low(penalties) if penalties else None)
+
+
+def fit_line(task: Task, lesson: Lesson, encoder: Encoder) -> Hybrid:
+    """A weight for each of the encoder's leaves and for each original feature."""
+    (forest, penalty), examples, scaling = encoder, lesson.examples, lesson.scaling
+    encoded, line = encode(forest, scaling, examples.values), Line(np.zeros(scaling.starts[-1]), 0.0, 0.0)
+    if penalty is not None:
         (line,) = task.solve(encoded, examples.labels, examples.weights, [penalty])
-    else:
-        encoded = encode(forest, scaling, examples.values)
     line = _calibrated(task, line, line(encoded), examples.labels, lesson.true_weights)
-    list(steps)
     leaf_values, weights = np.split(line.weights, [LEAVES * len(forest)])
     forest = replace(forest, leaf_values=leaf_values.reshape(-1, LEAVES).astype(np.float32))
     return Hybrid(forest, scaling, weights, line.intercept, line.penalty)

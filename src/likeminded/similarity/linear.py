@@ -3,6 +3,7 @@
 Each minimises the weighted mean loss plus `penalty` times the sum of absolute weights.
 """
 
+import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -12,6 +13,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, lasso_path
 
 from likeminded.arrays import Array, Float64, Sparse
+
+_LIBLINEAR = threading.Lock()
+"""It has one random generator for the whole process, so two fits at once would not be repeatable."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,6 @@ def logistic(encoded: Sparse, labels: Array, weights: Array, penalties: Iterable
         model = LogisticRegression(
             C=1 / (penalty * weights.sum()), l1_ratio=1, solver="liblinear", tol=1e-2, random_state=0
         )
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with _LIBLINEAR, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             model.fit(encoded, labels, sample_weight=weights)
         yield Line(model.coef_[0], float(model.intercept_[0]), penalty)

@@ -12,7 +12,7 @@ from likeminded.arrays import NOBODY, Array, Float32, Float64, Int32
 from likeminded.data.snapshot import Snapshot
 from likeminded.errors import require
 from likeminded.products import paired_dots
-from likeminded.similarity.features import OVERLAPS, Features, FeatureSet, feature_matrix
+from likeminded.similarity.features import OVERLAPS, Features, FeatureSet
 from likeminded.similarity.hybrid import Hybrid, HybridScorer
 
 _ROUNDING = 1e-6
@@ -74,14 +74,8 @@ class Scorer:
                 yield chosen, shares[chosen], self._values(who, targets[chosen], others[chosen])
 
     def _values(self, who: Snapshot, target_rows: Int32, other_rows: Int32) -> Float32:
-        (targets, target_places), (others, other_places) = (
-            _distinct(who, target_rows),
-            _distinct(who, other_rows),
-        )
         features = self.features
-        values = feature_matrix(
-            features.targets(targets), features.others(others), target_places, other_places
-        )
+        values = features.of_pairs(who, target_rows, other_rows)
         # The data has no link to someone outside it, so such a link is read from their end.
         outside = np.flatnonzero(
             (who.user_rows[other_rows] == NOBODY) & (who.user_rows[target_rows] != NOBODY)
@@ -99,8 +93,3 @@ class Scorer:
     @cached_property
     def classification(self) -> HybridScorer:
         return HybridScorer.of(self.predictor.classification, self.features.chosen)
-
-
-def _distinct(who: Snapshot, rows: Int32) -> tuple[Snapshot, Int32]:
-    distinct, places = np.unique(rows, return_inverse=True)
-    return who.take(distinct), places.astype(np.int32)

@@ -6,14 +6,22 @@ from typing import Self
 import numpy as np
 
 from likeminded import progress
-from likeminded.arrays import Int32
+from likeminded.arrays import Array, Float64, Int32
+from likeminded.data.evidence import Relation
 from likeminded.data.periods import Periods
 from likeminded.data.snapshot import Snapshot
 from likeminded.kernels.runtime import in_threads
 from likeminded.products import paired_dots
 from likeminded.similarity.features import Features, FeatureSet
 from likeminded.similarity.hybrid import Hybrid
-from likeminded.similarity.hybrid_fit import CLASSIFICATION, REGRESSION, Lesson, fit_hybrid, fit_trees_alone
+from likeminded.similarity.hybrid_fit import (
+    CLASSIFICATION,
+    REGRESSION,
+    Fold,
+    Lesson,
+    fit_hybrid,
+    fit_trees_alone,
+)
 from likeminded.similarity.noise import with_noise
 from likeminded.similarity.profiles import mean_similarity
 from likeminded.similarity.sampling import Pairs, draw_pairs, emphasis
@@ -47,16 +55,11 @@ class PairTraining:
         units = features.population.recent.units(everyone.recent)
         labels = paired_dots(units, units, pairs.user_rows, pairs.other_rows).astype(np.float64)
         weights = emphasis(pairs, chosen)
-        if (
-            chosen.method == "best"
-        ):  # A profile of one or two items is mostly chance, so its labels count less.
-            weights *= trust_in(everyone.recent)[pairs.user_rows]
-            weights /= weights.mean()
+        if chosen.method == "best":
+            weights = trusted(weights, everyone, pairs.user_rows)
         examples = Examples(with_noise(pairs.values, chosen, sum(map(len, folds)), rng), labels, weights)
-        judges = np.concatenate(folds[:_FOLDS_HELD_OUT])
-        held_out = np.isin(pairs.user_rows, judges)
-        tuning = ~held_out & ~np.isin(pairs.other_rows, judges)
-        lesson = Lesson(examples, pairs.weights, chosen.category_counts, tuning, held_out)
+        fold = fold_of_users(pairs.user_rows, pairs.other_rows, np.concatenate(folds[:_FOLDS_HELD_OUT]))
+        lesson = Lesson(examples, pairs.weights, chosen.category_counts, (fold,))
         return cls(chosen, lesson, pairs.user_rows, mean_similarity(units[active]))
 
     def predictor(self, seed: int, threads: int) -> Predictor:
@@ -75,6 +78,27 @@ class PairTraining:
         return [fit_trees_alone(half, self.chosen.category_counts, seed, threads) for half in halves]
 
 
+def trusted(weights: Float64, everyone: Snapshot, user_rows: Int32) -> Float64:
+    """A profile of one or two items is mostly chance, so its labels count less."""
+    weights = weights * trust_in(everyone.recent)[user_rows]
+    return np.asarray(weights / weights.mean())
+
+
+def fold_of_users(user_rows: Int32, other_rows: Int32, judges: Array) -> Fold:
+    """The judges' pairs are held out, and no judge is on either side of a tuning pair."""
+    held_out = np.isin(user_rows, judges)
+    return Fold(~held_out & ~np.isin(other_rows, judges), held_out)
+
+
+def without_recent(events: Relation, periods: Periods, user_rows: Array) -> Relation:
+    """The events, had those users done nothing in the window.
+
+    Hiding only their own profiles would not do: their events also count in every tag's popularity, in their
+    groups' taste, and in their friends' circles.
+    """
+    return events.where(~(periods.in_window(events.time, len(events.left)) & np.isin(events.left, user_rows)))
+
+
 def training_pairs(
     features: Features,
     everyone: Snapshot,
@@ -83,18 +107,12 @@ def training_pairs(
     rng: np.random.Generator,
     threads: int,
 ) -> Pairs:
-    """Pairs for each fold of targets, from a world in which the whole fold did nothing in the window.
-
-    Hiding only the target's own profile would not do: their events also count in every tag's popularity, in
-    their groups' taste, and in their friends' circles.
-    """
+    """Pairs for each fold of targets, from a world in which the whole fold did nothing in the window."""
     count = min(_MOST_PAIRS, _PAIRS_PER_TARGET * sum(map(len, folds))) // len(folds)
-    events = features.evidence.events
-    recent = periods.in_window(events.time, len(events.left))
 
     def draw(job: tuple[Int32, np.random.Generator]) -> Pairs:
         fold, rng = job
-        rest = everyone.with_events(events.where(~(recent & np.isin(events.left, fold))), periods)
+        rest = everyone.with_events(without_recent(features.evidence.events, periods, fold), periods)
         return draw_pairs(Features.within(features.chosen, features.evidence, rest), rest, fold, count, rng)
 
     parts = in_threads(draw, zip(folds, rng.spawn(len(folds)), strict=True), threads)

@@ -30,10 +30,13 @@ class Estimate:
     high: float
 
     @classmethod
-    def of(cls, replicates: Array, least: float = 0.0, most: float = 1.0) -> Self:
-        """`least` and `most` bound the figure. They are the interval where a replicate is undefined."""
+    def of(cls, replicates: Array, least: float = 0.0, most: float = 1.0, risk: float = 0.05) -> Self:
+        """`least` and `most` bound the figure. They are the interval where a replicate is undefined.
+
+        `risk` is the chance that the interval misses the truth.
+        """
         value, others = float(replicates[0]), replicates[1:]
-        margin = float(stdtrit(len(others) - 1, 0.975) * np.sqrt((len(others) - 1) * np.var(others)))
+        margin = float(stdtrit(len(others) - 1, 1 - risk / 2) * np.sqrt((len(others) - 1) * np.var(others)))
         margin = np.inf if np.isnan(margin) else margin
         return cls(value, max(value - margin, least), min(value + margin, most))
 

@@ -1,0 +1,1 @@
+"""The first paper's analyses and experiments, on any data set."""

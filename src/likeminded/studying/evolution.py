@@ -1,0 +1,130 @@
+"""Section 4.3: how a user's profile moves over time (fig. 6), and what the past is worth (table 3)."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from likeminded.arrays import Array, Sparse, marked, row_sizes, row_sums, tidy
+from likeminded.data.periods import DAY, span_text
+from likeminded.similarity.profiles import Profiler
+from likeminded.studying import draws
+from likeminded.studying.bands import number, rounded
+from likeminded.studying.cohort import Cohort, Measured
+from likeminded.studying.entries import Comparison, Entry, Figure, Omission, Row
+from likeminded.studying.samples import Sample
+
+_SPANS = (1, 7, 30)
+"""In windows: the paper's day, week and month."""
+
+_FEWEST_GAPS, _MOST_GAPS = 8, 30
+
+
+class _Timeline(NamedTuple):
+    cohort: Cohort
+    ages: Array  # Of each event: how long before the window it came, which is 0 or less inside it.
+    window: int
+
+    def viewed(self, nearest: float, farthest: float) -> Sparse:
+        """(everyone, items) for the events of that age."""
+        world = self.cohort.world
+        events, inside = world.evidence.events, (self.ages > nearest) & (self.ages <= farthest)
+        return marked(events.left[inside], events.right[inside], world.everyone.recent.shape)
+
+    def units(self, profile: str, viewed: Sparse) -> Sparse:
+        """The cohort's profiles then, with tags weighed as they were then."""
+        return Profiler.of(self.cohort.world.evidence, profile, viewed).units(
+            viewed[self.cohort.who.user_rows]
+        )
+
+
+def evolution(cohort: Cohort, anyone: Measured) -> Iterator[Entry]:
+    times, periods = cohort.world.evidence.events.time, cohort.world.periods
+    if times is None or periods.as_of is None or periods.window is None:
+        yield Omission("time", "A time column in events would bring it.")
+    elif not cohort.who.older.nnz:
+        yield Omission(
+            "time", "No active user has an event before the window. A shorter window may bring it."
+        )
+    else:
+        timeline = _Timeline(cohort, periods.as_of - periods.window - times, periods.window)
+        yield from _self_similarity(timeline)
+        yield from _past(timeline, anyone)
+
+
+def _self_similarity(timeline: _Timeline) -> Iterator[Entry]:
+    """The window against each of the equal spans before it: windows, or less where few of those would fit."""
+    cohort, history = timeline.cohort, np.quantile(timeline.ages[timeline.ages > 0], 0.99, method="higher")
+    step = min(timeline.window, history / _FEWEST_GAPS)
+    count = min(int(history / step + 1e-9), _MOST_GAPS)
+    # By profile, then for the near and the far half of the gaps: each user's sums of `_Agreement`.
+    sums = {profile: np.zeros((2, 3, len(cohort))) for profile in cohort.profiles}
+    for gap in range(count):
+        viewed = timeline.viewed(gap * step, (gap + 1) * step)
+        for profile, now in cohort.profiles.items():
+            found = _agreement(now.units, timeline.units(profile, viewed))
+            sums[profile][int(gap >= count // 2)] += found
+            (mean,) = cohort.each.only(found.present).means(found.similarity)
+            yield Row("self_similarity", (profile, (gap + 1) * step / DAY), mean)
+    middle = f"{number(rounded(count // 2 * step / DAY))} days"
+    for profile, halves in sums.items():
+        words = f"their own profile of over {middle} before the window", "a later one"
+        yield Comparison("time", "drift", profile, *words, "self-similarity", *_drift(cohort.each, halves))
+
+
+class _Agreement(NamedTuple):
+    present: Array  # In both profiles.
+    similarity: Array
+    expected: Array  # As `Measured.expected`, so that it also allows for what everyone turned to.
+
+
+def _agreement(now: Sparse, then: Sparse) -> _Agreement:
+    present = (row_sizes(now) > 0) & (row_sizes(then) > 0)
+    own, count = row_sums(tidy(now.multiply(then))), present.sum()
+    forth, back = (a @ (b.T @ present.astype(float)) - own for a, b in ((now, then), (then, now)))
+    mean = forth[present].sum() / max(count, 1)
+    return _Agreement(present, np.minimum(own, 1), present * forth * back / max(count - 1, 1) / (mean or 1))
+
+
+def _drift(each: Sample, halves: Array) -> tuple[Figure, Figure]:
+    """Far gaps against near ones, for the same users: those who were there long ago are not like the rest."""
+    cell = each.only((halves[0, 0] > 0) & (halves[1, 0] > 0))
+    near, far = (half[1:] / np.maximum(half[0], 1) for half in halves)
+    raw = cell.means(far[0])[0].above(cell.means(near[0])[0])
+    return raw, cell.ratios(*far)[0].above(cell.ratios(*near)[0])
+
+
+def _past(timeline: _Timeline, anyone: Measured) -> Iterator[Entry]:
+    """Table 3. Correlations are over the pairs in which both users were active then."""
+    cohort, sample, history = timeline.cohort, anyone.sample, timeline.ages.max()
+    spans = _SPANS[: 1 + sum(windows * timeline.window < history for windows in _SPANS)]
+    if len(spans) < len(_SPANS):
+        text = f"All history lies within {span_text(spans[-1] * timeline.window)} before the window"
+        yield Omission(
+            "time", f"{text}, so longer spans would show the same. A shorter window would part them."
+        )
+    found: dict[str, list[Figure]] = {profile: [] for profile in cohort.profiles}
+    for windows in spans:
+        viewed = timeline.viewed(0, windows * timeline.window)
+        present = row_sizes(viewed)[cohort.who.user_rows] > 0
+        yield Row("past_coverage", (windows,), cohort.each.only().means(present)[0])
+        cell = sample.only(present[sample.first] & present[sample.second])
+        for profile, figures in found.items():
+            figures += cell.correlations(
+                draws.overlaps(timeline.units(profile, viewed), sample), anyone.similarity[profile]
+            )
+            yield Row("past_correlation", (windows, profile), figures[-1])
+    for profile, figures in found.items():
+        yield Comparison(
+            "time", "past", profile, "that in the window before", "none", "persistence", figures[0]
+        )
+        if len(figures) > 1:
+            words = "that of the window before", f"that of the {spans[-1]} windows before"
+            yield Comparison(
+                "time",
+                "a short past against a long one",
+                profile,
+                *words,
+                "correlation",
+                figures[0].minus(figures[-1]),
+            )
