@@ -155,7 +155,7 @@ def _lists(figures: Figures) -> Iterator[str]:
             f"Lists from {NEIGHBOURS} neighbours beat global popularity when those are chosen by "
             f"{listed(ahead)}."
             if ahead
-            else f"No way of choosing {NEIGHBOURS} neighbours gives clearly better lists than global popularity."
+            else f"No way of choosing {NEIGHBOURS} neighbours clearly beats global popularity."
         )
 
 
