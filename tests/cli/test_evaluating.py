@@ -52,3 +52,13 @@ def test_a_hopeless_run_ends_with_advice_and_no_file(likeminded, folder, words, 
     outcome = likeminded("evaluate", folder, *words.split())
     assert (outcome.code, outcome.out, list(Path().iterdir())) == (code, "", [folder])
     assert message in outcome.err
+
+
+def test_study_prints_its_findings_and_writes_both_files(likeminded, folder):
+    flags = "--full --pairs 1000 --targets 10 --candidates 20 --window 2 --seed 5"
+    outcome = likeminded("study", folder, "-o", "r.html", *flags.split())
+    figures = json.loads(Path("r.json").read_text(), parse_constant=pytest.fail)
+    assert (outcome.code, outcome.out.splitlines()) == (0, figures["summary"])
+    expected = {"active_users": 40, "pairs": 1000, "folds": 10, "targets": 10, "candidates": 20, "seed": 5}
+    assert expected.items() <= figures["setup"].items()
+    assert "<h1>Study of [red]shop</h1>" in Path("r.html").read_text("utf-8")

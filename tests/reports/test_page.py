@@ -1,35 +1,14 @@
-import os
 import re
-import shutil
-import subprocess
-import threading
-from html.parser import HTMLParser
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import polars as pl
 import pytest
 from evaluation.stand_ins import run
+from pages import HOSTILE, Parsed, served
 
 from likeminded.reports import charts
 from likeminded.reports.page import Cell, Chart, Page, Section, Table
 from likeminded.reports.saving import save_report
 from likeminded.validation.intervals import Estimate
-
-HOSTILE = '"></svg></title><img src=/leak><script>fetch("/leak")</script>{{ 7 * 7 }}'
-
-
-class Parsed(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.addresses, self.texts = [], [], []
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.addresses += [value for name, value in attributes if name.endswith(("src", "href"))]
-
-    def handle_data(self, data):
-        self.texts.append(data.strip())
 
 
 @pytest.fixture(scope="module")
@@ -73,32 +52,9 @@ def test_the_page_opens_with_the_findings_and_names_no_user_or_address(report, c
     assert {f"{value:.3f}" for value in result.scores.filter(by="all")["value"]} <= set(page.texts)
 
 
-def test_a_browser_shows_every_chart_and_asks_for_nothing_else(report, tmp_path):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("install chromium to open the report in a browser")
-    (result, html), asked = report, []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            asked.append(self.path)
-            self.send_response(200)
-            self.send_header("Content-Type", "text/html")
-            self.end_headers()
-            self.wfile.write(html.encode())
-
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
-    flags += " disable-component-update dump-dom" + " no-sandbox" * (getattr(os, "geteuid", lambda: 1)() == 0)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        command = [chromium, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path}"]
-        command += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-        try:
-            done = subprocess.run(
-                [*command, f"http://127.0.0.1:{server.server_port}/"], capture_output=True, timeout=120
-            )
-        finally:
-            server.shutdown()
-    page = Parsed(done.stdout.decode())
+def test_a_browser_shows_every_chart_and_asks_for_nothing_else(report):
+    result, html = report
+    page, asked = served(html)
     bases, bands = (result.scores.filter(by=by)["group"].n_unique() for by in ("basis", "friends"))
     assert page.tags.count("svg") == 3 + bases + bands + (1 + bases) + 2
     assert HOSTILE in page.texts

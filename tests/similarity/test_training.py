@@ -67,6 +67,15 @@ def test_pairs_that_are_all_the_same_give_a_constant(method, items, expected):
     assert found.select("similarity", "probability").row(0) == (expected, 0)
 
 
+def test_amounts_of_evidence_may_differ_where_no_taste_does():
+    data = lm.Dataset(
+        pl.DataFrame({"user_id": range(60), "item_id": "a"}),
+        item_tags=table("item_id tag", "a only"),
+        friends=pl.DataFrame({"user_id": range(1, 30), "friend_id": 0}),
+    )
+    assert lm.LikeMinded(profile="rtp").fit(data).score([("new", 1)])["similarity"].item() == 0
+
+
 def test_one_active_user_is_too_few():
     with pytest.raises(lm.DataError, match="two active users, and there are 1"):
         lm.LikeMinded().fit(lm.Dataset(table("user_id item_id", "ana a, ana b")))

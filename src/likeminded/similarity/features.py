@@ -157,8 +157,8 @@ class Features:
             sample = np.random.default_rng(0).permutation(np.flatnonzero(everyone.active))[:5000]
             near = Surroundings.of(space, population.recent, everyone.take(sample))
             penalties = space.penalties
-            amounts = tuple(name for name, amount in TARGET_FEATURES.items() if np.ptp(amount(near)) > 0)
             tastes = tuple(name for name, taste in TASTE_FEATURES.items() if np.abs(taste(near)).max() > 1e-6)
+            amounts = tuple(name for name, of in TARGET_FEATURES.items() if tastes and np.ptp(of(near)) > 0)
         chosen = FeatureSet(
             method, profile, penalties, tuple(filter(None, attributes)), amounts, tuple(overlaps), tastes
         )

@@ -7,7 +7,6 @@ probabilities, so the same trees serve both tasks.
 from collections.abc import Callable
 
 import numpy as np
-from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
@@ -15,7 +14,7 @@ from likeminded.arrays import Array, Float32, Int32
 from likeminded.similarity.hybrid import encode
 from likeminded.similarity.hybrid_fit import REGRESSION, Lesson, Task
 from likeminded.studying.pruning import pruned_values
-from likeminded.trees.boosting import Examples, no_trees
+from likeminded.trees.boosting import Examples, boost, no_trees
 
 _SMALLEST_LEAF = 20
 _DEEPEST = 20
@@ -24,7 +23,15 @@ _PRUNINGS = 0.1 / 2.0 ** np.arange(17)
 
 _FOREST_LEAVES = (1000, 100, 10)
 _FOREST_TREES, _TRIAL_TREES = 100, 15
-_FOREST_PAIRS = 100_000
+_FOREST = {
+    "boosting": "rf",
+    "bagging_freq": 1,
+    "bagging_fraction": 0.5,
+    "feature_fraction_bynode": 0.4,
+    "num_leaves": 512,
+    "num_threads": 1,
+}
+"""LightGBM's forest. scikit-learn's resets the warning filters, which all threads share, for each tree."""
 
 
 def plain_linear(task: Task, lesson: Lesson, values: Float32) -> Array:
@@ -50,14 +57,8 @@ def pruned_tree(lesson: Lesson, values: Float32, seed: int) -> Array:
 
 def random_forest(lesson: Lesson, values: Float32, seed: int) -> Array:
     def scores(examples: Examples, asked: Float32, leaf: int, trees: int) -> Array:
-        order, drawn = (
-            _ordering(examples, lesson.category_counts),
-            min(len(examples.labels) // 4, _FOREST_PAIRS),
-        )
-        forest = RandomForestRegressor(
-            trees, min_samples_leaf=leaf, max_features=1 / 3, max_samples=drawn, random_state=seed
-        )
-        return np.asarray(forest.fit(order(examples.values), examples.labels).predict(order(asked)))
+        settings = {**_FOREST, "min_data_in_leaf": leaf, "num_iterations": trees, "seed": seed}
+        return np.asarray(boost(examples, lesson.category_counts, settings).predict(asked, num_threads=1))
 
     def trial(examples: Examples, asked: Float32) -> Array:
         return np.column_stack([scores(examples, asked, leaf, _TRIAL_TREES) for leaf in _FOREST_LEAVES])

@@ -1,0 +1,18 @@
+"""Sections 3 and 4 alone, which take no fitting."""
+
+import numpy as np
+
+from likeminded.data.periods import Periods
+from likeminded.evaluation.world import World
+from likeminded.studying.cohort import Cohort
+from likeminded.studying.result import Figures
+from likeminded.studying.run import analyses
+
+
+def cohort_of(data, **periods):
+    asked = Periods.parse(**{"as_of": None, "window": None, "past": None, **periods})
+    return Cohort.of(World.of(data, asked), np.random.default_rng(0))
+
+
+def analysed(cohort):
+    return Figures.of(None, analyses(cohort, np.random.default_rng(0), 2))

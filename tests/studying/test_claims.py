@@ -1,0 +1,62 @@
+"""What is planted is found, and nothing else is claimed."""
+
+import numpy as np
+import polars as pl
+import pytest
+from studying.cohorts import analysed, cohort_of
+
+import likeminded as lm
+
+PLANTED = {
+    "homophily": {
+        "friends",
+        "message partners",
+        "message count",
+        "common friends",
+        "common groups",
+        "friends' location",
+    },
+    "demographics": {"similar age", "same gender", "same location"},
+    "drift": {"drift"},
+}
+# True of any data in which users have tastes at all.
+ALWAYS = {"individuality", "past", "a short past against a long one"}
+
+
+def claims(data):
+    comparisons = analysed(cohort_of(data, window=7))["comparisons"]
+    return comparisons.filter(pl.col("verdict").is_in(["higher", "lower"]), ~pl.col("name").is_in(ALWAYS))
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_with_nothing_planted_nothing_is_claimed(seed):
+    assert claims(lm.synthesize(2000, seed=seed, **dict.fromkeys(PLANTED, 0))).is_empty()
+
+
+@pytest.mark.parametrize("planted", PLANTED)
+def test_one_planted_effect_is_found_and_no_other(planted):
+    found = claims(lm.synthesize(2500, **dict.fromkeys(PLANTED, 0) | {planted: 2}))
+    assert set(found.filter(verdict="lower" if planted == "drift" else "higher")["name"]) >= PLANTED[planted]
+    assert set(found["name"]) & set.union(*PLANTED.values()) == PLANTED[planted]
+
+
+def test_keen_users_who_befriend_each_other_are_not_called_like_minded():
+    """Everyone picks at random, but a long history resembles any other."""
+    rng = np.random.default_rng(0)
+    users = np.repeat(np.arange(400), [60] * 100 + [5] * 300)
+    events = pl.DataFrame({"user_id": users, "item_id": rng.integers(100, size=len(users))})
+    friends = pl.DataFrame(rng.integers(100, size=(500, 2)), ["user_id", "friend_id"], orient="row")
+    row = analysed(cohort_of(lm.Dataset(events, friends=friends)))["comparisons"].filter(name="friends")
+    assert row["low"].item() > 2
+    assert row.select("verdict", "adjusted").row() == ("unadjusted", pytest.approx(0, abs=0.02))
+
+
+def test_a_narrow_group_is_more_alike_within_and_its_pair_says_more_than_sameness():
+    rng, users = np.random.default_rng(0), np.repeat(np.arange(400), 10)
+    events = pl.DataFrame({"user_id": users, "item_id": rng.integers(np.where(users < 210, 40, 400))})
+    people = pl.DataFrame({"user_id": range(400), "gender": ["f"] * 210 + ["m"] * 190})
+    verdicts = dict(
+        analysed(cohort_of(lm.Dataset(events, users=people)))["comparisons"].select("name", "verdict").rows()
+    )
+    names = "likeness within each gender", "breadth by gender", "gender pair against sameness"
+    assert [verdicts[name] for name in names] == ["higher", "lower", "higher"]
