@@ -118,7 +118,7 @@ def _doubts(comparisons: pl.DataFrame) -> Iterator[str]:
     verdicts = {rows[0]["name"]: {row["verdict"] for row in rows} for rows in _by_name(comparisons)}
     doubtful = {name: found for name, found in verdicts.items() if not found & set(CLEAR)}
     if names := tuple(name for name, found in doubtful.items() if "unadjusted" in found):
-        yield f"There is a difference before adjustment, but no clear one after it, for {listed(names)}."
+        yield f"The difference for {listed(names)} does not hold up once it is adjusted."
     if names := tuple(name for name, found in doubtful.items() if "unadjusted" not in found):
         yield f"There is no clear difference for {listed(names)}."
 
