@@ -1,7 +1,7 @@
 """Checks on the plain arguments of public calls."""
 
 from collections.abc import Sequence
-from numbers import Integral
+from numbers import Integral, Real
 
 from likeminded.errors import UsageError
 
@@ -16,3 +16,9 @@ def one_of(name: str, value: object, choices: Sequence[str]) -> str:
     if not isinstance(value, str) or value.lower() not in choices:
         raise UsageError(f"{name} is {value!r}: give {' or '.join(choices)}")
     return value.lower()
+
+
+def fraction(name: str, value: object, low: float, high: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        raise UsageError(f"{name} is {value!r}: give a number from {low} to {high}")
+    return float(value)

@@ -23,6 +23,11 @@ def row_dots(left: Float32, right: Float32, left_rows: Int32, right_rows: Int32)
     return dots.row_dots(np.ascontiguousarray(left), np.ascontiguousarray(right), left_rows, right_rows)
 
 
+def all_dots(left: Float32, right: Float32) -> Float32:
+    require(left.shape[1] == len(right), "vectors")
+    return dots.all_dots(np.ascontiguousarray(left), np.ascontiguousarray(right))
+
+
 def product_at(left: Sparse, right: Sparse, cells: Sparse) -> Float32:
     """`left @ right`, for each stored cell of `cells`."""
     require(left.shape[1] == right.shape[0] and cells.shape == (left.shape[0], right.shape[1]), "matrices")

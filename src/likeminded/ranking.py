@@ -30,10 +30,11 @@ class Ranked:
     scores: Float32
 
     @classmethod
-    def of_dense(cls, scores: Float32, k: int, excluded: Sparse) -> Self:
+    def of_dense(cls, scores: Float32, k: int, excluded: Sparse | None = None) -> Self:
         """The best columns in each row of `scores`, which is overwritten."""
         count, width = scores.shape
-        scores[cell_rows(excluded), excluded.indices] = -np.inf
+        if excluded is not None:
+            scores[cell_rows(excluded), excluded.indices] = -np.inf
         cells, starts = top_k(
             scores.ravel(), np.arange(count + 1, dtype=np.int64) * width, max(min(k, width), 1)
         )

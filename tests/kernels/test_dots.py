@@ -3,7 +3,7 @@ import numpy as np
 from likeminded.arrays import tidy
 from likeminded.kernels.dots import paired_dots
 from likeminded.kernels.runtime import csr
-from likeminded.products import leading_directions, product_at, row_dots
+from likeminded.products import all_dots, leading_directions, product_at, row_dots
 
 
 def test_equals_dense_products_for_empty_short_and_huge_rows():
@@ -23,6 +23,7 @@ def test_a_product_at_chosen_cells_and_dense_dots_equal_numpy():
         product_at(tidy(left), tidy(right), tidy(cells)), (left @ right)[*rows], atol=1e-6
     )
     np.testing.assert_allclose(row_dots(left, right, *rows), (left @ right.T)[*rows], atol=1e-6)
+    assert np.array_equal(all_dots(left, right.T)[*rows], row_dots(left, right, *rows))
 
 
 def test_leading_directions_find_a_planted_low_rank():

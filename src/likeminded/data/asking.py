@@ -1,20 +1,35 @@
 """Who and what a question is about, from any of the forms in which a caller may say so."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 import polars as pl
 
-from likeminded.arrays import NOBODY, Array, Int32
+from likeminded.arrays import NOBODY, Array, Int32, UInt8
 from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods
-from likeminded.data.person import Person, snapshot_of
+from likeminded.data.person import Person, accounts_of
 from likeminded.data.reading import clean_ids, read_ids
-from likeminded.data.snapshot import Snapshot
-from likeminded.errors import UsageError
+from likeminded.data.snapshot import Accounts, Snapshot
+from likeminded.data.vocabulary import Vocabulary
+from likeminded.errors import DataError, UsageError
+
+
+class UserRows(Protocol):
+    """What a model knows of some users, a row each."""
+
+    @property
+    def basis(self) -> UInt8: ...
+
+    def take(self, rows: Array) -> Self: ...
+
+    def followed_by(self, more: Self) -> Self: ...
+
+
+Who = TypeVar("Who", bound=UserRows)
 
 
 @dataclass(frozen=True)
@@ -39,16 +54,18 @@ class Asked:
                 pl.concat(read_ids(given, ["user_id", "other_id"]).get_columns()), {}
             )
             return asked, places.reshape(2, -1)
-        pairs = _as_list(given)
-        if any(
-            isinstance(pair, str | Mapping) or not hasattr(pair, "__len__") or len(pair) != 2
-            for pair in pairs
-        ):
-            raise UsageError(
-                'pairs must be a list such as [("ana", "bo")], a frame with user_id and other_id, or a path'
-            )
+        pairs = _as_pairs(given, '("ana", "bo")', "other_id")
         asked, places = cls._distinct([one for one, _ in pairs] + [other for _, other in pairs])
         return asked, places.reshape(2, -1)
+
+    @classmethod
+    def with_items(cls, given: object) -> tuple[Self, Int32, pl.Series]:
+        """Also each pair's place and item id. From pairs of a user and an item, in the forms of `pairs`."""
+        if _is_table(given) or isinstance(given, str):
+            users, items = read_ids(given, ["user_id", "item_id"])
+            return *cls._numbered(users, {}), items
+        pairs = _as_pairs(given, '("ana", "dune")', "item_id")
+        return *cls._distinct([user for user, _ in pairs]), clean_ids([item for _, item in pairs], "item_id")
 
     @classmethod
     def _distinct(cls, named: list[Any]) -> tuple[Self, Int32]:
@@ -71,7 +88,16 @@ class Asked:
             distinct, {at: people[i] for at, i in enumerate(distinct) if i in people} if people else {}
         ), places
 
-    def located(self, evidence: Evidence, periods: Periods, everyone: Snapshot) -> "Located":
+    def located(self, evidence: Evidence, periods: Periods, everyone: Snapshot) -> "Located[Snapshot]":
+        def describe(accounts: Accounts) -> Snapshot:
+            return Snapshot.of_accounts(accounts, evidence, periods, everyone.clock)
+
+        return self.among(evidence, periods, everyone, describe)
+
+    def among(
+        self, evidence: Evidence, periods: Periods, everyone: Who, describe: Callable[[Accounts], Who]
+    ) -> "Located[Who]":
+        """`describe` makes the people's rows, as those of `everyone` were made."""
         rows, described = evidence.users.rows(self.ids), np.full(len(self.ids), NOBODY)
         if not self.people:
             return Located(everyone, rows, None, described)
@@ -80,24 +106,20 @@ class Asked:
                 f"{taken[0]!r} is a user in the data: ask by that id, or give the person another"
             )
         described[list(self.people)] = range(len(self.people))
-        return Located(
-            everyone,
-            rows,
-            snapshot_of(list(self.people.values()), evidence, periods, everyone.clock),
-            described,
-        )
+        people = describe(accounts_of(list(self.people.values()), evidence, periods))
+        return Located(everyone, rows, people, described)
 
 
 @dataclass(frozen=True)
-class Located:
+class Located(Generic[Who]):
     """Where the evidence of each of those asked about lies."""
 
-    everyone: Snapshot
+    everyone: Who
     user_rows: Int32
-    people: Snapshot | None
+    people: Who | None
     people_rows: Array
 
-    def take(self, places: Array) -> Snapshot:
+    def take(self, places: Array) -> Who:
         known, described = self.everyone.take(self.user_rows[places]), self.people_rows[places]
         if self.people is None:
             return known
@@ -113,6 +135,14 @@ def ids_in(given: object, column: str) -> pl.Series:
     """The distinct ids, in order, of one id, many ids, or the column of a frame or of a file at a `Path`."""
     ids = read_ids(given, [column]).to_series() if _is_table(given) else clean_ids(given, column)  # type: ignore[arg-type]
     return ids.unique(maintain_order=True)
+
+
+def item_row(given: object, items: Vocabulary) -> int:
+    """The row of one item, which the data must know."""
+    ids = ids_in([given], "item_id")
+    if (row := int(items.rows(ids)[0])) == NOBODY:
+        raise DataError(f"The data has no item {ids[0]!r}. Give an id as in events.")
+    return row
 
 
 def items_in(given: object) -> pl.DataFrame:
@@ -134,3 +164,14 @@ def _is_table(given: object) -> bool:
 
 def _as_list(given: Any) -> list[Any]:
     return [given] if isinstance(given, str | bytes) or not hasattr(given, "__iter__") else list(given)
+
+
+def _as_pairs(given: object, example: str, column: str) -> list[Any]:
+    pairs = _as_list(given)
+    if any(
+        isinstance(pair, str | Mapping) or not hasattr(pair, "__len__") or len(pair) != 2 for pair in pairs
+    ):
+        raise UsageError(
+            f"pairs must be a list such as [{example}], a frame with user_id and {column}, or a path"
+        )
+    return pairs

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from likeminded.arrays import NOBODY, Array, Float32, Float64, Int32, Int64, within
+from likeminded.arrays import NOBODY, Array, Bool, Float32, Float64, Int32, Int64, within
 from likeminded.data.dataset import Dataset
 from likeminded.data.vocabulary import Texts, Vocabulary
 from likeminded.errors import require
@@ -37,6 +37,10 @@ class Relation:
     def both_ways(self) -> Self:
         twice = self.where(np.tile(np.arange(len(self.left)), 2))
         return replace(twice, left=np.r_[self.left, self.right], right=np.r_[self.right, self.left])
+
+    def lasts(self) -> Bool:
+        """Of rows sorted by their ids and time, the latest of each pair."""
+        return np.append((np.diff(self.left) != 0) | (np.diff(self.right) != 0), True)[: len(self.left)]
 
     def fits(self, left: Vocabulary, right: Vocabulary) -> bool:
         columns = (self.right, self.time, self.amount, self.rating)

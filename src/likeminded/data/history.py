@@ -31,6 +31,13 @@ def clock_of(events: Relation) -> Int64:
     return np.quantile(events.time, np.linspace(0, 1, _TICKS + 1), method="lower").astype(np.int64)
 
 
+def ages_of(events: Relation, clock: Int64) -> Float64:
+    """The share of all events that came after each of these: 0 if undated."""
+    if events.time is None or len(clock) == 1:
+        return np.zeros(len(events.left))
+    return np.asarray(np.interp(events.time, clock, np.linspace(1, 0, len(clock))))
+
+
 def history(events: Relation, periods: Periods, clock: Int64, shape: tuple[int, int]) -> History:
     """`events` are sorted by user, item and time."""
     count = len(events.left)
@@ -41,18 +48,15 @@ def history(events: Relation, periods: Periods, clock: Int64, shape: tuple[int, 
         return marked(events.left[rows], events.right[rows], shape)
 
     seen = viewed(np.ones(count, bool))
-    last = np.append((np.diff(events.left) != 0) | (np.diff(events.right) != 0), True)[:count]
-    cells = np.cumsum(last) - last
-    ages = np.zeros(seen.nnz)
-    if events.time is not None and len(clock) > 1:
-        ages = np.interp(events.time[last], clock, np.linspace(1, 0, len(clock)))
+    last = events.lasts()
+    cells: Array = np.cumsum(last) - last
     strengths = _strengths(events, cells, events.left[last])
     return History(
         viewed(recent),
         viewed(past),
         viewed(~recent),
         with_values(seen, strengths),
-        with_values(seen, ages + _YOUNGEST),
+        with_values(seen, ages_of(events.where(last), clock) + _YOUNGEST),
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from likeminded.arrays import NOBODY, Float32, Int64
+from likeminded.arrays import NOBODY, Float32
 from likeminded.data.evidence import Evidence, Relation, attribute_values
 from likeminded.data.periods import Periods
 from likeminded.data.reading import clean_ids
@@ -16,7 +16,7 @@ from likeminded.data.reading.raw import listed
 from likeminded.data.reading.settings import frame_settings
 from likeminded.data.reading.tables import clean_columns, with_plain_cells
 from likeminded.data.schema import TABLES, Table, attribute_name, plain_name
-from likeminded.data.snapshot import Accounts, Snapshot
+from likeminded.data.snapshot import Accounts
 from likeminded.data.vocabulary import Vocabulary
 from likeminded.errors import DataError, UsageError
 
@@ -54,17 +54,14 @@ class Person:
         return f"<Person {', '.join(parts)}>"
 
 
-def snapshot_of(people: Sequence[Person], evidence: Evidence, periods: Periods, clock: Int64) -> Snapshot:
+def accounts_of(people: Sequence[Person], evidence: Evidence, periods: Periods) -> Accounts:
     """The people's rows, built as those of known users are. Ids unknown to the data are passed over."""
     now = periods.as_of or 0
     # The message features look at the span before the window, so that is where undated messages go.
     times = {"events": now, "messages": now - (periods.window or 0) - 1}
     relations = {name: _relation(people, name, _ids(evidence, name), times.get(name, 0)) for name in _TABLES}
     attributes = np.array([_attributes(person, evidence) for person in people], np.float32)
-    accounts = Accounts(
-        np.full(len(people), NOBODY, np.int32), attributes.reshape(len(people), -1), **relations
-    )
-    return Snapshot.of_accounts(accounts, evidence, periods, clock)
+    return Accounts(np.full(len(people), NOBODY, np.int32), attributes.reshape(len(people), -1), **relations)
 
 
 def unmatched(person: Person, evidence: Evidence) -> Iterator[str]:

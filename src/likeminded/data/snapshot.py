@@ -61,6 +61,25 @@ class Accounts:
     messages: Relation | None
     groups: Relation | None
 
+    @classmethod
+    def of(cls, evidence: Evidence) -> Self:
+        """Everyone in the data."""
+        count = len(evidence.users)
+        attributes = np.empty((count, len(evidence.attributes)), np.float32)
+        for column, attribute in enumerate(evidence.attributes):
+            attributes[:, column] = attribute.values
+        friends, follows, messages = evidence.friends, evidence.follows, evidence.messages
+        return cls(
+            np.arange(count, dtype=np.int32),
+            attributes,
+            evidence.events,
+            friends and friends.both_ways(),
+            follows,
+            follows and follows.turned(),
+            messages and messages.both_ways(),
+            evidence.groups,
+        )
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -85,22 +104,7 @@ class Snapshot:
     @classmethod
     def of(cls, evidence: Evidence, periods: Periods) -> Self:
         """Everyone in the data."""
-        count = len(evidence.users)
-        attributes = np.empty((count, len(evidence.attributes)), np.float32)
-        for column, attribute in enumerate(evidence.attributes):
-            attributes[:, column] = attribute.values
-        friends, follows, messages = evidence.friends, evidence.follows, evidence.messages
-        accounts = Accounts(
-            np.arange(count, dtype=np.int32),
-            attributes,
-            evidence.events,
-            friends and friends.both_ways(),
-            follows,
-            follows and follows.turned(),
-            messages and messages.both_ways(),
-            evidence.groups,
-        )
-        return cls.of_accounts(accounts, evidence, periods, clock_of(evidence.events))
+        return cls.of_accounts(Accounts.of(evidence), evidence, periods, clock_of(evidence.events))
 
     @classmethod
     def of_accounts(cls, accounts: Accounts, evidence: Evidence, periods: Periods, clock: Int64) -> Self:

@@ -60,6 +60,18 @@ def row_dots(left: Float32, right: Float32, left_rows: Int32, right_rows: Int32)
 
 
 @kernel
+def all_dots(left: Float32, right: Float32) -> Float32:
+    """`left @ right`, adding in the order of `row_dots`."""
+    out = np.zeros((len(left), right.shape[1]), np.float32)
+    for row in range(len(left)):
+        for middle in range(len(right)):
+            weight = left[row, middle]
+            for column in range(right.shape[1]):
+                out[row, column] += weight * right[middle, column]
+    return out
+
+
+@kernel
 def product_at(left: Csr, right: Csr, starts: Int32, columns: Int32, width: int) -> Float32:
     """The product `left @ right`, at just the cells of a sparse matrix with these `starts` and `columns`."""
     left_starts, left_columns, left_values = left
