@@ -34,6 +34,27 @@ def model(request):
 
 
 @pytest.fixture(scope="session")
+def paper_ratings(community):
+    return lm.SharedInterests(method="paper").fit(community)
+
+
+@pytest.fixture(scope="session")
+def best_ratings(community):
+    return lm.SharedInterests().fit(community)
+
+
+@pytest.fixture(scope="session", params=METHODS)
+def ratings_model(request):
+    return request.getfixturevalue(f"{request.param}_ratings")
+
+
+@pytest.fixture(scope="session", params=[f"{one}_{kind}" for kind in ("model", "ratings") for one in METHODS])
+def any_model(request):
+    """Each kind of model with each method. A new kind joins the contract tests here."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("LIKEMINDED_DATA"):
         pytest.skip("set LIKEMINDED_DATA to the folder of public data sets")

@@ -12,8 +12,11 @@ if TYPE_CHECKING:
     from likeminded.data.person import Person
     from likeminded.data.synthetic import synthesize
     from likeminded.evaluation.backtest import evaluate
-    from likeminded.model import LikeMinded, load
+    from likeminded.evaluation.ratings.run import evaluate_ratings
+    from likeminded.loading import load
+    from likeminded.model import LikeMinded
     from likeminded.reports.saving import save_report
+    from likeminded.shared_interests import SharedInterests
     from likeminded.similarity.listing import profiles
     from likeminded.studying.run import study
 
@@ -25,9 +28,11 @@ __all__ = [
     "ModelFileError",
     "OutputError",
     "Person",
+    "SharedInterests",
     "UsageError",
     "check",
     "evaluate",
+    "evaluate_ratings",
     "load",
     "profiles",
     "save_report",
@@ -41,9 +46,11 @@ _HOMES = {
     "Dataset": "data.dataset",
     "LikeMinded": "model",
     "Person": "data.person",
+    "SharedInterests": "shared_interests",
     "check": "data.overview",
     "evaluate": "evaluation.backtest",
-    "load": "model",
+    "evaluate_ratings": "evaluation.ratings.run",
+    "load": "loading",
     "profiles": "similarity.listing",
     "save_report": "reports.saving",
     "study": "studying.run",

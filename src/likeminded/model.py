@@ -1,46 +1,31 @@
 """The public face of the model: ids in, frames out."""
 
-import os
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from likeminded import progress
+from likeminded.answering import PAIRS_PER_JOB, Model
 from likeminded.arguments import one_of, whole_number
-from likeminded.arrays import NOBODY, Array
-from likeminded.data.asking import Asked, Located, ids_in, items_in
+from likeminded.arrays import Array
+from likeminded.data.asking import Asked, Located, item_row
 from likeminded.data.dataset import Dataset
 from likeminded.data.overview import basis_counts
 from likeminded.data.periods import Instant, Periods, Span
-from likeminded.data.person import Person, unmatched
 from likeminded.data.snapshot import Basis, Snapshot
-from likeminded.data.vocabulary import Vocabulary
-from likeminded.errors import DataError, UsageError
+from likeminded.errors import UsageError
 from likeminded.explaining.items import explain_item
 from likeminded.explaining.pairs import explain_pair
 from likeminded.explaining.reasons import Reason, as_frame
 from likeminded.fitted import Fitted, Settings
-from likeminded.kernels.runtime import core_count, in_threads, spans
+from likeminded.kernels.runtime import spans
 from likeminded.ranking import Ranked, figures
-from likeminded.recommending.offers import Offer
 from likeminded.similarity.profiles import PROFILES
-from likeminded.storage.model_file import read_model, write_model
-
-T = TypeVar("T")
 
 METHODS = ("best", "paper")
-MOST_K = 10_000_000
-_KIND = "LikeMinded"
-_MOST_THREADS = 1024
-_USERS_PER_JOB = 128
-_ROWS_PER_JOB = 100_000
-_PAIRS_PER_JOB = 20_000
 
 
-class LikeMinded:
+class LikeMinded(Model[Fitted, Snapshot]):
     """Learns which users are alike in taste, and what to show them.
 
     `method` is "best", or "paper" for the published one. `profile` is "ptp", "rtp" or "item". `as_of` keeps
@@ -48,6 +33,8 @@ class LikeMinded:
     before that, each in days or as "12h", "7d" or a `timedelta`. All three are chosen from the data by
     default. Answers never depend on `threads`.
     """
+
+    KIND = "LikeMinded"
 
     def __init__(
         self,
@@ -66,22 +53,7 @@ class LikeMinded:
             Periods.parse(as_of, window, past),
             whole_number("seed", seed, 0, 2**31 - 1),
         )
-        self._threads = (
-            core_count() if threads is None else whole_number("threads", threads, 1, _MOST_THREADS)
-        )
-        self._state: Fitted | None = None
-
-    def fit(self, data: Dataset) -> Self:
-        from likeminded.fitting import fit
-
-        if not isinstance(data, Dataset):
-            raise UsageError("fit takes a Dataset: use Dataset.read(folder) or Dataset(events=frame)")
-        self._state = fit(data, self._asked, self._threads)
-        return self
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file, whole or not at all. It holds personal data, so only its owner may read it."""
-        write_model(Path(path), _KIND, self._fitted)
+        super().__init__(threads)
 
     def score(self, pairs: object) -> pl.DataFrame:
         """`user_id, other_id, similarity, probability, basis`, row for row.
@@ -98,7 +70,7 @@ class LikeMinded:
             scores = np.where(first == second, 1, self._fitted.scorer.pairs(who, first, second))
             return np.vstack([scores, np.maximum(who.basis[first], who.basis[second])])
 
-        results = np.hstack(self._in_parts("Scoring pairs", work, spans(len(order), _PAIRS_PER_JOB)))
+        results = np.hstack(self._in_parts("Scoring pairs", work, spans(len(order), PAIRS_PER_JOB)))
         similarity, probability, basis = results[:, np.argsort(order)]
         return pl.DataFrame(
             {
@@ -136,13 +108,10 @@ class LikeMinded:
         too, each row holds for that user alone.
         """
         fitted, asked = self._fitted, Asked.users(users)
-        only_rows, exclude_rows = (None if given is None else items_in(given) for given in (only, exclude))
-        offer = Offer.of(
-            asked.ids, fitted.evidence.items, fitted.derived.popularity.shared, only_rows, exclude_rows
-        )
+        offer = self._offer(asked, fitted.derived.popularity.shared, only, exclude)
 
         def rank(who: Snapshot, places: Array) -> Ranked:
-            return fitted.recommender.recommend(who, offer.for_rows(places, who, include_seen), k)
+            return fitted.recommender.recommend(who, offer.for_rows(places, who.seen, include_seen), k)
 
         return self._lists(asked, k, rank, fitted.evidence.items).rename({"id": "item_id"})
 
@@ -159,32 +128,9 @@ class LikeMinded:
             return as_frame([Reason("same user", 1.0, "everyone is just like themselves")])
         if item is None:
             return as_frame(explain_pair(fitted.scorer, pair))
-        item_id = ids_in([item], "item_id")
-        if (item_row := int(fitted.evidence.items.rows(item_id)[0])) == NOBODY:
-            raise DataError(f"The data has no item {item_id[0]!r}. Give an id as in events.")
+        row = item_row(item, fitted.evidence.items)
         return as_frame(
-            explain_item(fitted.recommender, fitted.derived.everyone, pair.take(np.array([0])), item_row)
-        )
-
-    def unmatched(self, person: Person) -> list[str]:
-        """What in a description counts for nothing, because the data does not know those ids or values."""
-        if not isinstance(person, Person):
-            raise UsageError("unmatched takes a Person")
-        return list(unmatched(person, self._fitted.evidence))
-
-    @property
-    def users(self) -> pl.DataFrame:
-        """`user_id, basis` of everyone in the data."""
-        fitted = self._fitted
-        basis = Basis.words(fitted.derived.everyone.basis)
-        return pl.DataFrame({"user_id": fitted.evidence.users.series, "basis": basis})
-
-    @property
-    def items(self) -> pl.DataFrame:
-        """`item_id, title` of every item in the data. The title is null where none was given."""
-        evidence = self._fitted.evidence
-        return pl.DataFrame(
-            {"item_id": evidence.items.series, "title": evidence.titles.series.replace("", None)}
+            explain_item(fitted.recommender, fitted.derived.everyone, pair.take(np.array([0])), row)
         )
 
     @property
@@ -204,50 +150,14 @@ class LikeMinded:
             "mean_similarity": predictor.mean_similarity,
         }
 
-    def __repr__(self) -> str:
-        state = "not fitted" if self._state is None else f"{self._state.summary['users']:,} users"
-        return f"<LikeMinded {self._asked.method}, {state}>"
+    def _fit(self, data: Dataset) -> Fitted:
+        from likeminded.fitting import fit
+
+        return fit(data, self._asked, self._threads)
 
     @property
-    def _fitted(self) -> Fitted:
-        if self._state is None:
-            raise UsageError("the model is not fitted: call fit(data) first, or use load(path)")
-        return self._state
+    def _everyone(self) -> Snapshot:
+        return self._fitted.derived.everyone
 
-    def _locate(self, asked: Asked) -> Located:
-        fitted = self._fitted
-        return asked.located(fitted.evidence, fitted.settings.periods, fitted.derived.everyone)
-
-    def _in_parts(self, task: str, work: Callable[[slice], T], jobs: list[slice]) -> list[T]:
-        return list(progress.track(task, in_threads(work, jobs, self._threads), len(jobs)))
-
-    def _lists(
-        self, asked: Asked, k: int, rank: Callable[[Snapshot, Array], Ranked], names: Vocabulary
-    ) -> pl.DataFrame:
-        longest = min(whole_number("k", k, 1, MOST_K), len(names))
-        located, places = self._locate(asked), np.arange(len(asked.ids))
-
-        def work(span: slice) -> tuple[Ranked, Array]:
-            who = located.take(places[span])
-            return rank(who, places[span]), who.basis
-
-        jobs = spans(len(places), int(np.clip(_ROWS_PER_JOB // longest, 1, _USERS_PER_JOB)))
-        lists, bases = zip(*self._in_parts("Ranking", work, jobs), strict=True)
-        ranked = Ranked.joined(list(lists))
-        return pl.DataFrame(
-            {
-                "user_id": asked.ids.gather(ranked.owners),
-                "rank": ranked.ranks,
-                "id": names.texts(ranked.rows),
-                "score": figures(ranked.scores),
-                "basis": Basis.words(np.concatenate(bases)[ranked.owners]),
-            }
-        )
-
-
-def load(path: str | os.PathLike[str], *, threads: int | None = None) -> LikeMinded:
-    """Open a saved model. Nothing in the file is run, and LightGBM and scikit-learn are not imported."""
-    model = LikeMinded(threads=threads)
-    model._state = read_model(Path(path), {_KIND: Fitted})
-    model._asked = model._state.settings
-    return model
+    def _locate(self, asked: Asked) -> Located[Snapshot]:
+        return asked.located(self._fitted.evidence, self._fitted.settings.periods, self._everyone)

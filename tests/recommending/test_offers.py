@@ -9,22 +9,22 @@ def everything(model, user, **options):
     return model.recommend(user, k=10_000, **options)
 
 
-def test_lists_are_applied_before_the_top_k_and_change_no_score(model):
-    for user in one_of_each_basis(model):
-        full = everything(model, user).drop("rank")
-        tail = model.recommend(user, k=5, only=full["item_id"][-8:])
+def test_lists_are_applied_before_the_top_k_and_change_no_score(any_model):
+    for user in one_of_each_basis(any_model):
+        full = everything(any_model, user).drop("rank")
+        tail = any_model.recommend(user, k=5, only=full["item_id"][-8:])
         assert tail.drop("rank").equals(full[-8:-3])
-        assert model.recommend(user, k=5, exclude=full["item_id"][:3]).drop("rank").equals(full[3:8])
+        assert any_model.recommend(user, k=5, exclude=full["item_id"][:3]).drop("rank").equals(full[3:8])
 
 
-def test_lists_with_a_user_id_hold_for_that_user_alone(model):
-    first = model.recommend(["u1", "u2"], k=4)
+def test_lists_with_a_user_id_hold_for_that_user_alone(any_model):
+    first = any_model.recommend(["u1", "u2"], k=4)
     rows = first.filter(user_id="u1").select("user_id", "item_id")
-    without = model.recommend(["u1", "u2"], k=4, exclude=rows)
+    without = any_model.recommend(["u1", "u2"], k=4, exclude=rows)
     assert without.height == 8
     assert without.join(rows, on=rows.columns).is_empty()
     assert without.filter(user_id="u2").equals(first.filter(user_id="u2"))
-    assert model.recommend(["u1", "u2"], k=9, only=rows).equals(first.filter(user_id="u1"))
+    assert any_model.recommend(["u1", "u2"], k=9, only=rows).equals(first.filter(user_id="u1"))
 
 
 def test_include_seen_adds_just_the_seen_items(model, community):
@@ -36,27 +36,27 @@ def test_include_seen_adds_just_the_seen_items(model, community):
     assert added == set(events.filter(user_id=user)["item_id"])
 
 
-def test_an_allowed_item_is_offered_though_nobody_has_seen_it(community, model):
+def test_an_allowed_item_is_offered_though_nobody_has_seen_it(community, any_model):
     viewers = community.tables["events"].group_by("item_id").agg(viewers=pl.col("user_id").n_unique())
-    rare = model.items.join(viewers.filter(pl.col("viewers") > 1), on="item_id", how="anti")["item_id"]
+    rare = any_model.items.join(viewers.filter(pl.col("viewers") > 1), on="item_id", how="anti")["item_id"]
     assert len(rare)
-    assert set(everything(model, "a typo", only=rare)["item_id"]) == set(rare)
+    assert set(everything(any_model, "a typo", only=rare)["item_id"]) == set(rare)
 
 
-def test_an_empty_allow_list_allows_nothing_and_a_foreign_one_is_an_error(model):
-    assert model.recommend("u1", only=[]).is_empty()
+def test_an_empty_allow_list_allows_nothing_and_a_foreign_one_is_an_error(any_model):
+    assert any_model.recommend("u1", only=[]).is_empty()
     with pytest.raises(lm.DataError, match="the list has 'x1', and the data has 'v"):
-        model.recommend("u1", only=["x1"])
+        any_model.recommend("u1", only=["x1"])
 
 
-def test_a_deny_list_may_be_empty(model, tmp_path):
+def test_a_deny_list_may_be_empty(any_model, tmp_path):
     (tmp_path / "not.csv").write_text("item_id\n")
-    assert model.recommend("u1", exclude=tmp_path / "not.csv").equals(model.recommend("u1"))
+    assert any_model.recommend("u1", exclude=tmp_path / "not.csv").equals(any_model.recommend("u1"))
 
 
-def test_a_shorter_list_is_the_start_of_a_longer_one(model):
+def test_a_shorter_list_is_the_start_of_a_longer_one(any_model):
     assert (
-        model.recommend(model.users, k=100)
+        any_model.recommend(any_model.users, k=100)
         .filter(pl.col("rank") <= 5)
-        .equals(model.recommend(model.users, k=5))
+        .equals(any_model.recommend(any_model.users, k=5))
     )

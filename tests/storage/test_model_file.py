@@ -15,9 +15,9 @@ from likeminded.storage.model_file import read_model, write_model
 
 
 @pytest.fixture(scope="module")
-def saved(model, tmp_path_factory):
+def saved(any_model, tmp_path_factory):
     path = tmp_path_factory.mktemp("saved") / "m.lm"
-    model.save(path)
+    any_model.save(path)
     return path
 
 
@@ -88,6 +88,28 @@ def test_arrays_that_would_send_a_kernel_out_of_bounds_are_refused_despite_a_goo
         lm.load(tmp_path / "m.lm")
 
 
+@pytest.mark.parametrize(
+    "path",
+    [
+        "parameters.links",
+        *(f"parameters.profiles.{name}" for name in ("own", "items", "g", "a")),
+        *(f"parameters.predictor.{name}" for name in ("baselines", "items", "own", "lent", "a", "freedom")),
+        "parameters.intervals.quantiles",
+        "parameters.adoption.weights",
+        *(f"derived.everyone.{name}" for name in ("basis", "ratings", "seen", "followers")),
+        "derived.tastes.shared",
+        "derived.items.counts",
+        "derived.ages",
+    ],
+)
+def test_a_ratings_model_that_lacks_a_row_is_refused_despite_a_good_checksum(best_ratings, tmp_path, path):
+    write_model(
+        tmp_path / "m.lm", "SharedInterests", with_part(best_ratings._fitted, path, lambda part: part[1:])
+    )
+    with pytest.raises(lm.ModelFileError, match="do not fit together"):
+        lm.load(tmp_path / "m.lm")
+
+
 @dataclass(frozen=True)
 class Grid:
     whole: Float64
@@ -102,9 +124,10 @@ def test_arrays_that_are_not_contiguous_keep_their_values(tmp_path):
 
 def test_large_arrays_are_mapped_rather_than_copied(saved):
     fitted = lm.load(saved)._fitted
-    apart = fitted.derived.index.postings.data.ctypes.data - fitted.evidence.events.time.ctypes.data
-    content = saved.read_bytes()
-    places = [
-        content.find(a.tobytes()) for a in (fitted.derived.index.postings.data, fitted.evidence.events.time)
-    ]
-    assert apart == places[0] - places[1]
+    tastes = getattr(fitted.derived, "tastes", None)
+    arrays = (
+        fitted.derived.index.postings.data if tastes is None else tastes.individual,
+        fitted.evidence.events.time,
+    )
+    places = [saved.read_bytes().find(array.tobytes()) for array in arrays]
+    assert arrays[0].ctypes.data - arrays[1].ctypes.data == places[0] - places[1]

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+import likeminded as lm
 from likeminded.cli import options
 from likeminded.errors import UsageError
 
@@ -19,7 +20,8 @@ def score(
     """How alike the two users of each pair are."""
     from likeminded.cli.questions import Question
 
-    Question.open(model, person, output, threads, pairs).about_pairs(pairs)
+    question = Question.open(lm.LikeMinded, model, person, output, threads, pairs)
+    question.about_pairs(question.model.score, pairs, "other_id")
 
 
 def similar(
@@ -36,7 +38,7 @@ def similar(
     asked = options.who(user, users, everyone, person)
     from likeminded.cli.questions import Question
 
-    question = Question.open(model, person, output, threads, users)
+    question = Question.open(lm.LikeMinded, model, person, output, threads, users)
     question.about_users(lambda ids: question.model.similar(ids, k), asked, k)
 
 
@@ -47,16 +49,9 @@ def recommend(
     everyone: options.All = False,
     person: options.People = None,
     k: options.K = 10,
-    only: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Offer only these: item_id, and user_id if it differs by user."),
-    ] = None,
-    exclude: Annotated[
-        Path | None, Option(metavar="FILE", help="Never offer these; the same columns.")
-    ] = None,
-    include_seen: Annotated[
-        bool, Option("--include-seen", help="Also offer what the user has seen.")
-    ] = False,
+    only: options.Only = None,
+    exclude: options.Exclude = None,
+    include_seen: options.IncludeSeen = False,
     output: options.Output = None,
     threads: options.Threads = None,
 ) -> None:
@@ -64,7 +59,7 @@ def recommend(
     asked = options.who(user, users, everyone, person)
     from likeminded.cli.questions import Question
 
-    question = Question.open(model, person, output, threads, users, only, exclude)
+    question = Question.open(lm.LikeMinded, model, person, output, threads, users, only, exclude)
     allowed, denied = question.item_list(only), question.item_list(exclude)
     question.about_users(
         lambda ids: question.model.recommend(ids, k, only=allowed, exclude=denied, include_seen=include_seen),
@@ -88,4 +83,5 @@ def explain(
         raise UsageError("explain takes one --user: name the second with --other")
     from likeminded.cli.questions import Question
 
-    Question.open(model, person, output, None).about_reasons(user[0] if user else None, other, item)
+    question = Question.open(lm.LikeMinded, model, person, output, None)
+    question.about_reasons(user[0] if user else None, other, item)

@@ -2,6 +2,8 @@
 
 import filecmp
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import likeminded as lm
@@ -24,6 +26,17 @@ def read_folder(folder: Path, *outputs: Path | None) -> lm.Dataset:
     for text in data.notes:
         note(f"Note: {text}")
     return data
+
+
+@contextmanager
+def fit_folder(model: "lm.LikeMinded | lm.SharedInterests", folder: Path, output: Path) -> Iterator[None]:
+    """Fit and save. The block may say what was fitted."""
+    check_target(output)
+    data = read_folder(folder, output)
+    with progress_bars():
+        model.fit(data).save(output)
+    yield
+    note(f"Wrote {output}. It holds personal data, so only its owner may read it.")
 
 
 def write_folder(data: lm.Dataset, folder: Path, ending: str) -> None:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from likeminded.cli import answers, demo, evaluating, fitting, inspecting
+from likeminded.cli import answers, demo, evaluating, fitting, inspecting, ratings
 from likeminded.errors import LikeMindedError, UsageError
 
 app = typer.Typer(
@@ -31,6 +31,7 @@ for command in (
     evaluating.study,
 ):
     app.command()(command)
+app.add_typer(ratings.app, name="ratings")
 
 
 def run() -> None:

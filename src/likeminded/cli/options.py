@@ -13,6 +13,8 @@ Output = Annotated[
     Path | None,
     Option("-o", "--output", metavar="FILE", help="A .csv, .parquet or .jsonl file. [default: stdout]"),
 ]
+ModelOutput = Annotated[Path, Option("-o", "--output", metavar="MODEL", help="The model file to write.")]
+Method = Annotated[str, Option(metavar="best|paper", help="Our default, or the published method.")]
 User = Annotated[list[str] | None, Option("--user", metavar="ID", help="A user's id. May be repeated.")]
 Users = Annotated[Path | None, Option("--users", metavar="FILE", help="A file with a user_id column.")]
 All = Annotated[bool, Option("--all", help="Every user in the data.")]
@@ -25,6 +27,11 @@ People = Annotated[
     ),
 ]
 K = Annotated[int, Option("-k", metavar="K", min=1, help="The length of each list.")]
+Only = Annotated[
+    Path | None, Option(metavar="FILE", help="Offer only these: item_id, and user_id if it differs by user.")
+]
+Exclude = Annotated[Path | None, Option(metavar="FILE", help="Never offer these; the same columns.")]
+IncludeSeen = Annotated[bool, Option("--include-seen", help="Also offer what the user has seen.")]
 Profile = Annotated[
     str, Option(metavar="ptp|rtp|item", help="Weigh tags by count, also by rarity, or use items as they are.")
 ]

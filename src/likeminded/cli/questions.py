@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Generic, TypeVar
 
 import polars as pl
 
@@ -13,31 +13,40 @@ from likeminded.cli.people import read_people
 from likeminded.cli.terminal import note, progress_bars
 from likeminded.data.asking import ids_in, items_in
 from likeminded.data.reading import read_ids
-from likeminded.errors import UsageError
+from likeminded.errors import ModelFileError, UsageError
 from likeminded.progress import track
 
 _MOST_USERS = 4096
 _MOST_ROWS = 1_000_000
+_WRITERS = {lm.LikeMinded: "likeminded fit", lm.SharedInterests: "likeminded ratings fit"}
+
+M = TypeVar("M", lm.LikeMinded, lm.SharedInterests)
 
 
 @dataclass(frozen=True)
-class Question:
-    model: lm.LikeMinded
+class Question(Generic[M]):
+    model: M
     people: dict[str, lm.Person]
     output: Path | None
 
     @classmethod
     def open(
         cls,
+        kind: type[M],
         path: Path,
         described: list[str] | None,
         output: Path | None,
         threads: int | None,
         *inputs: Path | None,
-    ) -> Self:
+    ) -> "Question[M]":
         people, files = read_people(described or [])
         check_output(output, path, *inputs, *files)
         model = lm.load(path, threads=threads)
+        if not isinstance(model, kind):
+            raise ModelFileError(
+                f"{path} was written by `{_WRITERS[type(model)]}`, and this command takes a model from "
+                f"`{_WRITERS[kind]}`"
+            )
         labels = pl.Series(list(people), dtype=pl.String)
         if people and len(taken := labels.filter(labels.is_in(model.users["user_id"].implode()))):
             raise UsageError(
@@ -45,7 +54,7 @@ class Question:
             )
         for label, person in people.items():
             if lost := model.unmatched(person):
-                note(f"The data does not know, and so passes over, these of {label!r}: {'; '.join(lost)}")
+                note(f"The model does not know, and so passes over, these of {label!r}: {'; '.join(lost)}")
         return cls(model, people, output)
 
     def item_list(self, path: Path | None) -> pl.DataFrame | None:
@@ -63,7 +72,11 @@ class Question:
         return rows
 
     def about_users(
-        self, ask: Callable[[object], pl.DataFrame], asked: list[str] | Path | None, k: int
+        self,
+        ask: Callable[[object], pl.DataFrame],
+        asked: list[str] | Path | None,
+        k: int,
+        why_none: str = "nothing is left that may be offered to them",
     ) -> None:
         ids = self.model.users["user_id"] if asked is None else ids_in(asked, "user_id")
         ids, size = ids.filter(~ids.is_in(list(self.people))), max(min(_MOST_USERS, _MOST_ROWS // k), 1)
@@ -75,29 +88,43 @@ class Question:
         def batches() -> Iterator[pl.DataFrame]:
             for group in track("All batches", groups) if len(groups) > 1 else groups:
                 rows = ask(group)
-                answered.append(int((rows["rank"] == 1).sum()))
+                answered.append(rows["user_id"].n_unique())
                 yield rows
 
         deliver(batches(), self.output, lambda: self.model.items)
         self._note_unknown_users(ids)
         if len(answered) == len(groups) and (left := len(ids) + len(self.people) - sum(answered)):
-            note(f"No rows for {left:,} of those asked about: nothing is left that may be offered to them.")
+            note(f"No rows for {left:,} of those asked about: {why_none}.")
 
-    def about_pairs(self, path: Path) -> None:
-        pairs = read_ids(path, ["user_id", "other_id"])
-        named = (
-            [[self.people.get(one, one) for one in pair] for pair in pairs.iter_rows()]
-            if self.people
-            else pairs
-        )
+    def about_pairs(self, ask: Callable[[object], pl.DataFrame], path: Path, second: str) -> None:
+        """`second` is the column that each user is paired with: other_id or item_id."""
+        pairs = read_ids(path, ["user_id", second])
+        users = pairs.drop("item_id", strict=False)
+        named: object = pairs
+        if self.people:
+            columns = (
+                [self.people.get(one, one) for one in ids] if ids.name in users else ids for ids in pairs
+            )
+            named = list(zip(*columns, strict=True))
         with progress_bars():
-            rows = self.model.score(named)
-        deliver([rows], self.output)
-        ids = pl.concat(pairs.get_columns())
+            rows = ask(named)
+        deliver([rows], self.output, lambda: self.model.items)
+        ids = pl.concat(users.get_columns())
         self._note_unknown_users(ids)
         self._note_unnamed(ids)
+        if second == "item_id":
+            effect = "They are answered as items of which nothing is known."
+            _note_unknown(pairs[second], self.model.items[second], "items", effect)
 
-    def about_reasons(self, user: str | None, other: str | None, item: str | None) -> None:
+    def about_all(self, rows: pl.DataFrame, k: int, why_short: str) -> None:
+        """Deliver one ranked list."""
+        deliver([rows], self.output, lambda: self.model.items)
+        if (length := rows["rank"].n_unique()) < k:
+            note(f"The list has {length:,} of {k:,}: {why_short}.")
+
+    def about_reasons(
+        self: "Question[lm.LikeMinded]", user: str | None, other: str | None, item: str | None
+    ) -> None:
         if user is None and len(self.people) != 1:
             raise UsageError("say who with --user ID, or with one --person")
         user = next(iter(self.people)) if user is None else user

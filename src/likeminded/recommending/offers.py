@@ -20,7 +20,6 @@ from likeminded.arrays import (
     take_rows,
     tidy,
 )
-from likeminded.data.snapshot import Snapshot
 from likeminded.data.vocabulary import Vocabulary
 from likeminded.errors import DataError
 from likeminded.products import values_at
@@ -69,11 +68,11 @@ class Offer:
             allowed = allowed & ~for_all(exclude)
         return cls(allowed, excluded, listed)
 
-    def for_rows(self, rows: Array, who: Snapshot, include_seen: bool) -> Self:
-        """The offer for some of the users, `who`, less what they have seen."""
+    def for_rows(self, rows: Array, seen: Sparse, include_seen: bool) -> Self:
+        """The offer for some of the users, less what they have `seen`."""
         excluded = take_rows(self.excluded, rows)
         listed = None if self.listed is None else take_rows(self.listed, rows)
-        return type(self)(self.allowed, excluded if include_seen else tidy(excluded + who.seen), listed)
+        return type(self)(self.allowed, excluded if include_seen else tidy(excluded + seen), listed)
 
     def keep(self, items: Sparse) -> Sparse:
         """Only the cells of `items` (users, items) that may be offered."""

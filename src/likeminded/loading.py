@@ -1,0 +1,21 @@
+"""A model file, as the kind of model that it holds."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from likeminded import fitted
+from likeminded.model import LikeMinded
+from likeminded.ratings import fitted as ratings
+from likeminded.shared_interests import SharedInterests
+from likeminded.storage.model_file import read_model
+
+_RECORDS: dict[str, type[Any]] = {LikeMinded.KIND: fitted.Fitted, SharedInterests.KIND: ratings.Fitted}
+
+
+def load(path: str | os.PathLike[str], *, threads: int | None = None) -> LikeMinded | SharedInterests:
+    """Open a saved model. Nothing in the file is run, and LightGBM and scikit-learn are not imported."""
+    state = read_model(Path(path), _RECORDS)
+    model = (LikeMinded if isinstance(state, fitted.Fitted) else SharedInterests)(threads=threads)
+    model._state, model._asked = state, state.settings
+    return model

@@ -1,0 +1,1 @@
+"""Individual and shared interests: a factor model of ratings, with influence and controversy."""

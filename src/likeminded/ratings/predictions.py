@@ -1,0 +1,89 @@
+"""Predicted ratings for given pairs, and the items with the highest."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from likeminded.arrays import Float32, Float64, Int32, cell_rows, row_sizes, with_values
+from likeminded.kernels.runtime import spans
+from likeminded.products import all_dots, row_dots
+from likeminded.ranking import Ranked
+from likeminded.ratings.fitted import Fitted
+from likeminded.ratings.intervals import error_causes
+from likeminded.ratings.raters import Raters
+from likeminded.ratings.spreads import Spreads
+from likeminded.recommending.offers import Offer
+
+_MOST_CELLS = 1_000_000
+
+
+def predictions(fitted: Fitted, who: Raters, users: Int32, items: Int32, level: float) -> dict[str, Float64]:
+    """The columns of `predict` for rows of `who` and of items, among which may be `NOBODY`."""
+    parameters, tastes = fitted.parameters, fitted.tastes(who)
+    scale, predictor = parameters.scale, parameters.predictor
+    rows = items % np.int32(len(predictor.items))
+    values = predictor.baselines[rows] + row_dots(tastes.whole, predictor.items, users, rows)
+    columns = {
+        "rating": scale.ratings(values),
+        "baseline": scale.levels(predictor.baselines[rows]),
+        "individual": scale.points(row_dots(tastes.individual, predictor.items, users, rows)),
+        "shared": scale.points(row_dots(tastes.shared, predictor.items, users, rows)),
+    }
+    if parameters.intervals is None:
+        return columns
+    spreads = Spreads.of_users(who.ratings).take(users), fitted.derived.items.take(items)
+    margins = parameters.intervals.margins(error_causes(*spreads, scale.fractions(values)), level)
+    values = values.clip(*scale.bounds)
+    return columns | {"low": scale.ratings(values - margins), "high": scale.ratings(values + margins)}
+
+
+def best_items(fitted: Fitted, who: Raters, offer: Offer, k: int) -> Ranked:
+    """Scores are not clipped, or many items at the top of the range would tie."""
+    predictor, vectors = fitted.parameters.predictor, _discreet(fitted, who)
+    baselines, items = predictor.baselines[:-1], fitted.derived.items
+    # The paper's method predicts the mean of every item for someone it knows nothing of. Such a list is put
+    # in the order of the items' own mean ratings.
+    blank = np.asarray(~vectors.any(axis=1) & (not baselines.any()))
+    if not blank.any():
+        return _ranked(vectors, fitted.item_columns, baselines, offer, k)
+    ranked = _ranked(
+        np.column_stack([vectors, blank]),
+        np.vstack([fitted.item_columns, items.shrunk_means]),
+        baselines,
+        offer,
+        k,
+    )
+    return replace(ranked, scores=np.where(blank[ranked.owners], np.float32(0), ranked.scores))
+
+
+def _discreet(fitted: Fitted, who: Raters) -> Float32:
+    """Without the shared part where that comes from one other user, whose favourites a list would show."""
+    tastes, followees = fitted.tastes(who), row_sizes(who.followees)
+    lone = np.where(followees > 0, followees, row_sizes(who.followers)) == 1
+    return np.where(lone[:, None], tastes.individual, tastes.whole)
+
+
+def _ranked(vectors: Float32, columns: Float32, baselines: Float32, offer: Offer, k: int) -> Ranked:
+    if offer.listed is not None:
+        cells = offer.keep(offer.listed)
+        dots = row_dots(vectors, columns.T, cell_rows(cells), cells.indices)
+        return Ranked.of_sparse(with_values(cells, baselines[cells.indices] + dots), k)
+    baselines = np.where(offer.allowed, baselines, np.float32(-np.inf))
+    return Ranked.joined(
+        [
+            Ranked.of_dense(scores + baselines, k, offer.excluded[span])
+            for span, scores in _in_blocks(vectors, columns)
+        ]
+    )
+
+
+def _in_blocks(vectors: Float32, columns: Float32) -> Iterator[tuple[slice, Float32]]:
+    """`vectors @ columns`, a few rows at a time, so that memory stays bounded."""
+    for span in spans(len(vectors), max(_MOST_CELLS // max(columns.shape[1], 1), 1)):
+        yield span, all_dots(vectors[span], columns)
+
+
+def highest(vectors: Float32, columns: Float32, k: int) -> Ranked:
+    """For each of the vectors, the k columns that it has the highest products with."""
+    return Ranked.joined([Ranked.of_dense(scores, k) for _, scores in _in_blocks(vectors, columns)])

@@ -1,0 +1,104 @@
+import json
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+import pytest
+from worlds import changed, table
+
+import likeminded as lm
+from likeminded.data.periods import Periods
+from likeminded.data.synthetic.sharing import Planted
+from likeminded.evaluation.ratings.split import Split
+from likeminded.evaluation.result import estimate
+
+KEY = ["user_id", "item_id"]
+
+
+def split_of(data, **options):
+    return Split.of(data, Periods(), np.random.default_rng(0), **options)
+
+
+@pytest.fixture(scope="module")
+def result(community):
+    return lm.evaluate_ratings(community, k=3)
+
+
+@pytest.mark.parametrize("by_time", [True, False])
+def test_nothing_of_a_hidden_pair_is_known(community, by_time):
+    split, rated = split_of(community, by_time=by_time), community.tables["events"].drop_nulls("rating")
+    assert split.hidden.join(split.known.tables["events"], on=KEY).is_empty()
+    assert 0.1 < split.ratings.height / rated.n_unique(KEY) < 0.22
+    latest = rated.sort("time").group_by(KEY).agg(pl.last("rating"))
+    assert split.ratings.join(latest, on=[*KEY, "rating"]).height == split.ratings.height
+    assert (split.cut is not None) == by_time
+    for name in ("events", "friends", "follows") * by_time:
+        assert split.known.tables[name]["time"].to_physical().max() < split.cut
+
+
+def test_errors_are_those_of_a_model_fitted_before_the_cut(result, community):
+    cut, hidden = datetime.fromisoformat(result.setup.cut), split_of(community, by_time=True).ratings
+    model = lm.SharedInterests(as_of=cut).fit(community)
+    rows = model.predict(hidden)
+    known = (
+        community.before(cut)
+        .tables["events"]
+        .drop_nulls("rating")
+        .group_by("user_id")
+        .agg(n=pl.n_unique("item_id"))
+    )
+    few = hidden.join(known, on="user_id", how="left", maintain_order="left")["n"].fill_null(0) < 5
+    for method, guess in ("best", rows["rating"]), ("mean", model.summary["mean"]):
+        errors = (hidden["rating"] - guess).abs()
+        for group, part in ("all", errors), ("few", errors.filter(few)):
+            found = result.errors.filter(group=group, method=method)["value"].to_list()
+            assert found == pytest.approx([(part**2).mean() ** 0.5, part.mean()])
+    held = hidden["rating"].is_between(rows["low"], rows["high"]).mean()
+    assert estimate(result.coverage, group="all", level=0.9).value == pytest.approx(held)
+    assert result.gain("mean").value == pytest.approx(result.rmse("mean").value - result.rmse("best").value)
+    assert result.rmse("biases").high < result.rmse("mean").value
+
+
+def test_reach_is_the_share_of_later_adopters_who_follow_a_seed(result, community):
+    split = split_of(community, by_time=True)
+    model = lm.SharedInterests(method="paper").fit(split.known)
+    links = model.followee_weights(model.users).select("user_id", "followee_id").unique()
+    stars = links.group_by("followee_id").len().sort("len", "followee_id", descending=[True, False]).head(3)
+    reached = pl.col("user_id").is_in(links.join(stars, on="followee_id")["user_id"].implode())
+    items = split.hidden.group_by("item_id").agg(reach=reached.mean(), n=pl.len()).filter(pl.col("n") >= 3)
+    assert result.influence["items"][0] == items.height
+    assert estimate(result.influence, method="followers", metric="reach").value == pytest.approx(
+        items["reach"].mean()
+    )
+
+
+def test_planted_links_are_found_to_help_and_without_links_nothing_is_claimed():
+    data = Planted.draw(400, sharing=1.5).data
+    data = changed(data, events=data.tables["events"].gather_every(2))
+    linked, alone = (lm.evaluate_ratings(one) for one in (data, changed(data, follows=None)))
+    assert (linked.verdict, linked.gain("no_links").verdict, linked.setup.cut) == ("better", "better", None)
+    assert alone.rmse("best") == linked.rmse("no_links")
+    assert alone.influence.is_empty()
+    assert "no follows or friends" in str(alone)
+
+
+def test_the_report_holds_the_findings_and_names_no_user(result, tmp_path):
+    lm.save_report(result, tmp_path / "r.html", title="<b>")
+    page, figures = (tmp_path / "r.html").read_text("utf-8"), (tmp_path / "r.json").read_text()
+    assert json.loads(figures, parse_constant=pytest.fail)["errors"] == result.errors.to_dicts()
+    assert all(f"{value:.3f}" in page for value in (*result.errors["value"], *result.influence["value"]))
+    assert (page.count("<svg"), "<h1>&lt;b&gt;</h1>" in page) == (10, True)
+    assert '"u1' not in figures
+
+
+def test_too_few_ratings_is_an_error():
+    with pytest.raises(lm.DataError, match="too few ratings"):
+        lm.evaluate_ratings(lm.Dataset(table("user_id item_id rating", "a x 1, b x 2, c y 3")))
+
+
+def test_on_filmtrust_the_default_beats_biases_and_its_intervals_hold(real_data):
+    result = lm.evaluate_ratings(lm.Dataset.read(real_data / "filmtrust"), seed=10)
+    assert result.gain("biases").low > 0.01
+    assert (
+        result.coverage.filter(group="all").select((pl.col("value") - pl.col("level")).abs().max()).item()
+    ) < 0.05
