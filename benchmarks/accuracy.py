@@ -15,8 +15,9 @@ CHECKS = {
     "warm": ["lastfm", "ml-100k", "ciao"],
     "future": ["ml-100k", "ciao"],
     "pairs": ["lastfm", "ml-100k", "ciao", "douban"],
+    "ratings": ["filmtrust", "ciao"],
 }
-SEEDS = {"lastfm": "0 1 2", "ml-100k": "0 1 2", "ciao": "0", "douban": "0"}
+SEEDS = {"filmtrust": "0 1 2", "lastfm": "0 1 2", "ml-100k": "0 1 2", "ciao": "0", "douban": "0"}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
@@ -27,6 +28,6 @@ if __name__ == "__main__":
     options = parser.parse_args()
     for check in options.checks:
         for name in CHECKS[check]:
-            print(f"{check:7}{name:9}", end="", flush=True)
+            print(f"{check:8}{name:10}", end="", flush=True)
             task = [options.scorer, check, options.data / name, "--seeds", *SEEDS[name].split()]
             subprocess.run([sys.executable, "-B", *task, f"--fit-args=--method {options.method}"], check=True)
