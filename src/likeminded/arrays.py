@@ -1,6 +1,6 @@
 """The array types that every layer passes around, and the few sparse operations that SciPy lacks."""
 
-from copy import copy
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,8 +25,41 @@ def tidy(matrix: Any) -> Sparse:
     if not isinstance(matrix, sp.csr_array) or matrix.dtype != np.float32:
         matrix = sp.csr_array(matrix, dtype=np.float32)
     matrix.sum_duplicates()
-    matrix.indices, matrix.indptr = sp.safely_cast_index_arrays(matrix, np.int32)
+    if not matrix.indices.dtype == matrix.indptr.dtype == np.int32:
+        matrix.indices, matrix.indptr = sp.safely_cast_index_arrays(matrix, np.int32)
     return matrix
+
+
+def from_rows(starts: Array, columns: Array, values: Array, width: int) -> Sparse:
+    """Row i is `columns[starts[i]:starts[i + 1]]`, which must not repeat."""
+    matrix = _twin(_blank(len(starts) - 1, width))
+    matrix.indptr, matrix.indices = (
+        starts.astype(np.int32, copy=False),
+        np.ascontiguousarray(columns, np.int32),
+    )
+    matrix.data = np.ascontiguousarray(values, np.float32)
+    return matrix
+
+
+@lru_cache(maxsize=1024)
+def _blank(height: int, width: int) -> Sparse:
+    """A shape and nothing else. SciPy's constructor checks so much that it would be half of an answer."""
+    matrix = sp.csr_array((height, width), dtype=np.float32)
+    matrix.indptr = None
+    return matrix
+
+
+def _twin(matrix: Sparse) -> Sparse:
+    twin = object.__new__(sp.csr_array)
+    vars(twin).update(vars(matrix))
+    return twin
+
+
+def starts_of(sizes: Array) -> Int64:
+    """Where lists of these sizes begin when laid end to end, and where the last one ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
 
 
 def summed(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -> Sparse:
@@ -41,7 +74,7 @@ def marked(rows: Array, columns: Array, shape: tuple[int, int]) -> Sparse:
 
 def with_values(matrix: Sparse, values: Array) -> Sparse:
     """The same cells holding other values."""
-    result = copy(matrix)  # Building a new one would check the indices again.
+    result = _twin(matrix)
     result.data = values.astype(np.float32, copy=False)
     return result
 
@@ -65,12 +98,29 @@ def column_sizes(matrix: Sparse) -> Int64:
 
 def kept(matrix: Sparse, keep: Bool) -> Sparse:
     """Only the stored cells that `keep` marks."""
-    starts = np.concatenate([[0], np.cumsum(keep)])[matrix.indptr].astype(np.int32)
-    return sp.csr_array((matrix.data[keep], matrix.indices[keep], starts), matrix.shape)
+    if keep.all():
+        return matrix
+    return from_rows(starts_of(keep)[matrix.indptr], matrix.indices[keep], matrix.data[keep], matrix.shape[1])
+
+
+def with_columns(matrix: Sparse, places: Int32, width: int) -> Sparse:
+    """Each column moved to its place, or dropped where that is `NOBODY`. Places rise with the columns."""
+    moved = places[matrix.indices]
+    keep = moved != NOBODY
+    return from_rows(starts_of(keep)[matrix.indptr], moved[keep], matrix.data[keep], width)
+
+
+def places_of(rows: Array, count: int) -> Int32:
+    """For each of `count` rows, its place among `rows`, or `NOBODY`."""
+    places = np.full(count, NOBODY, np.int32)
+    places[rows] = np.arange(len(rows))
+    return places
 
 
 def scaled_rows(matrix: Sparse, factors: Array) -> Sparse:
-    return with_values(matrix, matrix.data * np.repeat(factors, row_sizes(matrix)))
+    return with_values(
+        matrix, matrix.data * np.repeat(factors.astype(np.float32, copy=False), row_sizes(matrix))
+    )
 
 
 def scaled_columns(matrix: Sparse, factors: Array) -> Sparse:
@@ -102,10 +152,12 @@ def unit_rows(matrix: Sparse) -> Sparse:
 
 def take_rows(matrix: Sparse, rows: Array) -> Sparse:
     """The given rows, in order. `NOBODY` has an empty row."""
-    known = rows != NOBODY
-    found = matrix[rows[known]]
-    starts = found.indptr[np.concatenate([[0], np.cumsum(known)])]
-    return tidy(sp.csr_array((found.data, found.indices, starts), (len(rows), matrix.shape[1])))
+    firsts = matrix.indptr[rows]
+    sizes = matrix.indptr[rows + 1] - firsts
+    sizes[rows == NOBODY] = 0
+    starts = starts_of(sizes)
+    cells = np.repeat(firsts - starts[:-1], sizes) + np.arange(starts[-1])
+    return from_rows(starts, matrix.indices[cells], matrix.data[cells], matrix.shape[1])
 
 
 def take(values: Array, rows: Array, missing: float) -> Array:

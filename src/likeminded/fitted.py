@@ -1,6 +1,6 @@
 """A fitted model's three parts: evidence, parameters learned from it, and what follows from the two."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,8 +19,9 @@ from likeminded.recommending.ranker import Ranker
 from likeminded.recommending.sources import Sources
 from likeminded.similarity.features import Features, Population
 from likeminded.similarity.hybrid import HybridScorer
+from likeminded.similarity.index import SearchIndex
 from likeminded.similarity.scorer import Predictor, Scorer
-from likeminded.similarity.search import Search, SearchIndex
+from likeminded.similarity.search import Search, Shortcut
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Derived:
     everyone: Snapshot
     population: Population
     index: SearchIndex
+    shortcut: Shortcut | None
     popularity: Popularity
     sources: Sources | None
     panel: Panel | None
@@ -67,7 +69,7 @@ class Fitted:
 
     @cached_property
     def search(self) -> Search:
-        return Search(self.scorer.regression, self.scorer.features, self.derived.index)
+        return Search(self.scorer.regression, self.scorer.features, self.derived.index, self.derived.shortcut)
 
     @cached_property
     def recommender(self) -> Blend | NeighbourVotes:
@@ -89,7 +91,10 @@ class Fitted:
         require(
             np.array_equal(derived.index.user_rows, np.flatnonzero(derived.everyone.active)), "active users"
         )
-        require(derived.index.masks.shape[1:] == (len(self.parameters.predictor.regression.forest),), "trees")
+        require(
+            derived.index.masks.shape[1:] == (self.parameters.predictor.regression.forest.mask_width,),
+            "trees",
+        )
 
 
 def one_blas_thread() -> threadpool_limits:
@@ -106,12 +111,15 @@ def derive(settings: Settings, evidence: Evidence, parameters: Parameters) -> Fi
         if parameters.ranker is not None:
             sources = Sources.of(everyone, features.population, parameters.penalties)
             panel = Panel.of(model, features, everyone)
-    index = SearchIndex.of(model, features, everyone.take(np.flatnonzero(everyone.active)))
+        index = SearchIndex.of(model, features, everyone.take(np.flatnonzero(everyone.active)))
+        shortcut = Shortcut.of(
+            Search(model, features, replace(index)), everyone
+        )  # What a copy caches is let go.
     summary = {
         "users": len(evidence.users),
         "active_users": len(index.user_rows),
         "items": len(evidence.items),
         "events": len(evidence.events.left),
     }
-    derived = Derived(everyone, features.population, index, Popularity.of(everyone), sources, panel)
+    derived = Derived(everyone, features.population, index, shortcut, Popularity.of(everyone), sources, panel)
     return Fitted(settings, summary, evidence, parameters, derived)

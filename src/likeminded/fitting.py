@@ -6,11 +6,13 @@ import numpy as np
 
 from likeminded import progress
 from likeminded.data.dataset import Dataset
+from likeminded.data.evidence import Evidence
 from likeminded.data.periods import cut
 from likeminded.data.snapshot import Snapshot
 from likeminded.errors import DataError
-from likeminded.fitted import Fitted, Parameters, Settings, derive, one_blas_thread
-from likeminded.kernels.runtime import in_threads
+from likeminded.fitted import Fitted, Parameters, Settings, derive
+from likeminded.kernels.runtime import in_threads, one_blas_thread
+from likeminded.kernels.workspace import using
 from likeminded.recommending.ranker_examples import Lists, Stage
 from likeminded.recommending.ranker_fit import fit_ranker
 from likeminded.recommending.rehearsals import rehearsals
@@ -21,14 +23,26 @@ from likeminded.similarity.profiles import possible_profile
 from likeminded.similarity.training import PairTraining
 
 _MOST_WORLDS_AT_ONCE = 4
-"""Each world is a copy of the derived arrays, so memory limits how many threads can build them."""
+_MOST_ROWS_AT_ONCE = 10_000_000
+"""Each world is a copy of the derived arrays. Large ones are built one at a time, by all the threads."""
 
 
 def fit(data: Dataset, asked: Settings, threads: int) -> Fitted:
     progress.report("Preparing", 0, 1)
     evidence, periods = cut(data, asked.periods)
+    del data  # It is freed here, unless the caller keeps it.
     settings = replace(asked, periods=periods, profile=possible_profile(evidence, asked.profile))
-    everyone, seed, worlds = Snapshot.of(evidence, periods), settings.seed, min(threads, _MOST_WORLDS_AT_ONCE)
+    with one_blas_thread(), using(threads):
+        parameters = _learn(evidence, settings, threads)
+        progress.report("Indexing", 0, 1)
+        fitted = derive(settings, evidence, parameters)
+    progress.report("Indexing", 1, 1)
+    return fitted
+
+
+def _learn(evidence: Evidence, settings: Settings, threads: int) -> Parameters:
+    periods, seed = settings.periods, settings.seed
+    everyone = Snapshot.of(evidence, periods)
     if (active := everyone.active.sum()) < 2:
         advice = (
             "Add events of more users"
@@ -38,20 +52,18 @@ def fit(data: Dataset, asked: Settings, threads: int) -> Fitted:
         raise DataError(
             f"Learning about pairs takes two active users, and there are {active} ({periods}). {advice}."
         )
-    with one_blas_thread():
-        features = Features.choose(evidence, everyone, settings.method, settings.profile)
-        progress.report("Preparing", 1, 1)
-        pairs = PairTraining.of(features, everyone, periods, seed, worlds)
-        predictor, ranker, penalties = pairs.predictor(seed, threads), None, {}
-        if settings.method == "best":
-            penalties = item_penalties(everyone, features.population)
-            stage = Stage(evidence, periods, features.chosen, pairs.stand_ins(seed, threads), penalties)
-            jobs = rehearsals(evidence, everyone, np.random.default_rng(seed))
-            lists = Lists.joined(
-                list(progress.track("Rehearsing", in_threads(stage.rehearse, jobs, worlds), len(jobs)))
-            )
-            ranker = fit_ranker(lists, usable_signals(dated=evidence.events.time is not None), seed, threads)
-    progress.report("Indexing", 0, 1)
-    fitted = derive(settings, evidence, Parameters(predictor, ranker, penalties))
-    progress.report("Indexing", 1, 1)
-    return fitted
+    rows = everyone.ages.nnz + everyone.contacts.nnz
+    worlds = max(min(threads, _MOST_WORLDS_AT_ONCE, _MOST_ROWS_AT_ONCE // rows), 1)
+    features = Features.choose(evidence, everyone, settings.method, settings.profile)
+    penalties = item_penalties(everyone, features.population) if settings.method == "best" else {}
+    progress.report("Preparing", 1, 1)
+    pairs = PairTraining.of(features, everyone, periods, seed, worlds)
+    predictor = pairs.predictor(seed, threads)
+    if settings.method != "best":
+        return Parameters(predictor, None, penalties)
+    stage = Stage(evidence, periods, features.chosen, pairs.stand_ins(seed, threads), penalties)
+    jobs = rehearsals(evidence, everyone, np.random.default_rng(seed))
+    del everyone, features, pairs  # Each rehearsal needs as much memory again.
+    lists = progress.track("Rehearsing", in_threads(stage.rehearse, jobs, worlds), len(jobs))
+    signals = usable_signals(dated=evidence.events.time is not None)
+    return Parameters(predictor, fit_ranker(Lists.joined(list(lists)), signals, seed, threads), penalties)

@@ -1,5 +1,6 @@
 """The public face of the model: ids in, frames out."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -82,14 +83,16 @@ class LikeMinded(Model[Fitted, Snapshot]):
             }
         )
 
-    def similar(self, users: object, k: int = 10) -> pl.DataFrame:
+    def similar(self, users: object, k: int = 10, *, exact: bool = False) -> pl.DataFrame:
         """`user_id, rank, other_id, similarity, basis`: the k most alike of all active users.
 
         `users` is an id or a `Person`, a list of them, a frame with `user_id`, or the `Path` of such a file.
+        With over 4,000 active users, similarity is predicted only for likely candidates, unless `exact`.
         """
         fitted = self._fitted
+        search = replace(fitted.search, shortcut=None) if exact else fitted.search
         lists = self._lists(
-            Asked.users(users), k, lambda who, _: fitted.search.neighbours(who, k), fitted.evidence.users
+            Asked.users(users), k, lambda who, _: search.neighbours(who, k), fitted.evidence.users
         )
         return lists.rename({"id": "other_id", "score": "similarity"})
 

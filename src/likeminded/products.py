@@ -1,21 +1,25 @@
-"""Matrix products that are wanted only in part: at chosen cells, or in their leading directions."""
+"""Matrix products, whole or in part. Shapes are checked here, since kernels check nothing."""
+
+from functools import reduce
 
 import numpy as np
 import scipy.linalg
-import scipy.sparse as sp
 
-from likeminded.arrays import Float32, Int32, Sparse, tidy
+from likeminded.arrays import Bool, Float32, Float64, Int32, Int64, Sparse, from_rows
 from likeminded.errors import require
-from likeminded.kernels import dots
-from likeminded.kernels.runtime import csr
+from likeminded.kernels import dense, dots, rows, selection
+from likeminded.kernels.runtime import Csr, csr, spans
+from likeminded.kernels.workspace import aligned_zeros, scratch, spread
 
 _SPARE_DIRECTIONS = 8
 _POWER_STEPS = 3
+_CELLS_PER_SHARE = 250_000
+_MOST_SHARES = 8
 
 
 def paired_dots(left: Sparse, right: Sparse, left_rows: Int32, right_rows: Int32) -> Float32:
     require(left.shape[1] == right.shape[1], "matrices")
-    return dots.paired_dots(csr(left), csr(right), left_rows, right_rows, right.shape[1])
+    return dots.paired_dots(csr(left), csr(right), left_rows, right_rows, _zeros(right.shape[1]))
 
 
 def row_dots(left: Float32, right: Float32, left_rows: Int32, right_rows: Int32) -> Float32:
@@ -28,30 +32,102 @@ def all_dots(left: Float32, right: Float32) -> Float32:
     return dots.all_dots(np.ascontiguousarray(left), np.ascontiguousarray(right))
 
 
-def product_at(left: Sparse, right: Sparse, cells: Sparse) -> Float32:
-    """`left @ right`, for each stored cell of `cells`."""
-    require(left.shape[1] == right.shape[0] and cells.shape == (left.shape[0], right.shape[1]), "matrices")
-    return dots.product_at(csr(left), csr(right), cells.indptr, cells.indices, right.shape[1])
+def cell_dots(vectors: list[Float32], right: Float32, cells: Sparse) -> Float32:
+    """For each of `vectors` (rows, dimensions), its product with `right.T` at the stored cells."""
+    stacked = np.stack(vectors, axis=1)
+    require((len(stacked), len(right)) == cells.shape and stacked.shape[2] == right.shape[1], "vectors")
+    return dots.cell_dots(stacked, np.ascontiguousarray(right), cells.indptr, cells.indices)
 
 
 def values_at(matrix: Sparse, cells: Sparse) -> Float32:
-    return product_at(tidy(sp.eye_array(matrix.shape[0], format="csr")), matrix, cells)
+    require(matrix.shape == cells.shape, "matrices")
+    return dots.values_at(csr(matrix), cells.indptr, cells.indices, _zeros(matrix.shape[1]))
 
 
-def leading_directions(matrix: Sparse, rank: int) -> tuple[Float32, Float32]:
-    """Up to `rank` leading right singular vectors, as columns, and their singular values.
+def largest_products(
+    left: Sparse, right: Sparse, k: int, allowed: Bool | None = None, excluded: Sparse | None = None
+) -> Sparse:
+    """The k largest positive cells in each row of `left @ right`, among those allowed and not excluded."""
+    shape = left.shape[0], right.shape[1]
+    require(left.shape[1] == right.shape[0] and (allowed is None or len(allowed) == shape[1]), "matrices")
+    require(excluded is None or excluded.shape == shape, "matrices")
+    barred = (np.zeros(shape[0] + 1, np.int32), *csr(left)[1:]) if excluded is None else csr(excluded)
+    allowed = np.empty(0, bool) if allowed is None else allowed
+    return from_rows(
+        *selection.largest_products(csr(left), csr(right), k, allowed, barred, _zeros(shape[1])), shape[1]
+    )
+
+
+def product_sizes(left: Sparse, right: Sparse) -> tuple[Float64, Int64]:
+    """Of `left @ right`, where neither is negative: each row's length, and each column's cells above zero."""
+    require(left.shape[1] == right.shape[0], "matrices")
+    parts = spread(
+        lambda span: rows.product_sizes(_rows(left, span), csr(right), right.shape[1]), _shares(left)
+    )
+    return np.concatenate([lengths for lengths, _ in parts]), np.sum([held for _, held in parts], axis=0)
+
+
+def times(matrix: Sparse, right: Float32) -> Float32:
+    """`matrix @ right`"""
+    require(matrix.shape[1] == len(right), "vectors")
+    out, right = aligned_zeros(matrix.shape[0], right.shape[1]), np.ascontiguousarray(right, np.float32)
+    spread(lambda span: dense.gather(_rows(matrix, span), right, out[span]), _shares(matrix))
+    return out
+
+
+def transposed_times(matrix: Sparse, right: Float32) -> Float32:
+    """`matrix.T @ right`"""
+    require(matrix.shape[0] == len(right), "vectors")
+    right = np.ascontiguousarray(right, np.float32)
+
+    def part(span: slice) -> Float32:
+        out = aligned_zeros(matrix.shape[1], right.shape[1])
+        dense.scatter(_rows(matrix, span), right[span], out)
+        return out
+
+    # Each share has a result of its own, which pays only where that is small beside the matrix.
+    total, *others = spread(part, _shares(matrix, max(_CELLS_PER_SHARE, 32 * matrix.shape[1])))
+    for other in others:
+        total += other
+    return total
+
+
+def leading_directions(factors: list[Sparse], rank: int) -> tuple[Float32, Float32]:
+    """Up to `rank` leading right singular vectors of the factors' product, and their singular values.
 
     A few steps of subspace iteration cost time in proportion to the stored cells and give the same result
     every time, which ARPACK promises of neither. scikit-learn's version would have to be imported by every
     change to a model's evidence.
     """
-    size = min(rank + _SPARE_DIRECTIONS, *matrix.shape)
-    if not matrix.nnz:
-        return np.zeros((matrix.shape[1], 1), np.float32), np.zeros(1, np.float32)
-    basis = np.random.default_rng(0).standard_normal((matrix.shape[1], size), np.float32)
+    width = factors[-1].shape[1]
+    if not all(factor.nnz for factor in factors):
+        return np.zeros((width, 1), np.float32), np.zeros(1, np.float32)
+    size = min(rank + _SPARE_DIRECTIONS, factors[0].shape[0], width)
+    basis = np.random.default_rng(0).standard_normal((width, size), np.float32)
     for _ in range(_POWER_STEPS):
-        basis, _ = scipy.linalg.qr(matrix.T @ (matrix @ basis), mode="economic")
-    projected = matrix @ basis
+        pulled = reduce(
+            lambda right, factor: transposed_times(factor, right), factors, chained(factors, basis)
+        )
+        basis, _ = scipy.linalg.qr(pulled, mode="economic")
+    projected = chained(factors, basis)
     squares, turn = np.linalg.eigh((projected.T @ projected).astype(np.float64))
     kept = np.flatnonzero(squares > 1e-6 * squares[-1])[::-1][:rank] if squares[-1] > 0 else [0]
     return basis @ turn[:, kept].astype(np.float32), np.sqrt(np.abs(squares[kept])).astype(np.float32)
+
+
+def chained(factors: list[Sparse], right: Float32) -> Float32:
+    """The factors' product times `right`, without that product ever being formed."""
+    return reduce(lambda right, factor: times(factor, right), reversed(factors), right)
+
+
+def _zeros(length: int) -> Float32:
+    return scratch(length).view(np.float32)
+
+
+def _rows(matrix: Sparse, span: slice) -> Csr:
+    return matrix.indptr[span.start : span.stop + 1], matrix.indices, matrix.data
+
+
+def _shares(matrix: Sparse, cells: int = _CELLS_PER_SHARE) -> list[slice]:
+    """Spans of rows that are each worth a thread."""
+    return spans(matrix.shape[0], matrix.shape[0] // min(max(matrix.nnz // cells, 1), _MOST_SHARES) + 1)

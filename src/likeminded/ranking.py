@@ -7,17 +7,20 @@ import numpy as np
 
 from likeminded.arrays import (
     Array,
+    Bool,
     Float32,
     Float64,
     Int32,
     Int64,
     Sparse,
     cell_rows,
+    kept,
     places_in_lists,
-    row_sizes,
+    starts_of,
     summed,
     tidy,
 )
+from likeminded.kernels.selection import largest_cells
 from likeminded.kernels.top_k import top_k
 
 
@@ -52,6 +55,12 @@ class Ranked:
         starts = np.concatenate([[0], np.cumsum(np.concatenate([part.sizes for part in parts]))])
         return cls(starts, np.concatenate([p.rows for p in parts]), np.concatenate([p.scores for p in parts]))
 
+    def take(self, lists: Array) -> Self:
+        """The given lists, in order."""
+        sizes = self.sizes[lists]
+        entries = np.repeat(self.starts[lists], sizes) + places_in_lists(sizes)
+        return type(self)(starts_of(sizes), self.rows[entries], self.scores[entries])
+
     def as_matrix(self, width: int) -> Sparse:
         return summed(self.owners, self.rows, self.scores, (len(self.sizes), width))
 
@@ -70,12 +79,12 @@ class Ranked:
 
 
 def largest(matrix: Sparse, k: int) -> Sparse:
-    """Only the k largest cells of each row. Ties depend on that row alone."""
-    if row_sizes(matrix).max(initial=0) <= k:
-        return tidy(matrix)
-    values = matrix.data.astype(np.float32, copy=False)
-    cells, starts = top_k(values, matrix.indptr.astype(np.int64), k)
-    return tidy(Sparse((values[cells], matrix.indices[cells], starts), matrix.shape))
+    """Only the k largest cells of each row. Of equal values, the lower column stays."""
+    return kept(matrix, among_largest(matrix, k))
+
+
+def among_largest(matrix: Sparse, k: int) -> Bool:
+    return largest_cells(matrix.indptr, matrix.data.view(np.uint32), k)
 
 
 def figures(scores: Array) -> Float64:

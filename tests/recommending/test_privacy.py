@@ -43,6 +43,6 @@ def test_an_only_contact_casts_no_vote_of_any_kind(best_model):
     users = best_model.users.filter(basis="recent")["user_id"][:20]
     asked = Asked.users([lm.Person(friends=[user], messages=[user]) for user in users])
     who = asked.located(fitted.evidence, fitted.settings.periods, fitted.derived.everyone).take(np.arange(20))
-    voters = sum(fitted.recommender.electorate.ballot(who).voters.values())
+    voters = fitted.recommender.electorate.ballot(who).roll.voters
     assert (voters.sum(axis=1) > 1).all()
     assert voters.multiply(who.contacts).sum() == 0

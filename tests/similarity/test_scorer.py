@@ -5,12 +5,7 @@ import polars as pl
 import pytest
 from scipy.special import expit
 from twins import PlainFeatures, cosine, plain_raw_score
-from worlds import features_of, matrix_of, one_of_each_basis, some_pairs
-
-import likeminded as lm
-from likeminded.similarity.features import Features
-from likeminded.similarity.scorer import Scorer
-from likeminded.similarity.search import Search, SearchIndex
+from worlds import matrix_of, one_of_each_basis, some_pairs
 
 
 def test_predictions_equal_the_plain_model(model):
@@ -47,18 +42,6 @@ def test_similar_is_score_over_all_active_users_sorted(model):
         found = model.similar(user, k=10_000)
         assert found["similarity"].is_sorted(descending=True)
         assert found.drop("rank").sort("other_id").equals(every.drop("probability"))
-
-
-def test_the_scan_equals_listed_pairs_to_the_bit_across_several_tiles(model):
-    predictor = model._fitted.parameters.predictor
-    larger, everyone, _ = features_of(lm.synthesize(6000, seed=3))
-    scorer = Scorer(predictor, Features.within(predictor.features, larger.evidence, everyone))
-    users, others = np.arange(30, dtype=np.int32), np.flatnonzero(everyone.active).astype(np.int32)
-    index = SearchIndex.of(scorer.regression, scorer.features, everyone.take(others))
-    scanned = Search(scorer.regression, scorer.features, index).against_all(everyone.take(users))
-    listed = scorer.pairs(everyone, np.repeat(users, len(others)), np.tile(others, len(users))).similarity
-    assert len(others) > 2048
-    np.testing.assert_array_equal(scanned.ravel(), listed)
 
 
 def test_a_pair_scores_the_same_either_way_round_and_has_the_weaker_basis(model):

@@ -70,7 +70,7 @@ def past_the_end(matrix):
         ("evidence.events.right", lambda rows: rows + 10**6),
         ("evidence.events.left", lambda rows: rows.astype(np.int64)),
         ("evidence.users.starts", lambda starts: starts * 9),
-        ("derived.index.postings", past_the_end),
+        ("derived.everyone.contacts", past_the_end),
         ("derived.index.masks", np.zeros_like),
         ("derived.index.masks", lambda masks: masks[:, 1:]),
         ("derived.index.offsets", lambda offsets: offsets[1:]),
@@ -126,7 +126,7 @@ def test_large_arrays_are_mapped_rather_than_copied(saved):
     fitted = lm.load(saved)._fitted
     tastes = getattr(fitted.derived, "tastes", None)
     arrays = (
-        fitted.derived.index.postings.data if tastes is None else tastes.individual,
+        fitted.derived.index.offsets if tastes is None else tastes.individual,
         fitted.evidence.events.time,
     )
     places = [saved.read_bytes().find(array.tobytes()) for array in arrays]

@@ -31,6 +31,9 @@ def similar(
     everyone: options.All = False,
     person: options.People = None,
     k: options.K = 10,
+    exact: Annotated[
+        bool, Option("--exact", help="Score every active user, however many there are.")
+    ] = False,
     output: options.Output = None,
     threads: options.Threads = None,
 ) -> None:
@@ -39,7 +42,7 @@ def similar(
     from likeminded.cli.questions import Question
 
     question = Question.open(lm.LikeMinded, model, person, output, threads, users)
-    question.about_users(lambda ids: question.model.similar(ids, k), asked, k)
+    question.about_users(lambda ids: question.model.similar(ids, k, exact=exact), asked, k)
 
 
 def recommend(

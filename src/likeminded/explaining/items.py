@@ -46,7 +46,7 @@ def explain_item(
 
 
 def _votes(ballot: Ballot, viewers: Sparse) -> dict[str, str]:
-    who, voters = ballot.who, ballot.voters
+    who, voters = ballot.who, {kind: ballot.roll.of_kind(kind) for kind in ballot.roll.totals}
 
     def tally(*kinds: tuple[Sparse, str]) -> str:
         counts = [
@@ -82,8 +82,8 @@ def _tastes(ballot: Ballot, features: Features, item: Sparse) -> dict[str, str]:
         ),
         "predicted taste": "the taste of users in general",
     }
-    if any(block.nnz for block in ballot.around.blocks.values()):
-        circle = shared_tags(space.directions @ space.tastes.predicted(ballot.around)[0], tags, names)
+    if any(block.nnz for block in ballot.near.around.blocks.values()):
+        circle = shared_tags(space.directions @ ballot.near.predicted[0], tags, names)
         details["predicted taste"] = "from links, groups and attributes" + (
             circle and f", leaning to {circle}"
         )

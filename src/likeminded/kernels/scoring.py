@@ -5,8 +5,8 @@ the leaves on that split's left, and the leaf reached is the lowest bit that no 
 of QuickScorer). So what one user's own features rule out is worked out once, and a pair costs one AND
 and one lookup per tree.
 
-Shapes: T trees, P pair features (the sparse ones first), D dimensions of the dense ones,
-B targets, N other users.
+Shapes: T trees (in masks, rounded up to whole cache lines), P pair features (the sparse ones first),
+D dimensions of the dense ones, B targets, N other users.
 """
 
 from typing import NamedTuple
@@ -15,6 +15,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from likeminded.arrays import Float32, Float64, Int32, UInt8, UInt32
+from likeminded.kernels.lanes import LANES, add_scaled, and_lanes, prefetch
 from likeminded.kernels.runtime import Csr, inlined, kernel
 
 LEAVES = 32
@@ -100,28 +101,34 @@ def _score_tile(
     mask: UInt32,
     offset: float,
     others: Side,
-    first: int,
+    places: Int32,
     pair: Float32,
     column: int,
     out: Float32,
 ) -> None:
-    """One target against `len(out)` others from `first` on, with pair features from `pair[:, column]` on."""
+    """One target against the others at `places`, with pair features from `pair[:, column]` on."""
     (starts, edges, masks), slopes, lows, highs, leaf_values, sparse_count = model
-    other_masks, other_offsets = others
-    trees = len(mask)
-    reach = np.empty(trees, np.uint32)
+    (other_masks, other_offsets), trees, width = others, len(leaf_values), len(mask)
+    reach, totals = np.empty(width, np.uint32), np.empty(len(out))
+    # For each pair, the bins that rule something out. Finding them first lets the searches overlap.
+    found, counts = np.empty((len(out), len(slopes)), np.uint32), np.zeros(len(out), np.uint32)
     for at in range(len(out)):
-        other = np.uint32(first + at)
-        total = offset + other_offsets[other]
-        for tree in range(trees):
-            reach[tree] = mask[tree] & other_masks[other, tree]
-        for feature in range(len(slopes)):
-            value = pair[feature, np.uint32(column + at)]
-            if value > 0 or feature >= sparse_count:  # A sparse feature's zero goes left at every split.
-                total += slopes[feature] * max(min(value, highs[feature]) - lows[feature], 0)
-                found = np.uint32(_bin(starts, edges, feature, value))
-                for tree in range(trees):
-                    reach[tree] &= masks[found, tree]
+        totals[at] = offset + other_offsets[np.uint32(places[at])]
+    for feature in range(len(slopes)):
+        slope, low, high, values = slopes[feature], lows[feature], highs[feature], pair[feature, column:]
+        for at in range(len(out)):
+            if values[at] > 0 or feature >= sparse_count:  # A sparse feature's zero goes left at every split.
+                totals[at] += slope * max(min(values[at], high) - low, 0)
+                found[at, counts[at]] = _bin(starts, edges, feature, values[at])
+                counts[at] += 1
+    for at in range(len(out)):
+        other, soon = places[at] * width, places[np.uint32(min(at + 3, len(out) - 1))] * width
+        for lane in range(0, width, LANES):
+            prefetch(other_masks, soon + lane)
+            and_lanes(reach, lane, mask, lane, other_masks, other + lane)
+        for feature in range(counts[at]):
+            for lane in range(0, width, LANES):
+                and_lanes(reach, lane, reach, lane, masks, found[at, feature] * width + lane)
         # Four sums, so that one addition need not wait for the last.
         a = b = c = d = np.float32(0)
         for four in range(trees // 4):
@@ -132,7 +139,7 @@ def _score_tile(
             d += leaf_values[tree + 3, trailing_zeros(reach[tree + 3])]
         for tree in range(trees - trees % 4, trees):
             a += leaf_values[tree, trailing_zeros(reach[tree])]
-        out[at] = total + ((a + b) + (c + d))
+        out[at] = totals[at] + ((a + b) + (c + d))
 
 
 @kernel
@@ -175,7 +182,7 @@ def score_all(
     """
     count = len(others.offsets)
     out = np.empty((len(targets.offsets), count), np.float32)
-    cursors = _cursors(terms, postings)
+    cursors, places = _cursors(terms, postings), np.arange(count).astype(np.int32)
     for first in range(0, count, _TILE):
         last = min(first + _TILE, count)
         for target in range(len(out)):
@@ -188,7 +195,8 @@ def score_all(
                     for at in range(len(sums)):
                         sums[at] += weight * column[at]
             mask, offset = targets.masks[target], targets.offsets[target]
-            _score_tile(model, mask, offset, others, first, pair, np.int64(0), out[target, first:last])  # type: ignore[arg-type]
+            scores = out[target, first:last]
+            _score_tile(model, mask, offset, others, places[first:last], pair, np.int64(0), scores)  # type: ignore[arg-type]
     return out
 
 
@@ -203,23 +211,41 @@ def dot_all(terms: Terms, postings: Csr, count: int) -> Float32:
 
 
 @kernel
-def score_rows(model: PairModel, targets: Side, others: Side, pair: Float32) -> Float32:
-    """Raw scores of listed pairs: pair p joins `targets[p]` and `others[p]`, with features `pair[:, p]`."""
-    out = np.empty(pair.shape[1], np.float32)
-    for at in range(len(out)):
-        _score_tile(model, targets.masks[at], targets.offsets[at], others, at, pair, at, out[at : at + 1])
-    return out
+def add_tastes(tastes: Float32, vectors: Float32, starts: Int32, places: Int32, out: Float32) -> None:
+    """The dense features of listed pairs, as `score_all` adds them up. There are at most `LANES`."""
+    turned, sums = np.zeros((tastes.shape[2], LANES), np.float32), np.empty((8, LANES), np.float32)
+    for target in range(len(starts) - 1):
+        for taste in range(len(out)):
+            for dimension in range(len(turned)):
+                turned[dimension, taste] = tastes[target, taste, dimension]
+        for first in range(starts[target], starts[target + 1] if len(out) else 0, len(sums)):
+            some = places[first : min(first + len(sums), starts[target + 1])]
+            for soon in places[first + len(sums) : first + 2 * len(sums)]:
+                for line in range(0, len(turned), LANES):
+                    prefetch(vectors, soon * len(turned) + line)
+            sums[:] = 0
+            for dimension in range(len(turned)):  # Several pairs at a time, so that no sum waits for itself.
+                for at in range(len(some)):
+                    add_scaled(
+                        sums, at * LANES, turned, dimension * LANES, vectors[np.uint32(some[at]), dimension]
+                    )
+            for taste in range(len(out)):
+                for at in range(len(some)):
+                    out[taste, np.uint32(first + at)] = sums[at, taste]
 
 
 @kernel
-def sum_leaves(bins: Bins, leaf_values: Float32, values: Float32) -> Float64:
-    """A plain ensemble's score for each row of `values` (rows, features)."""
-    out = np.zeros(len(values))
-    for first in range(0, len(values), _TILE // 16):
-        masks = narrow(bins, values[first : first + _TILE // 16])
-        for row in range(len(masks)):
-            total = 0.0
-            for tree in range(masks.shape[1]):
-                total += leaf_values[tree, trailing_zeros(masks[row, tree])]
-            out[first + row] = total
+def score_listed(
+    model: PairModel, targets: Side, others: Side, starts: Int32, places: Int32, pair: Float32
+) -> Float32:
+    """Raw scores of target b against `places[starts[b]:starts[b + 1]]`, given the features (P, pairs)."""
+    out = np.empty(len(places), np.float32)
+    for target in range(len(starts) - 1):
+        first, last, mask, offset = (
+            np.int64(starts[target]),
+            starts[target + 1],
+            targets.masks[target],
+            targets.offsets[target],
+        )
+        _score_tile(model, mask, offset, others, places[first:last], pair, first, out[first:last])  # type: ignore[arg-type]
     return out

@@ -6,25 +6,29 @@ from functools import cached_property
 import numpy as np
 
 from likeminded.arrays import (
+    NOBODY,
     Array,
     Float32,
     Sparse,
     cell_rows,
+    from_rows,
+    marked,
     ones,
     row_sizes,
     row_sums,
     shares,
-    tidy,
+    starts_of,
     unit_rows,
     with_values,
 )
 from likeminded.data.snapshot import Snapshot
-from likeminded.products import product_at, row_dots, values_at
-from likeminded.ranking import largest
+from likeminded.products import all_dots, cell_dots, largest_products, times
+from likeminded.ranking import Ranked, largest
 from likeminded.recommending.offers import Offer
 from likeminded.recommending.popularity import FEWEST_USERS, Popularity
+from likeminded.recommending.roll import ANYONE, Roll
 from likeminded.recommending.sources import Sources, latest
-from likeminded.similarity.circles import Around
+from likeminded.similarity.circle_features import Surroundings
 from likeminded.similarity.features import Population
 
 _LAST_ITEMS = 8
@@ -41,114 +45,106 @@ class Ballot:
     population: Population
     popularity: Popularity
     who: Snapshot
-    around: Around
-    voters: dict[str, Sparse]  # Users with history, by kind, with weights that add up to 1.
-    weights: dict[str, Array]  # What each kind's weights added up to before.
-    own: Sparse
+    near: Surroundings
+    roll: Roll
+    own: Sparse  # The strengths of their last items.
 
     def candidates(self, offer: Offer, k: int) -> Sparse:
         """A few hundred items for each user: the best by each source, and enough popular ones to fill k."""
-        sources, voters, count = self.sources, self.voters, _FROM_EACH
-        circle = sum(voters[name] for name in voters if "peers" not in name)
-        head = sources.links.items
-        predicted = tidy(self._predicted + sources.tastes.mean) @ np.ascontiguousarray(
-            sources.item_vectors[head].T
+        sources, links, count = self.sources, self.sources.links, _FROM_EACH
+        if offer.listed is not None:
+            return ones(offer.keep(offer.listed))
+        found = [offer.first(sources.trending, count), offer.first(self.popularity.order, k)]
+        for kinds in [kind for kind in self.roll.totals if "peers" not in kind], ["peers"]:
+            voters = self.roll.weights(kinds)
+            found.append(largest_products(voters, sources.history, count, offer.allowed, offer.excluded))
+        predicted, linked = all_dots(self._predicted + sources.tastes.mean, sources.head_vectors), self._links
+        for scores in predicted, np.where(linked > 0, linked, -np.inf):
+            scores[:, ~offer.allowed[links.items]] = -np.inf
+            best = Ranked.of_dense(scores, count, links.narrowed(offer.excluded))
+            found.append(from_rows(best.starts, links.items[best.rows], best.scores, len(offer.allowed)))
+        rows, columns = (
+            np.concatenate([cell_rows(some) for some in found]),
+            np.concatenate([some.indices for some in found]),
         )
-        linked = self._links["item links"]
-        found = [
-            largest(offer.keep(circle @ sources.history), count),
-            largest(offer.keep(voters["peers"] @ sources.history), count),
-            offer.best(predicted, head, count),
-            offer.best(np.where(linked > 0, linked, -np.inf), head, count),
-            offer.first(sources.trending, count),
-            offer.first(self.popularity.order, k),
-        ]
-        return ones(tidy(sum(map(ones, found))))
+        return marked(rows, columns, offer.excluded.shape)
 
     def signals(self, items: Sparse) -> dict[str, Float32]:
         """A value for each stored cell of `items` (users, items). None depends on the other cells."""
-        users = cell_rows(items)
-        backed = self._count(ones(tidy(sum(self.voters.values()))), items) >= FEWEST_USERS
-        profiles = self.population.required_space.vectors(self.population.recent.units(self.own))
-        personal = {**self._votes(items), **self._tastes(items)}
+        personal = {**self._votes(items), **self._tastes(items), **self._linked(items)}
+        backed, sizes = (personal.pop(ANYONE) >= FEWEST_USERS).astype(np.float32), row_sizes(items)
+        profiles = self.near.space.vectors(self.population.recent.units(ones(self.own)))
+        own_tags, personal["circle's tags"] = cell_dots(
+            [profiles, self.near.predicted], self.sources.tag_vectors, items
+        )
         return {
-            **{name: np.where(backed, values, np.float32(0)) for name, values in personal.items()},
-            "own tags": row_dots(profiles, self.sources.tag_vectors, users, items.indices),
+            **{name: values * backed for name, values in personal.items()},
+            "own tags": own_tags,
             **{name: fact[items.indices] for name, fact in self.sources.facts.items()},
-            **{name: amount.astype(np.float32)[users] for name, amount in self._amounts().items()},
+            **{name: np.repeat(amount.astype(np.float32), sizes) for name, amount in self._amounts().items()},
         }
 
-    def _count(self, voters: Sparse, items: Sparse) -> Float32:
-        """How many of the voters have seen each item."""
-        return product_at(ones(voters), self.sources.history, items)
-
     def _votes(self, items: Sparse) -> dict[str, Float32]:
-        sources, voters = self.sources, self.voters
-        votes = {name: product_at(weights, sources.history, items) for name, weights in voters.items()}
-        liked = product_at(voters["contacts"], sources.liked, items)
+        sources, roll = self.sources, self.roll
+        votes = roll.votes(sources.history, items)
+        liked = roll.votes(sources.liked, items, ("contacts", "two hops"))
+        fresh = roll.votes(sources.fresh, items, ("contacts", "two hops", "peers"))
         return {
             **votes,
-            "friend count": self._count(voters["friends"], items),
-            "contacts, liked": liked,
-            "contacts, liked more": liked - votes["contacts"],
-            "contacts, lately": product_at(voters["contacts"], sources.fresh, items),
-            "two hops, liked": product_at(voters["two hops"], sources.liked, items),
-            "two hops, lately": product_at(voters["two hops"], sources.fresh, items),
-            "peers, lately": product_at(voters["peers"], sources.fresh, items),
+            **{f"{kind}, liked": values for kind, values in liked.items()},
+            **{f"{kind}, lately": values for kind, values in fresh.items()},
+            "contacts, liked more": liked["contacts"] - votes["contacts"],
         }
 
     def _tastes(self, items: Sparse) -> dict[str, Float32]:
-        sources, users = self.sources, cell_rows(items)
-        own = unit_rows(self.own) @ sources.item_vectors
+        sources, around = self.sources, self.near.around
+        own = times(unit_rows(ones(self.own)), sources.item_vectors)
         dimensions = np.arange(own.shape[1])
         vectors = {
             "predicted taste": self._predicted + sources.tastes.mean,
-            **{name: self._predicted * np.isin(dimensions, band) for name, band in _BANDS.items()},
-            "groups": sources.tastes.of_block(self.around, "groups"),
-            "segments": sources.tastes.of_block(self.around, "segments"),
+            **{
+                name: self._predicted * ((dimensions >= b.start) & (dimensions < b.stop))
+                for name, b in _BANDS.items()
+            },
+            "groups": sources.tastes.of_block(around, "groups"),
+            "segments": sources.tastes.of_block(around, "segments"),
             "own taste": own,
             "own broad taste": own * sources.importance,
         }
-        signals = {
-            name: row_dots(v, sources.item_vectors, users, items.indices) for name, v in vectors.items()
-        }
-        signals["circle's tags"] = row_dots(
-            self.population.required_space.tastes.predicted(self.around),
-            sources.tag_vectors,
-            users,
-            items.indices,
-        )
-        places = np.full(items.shape[1], -1)
-        places[sources.links.items] = np.arange(len(sources.links.items))
-        linked = places[items.indices] >= 0
-        for name, scores in self._links.items():
+        return dict(zip(vectors, cell_dots(list(vectors.values()), sources.item_vectors, items), strict=True))
+
+    def _linked(self, items: Sparse) -> dict[str, Float32]:
+        links, signals = self.sources.links, {}
+        places = links.places[items.indices]
+        inside = np.flatnonzero(places != NOBODY)
+        cells = cell_rows(items)[inside] * len(links.items) + places[inside]
+        for name, scores in (
+            ("item links", self._links),
+            ("item links, liked", links.scores(unit_rows(self.own))),
+            ("item links, lately", links.scores(unit_rows(ones(latest(self.who, _LAST_ITEMS))))),
+        ):
             signals[name] = np.zeros(items.nnz, np.float32)
-            signals[name][linked] = scores[users[linked], places[items.indices[linked]]]
+            signals[name][inside] = scores.ravel()[cells]
         return signals
 
     def _amounts(self) -> dict[str, Array]:
-        who = self.who
+        who, contacts = self.who, self.roll.weights(["contacts"])
         idle = largest(with_values(who.ages, 2 - who.ages.data), 1)
         return {
-            "items seen": row_sizes(who.seen),
+            "items seen": row_sizes(who.ages),
             "items seen lately": row_sizes(who.recent),
             "idle": 2 - row_sums(idle),
-            "own popularity": shares(self.own) @ self.sources.facts["popularity"],
-            "contacts with history": row_sizes(self.voters["contacts"]),
+            "own popularity": shares(ones(self.own)) @ self.sources.facts["popularity"],
+            "contacts with history": np.diff(starts_of(contacts.data > 0)[contacts.indptr]),
             "groups joined": row_sizes(who.groups),
-            "closeness of peers": self.weights["close peers"],
-            "closeness of like-minded": self.weights["like-minded"],
+            "closeness of peers": self.roll.totals["close peers"],
+            "closeness of like-minded": self.roll.totals["like-minded"],
         }
 
     @cached_property
     def _predicted(self) -> Float32:
-        return self.sources.tastes.predicted(self.around)
+        return self.sources.tastes.predicted(self.near.around)
 
     @cached_property
-    def _links(self) -> dict[str, Float32]:
-        histories = {
-            "item links": self.own,
-            "item links, liked": with_values(self.own, values_at(self.who.strengths, self.own)),
-            "item links, lately": latest(self.who, _LAST_ITEMS),
-        }
-        return {name: self.sources.links.scores(unit_rows(history)) for name, history in histories.items()}
+    def _links(self) -> Float32:
+        return self.sources.links.scores(unit_rows(ones(self.own)))

@@ -13,10 +13,12 @@ from likeminded.arrays import (
     Float32,
     Int32,
     Sparse,
+    from_rows,
     kept,
     marked,
     places_in_lists,
     row_sizes,
+    starts_of,
     take_rows,
     tidy,
 )
@@ -83,14 +85,13 @@ class Offer:
         """For each user, the first k items of `order` that may be offered, or all of their own list."""
         if self.listed is not None:
             return self.keep(self.listed)
+        needed = k + int(row_sizes(self.excluded).max(initial=0))
+        head = order[: 2 * needed]  # Nearly always enough, which spares a pass over the whole catalogue.
+        order = head if np.count_nonzero(self.allowed[head]) >= needed else order
         order = order[self.allowed[order]]
         sizes = np.minimum(row_sizes(self.excluded).astype(np.int64) + k, len(order))
-        starts = np.concatenate([[0], np.cumsum(sizes)])
         places = places_in_lists(sizes)
-        ample = Sparse(
-            (np.ones(len(places), np.float32), order[places], starts.astype(np.int32)), self.excluded.shape
-        )
-        free = self.keep(ample)
+        free = self.keep(from_rows(starts_of(sizes), order[places], np.ones(len(places)), len(self.allowed)))
         return tidy(kept(free, places_in_lists(row_sizes(free)) < k))
 
     def best(self, scores: Float32, items: Int32, k: int) -> Sparse:

@@ -7,10 +7,10 @@ import numpy as np
 
 from likeminded.arrays import Float32
 from likeminded.errors import require
+from likeminded.kernels.ranker import bend, score
 from likeminded.recommending.signal_kinds import SIGNALS
 from likeminded.trees.forest import Forest
 
-_BEND = 4
 _HALF_SETTLED = 5
 
 
@@ -24,11 +24,10 @@ class Ranker:
     forest: Forest
 
     def scores(self, signals: Mapping[str, Float32]) -> Float32:
-        values = matrix(signals, self.names)
-        total = self.forest.scores(values)
-        for term in self._terms(values, signals).T:
-            total += term
-        return total.astype(np.float32)
+        values = np.array([signals[name] for name in self.names])
+        return score(
+            values, settledness(signals), np.reciprocal(self.scales), self.weights, self.forest.splits
+        )
 
     def contributions(self, signals: Mapping[str, Float32]) -> tuple[float, dict[str, float]]:
         """For a single item: a constant, and what each signal adds to it."""
@@ -55,7 +54,7 @@ def matrix(signals: Mapping[str, Float32], names: tuple[str, ...]) -> Float32:
 def shapes(values: Float32, scales: Float32) -> tuple[Float32, Float32]:
     """Each signal as it is, and with diminishing returns."""
     scaled = values / scales
-    return scaled, np.arcsinh(_BEND * scaled)
+    return scaled, bend(scaled.ravel()).reshape(scaled.shape)
 
 
 def settledness(signals: Mapping[str, Float32]) -> Float32:

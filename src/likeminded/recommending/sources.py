@@ -2,27 +2,31 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from likeminded.arrays import (
+    Bool,
     Float32,
     Int32,
     Sparse,
     column_sizes,
     kept,
     ones,
+    row_sizes,
+    scaled_rows,
     tidy,
-    unit_rows,
     with_values,
     within,
 )
 from likeminded.data.snapshot import Snapshot
 from likeminded.errors import require
-from likeminded.products import leading_directions, values_at
-from likeminded.ranking import largest
+from likeminded.kernels.workspace import side_by_side
+from likeminded.products import leading_directions, times
+from likeminded.ranking import among_largest, largest
 from likeminded.recommending.item_facts import item_facts
 from likeminded.recommending.item_links import ItemLinks
 from likeminded.recommending.popularity import FEWEST_USERS
@@ -53,48 +57,62 @@ class Sources:
 
     @classmethod
     def of(cls, everyone: Snapshot, population: Population, penalties: Mapping[str, float]) -> Self:
-        space, history, facts = (
-            population.required_space,
-            latest(everyone, _LONGEST_HISTORY),
-            item_facts(everyone),
-        )
+        space, cells = population.required_space, _latest_cells(everyone, _LONGEST_HISTORY)
+        history = kept(everyone.seen, cells)
         shared, item_vectors, sizes = _item_space(history)
-        groups = space.circles.blocks(everyone)["groups"]
+        groups = space.circles.group_block(everyone)
+        facts, viewers, links = side_by_side(
+            lambda: item_facts(everyone),
+            lambda: largest(
+                tidy(scaled_rows(history, np.maximum(row_sizes(history), 1) ** -0.5).T), _MOST_PER_KEY
+            ),
+            lambda: ItemLinks.of(shared),
+        )
         return cls(
             history,
-            with_values(history, values_at(everyone.strengths, history)),
-            with_values(history, np.exp(-values_at(everyone.ages, history) / _FRESH)),
-            largest(tidy(unit_rows(history).T), _MOST_PER_KEY),
-            largest(tidy(space.tastes.informed(tidy(groups.T))), _MOST_PER_KEY),
+            with_values(history, kept(everyone.strengths, cells).data),
+            with_values(history, np.exp(-everyone.ages.data[cells] / _FRESH)),
+            viewers,
+            largest(space.tastes.informed(tidy(groups.T)), _MOST_PER_KEY),
             facts,
             np.argsort(-facts["trend"], kind="stable").astype(np.int32),
-            ItemLinks.of(shared),
+            links,
             item_vectors,
             sizes / max(sizes[0], np.float32(1e-30)),
-            Tastes.of(shared @ item_vectors, everyone, space.circles, penalties),
+            Tastes.of(times(shared, item_vectors), everyone, space.circles, penalties),
             space.vectors(population.recent.units(tidy(sp.eye_array(history.shape[1])))),
         )
+
+    @cached_property
+    def head_vectors(self) -> Float32:
+        """(dimensions, items) of the most popular items, those that `links` has."""
+        return np.ascontiguousarray(self.item_vectors[self.links.items].T)
 
     def check(self) -> None:
         items = self.history.shape[1]
         parts = [*self.facts.values(), self.item_vectors, self.tag_vectors]
         require(all(len(part) == items for part in parts) and within(self.trending, items), "items")
-        require(within(self.links.items, items), "items")
+        require(self.links.places.shape == (items,) and within(self.links.items, items), "items")
+        require(self.history.shape == self.liked.shape == self.fresh.shape, "items")
 
 
 def item_penalties(everyone: Snapshot, population: Population) -> dict[str, float]:
     """The ridge's penalties for predicting a user's items, chosen on held-out users."""
     circles, trust = population.required_space.circles, population.required_space.tastes.trust
-    shared, item_vectors, _ = _item_space(latest(everyone, _LONGEST_HISTORY))
-    return choose_penalties(circles.blocks(everyone), circles.steps, shared @ item_vectors, trust)
+    shared, item_vectors, _ = _item_space(ones(latest(everyone, _LONGEST_HISTORY)))
+    return choose_penalties(circles.blocks(everyone), circles.steps, times(shared, item_vectors), trust)
 
 
 def _item_space(history: Sparse) -> tuple[Sparse, Float32, Float32]:
     """The histories without items that too few have seen, their leading directions, and their sizes."""
-    shared = kept(history, column_sizes(history)[history.indices] >= FEWEST_USERS)
-    return shared, *leading_directions(shared, _DIMENSIONS)
+    shared = kept(history, (column_sizes(history) >= FEWEST_USERS)[history.indices])
+    return shared, *leading_directions([shared], _DIMENSIONS)
 
 
 def latest(who: Snapshot, count: int) -> Sparse:
-    """1 for each user's last `count` items, so that a bot costs no more than a keen user."""
-    return ones(largest(with_values(who.ages, -who.ages.data), count))
+    """The strengths of each user's last `count` items, so that a bot costs no more than a keen user."""
+    return kept(who.strengths, _latest_cells(who, count))
+
+
+def _latest_cells(who: Snapshot, count: int) -> Bool:
+    return among_largest(with_values(who.ages, -who.ages.data), count)

@@ -6,14 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from likeminded.arrays import Float32, Sparse, row_sizes
+from likeminded.arrays import Float32, Sparse, row_sizes, scaled_rows, shares
 from likeminded.data.evidence import Evidence
 from likeminded.data.snapshot import Snapshot
-from likeminded.products import leading_directions
+from likeminded.products import chained, leading_directions, times
 from likeminded.similarity.circles import Around, Circles
 from likeminded.similarity.profiles import Profiler
-from likeminded.similarity.ridge import choose_penalties
-from likeminded.similarity.tastes import Tastes, trust_in
+from likeminded.similarity.tastes import Tastes
 
 AMOUNTS = "amount of evidence"
 """What an explanation calls the features that say only how much is known of a user."""
@@ -28,24 +27,28 @@ class ProfileSpace:
     directions: Float32  # (tags, dimensions)
     circles: Circles
     tastes: Tastes  # Over all of a user's history.
-    penalties: dict[str, float]
+    leanings: Float32  # (users, dimensions) How each differs from the mean.
 
     @classmethod
     def of(
         cls, evidence: Evidence, everyone: Snapshot, profiler: Profiler, penalties: Mapping[str, float] | None
     ) -> Self:
         """Without `penalties` for the ridge, they are chosen here."""
-        units, circles = profiler.units(everyone.seen), Circles.of(evidence, everyone)
+        circles, units = Circles.of(evidence, everyone), profiler.unit_factors(everyone.seen)
         directions, _ = leading_directions(units, _DIMENSIONS)
-        vectors = units @ directions
-        if penalties is None:
-            penalties = choose_penalties(
-                circles.blocks(everyone), circles.steps, vectors, trust_in(everyone.seen)
-            )
-        return cls(directions, circles, Tastes.of(vectors, everyone, circles, penalties), dict(penalties))
+        vectors = chained(units, directions)
+        tastes = Tastes.of(vectors, everyone, circles, penalties)
+        vectors -= tastes.mean
+        return cls(directions, circles, tastes, vectors)
 
     def vectors(self, units: Sparse) -> Float32:
-        return np.asarray(units @ self.directions)
+        return times(units, self.directions)
+
+    def of_voters(self, voters: Sparse) -> Float32:
+        """The weighted mean leaning of those with history, and of one more who has the mean taste."""
+        informed = self.tastes.informed(voters)
+        counts = row_sizes(informed)
+        return times(scaled_rows(shares(informed), counts / (counts + 1)), self.leanings)
 
     def typical(self, vectors: Float32) -> Float32:
         """The similarity to the mean user."""
@@ -58,23 +61,24 @@ class Surroundings:
 
     space: ProfileSpace
     around: Around
+    predicted: Float32
     older: Sparse
     older_vectors: Float32
 
     @classmethod
     def of(cls, space: ProfileSpace, profiler: Profiler, who: Snapshot) -> Self:
-        return cls(space, space.circles.around(who), who.older, space.vectors(profiler.units(who.older)))
+        around = space.circles.around(who)
+        return cls(
+            space, around, space.tastes.predicted(around), who.older, space.vectors(profiler.units(who.older))
+        )
 
     def voters(self, name: str) -> Float32:
-        return self.space.tastes.of_voters(self.around.voters[name])
+        return self.space.of_voters(self.around.voters[name])
 
     def own(self) -> Float32:
         return np.where(
             row_sizes(self.older)[:, None] > 0, self.older_vectors - self.space.tastes.mean, np.float32(0)
         )
-
-    def predicted(self) -> Float32:
-        return self.space.tastes.predicted(self.around)
 
     def informed(self, name: str) -> Float32:
         """How many voters of a kind have history."""
@@ -82,8 +86,8 @@ class Surroundings:
 
 
 TASTE_FEATURES: dict[str, Callable[[Surroundings], Float32]] = {
-    "predicted taste": lambda near: near.predicted() + near.space.tastes.mean,
-    "predicted leaning": lambda near: near.predicted(),
+    "predicted taste": lambda near: near.predicted + near.space.tastes.mean,
+    "predicted leaning": lambda near: near.predicted,
     "friends' taste": lambda near: near.voters("friends"),
     "network's taste": lambda near: near.voters("three hops"),
     "message partners' taste": lambda near: near.voters("partners"),
@@ -97,7 +101,7 @@ TARGET_FEATURES: dict[str, Callable[[Surroundings], Float32]] = {
     "contacts with history": lambda near: near.informed("contacts"),
     "number of groups": lambda near: row_sizes(near.around.blocks["groups"]).astype(np.float32),
     "length of history": lambda near: row_sizes(near.older).astype(np.float32),
-    "predicted typicality": lambda near: near.space.typical(near.predicted()),
+    "predicted typicality": lambda near: near.space.typical(near.predicted),
     "earlier typicality": lambda near: near.space.typical(near.own()),
 }
 """How much evidence there is, and whether it points to mainstream taste."""

@@ -12,12 +12,13 @@ from likeminded.arrays import (
     Sparse,
     cell_rows,
     column_sizes,
+    from_rows,
     kept,
     ones,
     row_sizes,
     scaled_columns,
     scaled_rows,
-    summed,
+    starts_of,
     tidy,
     unit_rows,
     with_values,
@@ -25,6 +26,7 @@ from likeminded.arrays import (
 from likeminded.data.evidence import Attribute, Evidence
 from likeminded.data.snapshot import Snapshot
 from likeminded.errors import require
+from likeminded.products import largest_products
 from likeminded.ranking import largest
 
 _MOST_PER_STEP = 64
@@ -57,17 +59,22 @@ class Segments:
         )
         return cls(len(knots), knots)
 
-    def shares(self, values: Float32) -> Sparse:
-        rows = np.flatnonzero(~np.isnan(values))
-        places = (
-            values[rows] if self.knots is None else np.interp(values[rows], self.knots, range(self.count))
-        )
-        below = np.floor(places).astype(np.int32)
-        columns = np.r_[below, np.minimum(below + 1, self.count - 1)]
-        shares = summed(
-            np.r_[rows, rows], columns, np.r_[1 - places + below, places - below], (len(values), self.count)
-        )
-        return kept(shares, shares.data > 0)
+    def places(self, values: Float32) -> Array:
+        """A whole number for one segment, and a fraction for a share of the next."""
+        if self.knots is None:
+            return values
+        return np.where(np.isnan(values), np.nan, np.interp(values, self.knots, np.arange(self.count)))
+
+
+def segment_shares(segments: tuple[Segments, ...], attributes: Float32) -> Sparse:
+    """(users, every attribute's segments)"""
+    firsts, places = starts_of(np.array([one.count for one in segments])), np.empty(attributes.shape)
+    for column, one in enumerate(segments):
+        places[:, column] = firsts[column] + one.places(attributes[:, column])
+    below = np.floor(places)
+    columns, shares = np.dstack([below, below + 1]), np.dstack([1 - places + below, places - below])
+    used = shares > 0
+    return from_rows(starts_of(used.sum(axis=(1, 2))), columns[used], shares[used], int(firsts[-1]))
 
 
 @dataclass(frozen=True)
@@ -95,22 +102,22 @@ class Circles:
         )
 
     def blocks(self, who: Snapshot) -> dict[str, Sparse]:
-        shares = [
-            segments.shares(values) for segments, values in zip(self.segments, who.attributes.T, strict=True)
-        ]
         return {
             "network": scaled_rows(
                 scaled_columns(who.contacts, self.scales), (row_sizes(who.contacts) + 1) ** -0.5
             ),
-            "groups": unit_rows(scaled_columns(who.groups, self.group_weights)),
-            "segments": tidy(sp.hstack([sp.csr_array((len(who), 0)), *shares], "csr")),
+            "groups": self.group_block(who),
+            "segments": segment_shares(self.segments, who.attributes),
         }
+
+    def group_block(self, who: Snapshot) -> Sparse:
+        return unit_rows(scaled_columns(who.groups, self.group_weights))
 
     def around(self, who: Snapshot) -> Around:
         blocks = self.blocks(who)
         first = largest(blocks["network"], _MOST_VOTERS)
-        second = largest(first @ self.steps, _MOST_VOTERS)
-        third = largest(second @ self.steps, _MOST_VOTERS)
+        second = largest_products(first, self.steps, _MOST_VOTERS)
+        third = largest_products(second, self.steps, _MOST_VOTERS)
         voters = {
             "friends": ones(largest(scaled_columns(who.friends, self.scales), _MOST_VOTERS)),
             "contacts": first,

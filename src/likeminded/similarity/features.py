@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from likeminded.arrays import NOBODY, Float32, Int32, Sparse, marked, unit_rows
+from likeminded.arrays import NOBODY, Array, Float32, Int32, Sparse, marked, take_rows, unit_rows
 from likeminded.data.evidence import Evidence
 from likeminded.data.snapshot import Snapshot
 from likeminded.errors import ModelFileError, require
@@ -57,17 +57,18 @@ class Population:
 class Overlap(NamedTuple):
     """A sparse pair feature. Its value is `target(…)[u] · Others.halves[half][v]`."""
 
+    source: str  # The part of a snapshot that it is made of.
     half: str
     target: Callable[[Snapshot, Population], Sparse]
 
 
 OVERLAPS = {
-    "friendship": Overlap("self", lambda who, _: who.friends),
-    "common friends": Overlap("friends", lambda who, _: unit_rows(who.friends)),
-    "common groups": Overlap("groups", lambda who, _: who.groups),
-    "message count": Overlap("self", lambda who, _: who.message_counts),
-    "messaging days": Overlap("self", lambda who, _: who.message_days),
-    "past similarity": Overlap("past", lambda who, population: population.past.units(who.past)),
+    "friendship": Overlap("friends", "self", lambda who, _: who.friends),
+    "common friends": Overlap("friends", "friends", lambda who, _: unit_rows(who.friends)),
+    "common groups": Overlap("groups", "groups", lambda who, _: who.groups),
+    "message count": Overlap("message_counts", "self", lambda who, _: who.message_counts),
+    "messaging days": Overlap("message_days", "self", lambda who, _: who.message_days),
+    "past similarity": Overlap("past", "past", lambda who, population: population.past.units(who.past)),
 }
 
 
@@ -127,6 +128,14 @@ class Targets(NamedTuple):
     halves: dict[str, Sparse]  # By the overlap's name.
     vectors: Float32  # (users, tastes, dimensions)
 
+    def take(self, rows: Array) -> "Targets":
+        """`rows` are sorted and distinct."""
+        if len(rows) == len(self.values):
+            return self
+        return Targets(
+            self.values[rows], {n: take_rows(h, rows) for n, h in self.halves.items()}, self.vectors[rows]
+        )
+
 
 class Others(NamedTuple):
     """Some users' half of the features, as the other user of a pair."""
@@ -149,14 +158,14 @@ class Features:
         """Every feature that the data gives anyone."""
         population = Population.of(evidence, everyone, method, profile, None)
         attributes = (AttributeFeature.of(attribute, everyone.active) for attribute in evidence.attributes)
-        overlaps = (name for name, overlap in OVERLAPS.items() if overlap.target(everyone, population).nnz)
+        overlaps = (name for name, overlap in OVERLAPS.items() if getattr(everyone, overlap.source).nnz)
         penalties: dict[str, float] = {}
         amounts: tuple[str, ...] = ()
         tastes: tuple[str, ...] = ()
         if (space := population.space) is not None:
             sample = np.random.default_rng(0).permutation(np.flatnonzero(everyone.active))[:5000]
             near = Surroundings.of(space, population.recent, everyone.take(sample))
-            penalties = space.penalties
+            penalties = space.tastes.penalties
             tastes = tuple(name for name, taste in TASTE_FEATURES.items() if np.abs(taste(near)).max() > 1e-6)
             amounts = tuple(name for name, of in TARGET_FEATURES.items() if tastes and np.ptp(of(near)) > 0)
         chosen = FeatureSet(
@@ -172,13 +181,14 @@ class Features:
             Population.of(evidence, everyone, chosen.method, chosen.profile, chosen.penalties),
         )
 
-    def targets(self, who: Snapshot) -> Targets:
+    def targets(self, who: Snapshot, near: Surroundings | None = None) -> Targets:
+        """`near` saves working out the users' surroundings again."""
         chosen, population = self.chosen, self.population
         halves = {name: OVERLAPS[name].target(who, population) for name in chosen.overlaps}
         values = self._coder(who.attributes)
         if population.space is None or not chosen.tastes:
             return Targets(values, halves, np.empty((len(who), 0, 0), np.float32))
-        near = Surroundings.of(population.space, population.recent, who)
+        near = near or Surroundings.of(population.space, population.recent, who)
         values = np.column_stack([values, *(TARGET_FEATURES[name](near) for name in chosen.amounts)])
         return Targets(
             values, halves, np.stack([TASTE_FEATURES[name](near) for name in chosen.tastes], axis=1)

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from likeminded.arrays import Array, Float32, Float64, Int32, Sparse
 from likeminded.errors import require
-from likeminded.kernels.scoring import LEAVES, Bins, PairModel, Side, narrow, score_rows
+from likeminded.kernels.scoring import LEAVES, Bins, PairModel, Side, narrow, score_listed
 from likeminded.similarity.features import FeatureSet
 from likeminded.trees.forest import Forest
 
@@ -122,7 +122,8 @@ class HybridScorer:
         target, other, pair = np.split(
             values, [self.features.other_columns.start, self.features.pair_columns.start], 1
         )
-        return score_rows(self.pair, self.targets(target), self.others(other), np.ascontiguousarray(pair.T))
+        each, sides = np.arange(len(values) + 1, dtype=np.int32), (self.targets(target), self.others(other))
+        return score_listed(self.pair, *sides, each, each[:-1], np.ascontiguousarray(pair.T))
 
     def targets(self, values: Float32) -> Side:
         centres = self.model.scaling.centre[self.features.pair_columns]

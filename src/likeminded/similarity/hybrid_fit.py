@@ -10,7 +10,6 @@ import numpy as np
 from scipy.optimize import brentq, minimize_scalar
 from scipy.special import expit
 
-from likeminded import progress
 from likeminded.arrays import Array, Bool, Float64, Int32, Sparse
 from likeminded.kernels.scoring import LEAVES
 from likeminded.similarity.hybrid import Hybrid, Scaling, encode
@@ -26,7 +25,6 @@ _FARTHEST_SHIFT = 30.0
 
 @dataclass(frozen=True)
 class Task:
-    name: str
     objective: str
     solve: Callable[[Sparse, Array, Array, Iterable[float]], Iterator[Line]]
     loss: Callable[[Array, Array, Array], float]
@@ -34,10 +32,8 @@ class Task:
     penalties: tuple[float, ...]  # In standard deviations of the label, strongest first.
 
 
-REGRESSION = Task(
-    "similarity", "l2", lasso, squared_error, lambda raw: raw, tuple(0.03 / 2.0 ** np.arange(10))
-)
-CLASSIFICATION = Task("probability", "binary", logistic, log_loss, expit, tuple(0.005 / 2.0 ** np.arange(7)))
+REGRESSION = Task("l2", lasso, squared_error, lambda raw: raw, tuple(0.03 / 2.0 ** np.arange(10)))
+CLASSIFICATION = Task("binary", logistic, log_loss, expit, tuple(0.005 / 2.0 ** np.arange(7)))
 
 
 class Fold(NamedTuple):
@@ -77,12 +73,7 @@ class Encoder(NamedTuple):
 
 def fit_hybrid(task: Task, lesson: Lesson, seed: int, threads: int) -> Hybrid:
     """Pairs too few or too uniform to learn from give a constant."""
-    progress.report(f"Learning {task.name}", 0, 2)
-    encoder = fit_encoder(task, lesson, seed, threads)
-    progress.report(f"Learning {task.name}", 1, 2)
-    model = fit_line(task, lesson, encoder)
-    progress.report(f"Learning {task.name}", 2, 2)
-    return model
+    return fit_line(task, lesson, fit_encoder(task, lesson, seed, threads))
 
 
 def fit_encoder(task: Task, lesson: Lesson, seed: int, threads: int) -> Encoder:

@@ -6,6 +6,7 @@ Each minimises the weighted mean loss plus `penalty` times the sum of absolute w
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,11 @@ class Line:
         return np.asarray(encoded @ self.weights + self.intercept)
 
 
+def quiet_solvers() -> AbstractContextManager[object]:
+    """Threads share the warning filters, so this also goes around any that solve side by side."""
+    return warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+
+
 def lasso(encoded: Sparse, labels: Array, weights: Array, penalties: Iterable[float]) -> Iterator[Line]:
     """A fit for each penalty, each starting from the last.
 
@@ -43,7 +49,7 @@ def lasso(encoded: Sparse, labels: Array, weights: Array, penalties: Iterable[fl
     x, y = np.zeros((1, len(means)), order="F"), np.sqrt([shares @ (labels - mean) ** 2])
     found = np.zeros(len(means))
     for penalty in penalties:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with quiet_solvers():
             # Leaves overlap so much that weights go on trading places long after predictions have settled.
             _, path, _ = lasso_path(
                 x, y, alphas=[penalty], precompute=gram, Xy=moments, coef_init=found.copy(),
@@ -58,6 +64,6 @@ def logistic(encoded: Sparse, labels: Array, weights: Array, penalties: Iterable
         model = LogisticRegression(
             C=1 / (penalty * weights.sum()), l1_ratio=1, solver="liblinear", tol=1e-2, random_state=0
         )
-        with _LIBLINEAR, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with _LIBLINEAR, quiet_solvers():
             model.fit(encoded, labels, sample_weight=weights)
         yield Line(model.coef_[0], float(model.intercept_[0]), penalty)

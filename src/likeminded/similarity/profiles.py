@@ -11,6 +11,7 @@ from likeminded.arrays import (
     Sparse,
     column_sizes,
     row_sizes,
+    scaled_rows,
     tidy,
     unit_rows,
     with_values,
@@ -18,6 +19,7 @@ from likeminded.arrays import (
 from likeminded.data.evidence import Evidence
 from likeminded.data.snapshot import as_matrix
 from likeminded.errors import require
+from likeminded.products import product_sizes
 
 PROFILES = ("ptp", "rtp", "item")
 
@@ -40,12 +42,22 @@ class Profiler:
         """`viewed` (users, items) holds 1 for what each user viewed in the span."""
         shape = len(evidence.items), len(evidence.tags)
         item_tags = None if profile == "item" else as_matrix(evidence.item_tags, *shape)
-        holders = column_sizes(viewed if item_tags is None else viewed @ item_tags)
+        holders = column_sizes(viewed) if item_tags is None else product_sizes(viewed, item_tags)[1]
         return cls(item_tags, holders / max(int(np.count_nonzero(row_sizes(viewed))), 1), profile == "rtp")
 
     def weights(self, viewed: Sparse) -> Sparse:
         """(users, tags): items viewed with the tag (eq. 1), for RTP times log2(|U| / |U_i|) (eq. 2)."""
-        counts = viewed if self.item_tags is None else tidy(viewed @ self.item_tags)
+        return self._weighed(viewed if self.item_tags is None else tidy(viewed @ self.item_tags))
+
+    def unit_factors(self, viewed: Sparse) -> list[Sparse]:
+        """Matrices whose product is `units`, which for everyone's history is several times their size."""
+        if self.item_tags is None:
+            return [unit_rows(viewed)]
+        tags = self._weighed(self.item_tags)
+        lengths, _ = product_sizes(viewed, tags)
+        return [scaled_rows(viewed, 1 / np.where(lengths > 0, lengths, 1)), tags]
+
+    def _weighed(self, counts: Sparse) -> Sparse:
         if not self.representative:
             return counts
         shares = self.tag_shares[counts.indices]

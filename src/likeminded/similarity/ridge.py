@@ -7,15 +7,21 @@ Each block has its own penalty, relative to the mean squared length of its rows.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from likeminded.arrays import Array, Float32, Sparse, tidy
+from likeminded.arrays import Array, Float32, Sparse, row_sizes, with_values
+from likeminded.kernels.lanes import LANES
+from likeminded.kernels.runtime import spans
+from likeminded.kernels.workspace import aligned_zeros, spread
+from likeminded.products import times, transposed_times
 
 PENALTIES = (3000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3)
 _STEPS = 15
-_TUNING_COLUMNS = 16
+_TOLERANCE = 1e-3
+"""Of the squared residual, beside the first."""
+
 _TUNING_FOLDS = 3
 _ENOUGH_HELD_OUT = 2000
 
@@ -35,24 +41,30 @@ class Ridge:
         penalties: Mapping[str, float],
     ) -> Self:
         """Learn from each user in proportion to `trust`, with the blocks that have a penalty."""
-        known = np.flatnonzero(trust)
-        trust = trust[known] / trust[known].mean() if len(known) else trust[known]
-        parts = {
-            name: _Block.of(blocks[name][known], trust, steps, name, penalty)
-            for name, penalty in penalties.items()
-        }
-        parts = {name: part for name, part in parts.items() if part.rows.nnz}
-        mean = _means(tastes[known], trust)
-        found = _solve(list(parts.values()), tastes[known] - mean, trust)
-        weights = {name: part.spread(w) for (name, part), w in zip(parts.items(), found, strict=True)}
-        for name, part in parts.items():
-            mean -= _means(part.rows @ weights[name], trust)
-        return cls(mean, weights)
+        return cls._fit(
+            _Design.of({name: blocks[name] for name in penalties}, steps, trust), tastes, penalties
+        )
+
+    @classmethod
+    def _fit(cls, design: "_Design", tastes: Float32, penalties: Mapping[str, float]) -> Self:
+        width = tastes.shape[1]
+        weights = {name: aligned_zeros(block.rows.shape[1], width) for name, block in design.blocks.items()}
+        intercept = design.means(tastes)
+
+        def solve(columns: slice) -> None:
+            found = _solve(design, penalties, tastes[:, columns] - intercept[columns])
+            for (name, block), part in zip(design.blocks.items(), found, strict=True):
+                weights[name][:, columns] = part = block.spread(part)
+                intercept[columns] -= block.means @ part
+
+        # Columns are independent problems. A cache line of them at a time wastes no fetch and little memory.
+        spread(solve, spans(width, LANES))
+        return cls(intercept, weights)
 
     def predict(self, blocks: Mapping[str, Sparse]) -> Float32:
         tastes = np.tile(self.intercept, (blocks["network"].shape[0], 1))
         for name, weights in self.weights.items():
-            tastes += blocks[name] @ weights
+            tastes += times(blocks[name], weights)
         return tastes
 
 
@@ -60,79 +72,103 @@ def choose_penalties(
     blocks: Mapping[str, Sparse], steps: Sparse, tastes: Float32, trust: Float32
 ) -> dict[str, float]:
     """For each block alone, weaken the penalty for as long as that helps held-out users."""
-    tastes = np.ascontiguousarray(tastes[:, :_TUNING_COLUMNS])
+    tastes = np.ascontiguousarray(tastes[:, :LANES])
     folds = np.random.default_rng(0).integers(_TUNING_FOLDS + 2, size=len(trust))
     count = 1 if np.count_nonzero(trust) > _ENOUGH_HELD_OUT * _TUNING_FOLDS else _TUNING_FOLDS
 
-    def error(name: str, penalty: float) -> float:
-        total = 0.0
-        for fold in range(count):
-            ridge = Ridge.fit(blocks, steps, tastes, trust * (folds != fold), {name: penalty})
-            total += np.square(ridge.predict(blocks) - tastes).sum(axis=1, dtype=float) @ (
-                trust * (folds == fold)
-            )
-        return total
-
-    chosen = {}
-    for name in (name for name, block in blocks.items() if block.nnz):
-        least = np.inf
+    def choose(name: str) -> tuple[str, float]:
+        designs = [_Design.of({name: blocks[name]}, steps, trust * (folds != fold)) for fold in range(count)]
+        least, chosen = np.inf, PENALTIES[0]
         for penalty in PENALTIES:
-            if (found := error(name, penalty)) >= least:
+            errors = (
+                Ridge._fit(design, tastes, {name: penalty}).predict(blocks) - tastes for design in designs
+            )
+            found = sum(
+                _inner(e, e, "i") @ (trust * (folds == fold)).astype(float) for fold, e in enumerate(errors)
+            )
+            if found >= least:
                 break
-            least, chosen[name] = found, penalty
-    return chosen
+            least, chosen = found, penalty
+        return name, chosen
+
+    return dict(choose(name) for name, block in blocks.items() if block.nnz)
 
 
 @dataclass(frozen=True)
 class _Block:
     rows: Sparse
     steps: Sparse | None
-    penalty: float
-    diagonal: Float32  # Of the normal equations, or near it: the preconditioner.
+    means: Float32  # Of the rows' columns, by trust.
+    squares: Float32  # The diagonal of the normal equations without a penalty, or near it.
+    unit: float  # The mean squared length of a row.
 
     @classmethod
-    def of(cls, rows: Sparse, trust: Float32, steps: Sparse, name: str, penalty: float) -> Self:
-        squares = rows.power(2).T @ trust
-        through = steps if name == "network" else None
-        if through is not None:
-            squares = through.power(2).T @ squares
-        penalty *= squares.sum() / max(np.count_nonzero(np.diff(rows.indptr)), 1)
-        return cls(tidy(rows), through, float(penalty), (squares + penalty).astype(np.float32)[:, None])
+    def of(cls, rows: Sparse, steps: Sparse | None, trust: Float32) -> Self:
+        squares = with_values(rows, rows.data**2).T @ trust
+        if steps is not None:
+            squares = with_values(steps, steps.data**2).T @ squares
+        unit = squares.sum() / max(np.count_nonzero(row_sizes(rows) * trust), 1)
+        return cls(rows, steps, rows.T @ trust / max(trust.sum(), 1), squares[:, None], float(unit))
 
     def spread(self, weights: Float32) -> Float32:
-        return weights if self.steps is None else np.asarray(self.steps @ weights)
+        return weights if self.steps is None else times(self.steps, weights)
 
     def gather(self, errors: Float32) -> Float32:
-        gathered = self.rows.T @ errors
-        return np.asarray(gathered if self.steps is None else self.steps.T @ gathered)
+        gathered = transposed_times(self.rows, errors)
+        return gathered if self.steps is None else transposed_times(self.steps, gathered)
 
 
-def _means(values: Float32, trust: Float32) -> Float32:
-    return np.asarray(trust @ values / max(len(trust), 1), np.float32)
+@dataclass(frozen=True)
+class _Design:
+    blocks: dict[str, _Block]  # Those that some trusted user has a cell in.
+    trust: Float32  # With a mean of 1 among those who have any.
+
+    @classmethod
+    def of(cls, blocks: Mapping[str, Sparse], steps: Sparse, trust: Float32) -> Self:
+        trust = trust / trust[trust > 0].mean() if trust.any() else trust
+        parts = {
+            name: _Block.of(rows, steps if name == "network" else None, trust)
+            for name, rows in blocks.items()
+        }
+        return cls({name: part for name, part in parts.items() if part.unit > 0}, trust)
+
+    def means(self, values: Float32) -> Float32:
+        return np.asarray(self.trust @ values / max(self.trust.sum(), 1), np.float32)
 
 
-def _solve(blocks: list[_Block], centred: Float32, trust: Float32) -> list[Float32]:
-    """Preconditioned conjugate gradients on all columns at once, which SciPy's solvers do not offer."""
+def _inner(a: Float32, b: Float32, keep: str = "j") -> Array:
+    return np.asarray(np.einsum(f"ij,ij->{keep}", a, b))
 
-    def inner(a: list[Array], b: list[Array]) -> Array:
-        products = (np.einsum("ij,ij->j", x, y) for x, y in zip(a, b, strict=True))
-        return np.asarray(sum(products, np.float32(1e-30)))
 
-    residuals = [block.gather(centred * trust[:, None]) for block in blocks]
-    weights = [np.zeros_like(residual) for residual in residuals]
-    directions = [residual / block.diagonal for residual, block in zip(residuals, blocks, strict=True)]
-    size = inner(residuals, directions)
-    for _ in range(_STEPS if blocks else 0):
-        fitted: Any = sum(block.rows @ block.spread(d) for block, d in zip(blocks, directions, strict=True))
-        fitted = (fitted - _means(fitted, trust)) * trust[:, None]
-        images = [
-            block.gather(fitted) + block.penalty * d for block, d in zip(blocks, directions, strict=True)
-        ]
-        step = size / inner(directions, images)
+def _solve(design: _Design, penalties: Mapping[str, float], centred: Float32) -> list[Float32]:
+    """Preconditioned conjugate gradients on many columns at once, which SciPy's solvers do not offer."""
+    blocks, trust = list(design.blocks.values()), design.trust[:, None]
+    strengths = [penalties[name] * block.unit for name, block in design.blocks.items()]
+    inverses = [1 / (block.squares + strength) for block, strength in zip(blocks, strengths, strict=True)]
+    centred *= trust
+    residuals = [block.gather(centred) for block in blocks]
+    weights, directions = ([aligned_zeros(*part.shape) for part in residuals] for _ in range(2))
+    tiny = np.full(centred.shape[1], 1e-30, np.float32)
+    first = last = tiny
+    for number in range(_STEPS):
+        scaled = [residual * inverse for residual, inverse in zip(residuals, inverses, strict=True)]
+        size = sum(map(_inner, residuals, scaled), tiny)
+        first = first if number else size
+        if not blocks or (size <= _TOLERANCE * first + tiny).all():
+            break
+        for direction, part in zip(directions, scaled, strict=True):
+            direction *= size / last if number else 0
+            direction += part
+        fitted, *more = (times(b.rows, b.spread(d)) for b, d in zip(blocks, directions, strict=True))
+        for part in more:
+            fitted += part
+        fitted -= design.means(fitted)
+        fitted *= trust
+        images = [block.gather(fitted) for block in blocks]
+        for image, strength, direction in zip(images, strengths, directions, strict=True):
+            image += strength * direction
+        step, last = size / sum(map(_inner, directions, images), tiny), size
         for weight, residual, direction, image in zip(weights, residuals, directions, images, strict=True):
             weight += step * direction
             residual -= step * image
-        scaled = [residual / block.diagonal for residual, block in zip(residuals, blocks, strict=True)]
-        last, size = size, inner(residuals, scaled)
-        directions = [s + size / last * d for s, d in zip(scaled, directions, strict=True)]
     return weights

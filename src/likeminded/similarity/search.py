@@ -1,130 +1,117 @@
-"""Similarity of a few targets to each of many active users."""
+"""Each target's most similar active users."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
-import scipy.sparse as sp
 
-from likeminded.arrays import Float32, Float64, Int32, Sparse, UInt32, marked, tidy
+from likeminded.arrays import Array, Float32, Sparse, from_rows, starts_of, take_rows, with_values
 from likeminded.data.snapshot import Snapshot
-from likeminded.errors import require
-from likeminded.kernels.runtime import csr, spans
-from likeminded.kernels.scoring import Side, Terms, dot_all, score_all
+from likeminded.kernels.runtime import spans
+from likeminded.kernels.workspace import spread
 from likeminded.ranking import Ranked
-from likeminded.similarity.features import OVERLAPS, Features
+from likeminded.similarity.circle_features import Surroundings
+from likeminded.similarity.features import Features, Targets
 from likeminded.similarity.hybrid import HybridScorer
+from likeminded.similarity.index import SearchIndex
+from likeminded.similarity.sketch import ANCHORS, Sketch, leaders_of, tied
 
 _BLOCK = 2_000_000
 """The most scores that one thread holds at a time, unless a single target has more."""
 
+MOST_EXACT = 4000
+"""Up to this many active users, predicting for all of them takes about a millisecond a target."""
+
+_PROBES = 128
+_CANDIDATES = 600
+_CANDIDATES_PER_NEIGHBOUR = 6
+
 
 @dataclass(frozen=True)
-class SearchIndex:
-    """Active users, laid out for scoring one target against them all."""
+class Shortcut:
+    """How a search narrows its field."""
 
-    user_rows: Int32
-    widths: dict[str, int]  # How many rows of the postings each half has.
-    postings: Sparse  # (keys, users): the users' halves, transposed and stacked.
-    vectors: Float32  # (dimensions, users)
-    masks: UInt32  # Their side of the regression model.
-    offsets: Float64
+    sketch: Sketch
+    leaders: dict[str, Sparse]  # Empty where ties are not looked for.
+    candidates: int  # At least,
+    per_neighbour: int  # and this many for each that is asked for.
 
     @classmethod
-    def of(cls, model: HybridScorer, features: Features, who: Snapshot) -> Self:
-        others = features.others(who)
-        widths = {name: int(half.shape[1]) for name, half in others.halves.items()}
-        postings = tidy(sp.vstack([tidy(half.T) for half in others.halves.values()], "csr"))
-        return cls(who.user_rows, widths, postings, others.vectors.T.copy(), *model.others(others.values))
-
-    def check(self) -> None:
-        sizes = {
-            len(self.user_rows),
-            self.postings.shape[1],
-            self.vectors.shape[1],
-            len(self.masks),
-            len(self.offsets),
-        }
-        require(len(sizes) == 1 and (np.diff(self.user_rows) > 0).all(), "active users")
-        require(
-            self.postings.shape[0] == sum(self.widths.values()) and min(self.widths.values()) >= 0, "features"
+    def of(cls, search: "Search", everyone: Snapshot) -> Self | None:
+        """None where scoring everyone is quick enough."""
+        if len(search.index) <= MOST_EXACT:
+            return None
+        anchors = np.sort(np.random.default_rng(0).permutation(len(everyone))[:ANCHORS])
+        parts = spread(
+            lambda span: search.predicted(everyone.take(anchors[span])), spans(ANCHORS, ANCHORS // 4)
         )
-        require(np.bitwise_and.reduce(self.masks, axis=None) >> 31, "trees")
+        return cls(
+            Sketch.of(np.vstack(parts), _PROBES),
+            leaders_of(search.index),
+            _CANDIDATES,
+            _CANDIDATES_PER_NEIGHBOUR,
+        )
 
 
 @dataclass(frozen=True)
 class Search:
-    """Measures the similarity where the target is active too, and otherwise predicts it."""
+    """Measures the similarity where the target is active too, and otherwise predicts it.
+
+    Measuring is so cheap that it always covers everyone. Predicting does too, unless there is a shortcut.
+    """
 
     model: HybridScorer
     features: Features
     index: SearchIndex
+    shortcut: Shortcut | None = None
+    handicaps: Float32 | None = None  # (2, users) To be taken off predicted and off measured scores.
 
-    def neighbours(self, who: Snapshot, k: int, handicaps: Float32 | None = None) -> Ranked:
-        """The k most similar for each of `who`, less `handicaps` on (predicted, measured) scores."""
-
-        def rank(part: Snapshot) -> Ranked:
-            scores = self.against_all(part)
-            if handicaps is not None:
-                scores -= handicaps[part.active.astype(int)]
-            return Ranked.of_dense(scores, k, self._selves(part))
-
-        blocks = spans(len(who), max(_BLOCK // max(len(self.index.user_rows), 1), 1))
-        parts = [who] if len(blocks) == 1 else (who.take(np.arange(len(who))[block]) for block in blocks)
-        ranked = Ranked.joined([rank(part) for part in parts])
+    def neighbours(self, who: Snapshot, k: int, near: Surroundings | None = None) -> Ranked:
+        """The k most similar for each of `who`, whose surroundings `near` may give."""
+        active, inactive = np.flatnonzero(who.active), np.flatnonzero(~who.active)
+        parts = [self._best_measured(who, active[block], k) for block in self._blocks(len(active))]
+        if len(inactive):
+            parts += self._best_predicted(self.features.targets(who, near).take(inactive), k)
+        ranked = Ranked.joined(parts).take(np.argsort(np.concatenate([active, inactive])))
         return replace(ranked, rows=self.index.user_rows[ranked.rows])
 
-    def against_all(self, who: Snapshot) -> Float32:
-        """(who, users in the index) similarities."""
-        if who.active.all():
-            return self.measured(who)
-        if not who.active.any():
-            return self.predicted(who)
-        scores = np.empty((len(who), len(self.index.user_rows)), np.float32)
-        scores[who.active] = self.measured(who.take(np.flatnonzero(who.active)))
-        scores[~who.active] = self.predicted(who.take(np.flatnonzero(~who.active)))
-        return scores
-
     def measured(self, who: Snapshot) -> Float32:
-        terms = self._terms([("recent", self.features.population.recent.units(who.recent))], len(who))
-        scores = dot_all(terms, csr(self.index.postings), len(self.index.user_rows))
-        return np.minimum(scores, 1, out=scores)
+        """(who, users in the index)"""
+        return self.index.measured(self.features.population.recent.units(who.recent))
 
     def predicted(self, who: Snapshot) -> Float32:
-        targets, model, index = self.features.targets(who), self.model, self.index
-        terms = self._terms([(OVERLAPS[name].half, half) for name, half in targets.halves.items()], len(who))
-        require(index.masks.shape[1] == len(model.pair.leaf_values), "trees")
-        require(targets.vectors.shape[2] == len(index.vectors), "vectors")
-        scores = score_all(
-            model.pair,
-            model.targets(targets.values),
-            terms,
-            targets.vectors,
-            Side(index.masks, index.offsets),
-            csr(index.postings),
-            index.vectors,
+        """(who, users in the index)"""
+        return self.index.predicted(self.model, self.features.targets(who))
+
+    def _best_measured(self, who: Snapshot, rows: Array, k: int) -> Ranked:
+        if not len(rows):
+            return Ranked(np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
+        scores = self.index.measured(self.features.population.recent.units(take_rows(who.recent, rows)))
+        first, last = (
+            np.searchsorted(self.index.user_rows, who.user_rows[rows], side) for side in ("left", "right")
         )
-        return np.clip(scores, 0, 1, out=scores)
+        selves = from_rows(
+            starts_of(last - first), first[last > first], np.ones((last > first).sum()), len(self.index)
+        )
+        return Ranked.of_dense(scores if self.handicaps is None else scores - self.handicaps[1], k, selves)
 
-    def _terms(self, halves: list[tuple[str, Sparse]], count: int) -> Terms:
-        """The targets' halves end to end, with each column renamed to its row of the postings."""
-        starts = np.empty((len(halves), count + 1), np.int32)
-        keys, weights = [np.empty(0, np.int32)], [np.empty(0, np.float32)]
-        for feature, (name, half) in enumerate(halves):
-            require(half.shape == (count, self.index.widths[name]), "features")
-            starts[feature] = half.indptr + sum(map(len, keys))
-            keys.append(half.indices + self._first_keys[name])
-            weights.append(half.data)
-        return Terms(starts, np.concatenate(keys), np.concatenate(weights))
+    def _best_predicted(self, targets: Targets, k: int) -> list[Ranked]:
+        index, shortcut, rows = self.index, self.shortcut, np.arange(len(targets.values))
+        handicaps = None if self.handicaps is None else self.handicaps[0]
+        count = 0 if shortcut is None else max(shortcut.candidates, shortcut.per_neighbour * k)
+        if shortcut is None or 2 * count > len(index):
+            scores = (
+                index.predicted(self.model, targets.take(rows[block])) for block in self._blocks(len(rows))
+            )
+            return [Ranked.of_dense(part if handicaps is None else part - handicaps, k) for part in scores]
+        cells = shortcut.sketch.likeliest(index, self.model, targets, count, handicaps)
+        cells = sum(tied(targets, shortcut.leaders) if shortcut.leaders else [], cells)
+        found = index.predicted_at(self.model, targets, cells)
+        return [
+            Ranked.of_sparse(
+                with_values(cells, found if handicaps is None else found - handicaps[cells.indices]), k
+            )
+        ]
 
-    def _selves(self, who: Snapshot) -> Sparse:
-        rows = self.index.user_rows
-        places = np.searchsorted(rows, who.user_rows)
-        found = np.flatnonzero(np.searchsorted(rows, who.user_rows, side="right") > places)
-        return marked(found, places[found], (len(who), len(rows)))
-
-    @cached_property
-    def _first_keys(self) -> dict[str, int]:
-        widths = self.index.widths
-        return dict(zip(widths, np.cumsum([0, *widths.values()]).tolist(), strict=False))
+    def _blocks(self, count: int) -> list[slice]:
+        return spans(count, max(_BLOCK // max(len(self.index), 1), 1))

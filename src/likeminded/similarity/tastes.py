@@ -8,8 +8,9 @@ import numpy as np
 
 from likeminded.arrays import Float32, Sparse, kept, row_sizes, scaled_columns, scaled_rows, shares
 from likeminded.data.snapshot import Snapshot
+from likeminded.products import times, transposed_times
 from likeminded.similarity.circles import Around, Circles
-from likeminded.similarity.ridge import Ridge
+from likeminded.similarity.ridge import Ridge, choose_penalties
 
 _HALF_TRUSTED = 10
 _PRIOR_MEMBERS = 10
@@ -26,36 +27,33 @@ def trust_in(viewed: Sparse) -> Float32:
 class Tastes:
     trust: Float32  # See `trust_in`.
     mean: Float32
-    leanings: Float32  # (users, dimensions) How each differs from the mean: zero without history.
-    shared: dict[str, Float32]  # The mean leaning of each group and each segment.
+    shared: dict[str, Float32]  # How each group and each segment differs from the mean.
     ridge: Ridge
+    penalties: dict[str, float]
 
     @classmethod
     def of(
-        cls, vectors: Float32, everyone: Snapshot, circles: Circles, penalties: Mapping[str, float]
+        cls, vectors: Float32, everyone: Snapshot, circles: Circles, penalties: Mapping[str, float] | None
     ) -> Self:
+        """Without `penalties` for the ridge, they are chosen here."""
         trust, blocks = trust_in(everyone.seen), circles.blocks(everyone)
-        mean = trust @ vectors / max(trust.sum(), np.float32(1e-9))
-        leanings = np.where(trust[:, None] > 0, vectors - mean, np.float32(0))
-        shared = {}
+        mean, shared = trust @ vectors / max(trust.sum(), np.float32(1e-9)), {}
         for name, members in ("groups", everyone.groups), ("segments", blocks["segments"]):
-            sizes = members.T @ trust
-            shared[name] = members.T @ (leanings * trust[:, None]) / (sizes[:, None] + _PRIOR_MEMBERS)
-        return cls(trust, mean, leanings, shared, Ridge.fit(blocks, circles.steps, vectors, trust, penalties))
+            sizes = (members.T @ trust)[:, None]
+            sums = transposed_times(scaled_rows(members, trust), vectors)
+            shared[name] = (sums - sizes * mean) / (sizes + _PRIOR_MEMBERS)
+        if penalties is None:
+            penalties = choose_penalties(blocks, circles.steps, vectors, trust)
+        ridge = Ridge.fit(blocks, circles.steps, vectors, trust, penalties)
+        return cls(trust, mean, shared, ridge, dict(penalties))
 
     def informed(self, voters: Sparse) -> Sparse:
         """Only the voters who have history, each weighed by how much."""
         return scaled_columns(kept(voters, self.trust[voters.indices] > 0), self.trust)
 
-    def of_voters(self, voters: Sparse) -> Float32:
-        """The weighted mean leaning of those with history, and of one more who has the mean taste."""
-        informed = self.informed(voters)
-        counts = row_sizes(informed)
-        return np.asarray(scaled_rows(shares(informed), counts / (counts + 1)) @ self.leanings)
-
     def of_block(self, around: Around, name: str) -> Float32:
         """The mean leaning of a user's "groups" or "segments"."""
-        return np.asarray(shares(around.blocks[name]) @ self.shared[name])
+        return times(shares(around.blocks[name]), self.shared[name])
 
     def predicted(self, around: Around) -> Float32:
         """The leaning that the network, groups and attributes predict together."""

@@ -22,6 +22,7 @@ from likeminded.similarity.hybrid_fit import (
     fit_hybrid,
     fit_trees_alone,
 )
+from likeminded.similarity.linear import quiet_solvers
 from likeminded.similarity.noise import with_noise
 from likeminded.similarity.profiles import mean_similarity
 from likeminded.similarity.sampling import Pairs, draw_pairs, emphasis
@@ -30,8 +31,9 @@ from likeminded.similarity.tastes import trust_in
 from likeminded.trees.boosting import Examples
 from likeminded.validation.splits import user_folds
 
-_FOLDS = 10
-_FOLDS_HELD_OUT = 2
+_FEWEST_FOLDS, _MOST_FOLDS = 2, 10
+_FOLDS_PER_SHARE = 25
+_HELD_OUT = 0.2
 _MOST_TARGETS = 20_000
 _MOST_PAIRS = 250_000
 _PAIRS_PER_TARGET = 200
@@ -50,15 +52,18 @@ class PairTraining:
     def of(cls, features: Features, everyone: Snapshot, periods: Periods, seed: int, threads: int) -> Self:
         rng, chosen = np.random.default_rng(seed), features.chosen
         active = np.flatnonzero(everyone.active).astype(np.int32)
-        folds = user_folds(active, _FOLDS, _MOST_TARGETS, rng)
+        # Each fold costs a copy of the data. Where the window is a sliver of it, hiding half changes little.
+        count = round(_FOLDS_PER_SHARE * everyone.recent.nnz / everyone.ages.nnz)
+        folds = user_folds(active, int(np.clip(count, _FEWEST_FOLDS, _MOST_FOLDS)), _MOST_TARGETS, rng)
+        targets = rng.permutation(np.concatenate(folds))
         pairs = training_pairs(features, everyone, periods, folds, rng, threads)
         units = features.population.recent.units(everyone.recent)
         labels = paired_dots(units, units, pairs.user_rows, pairs.other_rows).astype(np.float64)
         weights = emphasis(pairs, chosen)
         if chosen.method == "best":
             weights = trusted(weights, everyone, pairs.user_rows)
-        examples = Examples(with_noise(pairs.values, chosen, sum(map(len, folds)), rng), labels, weights)
-        fold = fold_of_users(pairs.user_rows, pairs.other_rows, np.concatenate(folds[:_FOLDS_HELD_OUT]))
+        examples = Examples(with_noise(pairs.values, chosen, len(targets), rng), labels, weights)
+        fold = fold_of_users(pairs.user_rows, pairs.other_rows, targets[: round(_HELD_OUT * len(targets))])
         lesson = Lesson(examples, pairs.weights, chosen.category_counts, (fold,))
         return cls(chosen, lesson, pairs.user_rows, mean_similarity(units[active]))
 
@@ -67,15 +72,17 @@ class PairTraining:
         binary = replace(
             self.lesson, examples=replace(examples, labels=above_mean(examples.labels, self.mean))
         )
-        regression = fit_hybrid(REGRESSION, self.lesson, seed, threads)
-        return Predictor(
-            self.chosen, regression, fit_hybrid(CLASSIFICATION, binary, seed, threads), self.mean
-        )
+        jobs, each = [(REGRESSION, self.lesson), (CLASSIFICATION, binary)], max(threads // 2, 1)
+        with quiet_solvers():
+            models = in_threads(lambda job: fit_hybrid(*job, seed, each), jobs, threads)
+            regression, classification = progress.track("Learning similarity", models, len(jobs))
+        return Predictor(self.chosen, regression, classification, self.mean)
 
     def stand_ins(self, seed: int, threads: int) -> list[Hybrid]:
         """Regression models for even and for odd user rows, each of which never had those as targets."""
         halves = (self.lesson.examples.take(self.user_rows % 2 != parity) for parity in (0, 1))
-        return [fit_trees_alone(half, self.chosen.category_counts, seed, threads) for half in halves]
+        counts, each = self.chosen.category_counts, max(threads // 2, 1)
+        return list(in_threads(lambda half: fit_trees_alone(half, counts, seed, each), halves, threads))
 
 
 def trusted(weights: Float64, everyone: Snapshot, user_rows: Int32) -> Float64:

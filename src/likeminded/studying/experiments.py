@@ -1,15 +1,14 @@
 """Sections 5 and 6 in order: the models are fitted and marked, and then they choose neighbours."""
 
-import warnings
 from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from likeminded import progress
 from likeminded.kernels.runtime import in_threads
 from likeminded.similarity.hybrid_fit import CLASSIFICATION, REGRESSION
+from likeminded.similarity.linear import quiet_solvers
 from likeminded.studying.cohort import Cohort
 from likeminded.studying.entries import Entry, Omission
 from likeminded.studying.exams import Exam, Split
@@ -38,8 +37,7 @@ def experiments(cohort: Cohort, protocol: Protocol, seed: int, threads: int) -> 
         "Describing pairs", in_threads(lambda job: Exam.of(*job), jobs, threads), len(jobs)
     )
     sittings = [Sitting(exam, task, seed) for exam, task in product(exams, (CLASSIFICATION, REGRESSION))]
-    # Warning filters are shared by threads, so a solver's own could be undone by another that ends sooner.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with quiet_solvers():
         marks: list[Marks] = list(
             progress.track("Fitting models", in_threads(Sitting.marks, sittings, threads), len(sittings))
         )

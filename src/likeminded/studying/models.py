@@ -9,7 +9,15 @@ import numpy as np
 
 from likeminded.arrays import Array, Float64
 from likeminded.similarity.hybrid import Hybrid, HybridScorer
-from likeminded.similarity.hybrid_fit import REGRESSION, Lesson, Task, fit_encoder, fit_line, no_encoder
+from likeminded.similarity.hybrid_fit import (
+    REGRESSION,
+    Lesson,
+    Task,
+    fit_encoder,
+    fit_hybrid,
+    fit_line,
+    no_encoder,
+)
 from likeminded.similarity.noise import with_noise
 from likeminded.similarity.scorer import above_mean
 from likeminded.similarity.training import trusted
@@ -84,7 +92,7 @@ class Sitting:
         values = with_noise(lesson.examples.values, self.exam.features.chosen, len(np.unique(user_rows)), rng)
         weights = trusted(lesson.true_weights, split.known, user_rows)
         lesson = replace(lesson, examples=Examples(values, lesson.examples.labels, weights))
-        return fit_line(self.task, lesson, fit_encoder(self.task, lesson, self.seed, 1))
+        return fit_hybrid(self.task, lesson, self.seed, 1)
 
     def _by_kinds(self, lesson: Lesson) -> Iterator[tuple[str, Array]]:
         """A pruned tree for each combination of the kinds that the data has. The last has them all."""

@@ -14,7 +14,8 @@ from likeminded.products import paired_dots
 from likeminded.ranking import Ranked
 from likeminded.similarity.features import Features
 from likeminded.similarity.hybrid import Hybrid, HybridScorer
-from likeminded.similarity.search import Search, SearchIndex
+from likeminded.similarity.index import SearchIndex
+from likeminded.similarity.search import Search
 from likeminded.studying import draws
 from likeminded.studying.exams import Split
 

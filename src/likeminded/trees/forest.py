@@ -8,7 +8,9 @@ import numpy as np
 
 from likeminded.arrays import Bool, Float32, Float64, Int32, UInt8, UInt32, within
 from likeminded.errors import require
-from likeminded.kernels.scoring import ALL_LEAVES, LEAVES, Bins, lowest_leaves, narrow, sum_leaves
+from likeminded.kernels.lanes import LANES
+from likeminded.kernels.ranker import Splits
+from likeminded.kernels.scoring import ALL_LEAVES, LEAVES, Bins, lowest_leaves, narrow
 
 SPLITS = LEAVES - 1
 MOST_CATEGORIES = 256
@@ -32,13 +34,23 @@ class Forest:
     def __len__(self) -> int:
         return len(self.feature)
 
+    @property
+    def mask_width(self) -> int:
+        return len(self) + -len(self) % LANES
+
     def leaves(self, values: Float32) -> UInt8:
         """(rows, trees): the leaf that each row of `values` (rows, features) reaches."""
-        return lowest_leaves(narrow(self._all_bins, np.ascontiguousarray(values)))
+        return lowest_leaves(narrow(self._all_bins, np.ascontiguousarray(values)))[:, : len(self)]
 
     def scores(self, values: Float32) -> Float64:
-        require(values.shape[1] == len(self.category_counts), "trees")
-        return sum_leaves(self._all_bins, self.leaf_values, np.ascontiguousarray(values))
+        return np.asarray(
+            self.leaf_values[np.arange(len(self)), self.leaves(values)].sum(axis=1, dtype=float)
+        )
+
+    @cached_property
+    def splits(self) -> Splits:
+        """For trees with no categories, on values that are never missing."""
+        return Splits(self.feature, self.threshold, self._left_leaves, self.leaf_values)
 
     def contributions(self, row: Float32) -> tuple[float, Float64]:
         """The mean score in training, and each feature's part in this row's difference from it.
@@ -69,7 +81,7 @@ class Forest:
         return Bins(
             np.cumsum([0, *(len(edges) for edges, _ in tables)]).astype(np.int32),
             np.concatenate([np.empty(0, np.float32), *(edges for edges, _ in tables)]),
-            np.concatenate([np.empty((0, len(self)), np.uint32), *(masks for _, masks in tables)]),
+            np.concatenate([np.empty((0, self.mask_width), np.uint32), *(masks for _, masks in tables)]),
         )
 
     def _table(self, feature: int) -> tuple[Float32, UInt32]:
@@ -81,7 +93,7 @@ class Forest:
             edges = np.unique(np.append(self.threshold[at], np.float32(np.inf)))
             goes_left = edges[:, None] <= self.threshold[at]
         goes_left = np.vstack([goes_left, self.missing_left[at]])
-        masks = np.full((len(goes_left), len(self)), ALL_LEAVES)
+        masks = np.full((len(goes_left), self.mask_width), ALL_LEAVES)
         np.bitwise_and.at(masks.T, trees, np.where(goes_left, ALL_LEAVES, ~self._left_leaves[at]).T)
         return np.append(edges, np.float32(np.nan)), masks
 

@@ -1,0 +1,71 @@
+"""A few processor instructions that numba does not emit by itself, for loops that wait on memory.
+
+They take C-contiguous arrays and places in them as if they were flat.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LANES = 16
+"""32-bit values in a cache line."""
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, which: int, kind: Any) -> Any:
+    """Of the element that arguments `which` (an array) and `which + 1` (a place) name."""
+    array = context.make_array(signature.args[which])(context, builder, arguments[which])
+    place = context.cast(builder, arguments[which + 1], signature.args[which + 1], types.intp)
+    return builder.bitcast(builder.gep(array.data, [place]), kind.as_pointer())
+
+
+def _prefetch(_: Any, array: Any, place: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address, word = _address(context, builder, signature, arguments, 0, ir.IntType(8)), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])  # To read, and keep, as data.
+
+    return types.void(array, place), emit
+
+
+def _add_scaled(_: Any, out: Any, at: Any, source: Any, start: Any, weight: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector, word = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
+        target, given = (_address(context, builder, signature, arguments, which, vector) for which in (0, 2))
+        first = builder.insert_element(vector(ir.Undefined), arguments[4], word(0))
+        weights = builder.shuffle_vector(first, first, ir.VectorType(word, LANES)([0] * LANES))
+        scaled = builder.fmul(weights, builder.load(given, align=4, typ=vector))
+        builder.store(builder.fadd(builder.load(target, align=4, typ=vector), scaled), target, align=4)
+
+    if not out.dtype == source.dtype == types.float32 or not out.layout == source.layout == "C":
+        return None
+    return types.void(out, at, source, start, types.float32), emit
+
+
+def _and_lanes(_: Any, out: Any, at: Any, left: Any, one: Any, right: Any, other: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = ir.VectorType(ir.IntType(32), LANES)
+        target, *given = (
+            _address(context, builder, signature, arguments, which, vector) for which in (0, 2, 4)
+        )
+        builder.store(
+            builder.and_(*(builder.load(one, align=4, typ=vector) for one in given)), target, align=4
+        )
+
+    if any(array.dtype != types.uint32 or array.layout != "C" for array in (out, left, right)):
+        return None
+    return types.void(out, at, left, one, right, other), emit
+
+
+prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)
+"""Start loading `array[place]`. A place outside the array does no harm."""
+
+add_scaled: Callable[[Any, Any, Any, Any, Any], None] = intrinsic(_add_scaled)
+"""`out[at : at + LANES] += weight * source[start : start + LANES]`, rounded as single values would be."""
+
+and_lanes: Callable[[Any, Any, Any, Any, Any, Any], None] = intrinsic(_and_lanes)
+"""`out[at : at + LANES] = left[one : one + LANES] & right[other : other + LANES]`"""
