@@ -10,8 +10,8 @@ from likeminded.data.evidence import Evidence
 from likeminded.data.periods import cut
 from likeminded.data.snapshot import Snapshot
 from likeminded.errors import DataError
-from likeminded.fitted import Fitted, Parameters, Settings, derive
-from likeminded.kernels.runtime import in_threads, one_blas_thread
+from likeminded.fitted import Fitted, Parameters, Settings, derive, one_blas_thread
+from likeminded.kernels.runtime import in_threads
 from likeminded.kernels.workspace import using
 from likeminded.recommending.ranker_examples import Lists, Stage
 from likeminded.recommending.ranker_fit import fit_ranker
