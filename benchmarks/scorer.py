@@ -1,12 +1,13 @@
-"""Time per pair of our scorer, beside LightGBM's `predict`, on one thread and with the same trees.
+"""Time per pair of our scorer, beside LightGBM's `predict` with the same trees: a part of scale.py.
 
-    python benchmarks/scorer.py [--user-count 100000]
+    python benchmarks/scorer.py DATA
 
-Each target is scored against all active users of a synthetic community, with all ten features. Our time
-includes computing the features; LightGBM is handed a ready matrix. The scores must agree.
+Each target is scored against all active users, with all of the paper's features. Our time includes computing
+the features, and LightGBM is handed a ready matrix. The scores must agree.
 """
 
-import argparse
+import json
+import sys
 import time
 
 import numpy as np
@@ -14,15 +15,18 @@ import numpy as np
 import likeminded as lm
 from likeminded.data.periods import Periods, cut
 from likeminded.data.snapshot import Snapshot
+from likeminded.kernels.runtime import in_threads
 from likeminded.similarity.features import Features, feature_matrix
 from likeminded.similarity.hybrid import Hybrid, HybridScorer, Scaling
 from likeminded.similarity.hybrid_fit import TREES
-from likeminded.similarity.search import Search, SearchIndex
+from likeminded.similarity.index import SearchIndex
+from likeminded.similarity.search import Search
 from likeminded.similarity.training import PairTraining
 from likeminded.trees.boosting import as_forest, boost
 
-TARGETS = 64
+TARGETS = 128
 ROUNDS = 3
+PAIRS_FOR_LIGHTGBM = 600_000
 
 
 def same_trees(features, everyone, periods):
@@ -38,46 +42,45 @@ def same_trees(features, everyone, periods):
 
 def timed(work):
     start = time.perf_counter()
-    result = work()
-    return time.perf_counter() - start, result
+    work()
+    return time.perf_counter() - start
 
 
-def main(user_count):
-    evidence, periods = cut(lm.synthesize(user_count), Periods())
+def main(folder):
+    evidence, periods = cut(lm.Dataset.read(folder), Periods())
     everyone = Snapshot.of(evidence, periods)
     features, rng = Features.choose(evidence, everyone, "paper", "ptp"), np.random.default_rng(0)
     booster, model = same_trees(features, everyone, periods)
     active = everyone.take(np.flatnonzero(everyone.active))
-    scorer = Search(model, features, SearchIndex.of(model, features, active))
-    others, other_side = np.arange(len(active), dtype=np.int32), features.others(active)
-    targets = [everyone.take(row) for row in rng.choice(np.flatnonzero(~everyone.active), (TARGETS, 1))]
-    together = everyone.take(np.concatenate([who.user_rows for who in targets]))
-    matrices = [
-        feature_matrix(features.targets(who), other_side, np.zeros_like(others), others) for who in targets
-    ]
-    contenders = {
-        "LightGBM predict, ready matrix": lambda: [booster.predict(x, num_threads=1) for x in matrices],
-        "ours, one target a call": lambda: [scorer.against_all(who)[0] for who in targets],
-        f"ours, {TARGETS} targets a call": lambda: scorer.against_all(together),
-    }
-    scorer.against_all(targets[0])  # Compiles the kernels.
-    rounds = [{name: timed(work) for name, work in contenders.items()} for _ in range(ROUNDS)]
+    search = Search(model, features, SearchIndex.of(model, features, active))
+    targets = everyone.take(rng.choice(np.flatnonzero(~everyone.active), TARGETS))
+    rows = np.int32(np.divmod(np.sort(rng.choice(TARGETS * len(active), PAIRS_FOR_LIGHTGBM)), len(active)))
+    matrix = feature_matrix(features.targets(targets), features.others(active), *rows)
+    expected = np.clip(booster.predict(matrix), 0, 1)
+    np.testing.assert_allclose(search.predicted(targets)[*rows], expected, atol=1e-5)
 
-    leaves = [tree["num_leaves"] for tree in booster.dump_model()["tree_info"]]
-    print(f"Synthetic: {user_count:,} users, {len(others):,} active ({periods})")
-    print(f"{len(features.chosen.names)} features, {len(leaves)} trees of {np.mean(leaves):g} leaves")
-    peer = next(iter(contenders))
-    best = {name: min(one[name][0] for one in rounds) for name in contenders}
-    for name, seconds in best.items():
-        np.testing.assert_allclose(rounds[0][name][1], np.clip(rounds[0][peer][1], 0, 1), atol=1e-5)
-        print(
-            f"{name:32} {1e9 * seconds / TARGETS / len(others):7.0f} ns a pair {best[peer] / seconds:6.1f}x"
+    def nanoseconds(work, pairs):
+        return 1e9 * min(timed(work) for _ in range(ROUNDS)) / pairs
+
+    def ours(batches, threads):
+        return nanoseconds(
+            lambda: list(in_threads(search.predicted, batches, threads)), len(active) * sum(map(len, batches))
         )
+
+    theirs = nanoseconds(lambda: booster.predict(matrix, num_threads=1), len(matrix))
+    one, two = (ours([targets] * 2, threads) for threads in (1, 2))
+    single = ours([targets.take(np.array([row])) for row in range(TARGETS)], 1)
+    figures = {
+        "features": len(features.chosen.names),
+        "trees": booster.num_trees(),
+        "LightGBM ns": theirs,
+        "our ns": one,
+        "speed-up": theirs / one,
+        "with one target a call": theirs / single,
+        "two threads over one": one / two,
+    }
+    print(json.dumps(figures))
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--user-count", type=int, default=100_000)
-    main(parser.parse_args().user_count)
+    main(sys.argv[1])

@@ -15,6 +15,7 @@ from likeminded.arrays import Array, Bool, Float64
 from likeminded.data.asking import Asked, Located, Who, items_in
 from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence
+from likeminded.data.periods import Periods
 from likeminded.data.person import Person, unmatched
 from likeminded.data.snapshot import Basis
 from likeminded.data.vocabulary import Vocabulary
@@ -60,7 +61,10 @@ class Model(ABC, Generic[State, Who]):
     def fit(self, data: Dataset) -> Self:
         if not isinstance(data, Dataset):
             raise UsageError("fit takes a Dataset: use Dataset.read(folder) or Dataset(events=frame)")
-        self._state = self._fit(data)
+        progress.report("Preparing", 0, 1)
+        evidence, periods = self._cut(data)
+        del data  # The tables are larger than the evidence, and are freed here unless the caller keeps them.
+        self._state = self._fit(evidence, periods)
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -92,7 +96,10 @@ class Model(ABC, Generic[State, Who]):
         return f"<{self.KIND} {self._asked.method}, {state}>"
 
     @abstractmethod
-    def _fit(self, data: Dataset) -> State: ...
+    def _cut(self, data: Dataset) -> tuple[Evidence, Periods]: ...
+
+    @abstractmethod
+    def _fit(self, evidence: Evidence, periods: Periods) -> State: ...
 
     @property
     @abstractmethod

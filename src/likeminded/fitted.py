@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods
 from likeminded.data.snapshot import Snapshot
 from likeminded.errors import require
+from likeminded.kernels.workspace import one_blas_thread
 from likeminded.recommending.blend import Blend
 from likeminded.recommending.electorate import Electorate
 from likeminded.recommending.neighbour_votes import NeighbourVotes
@@ -95,11 +95,6 @@ class Fitted:
             derived.index.masks.shape[1:] == (self.parameters.predictor.regression.forest.mask_width,),
             "trees",
         )
-
-
-def one_blas_thread() -> threadpool_limits:
-    """BLAS adds in an order that depends on its threads, and answers must not."""
-    return threadpool_limits(1, "blas")
 
 
 def derive(settings: Settings, evidence: Evidence, parameters: Parameters) -> Fitted:

@@ -1,18 +1,16 @@
-"""From a data set to a fitted model. Importing this brings in LightGBM and scikit-learn."""
+"""From evidence to a fitted model. Importing this brings in LightGBM and scikit-learn."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from likeminded import progress
-from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence
-from likeminded.data.periods import cut
 from likeminded.data.snapshot import Snapshot
 from likeminded.errors import DataError
-from likeminded.fitted import Fitted, Parameters, Settings, derive, one_blas_thread
+from likeminded.fitted import Fitted, Parameters, Settings, derive
 from likeminded.kernels.runtime import in_threads
-from likeminded.kernels.workspace import using
+from likeminded.kernels.workspace import one_blas_thread, using
 from likeminded.recommending.ranker_examples import Lists, Stage
 from likeminded.recommending.ranker_fit import fit_ranker
 from likeminded.recommending.rehearsals import rehearsals
@@ -20,18 +18,11 @@ from likeminded.recommending.signal_kinds import usable_signals
 from likeminded.recommending.sources import item_penalties
 from likeminded.similarity.features import Features
 from likeminded.similarity.profiles import possible_profile
-from likeminded.similarity.training import PairTraining
-
-_MOST_WORLDS_AT_ONCE = 4
-_MOST_ROWS_AT_ONCE = 10_000_000
-"""Each world is a copy of the derived arrays. Large ones are built one at a time, by all the threads."""
+from likeminded.similarity.training import PairTraining, worlds_at_once
 
 
-def fit(data: Dataset, asked: Settings, threads: int) -> Fitted:
-    progress.report("Preparing", 0, 1)
-    evidence, periods = cut(data, asked.periods)
-    del data  # It is freed here, unless the caller keeps it.
-    settings = replace(asked, periods=periods, profile=possible_profile(evidence, asked.profile))
+def fit(evidence: Evidence, asked: Settings, threads: int) -> Fitted:
+    settings = replace(asked, profile=possible_profile(evidence, asked.profile))
     with one_blas_thread(), using(threads):
         parameters = _learn(evidence, settings, threads)
         progress.report("Indexing", 0, 1)
@@ -52,8 +43,7 @@ def _learn(evidence: Evidence, settings: Settings, threads: int) -> Parameters:
         raise DataError(
             f"Learning about pairs takes two active users, and there are {active} ({periods}). {advice}."
         )
-    rows = everyone.ages.nnz + everyone.contacts.nnz
-    worlds = max(min(threads, _MOST_WORLDS_AT_ONCE, _MOST_ROWS_AT_ONCE // rows), 1)
+    worlds = worlds_at_once(everyone, threads)
     features = Features.choose(evidence, everyone, settings.method, settings.profile)
     penalties = item_penalties(everyone, features.population) if settings.method == "best" else {}
     progress.report("Preparing", 1, 1)

@@ -11,8 +11,9 @@ from likeminded.arguments import one_of, whole_number
 from likeminded.arrays import Array
 from likeminded.data.asking import Asked, Located, item_row
 from likeminded.data.dataset import Dataset
+from likeminded.data.evidence import Evidence
 from likeminded.data.overview import basis_counts
-from likeminded.data.periods import Instant, Periods, Span
+from likeminded.data.periods import Instant, Periods, Span, cut
 from likeminded.data.snapshot import Basis, Snapshot
 from likeminded.errors import UsageError
 from likeminded.explaining.items import explain_item
@@ -153,10 +154,13 @@ class LikeMinded(Model[Fitted, Snapshot]):
             "mean_similarity": predictor.mean_similarity,
         }
 
-    def _fit(self, data: Dataset) -> Fitted:
+    def _cut(self, data: Dataset) -> tuple[Evidence, Periods]:
+        return cut(data, self._asked.periods)
+
+    def _fit(self, evidence: Evidence, periods: Periods) -> Fitted:
         from likeminded.fitting import fit
 
-        return fit(data, self._asked, self._threads)
+        return fit(evidence, replace(self._asked, periods=periods), self._threads)
 
     @property
     def _everyone(self) -> Snapshot:

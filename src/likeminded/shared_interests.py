@@ -1,6 +1,7 @@
 """The public face of the ratings model: ids in, frames out."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from likeminded.arguments import fraction, one_of, whole_number
 from likeminded.arrays import Array
 from likeminded.data.asking import Asked, Located, item_row
 from likeminded.data.dataset import Dataset
+from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Instant, Periods
 from likeminded.data.person import Person
 from likeminded.data.snapshot import Basis
@@ -156,10 +158,15 @@ class SharedInterests(Model[Fitted, Raters]):
             "chosen": dict(parameters.chosen),
         }
 
-    def _fit(self, data: Dataset) -> Fitted:
+    def _cut(self, data: Dataset) -> tuple[Evidence, Periods]:
+        from likeminded.ratings.fitting import rated_evidence
+
+        return rated_evidence(data, self._asked.periods)
+
+    def _fit(self, evidence: Evidence, periods: Periods) -> Fitted:
         from likeminded.ratings.fitting import fit
 
-        return fit(data, self._asked, self._threads)
+        return fit(evidence, replace(self._asked, periods=periods), self._threads)
 
     @property
     def _everyone(self) -> Raters:

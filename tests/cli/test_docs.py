@@ -20,7 +20,7 @@ def export(likeminded, model_path):
     shutil.copy(model_path, "model.lm")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/commands.md", "docs/synthetic.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/study.md", "docs/commands.md", "docs/synthetic.md"])
 def test_commands(likeminded, page):
     lines = [
         line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("likeminded ")
@@ -31,7 +31,8 @@ def test_commands(likeminded, page):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{name}.md" for name in ("data", "python", "evaluate", "synthetic"))]
+    "page",
+    ["README.md", *(f"docs/{name}.md" for name in ("data", "python", "evaluate", "study", "synthetic"))],
 )
 def test_python(page):
     names = {}

@@ -28,15 +28,16 @@ class Relation:
     def empty(cls) -> Self:
         return cls(np.empty(0, np.int32), np.empty(0, np.int32), None, None, None)
 
-    def where(self, keep: Array) -> Self:
+    def where(self, keep: Array | slice) -> Self:
         return type(self)(*(None if column is None else column[keep] for column in vars(self).values()))  # type: ignore[arg-type]
 
     def turned(self) -> Self:
         return replace(self, left=self.right, right=self.left)
 
     def both_ways(self) -> Self:
-        twice = self.where(np.tile(np.arange(len(self.left)), 2))
-        return replace(twice, left=np.r_[self.left, self.right], right=np.r_[self.right, self.left])
+        time = None if self.time is None else np.tile(self.time, 2)
+        amount = None if self.amount is None else np.tile(self.amount, 2)
+        return type(self)(np.r_[self.left, self.right], np.r_[self.right, self.left], time, amount, None)
 
     def lasts(self) -> Bool:
         """Of rows sorted by their ids and time, the latest of each pair."""
@@ -135,7 +136,8 @@ def _relation(table: pl.DataFrame, left: Vocabulary, right: Vocabulary) -> Relat
     def numbers(*names: str) -> Array | None:
         return next((table[name].to_physical().to_numpy() for name in names if name in table.columns), None)
 
-    rows = left.rows(table.to_series(0)), right.rows(table.to_series(1))
+    runs = table.to_series(0).rle().struct.unnest()  # Tables are sorted, so each id is looked up once.
+    rows = np.repeat(left.rows(runs["value"]), runs["len"].to_numpy()), right.rows(table.to_series(1))
     return Relation(*rows, numbers("time"), numbers("weight", "count"), numbers("rating"))
 
 

@@ -4,11 +4,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likeminded.arrays import Array, Bool, Float64, Int64, Sparse, marked, with_values
+from likeminded.arrays import (
+    Array,
+    Bool,
+    Float64,
+    Int64,
+    Sparse,
+    from_rows,
+    kept,
+    ones,
+    starts_of,
+    with_values,
+)
 from likeminded.data.evidence import Relation
 from likeminded.data.periods import Periods
+from likeminded.kernels.runtime import spans
+from likeminded.kernels.workspace import spread
 
 _TICKS = 1000
+_EVENTS_AT_ONCE = 100_000
 _YOUNGEST = 1e-9
 _RATING_EFFECT = 0.5
 
@@ -28,7 +42,7 @@ def clock_of(events: Relation) -> Int64:
     """Times that split the events into equal shares, so that "lately" means the same on any platform."""
     if events.time is None or not len(events.time):
         return np.zeros(1, np.int64)
-    return np.quantile(events.time, np.linspace(0, 1, _TICKS + 1), method="lower").astype(np.int64)
+    return np.sort(events.time)[np.arange(_TICKS + 1) * (len(events.time) - 1) // _TICKS]
 
 
 def ages_of(events: Relation, clock: Int64) -> Float64:
@@ -40,24 +54,35 @@ def ages_of(events: Relation, clock: Int64) -> Float64:
 
 def history(events: Relation, periods: Periods, clock: Int64, shape: tuple[int, int]) -> History:
     """`events` are sorted by user, item and time."""
-    count = len(events.left)
-    recent = periods.in_window(events.time, count)
-    past = periods.in_past(events.time, count) & ~recent
+    # Each user's rows stand alone, so a share of the users at a time keeps the arrays in between small.
+    firsts = np.searchsorted(events.left, np.arange(shape[0] + 1, dtype=np.int32))
+    step = max(shape[0] * _EVENTS_AT_ONCE // max(len(events.left), 1), 1)
 
-    def viewed(rows: Bool) -> Sparse:
-        return marked(events.left[rows], events.right[rows], shape)
+    def part(users: slice) -> list[Array]:
+        return _cells(events.where(slice(firsts[users.start], firsts[users.stop])), periods, clock, users)
 
-    seen = viewed(np.ones(count, bool))
-    last = events.lasts()
-    cells: Array = np.cumsum(last) - last
-    strengths = _strengths(events, cells, events.left[last])
-    return History(
-        viewed(recent),
-        viewed(past),
-        viewed(~recent),
-        with_values(seen, strengths),
-        with_values(seen, ages_of(events.where(last), clock) + _YOUNGEST),
+    sizes, items, recent, past, older, strengths, ages = map(
+        np.concatenate, zip(*spread(part, spans(shape[0], step)), strict=True)
     )
+    liked = from_rows(starts_of(sizes), items, strengths, shape[1])
+    seen = ones(liked)
+    return History(kept(seen, recent), kept(seen, past), kept(seen, older), liked, with_values(liked, ages))
+
+
+def _cells(events: Relation, periods: Periods, clock: Int64, users: slice) -> list[Array]:
+    """How many items each of these users saw, and then an array for each fact about those."""
+    count, last = len(events.left), events.lasts()
+    recent = periods.in_window(events.time, count)
+    cells: Array = np.cumsum(last) - last
+    inside = recent, periods.in_past(events.time, count) & ~recent, ~recent
+    owners = events.left[last] - users.start
+    return [
+        np.bincount(owners, minlength=users.stop - users.start),
+        events.right[last],
+        *(np.bincount(cells[rows], minlength=len(owners)) > 0 for rows in inside),
+        _strengths(events, cells, owners).astype(np.float32),
+        (ages_of(events, clock)[last] + _YOUNGEST).astype(np.float32),
+    ]
 
 
 def _strengths(events: Relation, cells: Array, users: Array) -> Float64:

@@ -31,6 +31,7 @@ from likeminded.data.evidence import Evidence, Relation
 from likeminded.data.history import clock_of, history
 from likeminded.data.periods import DAY, Periods
 from likeminded.errors import require
+from likeminded.kernels.workspace import side_by_side
 
 
 class Basis(IntEnum):
@@ -110,18 +111,21 @@ class Snapshot:
     def of_accounts(cls, accounts: Accounts, evidence: Evidence, periods: Periods, clock: Int64) -> Self:
         count = len(accounts.user_rows)
         shape = count, len(evidence.users)
-        friends = ones(tidy(as_matrix(accounts.friends, *shape) + as_matrix(accounts.follows, *shape)))
-        messages = accounts.messages or Relation.empty()
-        messages = messages if messages.amount is None else messages.where(messages.amount > 0)
-        contacts = friends + as_matrix(accounts.followers, *shape) + as_matrix(messages, *shape)
+        friends, (partners, counts, days), followers = side_by_side(
+            lambda: ones(tidy(as_matrix(accounts.friends, *shape) + as_matrix(accounts.follows, *shape))),
+            lambda: _messages(accounts.messages or Relation.empty(), periods, shape),
+            lambda: as_matrix(accounts.followers, *shape),
+        )
         return cls(
             accounts.user_rows,
             np.ones(count, bool),
             accounts.attributes,
             *history(accounts.events or Relation.empty(), periods, clock, (count, len(evidence.items))),
             friends,
-            ones(tidy(contacts)),
-            *_messages(messages, periods, shape),
+            ones(tidy(friends + followers + ones(partners))),
+            partners,
+            counts,
+            days,
             as_matrix(accounts.groups, count, len(evidence.group_ids)),
             clock,
         )
@@ -182,6 +186,7 @@ def _messages(messages: Relation, periods: Periods, shape: tuple[int, int]) -> t
     """Messages between each pair: in all; in the past; and on how many days (UTC) of the past."""
     if messages.amount is None:
         return (as_matrix(None, *shape),) * 3
+    messages = messages.where(messages.amount > 0)
     past = messages.where(periods.in_past(messages.time, len(messages.left)))
     ever, counts = (
         summed(rows.left, rows.right, np.asarray(rows.amount), shape) for rows in (messages, past)

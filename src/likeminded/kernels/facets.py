@@ -11,40 +11,20 @@ A parameter z with prior mean z₀ and penalty λ, which enters each owner's val
 `noise` holds each parameter's ε: standard normal for a Gibbs draw, and zero for the exact minimum.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from likeminded.arrays import Float32, Int32
+from likeminded.kernels.lanes import prefetch
 from likeminded.kernels.runtime import Csr, inlined, kernel
 
 _AHEAD = 64
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(_: Any, address: Any) -> Any:
-    """Ask the processor for the cache line at an address, without waiting for it."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for_writing, keep, is_data = map(cgutils.int32_t, (1, 3, 1))
-        builder.call(
-            function, [builder.inttoptr(arguments[0], cgutils.voidptr_t), for_writing, keep, is_data]
-        )
-
-    return types.void(types.uintp), generate
 
 
 @inlined
 def _fetch_ahead(sums: Float32, owners: Int32, cell: int) -> None:
     """A million users' sums outgrow the cache, and links visit them at random."""
     owner = owners[np.uint32(min(cell + _AHEAD, len(owners) - 1))]
-    _prefetch(sums.ctypes.data + np.uintp(owner * sums.strides[0]))
+    prefetch(sums, owner * sums.strides[0] // sums.itemsize)
 
 
 @kernel

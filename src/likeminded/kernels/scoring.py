@@ -46,7 +46,7 @@ class PairModel(NamedTuple):
     slopes: Float64  # (P,)
     lows: Float32  # (P,) The linear term is 0 up to these,
     highs: Float32  # and flat above these.
-    leaf_values: Float32  # (T, LEAVES)
+    leaf_values: Float32  # (T * LEAVES,) With empty trees, so that T is a multiple of 4.
     sparse_count: int
 
 
@@ -95,6 +95,13 @@ def lowest_leaves(masks: UInt32) -> UInt8:
     return out
 
 
+@inlined
+def _leaf(leaf_values: Float32, reach: UInt32, tree: int) -> np.float32:
+    return np.float32(
+        leaf_values[np.uint64(tree * LEAVES) + np.uint64(trailing_zeros(reach[np.uint64(tree)]))]
+    )
+
+
 @kernel
 def _score_tile(
     model: PairModel,
@@ -108,19 +115,35 @@ def _score_tile(
 ) -> None:
     """One target against the others at `places`, with pair features from `pair[:, column]` on."""
     (starts, edges, masks), slopes, lows, highs, leaf_values, sparse_count = model
-    (other_masks, other_offsets), trees, width = others, len(leaf_values), len(mask)
+    (other_masks, other_offsets), width = others, len(mask)
     reach, totals = np.empty(width, np.uint32), np.empty(len(out))
-    # For each pair, the bins that rule something out. Finding them first lets the searches overlap.
+    some, bins, amounts = (
+        np.empty(len(out), np.uint32),
+        np.empty(len(out), np.uint32),
+        np.empty(len(out), np.float32),
+    )
+    # For each pair, the bins that may rule something out.
     found, counts = np.empty((len(out), len(slopes)), np.uint32), np.zeros(len(out), np.uint32)
     for at in range(len(out)):
         totals[at] = offset + other_offsets[np.uint32(places[at])]
     for feature in range(len(slopes)):
-        slope, low, high, values = slopes[feature], lows[feature], highs[feature], pair[feature, column:]
-        for at in range(len(out)):
-            if values[at] > 0 or feature >= sparse_count:  # A sparse feature's zero goes left at every split.
-                totals[at] += slope * max(min(values[at], high) - low, 0)
-                found[at, counts[at]] = _bin(starts, edges, feature, values[at])
-                counts[at] += 1
+        values, count = pair[feature, column:], 0
+        for at in range(len(out)):  # A sparse feature's zero goes left at every split.
+            some[np.uint32(count)], amounts[np.uint32(count)] = at, values[at]
+            count += (values[at] > 0) | (feature >= sparse_count)
+        bins[:count], size = starts[feature], starts[feature + 1] - starts[feature] - 1
+        while (
+            size > 1
+        ):  # As in `_bin`, but a step of every search at a time, so that none waits for the last.
+            half = np.uint32(size >> 1)
+            for at in range(count):
+                bins[at] += half * np.uint32(edges[np.uint32(bins[at] + half - np.uint32(1))] < amounts[at])
+            size -= half
+        slope, low, high = slopes[feature], lows[feature], highs[feature]
+        for at in range(count):
+            totals[some[at]] += slope * max(min(amounts[at], high) - low, 0)
+            found[some[at], counts[some[at]]] = bins[at]
+            counts[some[at]] += 1
     for at in range(len(out)):
         other, soon = places[at] * width, places[np.uint32(min(at + 3, len(out) - 1))] * width
         for lane in range(0, width, LANES):
@@ -129,16 +152,12 @@ def _score_tile(
         for feature in range(counts[at]):
             for lane in range(0, width, LANES):
                 and_lanes(reach, lane, reach, lane, masks, found[at, feature] * width + lane)
-        # Four sums, so that one addition need not wait for the last.
-        a = b = c = d = np.float32(0)
-        for four in range(trees // 4):
-            tree = 4 * four
-            a += leaf_values[tree, trailing_zeros(reach[tree])]
-            b += leaf_values[tree + 1, trailing_zeros(reach[tree + 1])]
-            c += leaf_values[tree + 2, trailing_zeros(reach[tree + 2])]
-            d += leaf_values[tree + 3, trailing_zeros(reach[tree + 3])]
-        for tree in range(trees - trees % 4, trees):
-            a += leaf_values[tree, trailing_zeros(reach[tree])]
+        a = b = c = d = np.float32(0)  # Four sums, so that one addition need not wait for the last.
+        for four in range(len(leaf_values) // (4 * LEAVES)):
+            a += _leaf(leaf_values, reach, 4 * four)
+            b += _leaf(leaf_values, reach, 4 * four + 1)
+            c += _leaf(leaf_values, reach, 4 * four + 2)
+            d += _leaf(leaf_values, reach, 4 * four + 3)
         out[at] = totals[at] + ((a + b) + (c + d))
 
 

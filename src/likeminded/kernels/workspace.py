@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from likeminded.arrays import Float32, Int32
 from likeminded.kernels.lanes import LANES
@@ -27,6 +28,11 @@ def using(threads: int) -> Iterator[None]:
         yield
     finally:
         _threads.reset(token)
+
+
+def one_blas_thread() -> threadpool_limits:
+    """BLAS adds in an order that depends on its threads, and answers must not."""
+    return threadpool_limits(1, "blas")
 
 
 def spread(work: Callable[[T], R], jobs: Iterable[T]) -> list[R]:

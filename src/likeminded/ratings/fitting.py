@@ -1,7 +1,5 @@
 """From a data set to a fitted ratings model."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from likeminded import progress
@@ -10,7 +8,7 @@ from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods, cut, instant_text
 from likeminded.data.snapshot import Accounts
 from likeminded.errors import DataError
-from likeminded.fitted import one_blas_thread
+from likeminded.kernels.workspace import one_blas_thread
 from likeminded.ratings.adoption import Adoption
 from likeminded.ratings.best import train_best
 from likeminded.ratings.fitted import Fitted, Settings, derive
@@ -21,10 +19,7 @@ from likeminded.ratings.scale import Scale
 from likeminded.ratings.terms import tag_matrix
 
 
-def fit(data: Dataset, asked: Settings, threads: int) -> Fitted:
-    progress.report("Preparing", 0, 1)
-    evidence, periods = rated_evidence(data, asked.periods)
-    settings = replace(asked, periods=periods)
+def fit(evidence: Evidence, settings: Settings, threads: int) -> Fitted:
     with one_blas_thread():
         parameters = _trained(settings, evidence, threads)
     progress.report("Indexing", 0, 1)

@@ -10,7 +10,6 @@ from likeminded.arrays import (
     NOBODY,
     Array,
     Bool,
-    Float32,
     Int32,
     Sparse,
     from_rows,
@@ -25,7 +24,6 @@ from likeminded.arrays import (
 from likeminded.data.vocabulary import Vocabulary
 from likeminded.errors import DataError
 from likeminded.products import values_at
-from likeminded.ranking import Ranked
 
 
 @dataclass(frozen=True)
@@ -93,8 +91,3 @@ class Offer:
         places = places_in_lists(sizes)
         free = self.keep(from_rows(starts_of(sizes), order[places], np.ones(len(places)), len(self.allowed)))
         return tidy(kept(free, places_in_lists(row_sizes(free)) < k))
-
-    def best(self, scores: Float32, items: Int32, k: int) -> Sparse:
-        """For each user, the k best that may be offered of the sorted `items`, which have these scores."""
-        ranked = Ranked.of_dense(np.where(self.allowed[items], scores, -np.inf), k, self.excluded[:, items])
-        return self.keep(marked(ranked.owners, items[ranked.rows], self.excluded.shape))

@@ -110,7 +110,7 @@ class HybridScorer:
             slopes,
             scaling.low[columns],
             scaling.high[columns],
-            forest.leaf_values,
+            np.pad(forest.leaf_values.ravel(), (0, LEAVES * (-len(forest) % 4))),
             len(features.overlaps),
         )
         return cls(

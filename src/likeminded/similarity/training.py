@@ -34,6 +34,8 @@ from likeminded.validation.splits import user_folds
 _FEWEST_FOLDS, _MOST_FOLDS = 2, 10
 _FOLDS_PER_SHARE = 25
 _HELD_OUT = 0.2
+_MOST_WORLDS_AT_ONCE = 4
+_MOST_ROWS_AT_ONCE = 10_000_000
 _MOST_TARGETS = 20_000
 _MOST_PAIRS = 250_000
 _PAIRS_PER_TARGET = 200
@@ -52,9 +54,7 @@ class PairTraining:
     def of(cls, features: Features, everyone: Snapshot, periods: Periods, seed: int, threads: int) -> Self:
         rng, chosen = np.random.default_rng(seed), features.chosen
         active = np.flatnonzero(everyone.active).astype(np.int32)
-        # Each fold costs a copy of the data. Where the window is a sliver of it, hiding half changes little.
-        count = round(_FOLDS_PER_SHARE * everyone.recent.nnz / everyone.ages.nnz)
-        folds = user_folds(active, int(np.clip(count, _FEWEST_FOLDS, _MOST_FOLDS)), _MOST_TARGETS, rng)
+        folds = user_folds(active, fold_count(everyone), _MOST_TARGETS, rng)
         targets = rng.permutation(np.concatenate(folds))
         pairs = training_pairs(features, everyone, periods, folds, rng, threads)
         units = features.population.recent.units(everyone.recent)
@@ -83,6 +83,18 @@ class PairTraining:
         halves = (self.lesson.examples.take(self.user_rows % 2 != parity) for parity in (0, 1))
         counts, each = self.chosen.category_counts, max(threads // 2, 1)
         return list(in_threads(lambda half: fit_trees_alone(half, counts, seed, each), halves, threads))
+
+
+def fold_count(everyone: Snapshot) -> int:
+    """Each fold costs a world. Where the window is a sliver of history, hiding half of it changes little."""
+    count = round(_FOLDS_PER_SHARE * everyone.recent.nnz / everyone.ages.nnz)
+    return int(np.clip(count, _FEWEST_FOLDS, _MOST_FOLDS))
+
+
+def worlds_at_once(everyone: Snapshot, threads: int) -> int:
+    """A world is a copy of the derived arrays. Large ones are built one at a time, by all the threads."""
+    rows = everyone.ages.nnz + everyone.contacts.nnz
+    return max(min(threads, _MOST_WORLDS_AT_ONCE, _MOST_ROWS_AT_ONCE // rows), 1)
 
 
 def trusted(weights: Float64, everyone: Snapshot, user_rows: Int32) -> Float64:

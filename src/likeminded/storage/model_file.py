@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -44,10 +45,7 @@ def read_model(path: Path, kinds: Mapping[str, type[T]]) -> T:
         manifest = json.loads(header.pop("__metadata__")[_KEY])
         if manifest["format"] <= FORMAT:
             arrays = {name: _view(body, entry) for name, entry in header.items()}
-            whole = sum(array.nbytes for array in arrays.values()) == len(body)
-            if not whole or manifest.pop("checksum") != _checksum(manifest, arrays):
-                raise ModelFileError("its checksum does not match")
-            return restore(kinds[manifest["kind"]], manifest["model"], arrays)
+            return _checked(manifest, arrays, len(body), kinds)
     except (ModelFileError, LookupError, TypeError, ValueError, AttributeError) as error:
         reason = error if isinstance(error, ModelFileError) else "it is cut short or altered"
         raise ModelFileError(f"{path} is damaged: {reason}. Copy it again, or fit a new model") from error
@@ -55,6 +53,20 @@ def read_model(path: Path, kinds: Mapping[str, type[T]]) -> T:
         f"{path} has format {manifest['format']}, and this release reads up to format {FORMAT}: "
         "upgrade likeminded"
     )
+
+
+def _checked(
+    manifest: dict[str, Any], arrays: Mapping[str, Array], size: int, kinds: Mapping[str, type[T]]
+) -> T:
+    """The checksum and the record's own checks each read most of the file, so they do so side by side."""
+    expected = manifest.pop("checksum")
+    with ThreadPoolExecutor(1) as pool:
+        checksum = pool.submit(_checksum, manifest, arrays)
+        try:
+            return restore(kinds[manifest["kind"]], manifest["model"], arrays)
+        finally:
+            if sum(array.nbytes for array in arrays.values()) != size or checksum.result() != expected:
+                raise ModelFileError("its checksum does not match")
 
 
 def _open(path: Path) -> tuple[dict[str, Any], Array]:

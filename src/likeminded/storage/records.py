@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 import numpy as np
 import scipy.sparse as sp
 
-from likeminded.arrays import Array, Sparse
+from likeminded.arrays import Array, Sparse, from_rows, with_values, within
 from likeminded.errors import require
 
 T = TypeVar("T")
@@ -45,26 +45,26 @@ def flatten(record: object) -> tuple[Any, dict[str, Array]]:
 
 def restore(kind: type[T], outline: Any, arrays: Mapping[str, Array]) -> T:
     """The inverse of `flatten`. Arrays are used where they lie, not copied."""
-    return cast(T, _restore(kind, outline, arrays))
+    return cast(T, _restore(kind, outline, arrays, {}))
 
 
-def _restore(kind: Any, outline: Any, arrays: Mapping[str, Array]) -> Any:
+def _restore(kind: Any, outline: Any, arrays: Mapping[str, Array], layouts: dict[str, Sparse]) -> Any:
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is UnionType:
         (present,) = set(arguments) - {NoneType}
-        return None if outline is None else _restore(present, outline, arrays)
+        return None if outline is None else _restore(present, outline, arrays, layouts)
     if origin is np.ndarray:
         require(arrays[outline].dtype == get_args(arguments[1])[0], "array types")
         return arrays[outline]
     if origin is tuple:
-        return tuple(_restore(arguments[0], part, arrays) for part in outline)
+        return tuple(_restore(arguments[0], part, arrays, layouts) for part in outline)
     if origin is dict:
-        return {key: _restore(arguments[1], part, arrays) for key, part in outline.items()}
+        return {key: _restore(arguments[1], part, arrays, layouts) for key, part in outline.items()}
     if kind is Sparse:
-        return _sparse(outline["shape"], *(arrays[outline[key]] for key in ("starts", "columns", "values")))
+        return _sparse(outline, arrays, layouts)
     if isinstance(kind, type) and is_dataclass(kind):
         kinds = get_type_hints(kind)
-        record = kind(**{key: _restore(kinds[key], part, arrays) for key, part in outline.items()})
+        record = kind(**{key: _restore(kinds[key], part, arrays, layouts) for key, part in outline.items()})
         if check := getattr(record, "check", None):
             check()
         return record
@@ -72,10 +72,19 @@ def _restore(kind: Any, outline: Any, arrays: Mapping[str, Array]) -> Any:
     return outline
 
 
-def _sparse(shape: list[int], starts: Array, columns: Array, values: Array) -> Sparse:
+def _sparse(outline: Any, arrays: Mapping[str, Array], layouts: dict[str, Sparse]) -> Sparse:
+    """Many matrices have the same cells, which are checked once."""
+    (height, width), layout = outline["shape"], repr([outline[key] for key in ("shape", "starts", "columns")])
+    starts, columns, values = (arrays[outline[key]] for key in ("starts", "columns", "values"))
     require(starts.dtype == columns.dtype == np.int32 and values.dtype == np.float32, "array types")
-    matrix = Sparse((values, columns, starts), tuple(shape))
-    matrix.check_format(full_check=True)
-    require(starts[-1] == len(columns) and (np.diff(starts) >= 0).all(), "sparse matrices")
-    require(matrix.has_canonical_format, "sparse matrices")
-    return matrix
+    require(
+        starts.shape == (height + 1,) and values.shape == columns.shape == (starts[-1],), "sparse matrices"
+    )
+    if layout not in layouts:
+        sizes, layouts[layout] = np.diff(starts), from_rows(starts, columns, values, width)
+        require(starts[0] == 0 and within(sizes, len(columns) + 1), "sparse matrices")
+        require(within(starts, len(columns) + 1) and layouts[layout].has_canonical_format, "sparse matrices")
+        # Columns rise within a row, so its ends are its extremes.
+        ends = starts[:-1][sizes > 0], starts[1:][sizes > 0] - 1
+        require(all(within(columns[cells], width) for cells in ends), "sparse matrices")
+    return with_values(layouts[layout], values)

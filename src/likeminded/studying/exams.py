@@ -13,13 +13,13 @@ from likeminded.products import paired_dots
 from likeminded.similarity.features import Features, FeatureSet
 from likeminded.similarity.hybrid_fit import Fold
 from likeminded.similarity.profiles import Profiler
-from likeminded.similarity.training import fold_of_users, without_recent
+from likeminded.similarity.training import fold_count, fold_of_users, without_recent
 from likeminded.studying import draws
 from likeminded.studying.cohort import Cohort
 from likeminded.studying.protocol import TEST_SHARE, Protocol
 from likeminded.studying.samples import Sample
 
-_WORLDS = 5
+_MOST_WORLDS = 5
 _PARTS_OF_A_HOLD_OUT = 5
 
 
@@ -40,7 +40,7 @@ class Split:
     @classmethod
     def by_pair(cls, cohort: Cohort, protocol: Protocol, rng: np.random.Generator) -> Self:
         """As published: the same users are in training and test."""
-        worlds, world = rng.permutation(len(cohort)) % _WORLDS, cohort.world
+        worlds, world = rng.permutation(len(cohort)) % _world_count(cohort), cohort.world
         pairs = _between_worlds(cohort, worlds, protocol.pairs, rng)
         tested = rng.permutation(len(pairs)) < TEST_SHARE * len(pairs)
         parts = rng.permutation(np.count_nonzero(~tested)) % _parts(protocol)
@@ -53,7 +53,7 @@ class Split:
         """As a model is used: it is tested on targets whose window it knows nothing of."""
         world, hidden = cohort.world, draws.some(len(cohort), round(TEST_SHARE * len(cohort)), rng)
         others, worlds = np.setdiff1d(np.arange(len(cohort)), hidden), np.full(len(cohort), -1)
-        worlds[others] = rng.permutation(len(others)) % _WORLDS
+        worlds[others] = rng.permutation(len(others)) % _world_count(cohort)
         training = _between_worlds(cohort, worlds, round((1 - TEST_SHARE) * protocol.pairs), rng)
         first, second = np.divmod(
             draws.some(len(hidden) * len(others), round(TEST_SHARE * protocol.pairs), rng), len(others)
@@ -100,11 +100,14 @@ class Exam:
             for sample, table in zip(samples, values, strict=True):
                 if (inside := split.worlds[sample.first] == number).any():
                     table[inside] = within.of_pairs(known, *split.rows(sample.where(inside)))
+            del within, known  # Before the next world is built.
         labels = [
             _similarity(split.evidence, profile, everyone, *split.rows(sample))
             for everyone, sample in ((split.known, split.training), (whole.everyone, split.test))
         ]
-        return cls(split, features, *map(Labelled, values, labels))
+        # Only the paper's features are worked out again, and the default's hold arrays for every user.
+        lean = replace(features, population=replace(features.population, space=None))
+        return cls(split, lean, *map(Labelled, values, labels))
 
     @cached_property
     def published(self) -> Self:
@@ -114,13 +117,14 @@ class Exam:
         )
         names = self.features.chosen.column_names
         columns = [column for column, name in enumerate(names) if name in chosen.names]
-        population = replace(self.features.population, space=None)
         training, test = (
             replace(part, values=part.values[:, columns]) for part in (self.training, self.test)
         )
-        return replace(
-            self, features=Features(chosen, self.split.evidence, population), training=training, test=test
-        )
+        return replace(self, features=replace(self.features, chosen=chosen), training=training, test=test)
+
+
+def _world_count(cohort: Cohort) -> int:
+    return min(fold_count(cohort.world.everyone), _MOST_WORLDS)
 
 
 def _parts(protocol: Protocol) -> int:
@@ -129,8 +133,8 @@ def _parts(protocol: Protocol) -> int:
 
 def _between_worlds(cohort: Cohort, worlds: Array, most: int, rng: np.random.Generator) -> Sample:
     """Random pairs, with either user as the target. The other must be visible where the target is hidden."""
-    users = np.flatnonzero(worlds >= 0)
-    pairs = draws.any_pairs(cohort.groups[users], round(1.1 * most * _WORLDS / (_WORLDS - 1)), rng)
+    users, count = np.flatnonzero(worlds >= 0), _world_count(cohort)
+    pairs = draws.any_pairs(cohort.groups[users], round(1.1 * most * count / (count - 1)), rng)
     first, second = users[rng.permuted([pairs.first, pairs.second], axis=0)]
     apart = np.flatnonzero(worlds[first] != worlds[second])
     chosen = apart[draws.some(len(apart), most, rng)]

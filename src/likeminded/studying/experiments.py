@@ -9,6 +9,7 @@ from likeminded import progress
 from likeminded.kernels.runtime import in_threads
 from likeminded.similarity.hybrid_fit import CLASSIFICATION, REGRESSION
 from likeminded.similarity.linear import quiet_solvers
+from likeminded.similarity.training import worlds_at_once
 from likeminded.studying.cohort import Cohort
 from likeminded.studying.entries import Entry, Omission
 from likeminded.studying.exams import Exam, Split
@@ -18,7 +19,7 @@ from likeminded.studying.protocol import Protocol
 
 _FEWEST_USERS = 50
 _MOST_AT_ONCE = 4
-"""Each job holds a copy of the derived arrays or of the encoded pairs, so memory limits their number."""
+"""Each fit holds its encoded pairs, so memory limits their number."""
 
 
 def experiments(cohort: Cohort, protocol: Protocol, seed: int, threads: int) -> Iterator[Entry]:
@@ -33,9 +34,8 @@ def experiments(cohort: Cohort, protocol: Protocol, seed: int, threads: int) -> 
     jobs = [
         (split, name, methods[name]) for name in dict.fromkeys([*cohort.profiles, "item"]) for split in splits
     ]
-    exams = progress.track(
-        "Describing pairs", in_threads(lambda job: Exam.of(*job), jobs, threads), len(jobs)
-    )
+    exams = in_threads(lambda job: Exam.of(*job), jobs, worlds_at_once(cohort.world.everyone, threads))
+    exams = progress.track("Describing pairs", exams, len(jobs))
     sittings = [Sitting(exam, task, seed) for exam, task in product(exams, (CLASSIFICATION, REGRESSION))]
     with quiet_solvers():
         marks: list[Marks] = list(

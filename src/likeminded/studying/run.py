@@ -11,8 +11,8 @@ from likeminded.data.dataset import Dataset
 from likeminded.data.periods import Instant, Periods, Span
 from likeminded.errors import DataError, UsageError
 from likeminded.evaluation.world import World
-from likeminded.fitted import one_blas_thread
 from likeminded.kernels.runtime import core_count, in_threads
+from likeminded.kernels.workspace import one_blas_thread, using
 from likeminded.studying import draws, findings, tags, ties
 from likeminded.studying.attributes import attributes
 from likeminded.studying.cohort import MOST_PAIRS, Cohort
@@ -58,7 +58,7 @@ def study(
         raise DataError(
             f"A study takes {_FEWEST_USERS} active users, and there are {active} ({world.periods}). {advice}."
         )
-    with one_blas_thread():
+    with one_blas_thread(), using(threads):
         cohort = Cohort.of(world, rng)
         entries = [*analyses(cohort, rng, threads), *experiments(cohort, protocol, seed, threads)]
     setup = Setup(

@@ -15,7 +15,7 @@ from likeminded.evaluation.ratings.result import DEFAULT, Figures, RatingsEvalua
 from likeminded.evaluation.ratings.split import LINK_TABLES, Split
 from likeminded.kernels.runtime import core_count
 from likeminded.ratings.fitted import Fitted, Settings
-from likeminded.ratings.fitting import fit
+from likeminded.ratings.fitting import fit, rated_evidence
 from likeminded.shared_interests import SharedInterests
 
 _MOST_K = 1000
@@ -45,7 +45,8 @@ def evaluate_ratings(
     parted = Split.of(data, Periods.parse(as_of, None, None), rng, by_time=by_time)
 
     def fitted(method: str, known: Dataset) -> Fitted:
-        return fit(known, Settings(method, parted.periods, int(seed)), threads or core_count())
+        evidence, periods = rated_evidence(known, parted.periods)
+        return fit(evidence, Settings(method, periods, int(seed)), threads or core_count())
 
     best, paper = fitted(DEFAULT, parted.known), fitted("paper", parted.known)
     test, scale = Accuracy.of(parted.ratings, best), best.parameters.scale
