@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import Self
 
 import polars as pl
+import pyarrow as pa
 
 from likeminded.data.reading import parse_instant
 from likeminded.data.reading.files import find_tables, read_file
@@ -124,6 +125,8 @@ class Dataset:
                 notes += table_notes
             except DataError as error:
                 problems += error.problems
+            # Arrow would keep the pages of the raw cells, which nothing else can use.
+            pa.default_memory_pool().release_unused()
         # A table that failed may be the one that joins two others, so overlap is judged last.
         if problems := problems or unrelated_tables(self._tables, self._sources):
             raise DataError(*problems)

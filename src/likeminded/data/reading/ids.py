@@ -10,6 +10,8 @@ _EXPONENT = r"^-?[1-9](?:[.,][0-9]+)?[eE]\+[0-9]+$"
 _ROUNDED_FROM = 1e11
 # White space, and the invisible padding that fixed-width exports and joined files leave.
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
+# Printable ASCII with no point, comma or plus sign has no padding, and has been through no float.
+_PLAIN = r"^[!-*\-/-~]+$"
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -24,6 +26,8 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 def clean_id_column(cells: pl.Series) -> Cleaned:
     """Undo what passing through a float did to an id, and refuse one that lost digits on the way."""
+    if cells.dtype == pl.String and not cells.has_nulls() and cells.str.contains(_PLAIN).all():
+        return Cleaned(cells)
     ids = as_text(cells)
     empty = Fault(ids.is_null(), "is empty. Fill in the id, or remove the row.")
     if cells.dtype.is_float():

@@ -7,6 +7,8 @@ import polars as pl
 from likeminded.data.reading.raw import Source, listed
 from likeminded.data.schema import TABLES, USER_COLUMNS
 
+_FIRST_ROWS = 20_000
+
 
 def unrelated_tables(tables: Mapping[str, pl.DataFrame], sources: Mapping[str, Source]) -> tuple[str, ...]:
     """A message for each table that shares no user, or no item, with any other table that names them."""
@@ -32,8 +34,10 @@ def unrelated_tables(tables: Mapping[str, pl.DataFrame], sources: Mapping[str, S
 
 
 def _shares_ids(name: str, ids: Mapping[str, pl.Series]) -> bool:
-    pairs = (sorted((ids[name], ids[other]), key=len) for other in ids if other != name)
-    return any(larger.is_in(smaller.unique().implode()).any() for smaller, larger in pairs)
+    pairs = [sorted((ids[name], ids[other]), key=len) for other in ids if other != name]
+    # Related tables nearly always meet in their first rows, which spares hashing every id.
+    firsts = [[column.head(_FIRST_ROWS) for column in pair] for pair in pairs]
+    return any(larger.is_in(smaller.unique().implode()).any() for smaller, larger in firsts + pairs)
 
 
 def _samples(ids: pl.Series) -> str:

@@ -28,11 +28,13 @@ def clean_table(raw: RawTable) -> tuple[pl.DataFrame, Source, tuple[str, ...]]:
             notes.append(f"{raw.name}: merged {counted(repeats, 'row')} for a user already listed.")
     if problems:
         raise DataError(*problems)
-    if not raw.table.attributes:
-        table, merges = merge_rows(rows, raw.table)
-        notes = [f"{raw.name}: {note}" for note in merges]
     name = raw.name if raw.settings.in_folder else "frame"
     source = Source(name, rows.height, raw.encoding, columns["time"].format if "time" in columns else None)
+    if not raw.table.attributes:
+        # Merging takes the most memory, and has no use for the raw cells.
+        raw = replace(raw, cells=raw.cells.clear(), places=raw.places.clear())
+        table, merges = merge_rows(rows, raw.table)
+        notes = [f"{raw.name}: {note}" for note in merges]
     return table, source, (*raw.notes, *_reading_notes(raw), *notes)
 
 

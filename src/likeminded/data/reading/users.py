@@ -12,11 +12,12 @@ def clean_users(raw: RawTable, ids: pl.Series) -> tuple[pl.DataFrame, list[str],
     """The table, notes on it, and its problems."""
     clean = partial(clean_attribute, settings=raw.settings, separator=raw.separator)
     users = ids.unique().sort().to_frame("user_id")
+    places = ids.rank("dense")  # Numbers group and sort much faster than text.
     notes, problems = [], []
     for name in sorted(set(raw.cells.columns) - {"user_id"}):
         cells = raw.cells[name]
         cleaned = clean(cells, attribute_kind(cells, clean))
-        values, conflicts = _one_per_user(ids, cleaned.values)
+        values, conflicts = _one_per_user(places, cleaned.values)
         if not values.count():
             notes.append(f"{raw.name}: left out {name}, which has no usable value.")
         elif identifies_users(values.alias(name)):
