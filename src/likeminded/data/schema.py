@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 USER_COLUMNS = ("user_id", "friend_id", "followee_id", "other_id")
 ID_COLUMNS = (*USER_COLUMNS, "item_id", "group_id")
+LOGS = ("events", "messages")
+"""The tables that grow with activity, in which a row's time is part of its key."""
 
 
 def _ids(nouns: str) -> tuple[str, str]:

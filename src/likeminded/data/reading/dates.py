@@ -1,9 +1,13 @@
 """Times given as text: ISO 8601, month names, and day-first or month-first dates."""
 
+from collections import Counter
+
 import polars as pl
 
 from likeminded.data.reading.raw import Cleaned, Fault
+from likeminded.data.reading.tallies import Tally, lead
 
+DATE_ORDERS = ("day-first", "month-first")
 _ISO_FORMATS = (
     "%Y-%m-%d",
     *(f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for gap in "T " for zone in ("", "%#z")),
@@ -34,15 +38,8 @@ def times_from_text(text: pl.Series, date_order: str | None) -> Cleaned:
     if (times := _uniform_iso(text)) is not None:
         return Cleaned(times, format=_ISO)
     spellings = text.unique().drop_nulls()
-    parts = spellings.str.normalize("NFKC").str.to_lowercase().str.replace(_BASIC_ISO, "$1-$2-${3}t$4:$5:$6")
-    readings = (
-        parts.str.extract_groups(_PARTS)
-        .struct.unnest()
-        .select(
-            _instant("day-first").alias("day-first"), _instant("month-first").alias("month-first"), _style()
-        )
-    )
-    order = date_order or max(("day-first", "month-first"), key=lambda order: readings[order].count())
+    readings = _readings(spellings)
+    order = date_order or max(DATE_ORDERS, key=lambda order: readings[order].count())
     styles = readings.filter(pl.col(order).is_not_null())["style"].unique().replace("", f"{order} dates")
     times = text.replace_strict(spellings, readings[order], default=None, return_dtype=pl.Int64)
     faults: tuple[Fault, ...] = ()
@@ -54,6 +51,19 @@ def times_from_text(text: pl.Series, date_order: str | None) -> Cleaned:
         )
         faults = (Fault(text.is_in(unclear.implode()), complaint),)
     return Cleaned(times, faults, " and ".join(styles.sort()))
+
+
+def tally_dates(text: pl.Series) -> Tally:
+    if _uniform_iso(text) is not None:
+        return Counter()
+    readings = _readings(text.unique().drop_nulls())
+    return lead({order: readings[order].count() for order in DATE_ORDERS})
+
+
+def _readings(spellings: pl.Series) -> pl.DataFrame:
+    parts = spellings.str.normalize("NFKC").str.to_lowercase().str.replace(_BASIC_ISO, "$1-$2-${3}t$4:$5:$6")
+    instants = (_instant(order).alias(order) for order in DATE_ORDERS)
+    return parts.str.extract_groups(_PARTS).struct.unnest().select(*instants, _style())
 
 
 def _uniform_iso(text: pl.Series) -> pl.Series | None:

@@ -1,13 +1,15 @@
 """CSV and its kin. Arrow reads regular files at speed; the `csv` module reads the rest, and finds faults."""
 
+import _csv
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
+from typing import TextIO
 
 import polars as pl
 import pyarrow as pa
@@ -18,9 +20,9 @@ from likeminded.data.cells import original
 from likeminded.data.reading.grids import keep_data_rows
 from likeminded.data.reading.headers import HEADER_SEARCH_ROWS, best_header, match_columns
 from likeminded.data.reading.limits import MAX_FIELD_LENGTH
-from likeminded.data.reading.raw import SHOWN_FAULTS, Fault, RawTable, brief, counted, row_numbers
+from likeminded.data.reading.raw import SHOWN_FAULTS, Fault, Header, RawTable, brief, counted, row_numbers
 from likeminded.data.reading.settings import Settings
-from likeminded.data.reading.text import read_text
+from likeminded.data.reading.text import open_text, read_text
 from likeminded.data.schema import Table
 from likeminded.errors import DataError
 
@@ -29,21 +31,79 @@ _HEADER_SEARCH_BYTES = 2**20
 _BATCH_ROWS = 50_000
 
 
-def read_delimited(path: Path, table: Table, settings: Settings) -> RawTable:
+@dataclass(frozen=True)
+class _Top:
+    """A file down to its header."""
+
+    lines: Sequence[bytes]
+    header: Header
+    separator: str
+
+
+def read_delimited(path: Path, table: Table, settings: Settings, name: str | None = None) -> RawTable:
     text, encoding = read_text(path, settings.encoding)
-    top = text[:_HEADER_SEARCH_BYTES].splitlines(keepends=True)[:HEADER_SEARCH_ROWS]
-    found = best_header(_header_candidates(top), table, settings)
+    name, lines = name or path.name, text[:_HEADER_SEARCH_BYTES].splitlines(keepends=True)
+    top = _find_top(lines[:HEADER_SEARCH_ROWS], name, table, settings)
+    text = text[sum(map(len, top.lines)) :]
+    return replace(_read_rows(text, len(top.lines) + 1, top, name, table, settings), encoding=encoding)
+
+
+def delimited_pieces(
+    path: Path, name: str, table: Table, settings: Settings, size: int
+) -> Iterator[RawTable]:
+    """A file of any size, about `size` bytes at a time."""
+    with open_text(path, settings.encoding) as stream:
+        start = stream.tell()
+        lines = [stream.readline(_HEADER_SEARCH_BYTES).encode() for _ in range(HEADER_SEARCH_ROWS)]
+        top = _find_top(lines, name, table, settings)
+        stream.seek(start)
+        line = 1 + len([stream.readline() for _ in top.lines])
+        while block := _whole_rows(stream, size, top.separator):
+            yield _read_rows("".join(block).encode(), line, top, name, table, settings)
+            line += len(block)
+
+
+def _whole_rows(stream: TextIO, size: int, separator: str) -> list[str]:
+    """The next lines, and as many more as it takes to close a quoted field that they end in."""
+    block = stream.readlines(size)
+    if not any('"' in line for line in block):
+        return block
+    more: list[str] = []
+
+    def further() -> Iterator[str]:
+        for line in stream:
+            more.append(line)
+            yield line
+
+    reader = _reader(chain(block, further()), separator)
+    with suppress(csv.Error):  # Parsing the block reports it.
+        while reader.line_num < len(block):
+            next(reader)
+    return block + more
+
+
+def _reader(lines: Iterable[str], separator: str) -> "_csv.Reader":
+    trimmed = (line.rstrip(" \r\n") + "\n" for line in lines)
+    return csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=True)
+
+
+def _find_top(lines: Sequence[bytes], name: str, table: Table, settings: Settings) -> _Top:
+    found = best_header(_header_candidates(lines), table, settings)
     if found is None:
-        raise DataError(f"{path.name}, line 1: there is no header. Start with {', '.join(table.required)}.")
+        raise DataError(f"{name}, line 1: there is no header. Start with {', '.join(table.required)}.")
     (line, separator), names = found
-    header = match_columns(names, table, settings, f"{path.name}, line {line}")
-    text = text[sum(map(len, top[:line])) :]
+    return _Top(lines[:line], match_columns(names, table, settings, f"{name}, line {line}"), separator)
+
+
+def _read_rows(text: bytes, line: int, top: _Top, name: str, table: Table, settings: Settings) -> RawTable:
+    """The rows in `text`, which starts on that line."""
+    separator, names = top.separator, top.header.names
     if (regular := _read_regular(text, separator, names)) is not None:
-        grid, lines, problems = regular, row_numbers(regular.height, line + 1), list[str]()
+        grid, lines, problems = regular, row_numbers(regular.height, line), list[str]()
     else:
-        grid, lines, problems = _read_irregular(text, separator, names, line + 1, path.name)
-    raw = RawTable(table, settings, path.name, header, grid, lines, "line", encoding, separator)
-    title_rows = sum(bool(re.search(rb"\w", above)) for above in top[: line - 1])
+        grid, lines, problems = _read_irregular(text, separator, names, line, name)
+    raw = RawTable(table, settings, name, top.header, grid, lines, "line", separator=separator)
+    title_rows = sum(bool(re.search(rb"\w", above)) for above in top.lines[:-1])
     raw = keep_data_rows(replace(raw, problems=tuple(problems)), grid, title_rows)
     if regular is None:
         raw = _with_swallowed_rows(raw, grid, lines, separator)
@@ -92,7 +152,7 @@ def _read_irregular(
     """The grid of the sound rows, their lines, and messages about the others."""
     problems: list[str] = []
     rows = _sound_rows(text, separator, names, first_line, name, problems)
-    schema = {"line": pl.UInt32} | {str(place): pl.String for place in range(len(names))}
+    schema = {"line": pl.UInt64} | {str(place): pl.String for place in range(len(names))}
     batches = [pl.DataFrame(schema=schema)]
     while batch := list(islice(rows, _BATCH_ROWS)):
         batches.append(pl.DataFrame(batch, schema=schema, orient="row"))
@@ -104,10 +164,7 @@ def _sound_rows(
     text: bytes, separator: str, names: Sequence[str], first_line: int, name: str, problems: list[str]
 ) -> Iterator[tuple[object, ...]]:
     width = max(place + 1 for place, cell in enumerate(names) if cell.strip())
-    lines = io.TextIOWrapper(io.BytesIO(text), "utf-8", newline=None)
-    reader = csv.reader(
-        (line.rstrip(" \n") + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True
-    )
+    reader = _reader(io.TextIOWrapper(io.BytesIO(text), "utf-8", newline=None), separator)
     line, ragged = first_line, 0
     try:
         for cells in reader:

@@ -1,29 +1,37 @@
 """Times given as numbers: counts since 1970, spreadsheet dates, and dates such as 20150830."""
 
+from collections import Counter
+
+import numpy as np
 import polars as pl
 
 from likeminded.data.reading.raw import Cleaned, Fault
+from likeminded.data.reading.tallies import Tally
 
 _DAY = 86_400_000_000
 _MICROSECONDS = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanoseconds": 1e-3, "days": _DAY}
 _EPOCH_UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
 _SPREADSHEET_DAYS_AT_1970 = 25_569
 _DIGIT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+# Every size at which the reading of a column changes. Unlike medians, counts between them add up.
+_SIZES = (-np.inf, 20_000, 80_000, 1.9e7, 2.2e7, 1e8, 1e11, 1.9e11, 2.2e11, 1.9e13, 2.2e13, 1e14, 1e17)
+_NO_SPREADSHEET_DATE = "no spreadsheet date"
 
 
-def times_from_numbers(numbers: pl.Series, unit: str | None) -> Cleaned:
+def times_from_numbers(numbers: pl.Series, unit: str | None, whole: Tally | None = None) -> Cleaned:
     """Microseconds since 1970. Without `unit`, the column's typical size tells what its numbers count."""
     if unit:
         return Cleaned(_scaled(numbers, unit), format=f"epoch {unit}")
-    # Zero often stands for "unknown", and says nothing about the unit.
-    sizes = numbers.cast(pl.Float64).fill_nan(None)
-    typical = sizes.filter(sizes != 0).quantile(0.5, "higher") or 0.0
+    tally = tally_sizes(numbers) if whole is None else whole
+    below = np.cumsum([tally[size] for size in _SIZES])
+    typical = _SIZES[int(np.argmax(below > below[-1] // 2))]
     for digits, pattern in _DIGIT_FORMATS.items():
         if 1900 <= typical / 10 ** (digits - 4) < 2200:
             text = numbers.cast(pl.String).str.strip_suffix(".0")
             times = text.str.to_datetime(pattern, time_unit="us", strict=False).to_physical()
             return Cleaned(times.set(text.str.len_bytes() != digits, None), format="YYYYMMDDhhmmss"[:digits])
-    if 20_000 <= typical < 80_000 and (sizes.is_between(10_000, 100_000) | (sizes == 0)).all():
+    if 20_000 <= typical < 80_000 and not tally[_NO_SPREADSHEET_DATE]:
+        sizes = numbers.cast(pl.Float64).fill_nan(None)
         # A fraction of a day is only good to about a millisecond.
         milliseconds = ((sizes - _SPREADSHEET_DAYS_AT_1970) * (_DAY / 1000)).round()
         return Cleaned(_scaled(milliseconds, "milliseconds"), format="spreadsheet dates")
@@ -34,6 +42,16 @@ def times_from_numbers(numbers: pl.Series, unit: str | None) -> Cleaned:
         'with time_unit = "seconds" or "days" in likeminded.toml.'
     )
     return Cleaned(_scaled(numbers, "seconds"), (Fault(numbers.is_not_null(), complaint),))
+
+
+def tally_sizes(numbers: pl.Series) -> Tally:
+    sizes = numbers.cast(pl.Float64).drop_nans().drop_nulls()
+    # Zero often stands for "unknown", and says nothing about the unit.
+    sizes = sizes.filter(sizes != 0)
+    bands = np.bincount(np.searchsorted(_SIZES, sizes.to_numpy(), "right") - 1, minlength=len(_SIZES))
+    tally: Tally = Counter(dict(zip(_SIZES, bands.tolist(), strict=True)))
+    tally[_NO_SPREADSHEET_DATE] = int((~sizes.is_between(10_000, 100_000)).sum())
+    return tally
 
 
 def _epoch(numbers: pl.Series, typical: float) -> Cleaned:

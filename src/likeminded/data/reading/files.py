@@ -7,13 +7,14 @@ from pathlib import Path
 from likeminded.data.reading.delimited import read_delimited
 from likeminded.data.reading.json_lines import read_json_lines
 from likeminded.data.reading.parquet import read_parquet
+from likeminded.data.reading.parts import joined, part_name, parts_of, with_partitions
 from likeminded.data.reading.raw import RawTable, brief, listed
 from likeminded.data.reading.settings import SETTINGS_FILE, Settings
 from likeminded.data.reading.workbooks import read_workbook
 from likeminded.data.schema import Table, plain_name
 from likeminded.errors import DataError
 
-Reader = Callable[[Path, Table, Settings], RawTable]
+Reader = Callable[..., RawTable]
 
 _TEXT: dict[str, Reader] = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), read_delimited),
@@ -36,6 +37,7 @@ class Found:
 
 
 def find_tables(folder: Path, settings: Mapping[str, Settings]) -> Found:
+    """The tables that `settings` lists."""
     # Hidden files and the lock files of an open spreadsheet are nobody's data.
     entries = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
     chosen = {name: folder / table.file for name, table in settings.items() if table.file}
@@ -62,19 +64,48 @@ def find_tables(folder: Path, settings: Mapping[str, Settings]) -> Found:
 
 
 def read_file(path: Path, table: Table, settings: Settings) -> RawTable:
+    parts = [read_part(part, path, table, settings) for part in part_files(path)]
+    return joined(parts, path.name) if path.is_dir() else parts[0]
+
+
+def part_files(path: Path) -> list[Path]:
+    """The file itself, or a folder's parts. Writers of text leave a part with no rows empty."""
+    check_present(path)
+    if not path.is_dir():
+        return [path]
+    parts = parts_of(path)
+    return [part for part in parts if part.stat().st_size or reader_of(part, path) is read_parquet] or parts
+
+
+def check_present(path: Path) -> None:
     try:
         path.stat()
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         raise DataError(f"{path} cannot be opened ({reason}). Check its name.") from error
-    if path.is_dir():
-        return read_parquet(path, table, settings)
-    if ending := _ending(path):
-        return _READERS[ending](path, table, settings)
+
+
+def read_part(part: Path, root: Path, table: Table, settings: Settings) -> RawTable:
+    """One of the `part_files` of `root`."""
+    reader = reader_of(part, root)
+    if part == root:
+        return reader(part, table, settings)
+    if reader is read_parquet:
+        return read_parquet(part, table, settings, root)
+    return with_partitions(reader(part, table, settings, part_name(part, root)), part, root)
+
+
+def reader_of(part: Path, root: Path) -> Reader:
+    ending = _ending(part)
+    if part != root:
+        # Spark ends its parts of JSON Lines with .json, and some warehouses give Parquet no ending.
+        if part.name.casefold().endswith((".json", ".json.gz")):
+            return read_json_lines
+        return _TEXT.get(ending.removesuffix(".gz"), read_parquet)
     # A file chosen by name, such as u.data or a pipe, need not have a known ending.
-    if path.suffix.casefold() in (".xls", ".ods", ".json", ".zip"):
-        raise DataError(f"{brief(path.name)} is in a format that is not read. Save it as {_FORMATS}.")
-    return read_delimited(path, table, settings)
+    if not ending and part.suffix.casefold() in (".xls", ".ods", ".json", ".zip"):
+        raise DataError(f"{brief(part.name)} is in a format that is not read. Save it as {_FORMATS}.")
+    return _READERS.get(ending, read_delimited)
 
 
 def _ending(path: Path) -> str:

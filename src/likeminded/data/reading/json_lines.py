@@ -2,6 +2,8 @@
 
 import io
 import json
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -11,56 +13,81 @@ from likeminded.data.reading.headers import match_columns
 from likeminded.data.reading.limits import check_width
 from likeminded.data.reading.raw import SHOWN_FAULTS, Header, RawTable, brief, counted, row_numbers
 from likeminded.data.reading.settings import Settings
-from likeminded.data.reading.text import read_text
+from likeminded.data.reading.text import open_text, read_text
 from likeminded.data.schema import Table
 from likeminded.errors import DataError
 
 
-def read_json_lines(path: Path, table: Table, settings: Settings) -> RawTable:
-    text, encoding = read_text(path, settings.encoding)
+def read_json_lines(path: Path, table: Table, settings: Settings, name: str | None = None) -> RawTable:
+    (text, encoding), name = read_text(path, settings.encoding), name or path.name
     if not text or text.isspace():
-        raise DataError(f"{path.name}, line 1: the file is empty. Export it again with its rows.")
-    header, cells, lines = _read_regular(text, path.name, table, settings) or _read_irregular(
-        text, path.name, table, settings
-    )
-    return RawTable(table, settings, path.name, header, cells, lines, "line", encoding)
+        raise DataError(f"{name}, line 1: the file is empty. Export it again with its rows.")
+    header = match_columns(_keys(text, 1, name), table, settings, name)
+    return replace(_read_rows(text, 1, header, table, settings), encoding=encoding)
 
 
-def _read_regular(
-    text: bytes, name: str, table: Table, settings: Settings
-) -> tuple[Header, pl.DataFrame, pl.Series] | None:
+def json_pieces(path: Path, name: str, table: Table, settings: Settings, size: int) -> Iterator[RawTable]:
+    """A file of any size, about `size` bytes at a time. It is read twice: any line may bring a new key."""
+    keys: dict[str, None] = {}
+    for text, line in _blocks(path, settings, size):
+        keys |= dict.fromkeys(_keys(text, line, name))
+        check_width(name, len(keys))
+    header = match_columns(list(keys), table, settings, name)
+    for text, line in _blocks(path, settings, size):
+        yield _read_rows(text, line, header, table, settings)
+
+
+def _blocks(path: Path, settings: Settings, size: int) -> Iterator[tuple[bytes, int]]:
+    """Runs of whole lines, each with the number of its first."""
+    with open_text(path, settings.encoding) as stream:
+        line = 1
+        while block := stream.readlines(size):
+            yield "".join(block).encode(), line
+            line += len(block)
+
+
+def _keys(text: bytes, line: int, name: str) -> list[str]:
+    try:
+        if keys := pl.scan_ndjson(text, infer_schema_length=None).collect_schema().names():
+            return keys
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        pass
+    return list(dict.fromkeys(key for record in _records(text, line, name).values() for key in record))
+
+
+def _read_rows(text: bytes, line: int, header: Header, table: Table, settings: Settings) -> RawTable:
+    keys = {column: header.names[place] for column, place in header.positions.items()}
+    if (cells := _read_regular(text, keys)) is not None:
+        lines = row_numbers(cells.height, line)
+    else:
+        records = _records(text, line, header.where)
+        lines = pl.Series(list(records), dtype=pl.UInt64)
+        cells = pl.DataFrame(
+            {
+                column: series_of(record.get(key) for record in records.values())
+                for column, key in keys.items()
+            }
+        )
+    return RawTable(table, settings, header.where, header, cells, lines, "line")
+
+
+def _read_regular(text: bytes, keys: dict[str, str]) -> pl.DataFrame | None:
     """The cells as text, if every line is one object and no cell that is read can be nested."""
     try:
-        keys = pl.scan_ndjson(text, infer_schema_length=None).collect_schema().names()
-        header = match_columns(keys, table, settings, name)
-        schema = {keys[place]: pl.String for place in header.positions.values()}
-        cells = pl.read_ndjson(text, schema=schema)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, DataError):
+        cells = pl.read_ndjson(text, schema=dict.fromkeys(keys.values(), pl.String))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         return None
     lines = text.count(b"\n") + (not text.endswith(b"\n"))
     if cells.height != lines or any(column.str.contains(r"^[\[{]").any() for column in cells):
         return None
-    cells.columns = list(header.positions)
-    return header, cells, row_numbers(lines)
+    cells.columns = list(keys)
+    # A line that is valid JSON but no object would come out as a row of nothing.
+    return None if cells.to_series().has_nulls() else cells
 
 
-def _read_irregular(
-    text: bytes, name: str, table: Table, settings: Settings
-) -> tuple[Header, pl.DataFrame, pl.Series]:
-    records = _records(text, name)
-    keys = list(dict.fromkeys(key for record in records.values() for key in record))
-    check_width(name, len(keys))
-    header = match_columns(keys, table, settings, name)
-    cells = {
-        column: series_of(record.get(keys[place]) for record in records.values())
-        for column, place in header.positions.items()
-    }
-    return header, pl.DataFrame(cells), pl.Series(list(records), dtype=pl.UInt32)
-
-
-def _records(text: bytes, name: str) -> dict[int, dict[str, object]]:
+def _records(text: bytes, first_line: int, name: str) -> dict[int, dict[str, object]]:
     records, problems, broken = {}, [], 0
-    for number, line in enumerate(io.TextIOWrapper(io.BytesIO(text), "utf-8"), 1):
+    for number, line in enumerate(io.TextIOWrapper(io.BytesIO(text), "utf-8"), first_line):
         try:
             record = json.loads(line, parse_int=str, parse_constant=str)
         except (ValueError, RecursionError):

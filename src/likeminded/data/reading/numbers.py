@@ -1,12 +1,16 @@
 """Numbers with a decimal point or a decimal comma, decided for a whole column at once."""
 
+from collections import Counter
+
 import polars as pl
 
 from likeminded.data.reading.ids import as_text
 from likeminded.data.reading.raw import Cleaned, Fault
+from likeminded.data.reading.tallies import Tally, lead
 
 # Keeps sums and squares of any number of rows finite.
 _LARGEST = 1e18
+DECIMAL_MARKS = (".", ",")
 
 
 def parse_numbers(cells: pl.Series, decimal: str | None = None, separator: str | None = None) -> Cleaned:
@@ -19,11 +23,7 @@ def parse_numbers(cells: pl.Series, decimal: str | None = None, separator: str |
     point_is_trusted = decimal == "." or (decimal is None and separator != ";")
     if plain.null_count() == text.null_count() and (point_is_trusted or not text.str.contains(r"\.").any()):
         return Cleaned(plain)
-    spellings = text.unique()
-    by_point, by_comma = (
-        text.replace_strict(spellings, _with_decimal(spellings, mark), return_dtype=pl.Float64)
-        for mark in ".,"
-    )
+    by_point, by_comma = _readings(text)
     if decimal:
         return Cleaned(by_point if decimal == "." else by_comma)
     if by_point.count() != by_comma.count():
@@ -34,6 +34,21 @@ def parse_numbers(cells: pl.Series, decimal: str | None = None, separator: str |
     )
     unclear = by_point.ne_missing(by_comma) & (text.str.contains(",") | (not point_is_trusted))
     return Cleaned(by_point, (Fault(unclear, complaint),))
+
+
+def tally_numbers(cells: pl.Series) -> Tally:
+    if cells.dtype != pl.String:
+        return Counter()
+    counts = (reading.count() for reading in _readings(as_text(cells)))
+    return lead(dict(zip(DECIMAL_MARKS, counts, strict=True)))
+
+
+def _readings(text: pl.Series) -> list[pl.Series]:
+    spellings = text.unique()
+    return [
+        text.replace_strict(spellings, _with_decimal(spellings, mark), return_dtype=pl.Float64)
+        for mark in DECIMAL_MARKS
+    ]
 
 
 def _with_decimal(text: pl.Series, mark: str) -> pl.Series:

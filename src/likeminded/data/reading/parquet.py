@@ -1,7 +1,9 @@
-"""A Parquet file, or a folder of parts as Spark and data warehouses write it."""
+"""A Parquet file, whole or a run of its row groups."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from urllib.parse import unquote
 
 import polars as pl
 import pyarrow as pa
@@ -10,7 +12,8 @@ import pyarrow.parquet
 from likeminded.data.reading.frames import arrow_series
 from likeminded.data.reading.headers import match_columns
 from likeminded.data.reading.limits import check_size
-from likeminded.data.reading.raw import Header, RawTable, brief, row_numbers
+from likeminded.data.reading.parts import part_name, partitions_of
+from likeminded.data.reading.raw import RawTable, brief, row_numbers
 from likeminded.data.reading.settings import Settings
 from likeminded.data.schema import Table
 from likeminded.errors import DataError
@@ -18,51 +21,63 @@ from likeminded.errors import DataError
 _BYTES_PER_CELL = 8
 
 
-def read_parquet(path: Path, table: Table, settings: Settings) -> RawTable:
-    """Rows are numbered through the parts, in the order of their names."""
-    parts = [_read_part(part, path, table, settings) for part in (_parts(path) if path.is_dir() else [path])]
-    header = parts[0][0]
-    frames = [cells for _, cells in parts]
-    # Numbers may be widened or become text, but a number must not be taken for a timestamp in another unit.
-    dated = {frame["time"].dtype.is_temporal() for frame in frames if "time" in frame and frame.height}
-    try:
-        cells = pl.concat(frames, how="vertical_relaxed" if len(dated) < 2 else "vertical")
-    except pl.exceptions.PolarsError as error:
-        raise DataError(
-            f"{path.name}: its parts differ in their columns ({brief(str(error))}). Export them together."
-        ) from error
-    return RawTable(table, settings, path.name, header, cells, row_numbers(cells.height))
+def read_parquet(part: Path, table: Table, settings: Settings, root: Path | None = None) -> RawTable:
+    """`root` is the folder that the file is a part of."""
+    root = root or part
+    with _opened(part, root) as file:
+        empty, stored = _outline(file, part, root, table, settings)
+        check_size(empty.name, size := file.metadata.num_rows * len(stored) * _BYTES_PER_CELL, size)
+        return _filled(empty, file.read(stored), partitions_of(part, root), 1)
 
 
-def _parts(folder: Path) -> list[Path]:
-    # Writers put markers, checksums and unfinished work under names that start with "_" or ".".
-    parts = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.is_file() and not any(step.startswith(("_", ".")) for step in path.relative_to(folder).parts)
-    )
-    if not parts:
-        raise DataError(f"{folder.name} is a folder with no Parquet parts in it. Export the table again.")
-    return parts
+def row_group_runs(part: Path, root: Path, rows: int) -> list[range]:
+    """Consecutive row groups, in runs of about that many rows."""
+    with _opened(part, root) as file:
+        count, total = file.num_row_groups, file.metadata.num_rows
+    step = max(count * rows // max(total, 1), 1)
+    return [range(start, min(start + step, count)) for start in range(0, max(count, 1), step)]
 
 
-def _read_part(part: Path, root: Path, table: Table, settings: Settings) -> tuple[Header, pl.DataFrame]:
-    name = part.relative_to(root.parent).as_posix()
+def parquet_pieces(
+    part: Path, root: Path, table: Table, settings: Settings, groups: range, rows: int
+) -> Iterator[RawTable]:
+    """A run of row groups, at most `rows` at a time. Rows are numbered from the start of the file."""
+    with _opened(part, root) as file:
+        (empty, stored), partitions = _outline(file, part, root, table, settings), partitions_of(part, root)
+        first = 1 + sum(file.metadata.row_group(group).num_rows for group in range(groups.start))
+        if not file.metadata.num_rows:
+            yield _filled(empty, file.read(stored), partitions, first)
+            return
+        for batch in file.iter_batches(rows, list(groups), stored):
+            yield _filled(empty, pa.table(batch), partitions, first)
+            first += batch.num_rows
+
+
+@contextmanager
+def _opened(part: Path, root: Path) -> Iterator[pyarrow.parquet.ParquetFile]:
     try:
         with pa.OSFile(str(part)) as stream:
-            file = pyarrow.parquet.ParquetFile(stream)
-            stored = file.schema_arrow.names
-            steps = (step.partition("=") for step in part.relative_to(root).parts[:-1])
-            partitions = {key: unquote(value) for key, sign, value in steps if sign and key not in stored}
-            header = match_columns([*stored, *partitions], table, settings, name)
-            wanted = {column: header.names[place] for column, place in header.positions.items()}
-            check_size(name, size := file.metadata.num_rows * len(wanted) * _BYTES_PER_CELL, size)
-            data = file.read([heading for heading in wanted.values() if heading in stored])
+            yield pyarrow.parquet.ParquetFile(stream)
     except (pa.ArrowException, OSError, ValueError) as error:
         raise DataError(
-            f"{name} cannot be read as Parquet ({brief(str(error))}). Export it again."
+            f"{part_name(part, root)} cannot be read as Parquet ({brief(str(error))}). Export it again."
         ) from error
-    for key, value in partitions.items():
-        value_or_null = pa.scalar(None if value == "__HIVE_DEFAULT_PARTITION__" else value, pa.string())
-        data = data.append_column(key, pa.repeat(value_or_null, data.num_rows))
-    return header, pl.DataFrame({column: arrow_series(data[heading]) for column, heading in wanted.items()})
+
+
+def _outline(
+    file: pyarrow.parquet.ParquetFile, part: Path, root: Path, table: Table, settings: Settings
+) -> tuple[RawTable, list[str]]:
+    """The table without its cells, and the file's columns that supply them."""
+    name, stored = part_name(part, root), file.schema_arrow.names
+    keys = [key for key in partitions_of(part, root) if key not in stored]
+    header = match_columns([*stored, *keys], table, settings, name)
+    wanted = [stored[place] for place in header.positions.values() if place < len(stored)]
+    return RawTable(table, settings, name, header, pl.DataFrame(), row_numbers(0)), wanted
+
+
+def _filled(empty: RawTable, data: pa.Table, partitions: dict[str, str | None], first: int) -> RawTable:
+    for key in partitions.keys() - set(data.column_names):
+        data = data.append_column(key, pa.repeat(pa.scalar(partitions[key], pa.string()), data.num_rows))
+    header = empty.header
+    cells = {column: arrow_series(data[header.names[place]]) for column, place in header.positions.items()}
+    return replace(empty, cells=pl.DataFrame(cells), places=row_numbers(data.num_rows, first))

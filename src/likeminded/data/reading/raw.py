@@ -1,11 +1,13 @@
 """What every format hands to cleaning, and how a fault in it is put into words."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
 from likeminded.data.reading.settings import Settings
+from likeminded.data.reading.tallies import Tally
 from likeminded.data.schema import Table
 
 SHOWN_FAULTS = 5
@@ -62,14 +64,19 @@ class RawTable:
     separator: str | None = None
     notes: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
+    parts: tuple[tuple[int, str, str], ...] = ()
+    """The first row, name and unit of each part, where `places` count within parts."""
+
+    whole: Mapping[str, Tally] = field(default_factory=dict)
+    """The tally of each whole column, where these cells are only a piece of the table."""
 
     def describe(self, column: str, fault: Fault) -> list[str]:
         """A message for each of the fault's first rows, and a count of the rest."""
         rows = fault.rows.arg_true()
-        heading = f"column {brief(self.header.names[self.header.positions[column]].strip())}"
+        place = self.header.positions.get(column)
+        heading = f"column {column if place is None else brief(self.header.names[place].strip())}"
         messages = [
-            f"{self.name}, {self.unit} {self.places[row]}, {heading}: "
-            f"{show(self.cells[column].slice(row, 1))} {fault.complaint}"
+            f"{self._cite(row)}, {heading}: {show(self.cells[column].slice(row, 1))} {fault.complaint}"
             for row in rows.head(SHOWN_FAULTS)
         ]
         if len(rows) > SHOWN_FAULTS:
@@ -77,9 +84,16 @@ class RawTable:
             messages.append(f"{self.name}, {heading}: the same fault in {rest}.")
         return messages
 
+    def _cite(self, row: int) -> str:
+        parts = self.parts or ((0, self.name, self.unit),)
+        _, name, unit = parts[bisect_right(parts, row, key=lambda part: part[0]) - 1]
+        return f"{name}, {unit} {self.places[row]}"
+
 
 def row_numbers(count: int, first: int = 1) -> pl.Series:
-    return pl.int_range(first, first + count, dtype=pl.UInt32, eager=True)
+    return pl.int_range(
+        first, first + count, dtype=pl.UInt32 if first + count < 2**32 else pl.UInt64, eager=True
+    )
 
 
 def show(cell: pl.Series) -> str:

@@ -1,5 +1,6 @@
 """`likeminded.toml`: other file and column names, and the answers to what a file leaves ambiguous."""
 
+import json
 import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -7,14 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from likeminded.data.reading.text import read_text
-from likeminded.data.schema import TABLES
+from likeminded.data.schema import LOGS, TABLES
 from likeminded.errors import DataError, UsageError
 
 SETTINGS_FILE = "likeminded.toml"
+RESOLUTIONS = {"1s": 10**6, "1min": 60 * 10**6, "1h": 3600 * 10**6, "1d": 86_400 * 10**6}
+"""In microseconds."""
+
 _CHOICES = {
     "date_order": ("day-first", "month-first"),
     "decimal": (".", ","),
     "time_unit": ("seconds", "milliseconds", "microseconds", "nanoseconds", "days"),
+    "resolution": tuple(RESOLUTIONS),
 }
 _SHARED_KEYS = (*_CHOICES, "encoding")
 _TABLE_KEYS = (*_SHARED_KEYS, "file", "sheet", "columns")
@@ -31,6 +36,7 @@ class Settings:
     date_order: str | None = None
     decimal: str | None = None
     time_unit: str | None = None
+    resolution: str | None = None
     in_folder: bool = True
 
 
@@ -59,6 +65,25 @@ def read_settings(folder: Path) -> dict[str, Settings]:
     return {name: Settings(**shared | document.get(name, {})) for name in TABLES}
 
 
+def settings_text(tables: Mapping[str, Settings]) -> str:
+    """The file that `read_settings` reads as these."""
+    lines = []
+    for name, settings in tables.items():
+        values = {key: getattr(settings, key) for key in _table_keys(name) if key != "columns"}
+        for section, keys in (name, values), (f"{name}.columns", settings.columns):
+            given = [f"{key} = {_quoted(value)}" for key, value in keys.items() if value is not None]
+            lines += [f"[{section}]", *given, ""] if given else []
+    return "\n".join(lines)
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _table_keys(name: str) -> list[str]:
+    return [key for key in _TABLE_KEYS if key != "resolution" or name in LOGS]
+
+
 def _section_problems(section: Mapping[str, Any], prefix: str, keys: Collection[str]) -> list[str]:
     problems = []
     for key, value in section.items():
@@ -66,7 +91,7 @@ def _section_problems(section: Mapping[str, Any], prefix: str, keys: Collection[
         if key not in keys:
             problems.append(f"{name!r} is not a setting. Use one of: {', '.join(keys)}.")
         elif key in TABLES or key == "columns":
-            inner = _TABLE_KEYS if key in TABLES else TABLES[prefix.rstrip(".")].columns
+            inner = _table_keys(key) if key in TABLES else TABLES[prefix.rstrip(".")].columns
             if isinstance(value, dict):
                 problems += _section_problems(value, f"{name}.", inner)
             else:

@@ -8,11 +8,13 @@ import polars as pl
 from likeminded.data.reading.ids import clean_id_column, clean_label_column
 from likeminded.data.reading.limits import MAX_FIELD_LENGTH
 from likeminded.data.reading.merging import merge_rows
-from likeminded.data.reading.numbers import clean_measure
+from likeminded.data.reading.numbers import DECIMAL_MARKS, clean_measure, tally_numbers
 from likeminded.data.reading.raw import Cleaned, Fault, RawTable, Source, counted, listed
-from likeminded.data.reading.times import beyond_calendar, clean_times
+from likeminded.data.reading.settings import RESOLUTIONS
+from likeminded.data.reading.tallies import Tally, favoured
+from likeminded.data.reading.times import beyond_calendar, clean_times, floored, tally_times
 from likeminded.data.reading.users import clean_users
-from likeminded.data.schema import ID_COLUMNS
+from likeminded.data.schema import ID_COLUMNS, LOGS
 from likeminded.errors import DataError
 
 
@@ -35,15 +37,17 @@ def clean_table(raw: RawTable) -> tuple[pl.DataFrame, Source, tuple[str, ...]]:
         raw = replace(raw, cells=raw.cells.clear(), places=raw.places.clear())
         table, merges = merge_rows(rows, raw.table)
         notes = [f"{raw.name}: {note}" for note in merges]
-    return table, source, (*raw.notes, *_reading_notes(raw), *notes)
+    return table, source, (*raw.notes, *reading_notes(raw), *notes)
 
 
-def _reading_notes(raw: RawTable) -> Iterator[str]:
+def reading_notes(raw: RawTable) -> Iterator[str]:
     read = set(raw.header.positions.values())
     if unread := [name for place, name in enumerate(raw.header.names) if place not in read and name.strip()]:
         yield f"{raw.name}: columns not read: {listed(unread)}."
     if raw.encoding and not raw.settings.encoding and not raw.encoding.lower().startswith(("utf", "ascii")):
         yield f"{raw.name}: read as {raw.encoding}. If letters look wrong, set encoding in likeminded.toml."
+    if "time" in raw.cells and (resolution := _resolution(raw)):
+        yield f"{raw.name}: times are rounded down to {resolution}, so an --as-of should lie on such a step."
 
 
 def with_plain_cells(raw: RawTable) -> RawTable:
@@ -93,12 +97,29 @@ def clean_columns(raw: RawTable) -> tuple[dict[str, Cleaned], list[str]]:
     return columns, problems
 
 
+def tally_columns(raw: RawTable) -> dict[str, Tally]:
+    """A piece's share of `RawTable.whole`."""
+    return {
+        cells.name: (tally_times if cells.name == "time" else tally_numbers)(_plain(cells))
+        for cells in raw.cells
+        if cells.name not in ID_COLUMNS
+    }
+
+
 def _clean_column(raw: RawTable, name: str) -> Cleaned:
-    cells = raw.cells[name]
+    cells, settings, whole = raw.cells[name], raw.settings, raw.whole.get(name)
     if name in ID_COLUMNS:
         return clean_id_column(cells)
     if name == "time":
-        return clean_times(cells, raw.settings.date_order, raw.settings.time_unit)
+        times, resolution = (
+            clean_times(cells, settings.date_order, settings.time_unit, whole),
+            _resolution(raw),
+        )
+        return replace(times, values=floored(times.values, RESOLUTIONS[resolution])) if resolution else times
     if name in ("tag", "title"):
         return clean_label_column(cells)
-    return clean_measure(cells, name, raw.settings.decimal, raw.separator)
+    return clean_measure(cells, name, settings.decimal or favoured(whole, DECIMAL_MARKS), raw.separator)
+
+
+def _resolution(raw: RawTable) -> str | None:
+    return raw.settings.resolution if raw.table.name in LOGS else None

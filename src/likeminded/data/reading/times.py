@@ -1,28 +1,34 @@
 """A column of times of any type, as UTC instants."""
 
+from collections import Counter
 from datetime import UTC, date, datetime, time
 
 import polars as pl
 
-from likeminded.data.reading.dates import times_from_text
-from likeminded.data.reading.epochs import times_from_numbers
+from likeminded.data.reading.dates import DATE_ORDERS, tally_dates, times_from_text
+from likeminded.data.reading.epochs import tally_sizes, times_from_numbers
 from likeminded.data.reading.ids import as_text
 from likeminded.data.reading.raw import Cleaned, Fault
+from likeminded.data.reading.tallies import Tally, favoured
 from likeminded.errors import UsageError
 
 INSTANT = pl.Datetime("us", "UTC")
 # Years 1 to 9999, in microseconds: what Python's datetime can hold.
 _EARLIEST, _LATEST = -62_135_596_800 * 10**6, 253_402_300_800 * 10**6 - 1
+_NOT_ALL_INTEGERS = "not all integers"
 
 
-def clean_times(cells: pl.Series, date_order: str | None = None, unit: str | None = None) -> Cleaned:
+def clean_times(
+    cells: pl.Series, date_order: str | None = None, unit: str | None = None, whole: Tally | None = None
+) -> Cleaned:
+    """`whole` is the tally of the column that the cells are a piece of."""
     if cells.dtype in (pl.Datetime, pl.Date):
         parsed = Cleaned(cells.dt.epoch("us"), format="dates" if cells.dtype == pl.Date else "timestamps")
     elif cells.dtype.is_numeric():
-        parsed = times_from_numbers(cells, unit)
+        parsed = times_from_numbers(cells, unit, whole)
     else:
         cells = as_text(cells)
-        parsed = _from_strings(cells, date_order, unit)
+        parsed = _from_strings(cells, date_order or favoured(whole, DATE_ORDERS), unit, whole)
     readable = parsed.values.is_between(_EARLIEST, _LATEST).fill_null(False)
     reading = f" (the column holds {parsed.format})" if parsed.format and readable.any() else ""
     faults = (
@@ -42,20 +48,46 @@ def beyond_calendar(cells: pl.Series) -> Fault:
     return Fault(~microseconds.is_between(_EARLIEST, _LATEST), "is outside the years 1 to 9999. Correct it.")
 
 
-def _from_strings(text: pl.Series, date_order: str | None, unit: str | None) -> Cleaned:
+def tally_times(cells: pl.Series) -> Tally:
+    if cells.dtype in (pl.Datetime, pl.Date):
+        return Counter()
+    if cells.dtype.is_numeric():
+        return tally_sizes(cells)
+    text = as_text(cells)
+    if (integers := _integers(text)) is not None:
+        return tally_sizes(integers)
+    numbers, dates = _numbers_and_dates(text)
+    return tally_sizes(numbers) + tally_dates(dates) + Counter([_NOT_ALL_INTEGERS])
+
+
+def floored(times: pl.Series, step: int) -> pl.Series:
+    """Each time as the start of its step of microseconds, counted from midnight in UTC."""
+    return (times.to_physical() // step * step).cast(INSTANT)
+
+
+def _integers(text: pl.Series) -> pl.Series | None:
     numbers = text.cast(pl.Int64, strict=False)
-    if numbers.null_count() == text.null_count():
-        return times_from_numbers(numbers, unit)
+    return numbers if numbers.null_count() == text.null_count() else None
+
+
+def _numbers_and_dates(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Each cell is in one of the two, and null in the other."""
     is_number = text.str.contains(r"^-?[0-9]+(?:[.,][0-9]+)?(?:[eE]\+?[0-9]+)?$").fill_null(False)
     if not is_number.any():
-        return times_from_text(text, date_order)
+        return pl.Series(dtype=pl.Float64).extend_constant(None, len(text)), text
     # With few digits before its exponent, a time has been rounded by a spreadsheet to the nearest hours.
     is_number &= ~text.str.contains(r"^[0-9](?:[.,][0-9]{1,5})?E").fill_null(False)
-    numbers = text.set(~is_number, None).str.replace(",", ".").cast(pl.Float64)
-    counted, written = (
-        times_from_numbers(numbers, unit),
-        times_from_text(text.set(is_number, None), date_order),
-    )
+    return text.set(~is_number, None).str.replace(",", ".").cast(pl.Float64), text.set(is_number, None)
+
+
+def _from_strings(text: pl.Series, date_order: str | None, unit: str | None, whole: Tally | None) -> Cleaned:
+    if not (whole and whole[_NOT_ALL_INTEGERS]) and (integers := _integers(text)) is not None:
+        return times_from_numbers(integers, unit, whole)
+    numbers, dates = _numbers_and_dates(text)
+    written = times_from_text(dates, date_order)
+    if not numbers.count():
+        return written
+    counted = times_from_numbers(numbers, unit, whole)
     formats = " and ".join(filter(None, (written.format, counted.format)))
     return Cleaned(counted.values.fill_null(written.values), counted.faults + written.faults, formats)
 
