@@ -34,15 +34,17 @@ def similar(
     exact: Annotated[
         bool, Option("--exact", help="Score every active user, however many there are.")
     ] = False,
+    spark: options.Spark = None,
     output: options.Output = None,
     threads: options.Threads = None,
 ) -> None:
     """The active users most like each user."""
     asked = options.who(user, users, everyone, person)
     from likeminded.cli.questions import Question
+    from likeminded.queries import Similar
 
     question = Question.open(lm.LikeMinded, model, person, output, threads, users)
-    question.about_users(lambda ids: question.model.similar(ids, k, exact=exact), asked, k)
+    question.put(Similar(k, exact), asked, spark)
 
 
 def recommend(
@@ -55,19 +57,18 @@ def recommend(
     only: options.Only = None,
     exclude: options.Exclude = None,
     include_seen: options.IncludeSeen = False,
+    spark: options.Spark = None,
     output: options.Output = None,
     threads: options.Threads = None,
 ) -> None:
     """The items to show each user."""
     asked = options.who(user, users, everyone, person)
     from likeminded.cli.questions import Question
+    from likeminded.queries import Recommend
 
     question = Question.open(lm.LikeMinded, model, person, output, threads, users, only, exclude)
-    allowed, denied = question.item_list(only), question.item_list(exclude)
-    question.about_users(
-        lambda ids: question.model.recommend(ids, k, only=allowed, exclude=denied, include_seen=include_seen),
-        asked,
-        k,
+    question.put(
+        Recommend(k, question.item_list(only), question.item_list(exclude), include_seen), asked, spark
     )
 
 

@@ -32,9 +32,9 @@ def read_folder(folder: Path, *outputs: Path | None) -> lm.Dataset:
 def fit_folder(model: "lm.LikeMinded | lm.SharedInterests", folder: Path, output: Path) -> Iterator[None]:
     """Fit and save. The block may say what was fitted."""
     check_target(output)
-    data = read_folder(folder, output)
     with progress_bars():
-        model.fit(data).save(output)
+        # No name holds the data set, so that the fit can free it once it has made its own arrays.
+        model.fit(read_folder(folder, output)).save(output)
     yield
     note(f"Wrote {output}. It holds personal data, so only its owner may read it.")
 

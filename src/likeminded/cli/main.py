@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from likeminded.cli import answers, demo, evaluating, fitting, inspecting, ratings
+from likeminded.cli import answers, demo, evaluating, fitting, inspecting, ratings, reducing
 from likeminded.errors import LikeMindedError, UsageError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ for command in (
     demo.synth,
     inspecting.check,
     inspecting.profile,
+    reducing.reduce,
     fitting.fit,
     answers.score,
     answers.similar,

@@ -46,6 +46,9 @@ Window = Annotated[
     Option(metavar="SPAN", help="What counts as recent: days, or 12h, 7d, 4w. [default: from the data]"),
 ]
 Past = Annotated[str | None, Option(metavar="SPAN", help="The span before the window. [default: 30 windows]")]
+Spark = Annotated[
+    str | None, Option(metavar="MASTER", help="Answer on Spark, such as spark://host:7077 or local[4].")
+]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
 Threads = Annotated[int | None, Option(metavar="N", help="Results do not depend on it. [default: all cores]")]
 

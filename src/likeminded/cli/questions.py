@@ -1,7 +1,9 @@
 """Put a question to a model, stream the answers out, and note what it did not know."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -13,11 +15,12 @@ from likeminded.cli.people import read_people
 from likeminded.cli.terminal import note, progress_bars
 from likeminded.data.asking import ids_in, items_in
 from likeminded.data.reading import read_ids
+from likeminded.data.reading.item_lists import ItemList
 from likeminded.errors import ModelFileError, UsageError
 from likeminded.progress import track
+from likeminded.queries import Query, batch_size
 
-_MOST_USERS = 4096
-_MOST_ROWS = 1_000_000
+_NOTHING_LEFT = "nothing is left that may be offered to them"
 _WRITERS = {lm.LikeMinded: "likeminded fit", lm.SharedInterests: "likeminded ratings fit"}
 
 M = TypeVar("M", lm.LikeMinded, lm.SharedInterests)
@@ -26,6 +29,7 @@ M = TypeVar("M", lm.LikeMinded, lm.SharedInterests)
 @dataclass(frozen=True)
 class Question(Generic[M]):
     model: M
+    path: Path
     people: dict[str, lm.Person]
     output: Path | None
 
@@ -48,52 +52,69 @@ class Question(Generic[M]):
                 f"`{_WRITERS[kind]}`"
             )
         labels = pl.Series(list(people), dtype=pl.String)
-        if people and len(taken := labels.filter(labels.is_in(model.users["user_id"].implode()))):
+        if people and len(taken := labels.filter(_among(labels, model.users["user_id"]))):
             raise UsageError(
                 f"{taken[0]!r} is a user in the data: ask with --user, or give the person another id"
             )
         for label, person in people.items():
             if lost := model.unmatched(person):
                 note(f"The model does not know, and so passes over, these of {label!r}: {'; '.join(lost)}")
-        return cls(model, people, output)
+        return cls(model, path, people, output)
 
-    def item_list(self, path: Path | None) -> pl.DataFrame | None:
+    def item_list(self, path: Path | None) -> ItemList | None:
         if path is None:
             return None
         rows = items_in(path)
         whom = "the users that it names" if "user_id" in rows else "everyone, as it has no user_id column"
         note(f"{path} holds for {whom}.")
-        for column, known, what in (
-            ("item_id", self.model.items, "items"),
-            ("user_id", self.model.users, "users"),
-        ):
-            if column in rows:
-                _note_unknown(rows[column], known[column], f"{what} in {path}", "Check their spelling.")
-        return rows
+        items, advice = self.model.items["item_id"], "Check their spelling."
+        _note_unknown(rows["item_id"], items, f"items in {path}", advice)
+        if "user_id" in rows:
+            _note_unknown(rows["user_id"], self._user_ids, f"users in {path}", advice)
+        return ItemList.of(rows, items)
+
+    def put(
+        self: "Question[lm.LikeMinded]", query: Query, asked: list[str] | Path | None, master: str | None
+    ) -> None:
+        """Answer here, or on the Spark cluster of `master`."""
+        ask = partial(query, self.model)
+        if master is None:
+            self.about_users(ask, asked, query.k)
+            return
+        from likeminded.spark import scoring, sessions
+
+        ask([])  # Bad options fail here, and not on each executor.
+        with sessions.session(master) as spark:
+            self.about_users(ask, asked, query.k, spread=partial(scoring.in_order, spark, self.path, query))
 
     def about_users(
         self,
         ask: Callable[[object], pl.DataFrame],
         asked: list[str] | Path | None,
         k: int,
-        why_none: str = "nothing is left that may be offered to them",
+        why_none: str = _NOTHING_LEFT,
+        spread: Callable[[list[pl.Series]], Iterable[pl.DataFrame]] | None = None,
     ) -> None:
-        ids = self.model.users["user_id"] if asked is None else ids_in(asked, "user_id")
-        ids, size = ids.filter(~ids.is_in(list(self.people))), max(min(_MOST_USERS, _MOST_ROWS // k), 1)
-
-        groups: list[object] = [list(self.people.values())] if self.people else []
-        groups += [ids.slice(start, size) for start in range(0, len(ids), size)]
-        answered: list[int] = []
+        """`spread` answers groups of ids in place of `ask`, in their order."""
+        ids = self._user_ids if asked is None else ids_in(asked, "user_id")
+        ids, size = ids.filter(~ids.is_in(list(self.people))), batch_size(k)
+        people = [list(self.people.values())] if self.people else []
+        groups = [ids.slice(start, size) for start in range(0, len(ids), size)]
+        answers = chain(map(ask, people), spread(groups) if spread and groups else map(ask, groups))
+        total, answered, known = len(people) + len(groups), list[int](), list[bool]()
 
         def batches() -> Iterator[pl.DataFrame]:
-            for group in track("All batches", groups) if len(groups) > 1 else groups:
-                rows = ask(group)
+            for rows in track("All batches", answers, total) if total > 1 else answers:
                 answered.append(rows["user_id"].n_unique())
+                known.append("basis" in rows and "unknown" not in rows["basis"])
                 yield rows
 
         deliver(batches(), self.output, lambda: self.model.items)
-        self._note_unknown_users(ids)
-        if len(answered) == len(groups) and (left := len(ids) + len(self.people) - sum(answered)):
+        left = len(ids) + len(self.people) - sum(answered)
+        # The answers nearly always show that everyone is known, which spares listing all users.
+        if asked is not None and (left or not all(known)):
+            self._note_unknown_users(ids)
+        if len(answered) == total and left:
             note(f"No rows for {left:,} of those asked about: {why_none}.")
 
     def about_pairs(self, ask: Callable[[object], pl.DataFrame], path: Path, second: str) -> None:
@@ -137,16 +158,25 @@ class Question(Generic[M]):
         self._note_unknown_users(ids)
         self._note_unnamed(ids)
 
+    @cached_property
+    def _user_ids(self) -> pl.Series:
+        return self.model.users["user_id"]
+
     def _note_unnamed(self, ids: pl.Series) -> None:
         if unnamed := [label for label in self.people if label not in ids]:
             note(f"The person {unnamed[0]!r} was not used: name them by that user_id, as you would a user.")
 
     def _note_unknown_users(self, ids: pl.Series) -> None:
         effect = "They are answered as users of whom nothing is known."
-        _note_unknown(ids.filter(~ids.is_in(list(self.people))), self.model.users["user_id"], "users", effect)
+        _note_unknown(ids.filter(~ids.is_in(list(self.people))), self._user_ids, "users", effect)
+
+
+def _among(ids: pl.Series, known: pl.Series) -> pl.Series:
+    """A model lists its ids in order, so they can be searched without hashing them all."""
+    return known.gather(known.search_sorted(ids).clip(upper_bound=len(known) - 1)) == ids
 
 
 def _note_unknown(ids: pl.Series, known: pl.Series, what: str, effect: str) -> None:
     ids = ids.unique(maintain_order=True)
-    if len(unknown := ids.filter(~ids.is_in(known.implode()))):
+    if len(unknown := ids.filter(~_among(ids, known))):
         note(f"Unknown {what}: {len(unknown):,} of {len(ids):,}, such as {unknown[0]!r}. {effect}")

@@ -87,12 +87,18 @@ def recommend(
     """The unseen items that each user would rate highest."""
     asked = options.who(user, users, everyone, person)
     from likeminded.cli.questions import Question
+    from likeminded.queries import rows_for
 
     question = Question.open(lm.SharedInterests, model, person, output, threads, users, only, exclude)
-    lists = {"only": question.item_list(only), "exclude": question.item_list(exclude)}
+    allowed, denied = question.item_list(only), question.item_list(exclude)
     question.about_users(
         lambda ids: question.model.recommend(
-            ids, k, include_seen=include_seen, min_ratings=min_ratings, **lists
+            ids,
+            k,
+            include_seen=include_seen,
+            min_ratings=min_ratings,
+            only=rows_for(allowed, ids),
+            exclude=rows_for(denied, ids),
         ),
         asked,
         k,

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import datetime
 
 import polars as pl
@@ -16,6 +17,7 @@ from likeminded.progress import watch
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _errors = Console(stderr=True)
+_showing = ContextVar("showing", default=False)  # An inner block adds to the bars of the outer one.
 
 
 def plain(text: str) -> Text:
@@ -57,11 +59,15 @@ def progress_bars() -> Iterator[None]:
             tasks[task] = bars.add_task(task)
         bars.update(tasks[task], completed=done, total=total)
 
-    if not _errors.is_terminal:
+    if not _errors.is_terminal or _showing.get():
         yield
         return
-    with bars, watch(advance):
-        yield
+    token = _showing.set(True)
+    try:
+        with bars, watch(advance):
+            yield
+    finally:
+        _showing.reset(token)
 
 
 def _cell(value: object) -> str:

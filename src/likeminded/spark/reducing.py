@@ -1,0 +1,112 @@
+"""A data folder whose logs are too big for one machine, into one that is not."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pyspark.sql import DataFrame, SparkSession
+
+from likeminded.arguments import whole_number
+from likeminded.data.reading.files import check_present, find_tables
+from likeminded.data.reading.settings import SETTINGS_FILE, Settings, read_settings, settings_text
+from likeminded.data.schema import LOGS, TABLES
+from likeminded.errors import DataError, OutputError, UsageError
+from likeminded.spark.logs import reduce_log
+from likeminded.spark.pieces import file_pieces, frame_pieces
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """The rows of each log before and after, and what was merged, dropped or left out."""
+
+    rows_read: Mapping[str, int]
+    rows_written: Mapping[str, int]
+    notes: tuple[str, ...]
+
+
+def reduce(
+    spark: SparkSession,
+    data: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    events: DataFrame | None = None,
+    messages: DataFrame | None = None,
+    piece_bytes: int = 64 * 2**20,
+) -> Reduction:
+    """Write a new data folder that gives the same model as `data`, with its events and messages merged.
+
+    A DataFrame takes the place of the folder's table. Executors must find the files of any other log at the
+    same path as the driver. A task reads about `piece_bytes` at a time.
+    """
+    size = whole_number("piece_bytes", piece_bytes, 2**10, 2**29)
+    frames = {name: frame for name, frame in zip(LOGS, (events, messages), strict=True) if frame is not None}
+    if not all(isinstance(frame, DataFrame) for frame in frames.values()):
+        raise UsageError("events and messages must be Spark DataFrames: put a file in the folder instead")
+    settings = read_settings(Path(data))
+    found = find_tables(Path(data), {name: settings[name] for name in TABLES if name not in frames})
+    if found.problems:
+        raise DataError(*found.problems)
+    check_place(Path(output), found.paths.values())
+    read, written, notes = {}, {}, list(found.notes)
+    with _new_folder(Path(output)) as draft:
+        carried = {name: _carry(path, name, draft) for name, path in found.paths.items() if name not in LOGS}
+        for log in (name for name in LOGS if name in frames or name in found.paths):
+            if log in frames:
+                name, pieces = f"{log} frame", frame_pieces(frames[log], TABLES[log], settings[log])
+            else:
+                path = found.paths[log]
+                name, pieces = (
+                    path.name,
+                    file_pieces(spark.sparkContext, path, TABLES[log], settings[log], size),
+                )
+            read[log], written[log], more = reduce_log(pieces, name, TABLES[log], draft / log, size)
+            notes += more
+        _write_settings(draft, settings, carried)
+    return Reduction(read, written, tuple(notes))
+
+
+def check_place(output: Path, inputs: Iterable[Path]) -> None:
+    """Refuse a bad place before any work is done."""
+    target = output.resolve()
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise UsageError(f"{output} already holds other files: choose a new or empty folder")
+    if any(target.is_relative_to(path.resolve()) for path in inputs):
+        raise UsageError(f"{output} lies within an input, and would become a part of it: choose another")
+    if not target.parent.is_dir():
+        raise OutputError(f"cannot write {output}: its folder does not exist. Make it, or choose another")
+
+
+@contextmanager
+def _new_folder(output: Path) -> Iterator[Path]:
+    """A folder that only its owner may enter, which takes the place of `output` if the block ends well."""
+    target = output.resolve()
+    try:
+        with tempfile.TemporaryDirectory(prefix=".likeminded-", dir=target.parent) as beside:
+            draft = Path(beside, "draft")
+            draft.mkdir(0o700)
+            yield draft
+            for path in filter(Path.is_file, draft.rglob("*")):
+                with path.open("rb") as file:
+                    os.fsync(file.fileno())
+            draft.replace(target)
+    except OSError as error:
+        raise OutputError(f"cannot write {output}: {error.strerror or error}. Nothing was changed") from error
+
+
+def _carry(path: Path, table: str, draft: Path) -> str:
+    """Copy a table as it is, and give its new name. It is named after the table, so that none can clash."""
+    check_present(path)
+    if path.is_dir():
+        return shutil.copytree(path, draft / table, copy_function=shutil.copyfile).name
+    return shutil.copyfile(path, draft / (table + "".join(path.suffixes[-2:]))).name
+
+
+def _write_settings(draft: Path, settings: Mapping[str, Settings], carried: Mapping[str, str]) -> None:
+    """The logs are clean now, and keep only their resolution, so that readers go on saying what it is."""
+    tables = {name: Settings(resolution=settings[name].resolution) for name in LOGS}
+    tables |= {name: replace(settings[name], file=file) for name, file in carried.items()}
+    (draft / SETTINGS_FILE).write_text(settings_text(tables), encoding="utf-8")

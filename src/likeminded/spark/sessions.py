@@ -1,0 +1,58 @@
+"""A Spark session for one command, whose failures are put in a line."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+
+from likeminded.spark.failures import NO_JAVA, SparkError
+
+_QUIET = {"spark.log.level": "OFF", "spark.ui.showConsoleProgress": "false", "spark.ui.enabled": "false"}
+_LOOPBACK = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
+
+
+@contextmanager
+def session(master: str) -> Iterator[SparkSession]:
+    """A session on `master`, stopped at the end. One that is running already is used, and left so."""
+    running = SparkSession.getActiveSession()
+    try:
+        spark = running or _start(master)
+        try:
+            yield spark
+        finally:
+            if not running:
+                spark.stop()
+    except (Py4JError, PySparkException) as error:
+        raise SparkError(f"Spark failed on {master}: {_cause(str(error))}") from error
+
+
+def _start(master: str) -> SparkSession:
+    home = os.environ.get("JAVA_HOME")
+    if not shutil.which("java", path=Path(home, "bin") if home else None):
+        raise SparkError(NO_JAVA)
+    # Spark would run whichever python3 is on the path, where this package may be missing.
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    builder = SparkSession.builder.master(master).appName("likeminded")
+    # Nothing on another machine has business with a local run.
+    for key, value in (_QUIET | _LOOPBACK if master.startswith("local") else _QUIET).items():
+        builder = builder.config(key, value)
+    try:
+        return builder.getOrCreate()
+    except PySparkException as error:
+        if error.getCondition() == "JAVA_GATEWAY_EXITED":
+            raise SparkError(f"Java did not start. {NO_JAVA}") from error
+        raise
+
+
+def _cause(report: str) -> str:
+    """Of the stack traces of two languages, the message of the innermost exception."""
+    in_python = re.findall(r"^(?:likeminded[\w.]+|[A-Z]\w*)Error: .*", report, re.MULTILINE)
+    in_java = re.findall(r"(?:Exception|Error): (.*)", report)
+    return str((in_python or in_java or [report.partition("\n")[0]])[-1])
