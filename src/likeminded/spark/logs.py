@@ -46,7 +46,7 @@ class Findings:
                 name: self.tallies.get(name, Counter()) + more.tallies.get(name, Counter())
                 for name in {*self.tallies, *more.tallies}
             },
-            tuple(dict.fromkeys(self.notes + more.notes))[:_MOST_MESSAGES],
+            tuple(dict.fromkeys(self.notes + more.notes))[: _MOST_MESSAGES + 1],
             tuple(dict.fromkeys(self.problems + more.problems))[: _MOST_MESSAGES + 1],
             self.faulty + more.faulty,
         )
@@ -59,7 +59,7 @@ def reduce_log(
     task = f"Reducing {table.name}"
     with kept(pieces):
         report(task, 0, _STEPS)
-        outline = _sound(pieces.map(_outline), name)
+        outline = _sound(pieces.map(partial(_outline, name)), name)
         if not outline.rows:
             raise DataError(f"{name}: there is a header but no rows. Export it again with its rows.")
         mould = Mould.of(list(outline.samples.values()), name)
@@ -71,7 +71,8 @@ def reduce_log(
         report(task, 3, _STEPS)
         count = -(-outline.rows * BYTES_PER_ROW // (2 * size))
         shares = raws.flatMap(partial(_shares, mould, count)).partitionBy(count, int)
-        written, dropped = _write(shares.mapPartitions(partial(_merge, table)), folder)
+        with kept(shares.mapPartitions(partial(_merge, table))) as parts:
+            written, dropped = _write(parts, folder)
     report(task, _STEPS, _STEPS)
     notes = merge_notes(table, dropped, outline.rows - dropped - written)
     return outline.rows, written, [*outline.notes, *(f"{name}: {note}" for note in notes)]
@@ -84,14 +85,16 @@ def _sound(each: "RDD[Findings]", name: str) -> Findings:
         raise DataError(*found.problems[:_MOST_MESSAGES], rest)
     if found.problems:
         raise DataError(*found.problems)
+    if len(found.notes) > _MOST_MESSAGES:
+        return replace(found, notes=(*found.notes[:_MOST_MESSAGES], f"{name}: there are more such notes."))
     return found
 
 
-def _outline(piece: Piece) -> Findings:
+def _outline(name: str, piece: Piece) -> Findings:
     if isinstance(piece, DataError):
         return Findings(problems=piece.problems, faulty=1)
     layout = f"{piece.cells.schema} {piece.unit} {piece.separator} {piece.cells.is_empty()}"
-    notes, faulty = (*piece.notes, *reading_notes(piece)), int(bool(piece.problems))
+    notes, faulty = (*piece.notes, *reading_notes(replace(piece, name=name))), int(bool(piece.problems))
     return Findings(piece.cells.height, {layout: sample_of(piece)}, {}, notes, piece.problems, faulty)
 
 

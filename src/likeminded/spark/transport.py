@@ -32,10 +32,9 @@ def kept(results: "RDD[T]") -> Iterator["RDD[T]"]:
 
 def one_by_one(results: "RDD[T]") -> Iterator[T]:
     """Work out all partitions at once, then fetch them in order, so that the driver holds only one."""
-    with kept(results):
-        results.count()
-        for partition in range(results.getNumPartitions()):
-            yield from results.context.runJob(results, iter, [partition])
+    results.persist(StorageLevel.DISK_ONLY).count()
+    for partition in range(results.getNumPartitions()):
+        yield from results.context.runJob(results, iter, [partition])
 
 
 def columns_at(frame: DataFrame, places: dict[str, int]) -> DataFrame:

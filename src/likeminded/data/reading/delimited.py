@@ -59,7 +59,11 @@ def delimited_pieces(
         stream.seek(start)
         line = 1 + len([stream.readline() for _ in top.lines])
         while block := _whole_rows(stream, size, top.separator):
-            yield _read_rows("".join(block).encode(), line, top, name, table, settings)
+            piece = _read_rows("".join(block).encode(), line, top, name, table, settings)
+            # What a note counts, it counts in this piece alone.
+            span = f"{name}, lines {line} to {line + len(block) - 1}:"
+            yield replace(piece, notes=tuple(note.replace(f"{name}:", span, 1) for note in piece.notes))
+            top = replace(top, lines=top.lines[-1:])
             line += len(block)
 
 

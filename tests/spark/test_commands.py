@@ -1,0 +1,56 @@
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from cli.test_docs import blocks
+
+
+def run_apart(words, first="", **environment):
+    """In a process of its own, which has no Spark session yet."""
+    code = f"import sys\n{first}\nfrom likeminded.cli.main import run\nrun()"
+    command = [sys.executable, "-c", code, *map(str, words)]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=300)
+
+
+@pytest.mark.parametrize("command", ["recommend", "similar"])
+def test_output_is_that_of_a_local_run(likeminded, spark, master, model_path, monkeypatch, command):
+    monkeypatch.setattr("likeminded.queries._MOST_USERS", 2)
+    Path("users.csv").write_text("user_id\nu9\n=1+1\nu2\nu9\nu7\nu1\n")
+    words = [command, model_path, "--users", "users.csv", "--person", '{"age": 24}']
+    local = likeminded(*words)
+    assert (local.code, local.out.count("\n")) == (0, 61)
+    assert likeminded(*words, "--spark", master) == local
+
+
+def test_the_manuals_examples(likeminded, spark, master, model_path):
+    likeminded("synth", "export", "--user-count", 100)
+    shutil.copy(model_path, "model.lm")
+    lines = [line for block in blocks("docs/spark.md", "sh") for line in block.splitlines()]
+    commands = [re.sub(r"spark://\S+", master, line) for line in lines if line.startswith("likeminded ")]
+    assert [likeminded(*shlex.split(line)[1:]).code for line in commands] == [0, 0]
+    exec("\n".join(blocks("docs/spark.md", "python")), names := {})
+    assert names["rows"].count() == 10
+
+
+def test_a_bad_master_is_one_line(master, model_path):
+    done = run_apart(["similar", model_path, "--all", "--spark", "local[many]"], SPARK_LOCAL_IP="127.0.0.1")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert re.search(r"^Error: .*local\[many\]", done.stderr, re.MULTILINE)
+    assert "Traceback" not in done.stderr
+
+
+def test_without_the_extra(tmp_path):
+    done = run_apart(["reduce", tmp_path, "-o", tmp_path / "out"], "sys.modules['pyspark'] = None")
+    advice = 'Error: Spark support is not installed. Install it with: pip install "likeminded-users[spark]"\n'
+    assert (done.returncode, done.stderr) == (1, advice)
+
+
+def test_without_java(pyspark, model_path, tmp_path):
+    done = run_apart(["recommend", model_path, "--all", "--spark", "local"], PATH=str(tmp_path), JAVA_HOME="")
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+    assert done.stderr.startswith("Error: Spark needs Java 17 or later. Install it")

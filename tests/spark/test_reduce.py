@@ -1,0 +1,91 @@
+import polars as pl
+import pytest
+from logs import raw_folder
+from polars.testing import assert_frame_equal
+
+import likeminded as lm
+
+
+@pytest.fixture(scope="module")
+def small():
+    return lm.synthesize(120, seed=2)
+
+
+def model_bytes(folder):
+    lm.LikeMinded(method="paper").fit(lm.Dataset.read(folder)).save(path := folder.with_suffix(".lm"))
+    return path.read_bytes()
+
+
+def files_in(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.mark.parametrize(
+    ("events", "messages", "settings"),
+    [
+        ("csv", "jsonl.gz", ""),
+        ("parquet parts", "csv.gz parts", 'resolution = "1d"\n[users.columns]\nage = ""'),
+    ],
+)
+def test_the_reduced_folder_gives_the_same_model(spark, lms, small, tmp_path, events, messages, settings):
+    raw, compact = raw_folder(small, tmp_path / "raw", events, messages), tmp_path / "compact"
+    (raw / "likeminded.toml").write_text(settings)
+    before = files_in(raw)
+    result = lms.reduce(spark, raw, compact, piece_bytes=2**16)
+    data = lm.Dataset.read(raw)
+    assert model_bytes(compact) == model_bytes(raw)
+    assert len(list((compact / "events").iterdir())) > 1
+    for name in "events", "messages":
+        assert result.rows_read[name] == data.sources[name].rows
+        assert result.rows_written[name] == data.tables[name].height == pl.read_parquet(compact / name).height
+    assert {
+        note for note in data.notes if note.startswith(("events:", "messages:")) and " row" in note
+    } <= set(result.notes)
+    assert any("dropped 7 rows from a user to the same user" in note for note in result.notes)
+    assert files_in(raw) == before
+    assert compact.stat().st_mode & 0o077 == 0
+
+
+def test_one_piece_settles_the_columns_of_all(spark, lms, tmp_path):
+    (raw := tmp_path / "raw").mkdir()
+    rows = [f"u{number};x;01/02/2024;1.234" for number in range(100)]
+    (raw / "events.csv").write_text("\n".join(["user;item;time;weight", *rows, "zoe;x;02/13/2024;1,5"]))
+    lms.reduce(spark, raw, tmp_path / "out", piece_bytes=2**10)
+    events = lm.Dataset.read(tmp_path / "out").tables["events"]
+    assert (events["time"][0].month, events["weight"][0], events.height) == (1, 1234, 101)
+
+
+def test_a_data_frame_in_place_of_a_file(spark, lms, small, tmp_path):
+    (raw := tmp_path / "raw").mkdir()
+    events = pl.concat([small.tables["events"]] * 2).rename({"user_id": "user.id"}).with_columns(extra=[1])
+    lms.reduce(spark, raw, tmp_path / "out", events=spark.createDataFrame(events.to_arrow()).repartition(2))
+    assert_frame_equal(
+        lm.Dataset.read(tmp_path / "out").tables["events"],
+        lm.Dataset(events).tables["events"],
+        check_exact=True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("a,x,many", "events.csv, line 402, column plays: 'many'"),
+        ("a,x", "events.csv, line 402: 'a,x' has 2"),
+    ],
+)
+def test_a_bad_row_is_named_and_nothing_is_written(spark, lms, tmp_path, row, message):
+    (raw := tmp_path / "raw").mkdir()
+    (raw / "events.csv").write_text("user,item,plays\n" + "a,x,1\n" * 400 + f"{row}\n")
+    with pytest.raises(lm.DataError, match=message):
+        lms.reduce(spark, raw, tmp_path / "out", piece_bytes=2**10)
+    assert list(tmp_path.iterdir()) == [raw]
+
+
+@pytest.mark.parametrize("output", [".", "events", "events/more", "events/part.csv"])
+def test_an_input_is_never_written_over(spark, lms, tmp_path, output):
+    (tmp_path / "events").mkdir()
+    (tmp_path / "events/part.csv").write_text("user,item\na,x\n")
+    before = files_in(tmp_path)
+    with pytest.raises(lm.UsageError, match="choose"):
+        lms.reduce(spark, tmp_path, tmp_path / output)
+    assert files_in(tmp_path) == before

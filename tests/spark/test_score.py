@@ -1,0 +1,88 @@
+import os
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import likeminded as lm
+
+
+def assert_same(frame, local):
+    assert_frame_equal(pl.DataFrame(frame.toArrow()), local, check_row_order=False, check_exact=True)
+
+
+@pytest.fixture(scope="module")
+def ids(paper_model):
+    return pl.DataFrame({"userId": [*paper_model.users["user_id"], " u2 ", "u2", "a typo"]})
+
+
+@pytest.fixture(scope="module")
+def users(spark, ids):
+    return spark.createDataFrame(ids.to_arrow()).repartition(2)
+
+
+def test_rows_equal_the_local_ones(lms, model, users, ids, tmp_path):
+    """Both methods' models have one file name, and share a session."""
+    model.save(path := tmp_path / "model.lm")
+    recommended, neighbours = lms.recommend(path, users, 5), lms.similar(path, users, 3, exact=True)
+    path.unlink()  # What was asked is answered, whatever becomes of the file.
+    assert_same(recommended, model.recommend(ids, 5))
+    assert_same(neighbours, model.similar(ids, 3, exact=True))
+
+
+@pytest.mark.parametrize("on_spark", [False, True])
+def test_item_lists(spark, lms, paper_model, model_path, users, ids, on_spark):
+    only = pl.DataFrame(
+        [("u2", "v1"), ("u2", "v2"), ("u2", "v3"), ("u7", "v3"), ("u9", "no such item")],
+        schema=["user_id", "item_id"],
+        orient="row",
+    )
+    lists = {"only": only, "exclude": pl.DataFrame({"item_id": ["v2"]})}
+    given = {
+        name: spark.createDataFrame(rows.to_arrow()) if on_spark else rows for name, rows in lists.items()
+    }
+    local = paper_model.recommend(ids, include_seen=True, **lists)
+    assert local.height == 3
+    assert_same(lms.recommend(model_path, users, include_seen=True, **given), local)
+
+
+def test_no_users(spark, lms, paper_model, model_path):
+    assert_same(lms.similar(model_path, spark.createDataFrame([], "user_id long")), paper_model.similar([]))
+
+
+def test_mistakes_are_refused_before_any_job(lms, paper_model, model_path, users):
+    with pytest.raises(lm.UsageError, match="k is 0"):
+        lms.recommend(model_path, users, 0)
+    with pytest.raises(lm.DataError, match="None of the items"):
+        lms.recommend(model_path, users, only=["no such item"])
+    with pytest.raises(lm.DataError, match="no column is named user_id"):
+        lms.similar(model_path, users.toDF("name"))
+    with pytest.raises(lm.UsageError, match="Spark DataFrame"):
+        lms.similar(model_path, ["u2"])
+    with pytest.raises(lm.UsageError, match="path of a model"):
+        lms.similar(paper_model, users)
+
+
+def test_the_model_is_sent_once_kept_private_and_opened_once_a_worker(spark, master, model_path, tmp_path):
+    from likeminded.spark.shipping import ship, shipped
+
+    context = spark.sparkContext
+    name = ship(context, model_path)
+    sent = context.listFiles
+    assert (ship(context, shutil.copy(model_path, tmp_path)), context.listFiles) == (name, sent)
+
+    def look(_):
+        from pyspark import SparkFiles
+
+        model, path = shipped(name), Path(SparkFiles.get(name))
+        mapped = name in Path("/proc/self/maps").read_text() if Path("/proc").exists() else True
+        return os.getpid(), id(model), str(path), path.stat().st_mode & 0o077, mapped
+
+    workers, models, paths, modes, mapped = zip(
+        *context.range(6, numSlices=6).map(look).collect(), strict=True
+    )
+    assert len(set(zip(workers, models, strict=True))) == len(set(workers)) < 6
+    assert (set(modes), set(mapped)) == ({0}, {True})
+    assert len(set(paths)) == (1 if master.startswith("local") else 2)
