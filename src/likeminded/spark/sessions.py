@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,6 +38,8 @@ def _start(master: str) -> SparkSession:
     home = os.environ.get("JAVA_HOME")
     if not shutil.which("java", path=Path(home, "bin") if home else None):
         raise SparkError(NO_JAVA)
+    # Only Arrow passes through Spark here, so the version of pandas is of no concern.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     # Spark would run whichever python3 is on the path, where this package may be missing.
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     builder = SparkSession.builder.master(master).appName("likeminded")
