@@ -89,3 +89,9 @@ def test_an_input_is_never_written_over(spark, lms, tmp_path, output):
     with pytest.raises(lm.UsageError, match="choose"):
         lms.reduce(spark, tmp_path, tmp_path / output)
     assert files_in(tmp_path) == before
+
+
+def test_a_log_with_no_rows_is_refused(spark, lms, tmp_path):
+    (tmp_path / "events.csv").write_text("user,item\n")
+    with pytest.raises(lm.DataError, match="a header but no rows"):
+        lms.reduce(spark, tmp_path, tmp_path / "out")
