@@ -38,7 +38,7 @@ def test_the_manuals_examples(likeminded, spark, master, model_path):
 
 
 def test_a_bad_master_is_one_line(master, model_path):
-    done = run_apart(["similar", model_path, "--all", "--spark", "local[many]"], SPARK_LOCAL_IP="127.0.0.1")
+    done = run_apart(["similar", model_path, "--all", "--spark", "local[many]"])
     assert (done.returncode, done.stdout) == (1, "")
     assert re.search(r"^Error: .*local\[many\]", done.stderr, re.MULTILINE)
     assert "Traceback" not in done.stderr

@@ -16,7 +16,6 @@ from pyspark.sql import SparkSession
 from likeminded.spark.failures import NO_JAVA, SparkError
 
 _QUIET = {"spark.log.level": "OFF", "spark.ui.showConsoleProgress": "false", "spark.ui.enabled": "false"}
-_LOOPBACK = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
 
 
 @contextmanager
@@ -42,10 +41,10 @@ def _start(master: str) -> SparkSession:
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     # Spark would run whichever python3 is on the path, where this package may be missing.
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    builder = SparkSession.builder.master(master).appName("likeminded")
-    # Nothing on another machine has business with a local run.
-    for key, value in (_QUIET | _LOOPBACK if master.startswith("local") else _QUIET).items():
-        builder = builder.config(key, value)
+    if master.startswith("local"):
+        # Nothing on another machine has business with a local run.
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    builder = SparkSession.builder.master(master).appName("likeminded").config(map=dict(_QUIET))
     try:
         return builder.getOrCreate()
     except PySparkException as error:
