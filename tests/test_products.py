@@ -96,6 +96,12 @@ def test_the_largest_dots_are_those_of_a_stable_sort(seed, k, more, levels):
     np.testing.assert_array_equal(largest_dots(left, right, k), expected)
 
 
+@pytest.mark.parametrize("value", [-np.inf, np.nan])
+def test_the_largest_dots_are_real_columns_whatever_the_values(value):
+    found = largest_dots(np.ones((1, 4), np.float32), np.full((4, 3000), value, np.float32), 8)
+    assert found.tolist() == [list(range(8))]
+
+
 def test_leading_directions_find_a_planted_low_rank():
     rng = np.random.default_rng(2)
     factors = rng.normal(size=(200, 3)), rng.normal(size=(3, 50))

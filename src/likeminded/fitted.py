@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from likeminded.arrays import within
 from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods
 from likeminded.data.snapshot import Snapshot
@@ -87,6 +88,7 @@ class Fitted:
         derived, shape = self.derived, (len(self.evidence.users), len(self.evidence.items))
         require(derived.everyone.recent.shape == shape, "users and items")
         require(derived.sources is None or derived.sources.history.shape == shape, "users and items")
+        require(derived.panel is None or within(derived.panel.index.user_rows, shape[0]), "active users")
         require(derived.popularity.scores.shape == shape[1:], "items")
         require(
             np.array_equal(derived.index.user_rows, np.flatnonzero(derived.everyone.active)), "active users"

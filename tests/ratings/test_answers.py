@@ -95,11 +95,16 @@ def test_a_stranger_gets_the_well_rated_items_and_not_those_with_one_high_rating
     assert model.recommend("stranger", only=["fluke"]).height == 1
 
 
-def test_a_list_says_nothing_of_a_users_only_link(ratings_model):
+def test_a_list_says_nothing_of_a_users_only_link_who_rates(ratings_model, community):
+    rater, second = community.tables["events"].drop_nulls("rating")["user_id"].unique().sort()[:2]
+    idle = ratings_model.users.filter(basis="circle")["user_id"][0]
     stranger = ratings_model.recommend("stranger")["item_id"]
     for link in "follows", "followers", "friends":
-        assert ratings_model.recommend(lm.Person(**{link: ["u2"]}))["item_id"].equals(stranger)
-    one, two = (ratings_model.recommend(lm.Person(friends=ids))["score"] for ids in (["u2"], ["u2", "u7"]))
+        for ids in [rater], [rater, idle]:
+            assert ratings_model.recommend(lm.Person(**{link: ids}))["item_id"].equals(stranger)
+    one, two = (
+        ratings_model.recommend(lm.Person(friends=ids))["score"] for ids in ([rater], [rater, second])
+    )
     assert not one.equals(two)
 
 

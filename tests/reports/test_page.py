@@ -1,5 +1,6 @@
 import re
 
+import numpy as np
 import polars as pl
 import pytest
 from evaluation.stand_ins import run
@@ -33,6 +34,19 @@ def test_hostile_text_stays_text_in_every_part():
     assert not {"script", "img"} & set(page.tags)
     assert page.texts.count("<b>x</b>") == page.tags.count("svg") == 3
     assert page.texts.count(HOSTILE) >= 32
+
+
+@pytest.mark.parametrize(
+    "odd", ["a label long enough to wrap", "constructor", "__proto__", "a\x1bb", HOSTILE]
+)
+def test_every_mark_is_drawn_whatever_its_label(odd, capfd):
+    points = pl.DataFrame({"first": [odd, "b"], "second": "b", "value": [0.2, 0.6], "low": 0.1, "high": 0.7})
+    dots = charts.dots(points, "first", None, odd, {}, percent=True)
+    places = re.findall(r'"circle" transform="translate\(([\d.]+),([\d.]+)\)', dots)
+    assert np.diff(np.array(places, float), axis=0).min() > 10
+    assert charts.lines(points, "first", None, (odd, odd), {}).count('"point" transform') == 2
+    assert charts.heat(points).count('"rect mark"') == 3
+    assert not capfd.readouterr().err  # The renderer reports its own faults only there.
 
 
 def test_a_bar_is_as_long_as_its_figure():

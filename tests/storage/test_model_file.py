@@ -88,6 +88,13 @@ def test_arrays_that_would_send_a_kernel_out_of_bounds_are_refused_despite_a_goo
         lm.load(tmp_path / "m.lm")
 
 
+def test_a_panel_of_users_who_do_not_exist_is_refused(best_model, tmp_path):
+    fitted = with_part(best_model._fitted, "derived.panel.index.user_rows", lambda rows: rows + 10**9)
+    write_model(tmp_path / "m.lm", "LikeMinded", fitted)
+    with pytest.raises(lm.ModelFileError, match="active users do not fit"):
+        lm.load(tmp_path / "m.lm")
+
+
 @pytest.mark.parametrize(
     "path",
     [

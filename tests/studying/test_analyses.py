@@ -4,10 +4,13 @@ from collections import Counter
 from itertools import combinations
 
 import numpy as np
+import polars as pl
 import pytest
 from studying.cohorts import analysed, cohort_of
 from twins import PlainFeatures, cosine
+from worlds import changed
 
+import likeminded as lm
 from likeminded.data.periods import DAY, Periods
 from likeminded.studying.tags import breadth
 
@@ -55,6 +58,8 @@ def test_attributes(found, plain):
     def values(name, *users):
         return {plain.attributes[user][name] for user in users}
 
+    sizes = Counter(plain.attributes[user]["location"] for user in plain.recent)
+    named = {town for town, size in sizes.items() if town and size >= 10}
     cells, gaps = found["attribute_pairs"], found["attribute_gaps"]
     check(cells.filter(first="female", second="female"), plain, lambda *p: values("gender", *p) == {"female"})
     mixed = cells.filter(first="male", second="female")
@@ -63,7 +68,7 @@ def test_attributes(found, plain):
     check(
         gaps.filter(attribute="location", band="same"),
         plain,
-        lambda *pair: len(towns := values("location", *pair)) == 1 and None not in towns,
+        lambda *pair: len(towns := values("location", *pair)) == 1 and towns <= named,
     )
     widest = gaps.filter(attribute="age")["band"][-1]
     check(
@@ -74,9 +79,25 @@ def test_attributes(found, plain):
         ),
     )
     towns = [values("location", u, v) for u, v in plain.pairs if friends(plain, u, v)]
-    local = np.mean([len(both) == 1 for both in towns if None not in both])
+    local = np.mean([len(both) == 1 for both in towns if both <= named])
     assert found["locality"].filter(attribute="location", among="friends")["value"].item() == pytest.approx(
         local
+    )
+
+
+def test_a_rare_category_is_in_no_cell(community):
+    users = community.tables["users"].with_columns(club=pl.int_range(pl.len()).mod(2).cast(pl.String) + "x")
+    rare = pl.col("user_id").is_in(lm.profiles(community)["user_id"].unique().sort().head(2).implode())
+    users = users.with_columns(club=pl.when(rare).then(pl.lit("rare")).otherwise("club"))
+    found = analysed(cohort_of(changed(community, users=users)))
+    assert (
+        len(
+            {
+                found[name].filter(attribute="club")["pairs"].sum()
+                for name in ("attribute_gaps", "attribute_pairs")
+            }
+        )
+        == 1
     )
 
 

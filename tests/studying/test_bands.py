@@ -21,6 +21,19 @@ def test_ages_get_even_bands_with_open_ends():
     assert bands.codes(np.array([np.nan])) == [-1]
 
 
+@pytest.mark.parametrize("pair", [(0, 1), (0.3, 0.7), (1000, 1250), (-2.5, 1e6), (2020, 2021)])
+@pytest.mark.parametrize("lower", [10, 150, 290])
+def test_two_values_are_parted_however_rare_one_is(pair, lower):
+    values = np.float32([pair[0]] * lower + [pair[1]] * (300 - lower))
+    assert np.bincount(Bands.even(values).codes(values)).tolist() == [lower, 300 - lower]
+
+
+def test_a_decimal_is_in_the_band_that_it_starts():
+    values = np.float32(np.repeat(np.arange(1, 9) / 10, 20))
+    bands = Bands.even(values)
+    assert bands.labels[bands.codes(np.float32([0.7]))[0]].startswith("0.7")
+
+
 @pytest.mark.parametrize("make", [Bands.even, Bands.widening])
 @given(st.lists(st.floats(0, 2.0**100, width=32) | st.integers(0, 5), min_size=1))
 def test_any_amounts_fall_in_a_few_bands_with_different_labels(make, values):

@@ -20,7 +20,7 @@ PLANTED = {
     "drift": {"drift"},
 }
 # True of any data in which users have tastes at all.
-ALWAYS = {"individuality", "past", "a short past against a long one"}
+ALWAYS = {"past", "a short past against a long one"}
 
 
 def claims(data):
@@ -38,6 +38,19 @@ def test_one_planted_effect_is_found_and_no_other(planted):
     found = claims(lm.synthesize(2500, **dict.fromkeys(PLANTED, 0) | {planted: 2}))
     assert set(found.filter(verdict="lower" if planted == "drift" else "higher")["name"]) >= PLANTED[planted]
     assert set(found["name"]) & set.union(*PLANTED.values()) == PLANTED[planted]
+
+
+@pytest.mark.parametrize(("users", "items", "each"), [(300, 3000, 8), (60, 40, 12)])
+def test_noise_in_which_few_pairs_share_anything_gives_hardly_a_claim(users, items, each):
+    def claimed(rng):
+        ids = np.repeat(np.arange(users), each)
+        times = np.datetime64("2024-01-01", "ms") + rng.integers(60 * 86_400_000, size=len(ids))
+        events = pl.DataFrame({"user_id": ids, "item_id": rng.integers(items, size=len(ids)), "time": times})
+        friends = pl.DataFrame(rng.integers(users, size=(60, 2)), ["user_id", "friend_id"], orient="row")
+        found = analysed(cohort_of(lm.Dataset(events, friends=friends), window=20))["comparisons"]
+        return found["verdict"].is_in(["higher", "lower"]).any()
+
+    assert sum(map(claimed, np.random.default_rng(0).spawn(20))) <= 1
 
 
 def test_keen_users_who_befriend_each_other_are_not_called_like_minded():

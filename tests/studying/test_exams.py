@@ -21,7 +21,7 @@ def with_other_recent_items(data, split, users):
     world = split.cohort.world
     theirs = pl.col("user_id").is_in(world.evidence.users.texts(split.cohort.who.user_rows[users]).implode())
     theirs &= pl.col("time") >= instant(world.periods.as_of - world.periods.window)
-    item = pl.when(theirs).then(pl.lit("v1")).otherwise("item_id")
+    item = pl.when(theirs).then(pl.col("item_id").shuffle(seed=0)).otherwise("item_id")
     return changed(data, events=data.tables["events"].with_columns(item_id=item))
 
 

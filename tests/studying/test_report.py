@@ -44,6 +44,11 @@ def test_a_browser_shows_every_chart_with_its_sample_and_asks_for_nothing_else(r
     assert sources == {(kind, str(number)) for kind in ("fig.", "table") for number in range(1, 10)}
 
 
+def test_every_chart_has_its_marks(report):
+    marks = r'aria-roledescription="(circle" transform|point" transform|rect mark" d)="[^"]*\d'
+    assert all(re.search(marks, svg) for svg in re.findall(r"<svg.*?</svg>", report[0], re.DOTALL))
+
+
 def test_only_results_can_be_saved(tmp_path):
     with pytest.raises(lm.UsageError, match="save_report takes"):
         lm.save_report("text", tmp_path / "r.html")

@@ -41,7 +41,7 @@ def study(
     data: options.Data,
     output: Report,
     full: Annotated[
-        bool, Option("--full", help="The paper's protocol: a million pairs, ten folds. It can take hours.")
+        bool, Option("--full", help="The paper's protocol: a million pairs and ten folds. Far slower.")
     ] = False,
     pairs: Annotated[int | None, _size("Pairs to train and test models on. [default: 100000]")] = None,
     folds: Annotated[int | None, _size("Folds that choose settings; 1 is a hold-out. [default: 1]")] = None,

@@ -12,6 +12,8 @@ from likeminded.data.vocabulary import Texts, Vocabulary
 from likeminded.errors import require
 
 _USER_COLUMNS = ("user_id", "friend_id", "followee_id", "other_id")
+_LARGEST = 1e18
+"""Its square still fits a float32."""
 
 
 @dataclass(frozen=True)
@@ -162,7 +164,6 @@ def _attributes(table: pl.DataFrame, users: Vocabulary) -> tuple[Attribute, ...]
 def attribute_values(column: pl.Series, categories: Vocabulary | None) -> Float32:
     """A clean column as `Attribute.values`. A category that is not listed is missing."""
     if categories is None:
-        largest = float(np.finfo(np.float32).max)
-        return column.clip(-largest, largest).cast(pl.Float32).to_numpy()
+        return column.clip(-_LARGEST, _LARGEST).cast(pl.Float32).to_numpy()
     rows = categories.rows(column)
     return np.where(rows == NOBODY, np.nan, rows).astype(np.float32)

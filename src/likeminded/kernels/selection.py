@@ -176,7 +176,7 @@ def largest_dots(left: Float32, right: Float32, k: int) -> Int32:
     The shared dimension is a multiple of 4. A tile of `right` stays in the cache for all rows.
     """
     keys, spare = np.empty((len(left), 2 * k + _TILE), np.uint64), np.empty(2 * k + _TILE, np.uint64)
-    counts, floors = np.zeros(len(left), np.int64), np.full(len(left), -np.inf, np.float32)
+    counts, floors = np.zeros(len(left), np.int64), np.full(len(left), np.nan, np.float32)
     sums, least = np.empty(_TILE, np.float32), np.empty(1, np.uint32)
     bits = sums.view(np.uint32)
     for first in range(0, right.shape[1], _TILE):
@@ -191,7 +191,7 @@ def largest_dots(left: Float32, right: Float32, k: int) -> Int32:
                     sums[at] += (a * w[at] + b * x[at]) + (c * y[at] + e * z[at])
             count, floor = counts[row], floors[row]
             for at in range(last - first):
-                if not sums[at] <= floor:
+                if not sums[at] <= floor:  # True of everything until there is a floor, so k are always found.
                     keys[row, count] = _key(bits[at], np.int32(first + at))
                     count += 1
             if count >= 2 * k or last == right.shape[1]:

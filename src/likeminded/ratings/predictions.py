@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from likeminded.arrays import Float32, Float64, Int32, cell_rows, row_sizes, with_values
+from likeminded.arrays import Float32, Float64, Int32, cell_rows, row_sums, with_values
 from likeminded.kernels.runtime import spans
 from likeminded.products import all_dots, row_dots
 from likeminded.ranking import Ranked
@@ -59,8 +59,14 @@ def best_items(fitted: Fitted, who: Raters, offer: Offer, k: int) -> Ranked:
 
 def _discreet(fitted: Fitted, who: Raters) -> Float32:
     """Without the shared part where that comes from one other user, whose favourites a list would show."""
-    tastes, followees = fitted.tastes(who), row_sizes(who.followees)
-    lone = np.where(followees > 0, followees, row_sizes(who.followers)) == 1
+    starts, tastes = fitted.derived.everyone.ratings.indptr, fitted.tastes(who)
+    followees, followers = (
+        row_sums(
+            links, starts[links.indices + 1] > starts[links.indices]
+        )  # Only raters have a taste to show.
+        for links in (who.followees, who.followers)
+    )
+    lone = np.where(followees > 0, followees, followers) == 1
     return np.where(lone[:, None], tastes.individual, tastes.whole)
 
 

@@ -3,6 +3,7 @@
 Altair's own HTML is not used: it loads scripts from the network, and a label can break out of it.
 """
 
+import re
 import textwrap
 from collections.abc import Mapping
 from typing import Any
@@ -18,6 +19,12 @@ ACCENT, SECOND, PLAIN = "#2456c8", "#d98a2b", "#aab3c0"
 _INK, _MUTED, _GRID = "#1c2430", "#5b6675", "#e9ecf0"
 _TONES = {"better": "#15784f", "worse": "#b8372b", "unclear": "#7b8696"}
 _WIDTH, _ROW, _LABEL = 320, 30, 22
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
+_OF_OBJECTS = re.compile(
+    r"constructor|valueOf|to(Locale)?String|\w+Propert\w+|isPrototypeOf|propertyIs\w+|__\w+__"
+)
+"""Vega keeps labels as the keys of JavaScript objects, which have these already."""
+
 _STYLE: dict[str, Any] = {
     "font": "Helvetica, Arial, sans-serif",
     "view": {"stroke": None},
@@ -107,11 +114,11 @@ def dots(
     wrapped = ["\n".join(textwrap.wrap(name, _LABEL, max_lines=2, placeholder="…")) for name in points[y]]
     if len(set(wrapped)) == points[y].n_unique():
         points = points.with_columns(pl.Series(y, wrapped))
-    names = alt.Axis(
+    names = alt.Axis(  # The grid line after the last row has a tick without a value.
         labelColor=_INK,
         labelLimit=135,
-        labelExpr="split(datum.value, '\\n')",
-        labelOffset=alt.ExprRef("indexof(datum.value, '\\n') < 0 ? 0 : -6"),
+        labelExpr="split(datum.value || '', '\\n')",
+        labelOffset=alt.ExprRef("indexof(datum.value || '', '\\n') < 0 ? 0 : -6"),
         labelLineHeight=12,
         grid=True,
         tickBand="extent",
@@ -209,8 +216,21 @@ def _given_colour() -> alt.Color:
     return alt.Color("colour:N", scale=None)
 
 
+def _drawable(part: Any) -> Any:
+    """A chart's description, with the few texts changed on which the renderer fails or aborts the process."""
+    if isinstance(part, dict):
+        return {key: _drawable(value) for key, value in part.items()}
+    if isinstance(part, list):
+        return [_drawable(value) for value in part]
+    if not isinstance(part, str):
+        return part
+    return _NOT_IN_XML.sub("\N{REPLACEMENT CHARACTER}", part) + "\N{WORD JOINER}" * bool(
+        _OF_OBJECTS.fullmatch(part)
+    )
+
+
 def _svg(chart: Any, height: int | alt.Step) -> Markup:
     fitted = alt.AutoSizeParams(type="fit-x", contains="padding")
     spec = chart.properties(width=_WIDTH, height=height, autosize=fitted, padding=2).to_dict()
     # Vega escapes every text that it draws. With no URL allowed, it can fetch nothing.
-    return Markup(vl_convert.vegalite_to_svg({**spec, "config": _STYLE}, allowed_base_urls=[]))
+    return Markup(vl_convert.vegalite_to_svg({**_drawable(spec), "config": _STYLE}, allowed_base_urls=[]))

@@ -262,9 +262,12 @@ def _individuality(study: Study) -> Iterator[Section]:
             _COLOURS,
             source="Fig. 7",
         )
-    text = "Section 4.4. Despite its name, individuality is high for mainstream taste."
+    text = (
+        "Section 4.4. Despite its name, individuality is high for mainstream taste. It comes from the same "
+        "profiles as similarity does, so this rises by construction, and is no finding."
+    )
     tables = list(listing("Similarity by band", trends.drop("feature", "among")))
-    yield Section("Individuality", [text], drawn, tables, _points(study, "individuality"))
+    yield Section("Individuality", [text], drawn, tables)
 
 
 def _points(study: Study, topic: str) -> list[str]:

@@ -48,8 +48,8 @@ def model_section(study: Study) -> Iterator[Section]:
         "Section 5. A model predicts a pair's similarity without the first user's window. AUC is for telling "
         "pairs above the mean from the rest, and reduced MAE is the share of the mean's error that goes. The "
         "paper splits by pair, which lets a model recognise the users that it was trained on. The split by "
-        "user tests on users that it never saw, and is the one to go by. Our default is the hybrid model "
-        "with the taste of each user's circles added."
+        "user tests on targets whose window it never saw, and is the one to go by. Our default is the hybrid "
+        "model with the taste of each user's circles added."
     )
     said = list(details(study["comparisons"].filter(topic="models")))
     yield Section(

@@ -7,6 +7,7 @@ import numpy as np
 
 from likeminded.arrays import Array, Float32, Sparse, from_rows, starts_of, take_rows, with_values
 from likeminded.data.snapshot import Snapshot
+from likeminded.errors import require
 from likeminded.kernels.runtime import spans
 from likeminded.kernels.workspace import spread
 from likeminded.ranking import Ranked
@@ -51,6 +52,11 @@ class Shortcut:
             _CANDIDATES,
             _CANDIDATES_PER_NEIGHBOUR,
         )
+
+    def check(self) -> None:
+        widths = {users.shape[1] for users in self.leaders.values()}
+        require(min(self.candidates, self.per_neighbour) > 0, "settings")
+        require(widths <= {self.sketch.coordinates.shape[1]}, "active users")
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,8 @@ class Levels:
         else:
             codes, names = np.nan_to_num(values, nan=-1).astype(int), attribute.categories.series.to_list()
         sizes = np.bincount(codes[codes >= 0], minlength=len(names))
+        if not numeric:  # A rare category's pairs could be had by subtracting the named ones from all.
+            values = np.where(np.append(sizes, 0)[codes] < SMALLEST_CELL, np.float32(np.nan), values)
         order = np.arange(len(sizes)) if numeric else np.argsort(-sizes, kind="stable")[:_MOST_LEVELS]
         order = order[sizes[order] >= SMALLEST_CELL]
         places = np.full(len(names) + 1, -1)
@@ -69,7 +71,7 @@ def attributes(cohort: Cohort, anyone: Measured, friends: Measured) -> Iterator[
     for attribute in cohort.world.evidence.attributes:
         levels = Levels.of(attribute, cohort)
         if len(levels.labels) < 2:
-            reason = f"fewer than two of its values have {SMALLEST_CELL} active users each"
+            reason = f"fewer than two of its values or bands have {SMALLEST_CELL} active users each"
             yield Omission("attributes", f"The attribute {attribute.name} is left out: {reason}.")
             continue
         for entry in _attribute(levels, cohort, anyone, friends):

@@ -23,8 +23,11 @@ class Bands:
         """About as many values in each."""
         values = values[~np.isnan(values)].astype(np.float64)
         edges = np.quantile(values, np.arange(1, MOST_BANDS) / MOST_BANDS, method="higher")
-        width = np.ptp(edges) or abs(edges[0]) or 1
-        return cls._of(edges.round(1 - int(np.floor(np.log10(width)))), values)
+        # Where many have the least value, as with a rare flag, they are parted from the rest.
+        edges = np.maximum(edges, values[values > values.min()].min(initial=values.max()))
+        width = min(np.ptp(edges) or np.inf, max(edges[0] - values.min(), np.ptp(edges) / 10) * 10) or 1
+        step = 10.0 ** (np.floor(np.log10(width)) - 1)
+        return cls._of(np.floor(_nudged(edges) / step) * step, values)
 
     @classmethod
     def widening(cls, values: Array) -> Self:
@@ -47,13 +50,13 @@ class Bands:
 
     def codes(self, values: Array) -> Array:
         """Each value's band, or -1 where it is missing."""
-        return np.where(np.isnan(values), -1, np.digitize(values, self.edges))
+        return np.where(np.isnan(values), -1, np.digitize(_nudged(values), self.edges))
 
     @classmethod
     def _of(cls, edges: Float64, values: Float64) -> Self:
         whole = _whole(values)
-        edges = np.unique(np.ceil(edges) if whole else edges)
-        edges = edges[edges > values.min(initial=np.inf)]
+        edges = np.unique(np.ceil(edges - 1e-9) if whole else [float(number(edge)) for edge in edges])
+        edges = edges[edges > _nudged(values).min(initial=np.inf)]
         if not len(edges):
             return cls(edges, ("all",))
         first = "0" if whole and edges[0] == 1 and values.min() == 0 else f"<{number(edges[0])}"
@@ -68,6 +71,12 @@ def rounded(value: float) -> float:
 
 def number(value: float) -> str:
     return f"{value + 0.0:.10g}"
+
+
+def _nudged(values: Array) -> Array:
+    """In float32, 0.7 is a little less than that, and would fall short of the band that it starts."""
+    values = values.astype(np.float64)
+    return np.where(values == np.round(values), values, values + np.abs(values) * 1e-6)
 
 
 def _whole(values: Array) -> bool:

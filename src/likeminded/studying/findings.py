@@ -47,7 +47,7 @@ def findings(figures: Figures) -> tuple[str, ...]:
     if not strongest:
         opening = ["No attribute or tie is clearly linked with similarity in this data."]
         opening = opening if signs.height else ["There is no attribute or tie to compare similarity with."]
-    later = _clear(comparisons.filter(pl.col("name").is_in(["drift", "individuality"])))
+    later = _clear(comparisons.filter(name="drift"))
     return (*opening, *_doubts(signs), *map(_sentence, later), *_models(figures), *_lists(figures))
 
 

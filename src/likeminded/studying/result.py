@@ -118,13 +118,10 @@ def profile_label(profile: str) -> str:
 
 def _verdict(comparison: Comparison, risk: float) -> str:
     """An adjusted figure decides, if the plain one leans its way."""
-    plain = comparison.figure.estimate(risk)
-    if comparison.adjusted is None:
-        return _VERDICTS[plain.verdict]
-    adjusted = comparison.adjusted.estimate(risk)
-    if adjusted.verdict != "unclear" and adjusted.value * plain.value > 0:
-        return _VERDICTS[adjusted.verdict]
-    return "unclear" if plain.verdict == "unclear" else "unadjusted"
+    plain, adjusted = comparison.figure, comparison.adjusted or comparison.figure
+    if adjusted.verdict(risk) != "unclear" and adjusted.replicates[0] * plain.replicates[0] > 0:
+        return _VERDICTS[adjusted.verdict(risk)]
+    return "unclear" if plain.verdict(risk) == "unclear" else "unadjusted"
 
 
 def _frame(name: str, rows: list[Row]) -> pl.DataFrame:

@@ -15,6 +15,7 @@ from likeminded.studying.entries import Figure, quotient
 from likeminded.validation.intervals import SMALLEST_CELL, pair_masks
 
 _GROUPS = 50
+_LUCKY_ERRORS = 4
 
 
 def deal(count: int, rng: np.random.Generator) -> Int32:
@@ -84,7 +85,9 @@ class Cells:
         x, y = x.astype(np.float64), y.astype(np.float64)
         mx, my, xy, xx, yy = (quotient(self.sums(v), self._totals) for v in (x, y, x * y, x * x, y * y))
         spreads = [np.sqrt(np.where(v > 1e-12, v, np.nan)) for v in (xx - mx**2, yy - my**2)]
-        return self.figures((xy - mx * my) / (spreads[0] * spreads[1]), (-1.0, 1.0))
+        found = self.figures((xy - mx * my) / (spreads[0] * spreads[1]), (-1.0, 1.0))
+        # Two amounts that are nearly always zero have a slight negative correlation in every replicate.
+        return [replace(one, chance=_LUCKY_ERRORS / np.sqrt(one.pairs or 1)) for one in found]
 
     def sums(self, values: Array) -> Float64:
         """(cells, replicates) of the weighted sum."""

@@ -45,13 +45,13 @@ def messages(cohort: Cohort, rng: np.random.Generator) -> Iterator[Entry]:
     count = Trend("message count", "linked pairs", pairs, amounts(who.message_counts), True)
     yield from count.rows()
     words = "partners who exchanged {} messages", "other partners"
-    yield from count.halves("ties", words, count.amounts > 0)
+    yield from count.halves(words, count.amounts > 0)
     if table.time is None:
         yield Omission("ties", "A time column in messages would bring messaging days.")
         return
     days = Trend("messaging days", "linked pairs", pairs, amounts(who.message_days), True)
     yield from days.rows()
-    yield from days.halves("ties", ("partners who wrote on {} days", "other partners"), days.amounts > 0)
+    yield from days.halves(("partners who wrote on {} days", "other partners"), days.amounts > 0)
     yield from days.against(count, ("the number of messaging days", "the number of messages"))
 
 
@@ -86,8 +86,8 @@ def _in_common(things: str, keys: Sparse, among: str, pairs: Measured) -> Iterat
     who = "friends" if among == "friends" else "pairs"
     yield from count.rows()
     yield from ratio.rows()
-    yield from count.halves("ties", (f"{who} who have {{}} {things} in common", f"other {who}"))
+    yield from count.halves((f"{who} who have {{}} {things} in common", f"other {who}"))
     words = f"{who} whose ratio of common {things} is {{}}", f"other {who} who share any"
-    yield from ratio.halves("ties", words, ratio.amounts > 0)
+    yield from ratio.halves(words, ratio.amounts > 0)
     if among != "friends":
         yield from ratio.against(count, (f"the ratio of common {things}", "their number"))

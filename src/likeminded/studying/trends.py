@@ -1,7 +1,7 @@
 """Similarity against an amount that each pair has: the shape of figures 3, 4, 5 and 7."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from likeminded.arrays import Array, Bool
 from likeminded.studying.bands import Bands, number, rounded
 from likeminded.studying.cohort import Cohort, Measured, contrasts
-from likeminded.studying.entries import Comparison, Entry, Figure, Row, Topic
+from likeminded.studying.entries import Comparison, Entry, Figure, Row
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,7 @@ class Trend:
         yield from self.pairs.by_band("trends", keys, bands or Bands.widening(self.amounts), self.amounts)
         yield from (Row("correlations", (*keys, name), figure) for name, figure in self.correlations.items())
 
-    def halves(
-        self, topic: Topic, words: tuple[str, str], within: Bool | None = None
-    ) -> Iterator[Comparison]:
+    def halves(self, words: tuple[str, str], within: Bool | None = None) -> Iterator[Comparison]:
         """The pairs above the median against the rest. The first of `words` has a `{}` for the amount."""
         within = np.ones(len(self.amounts), bool) if within is None else within
         if not within.any():
@@ -45,7 +43,7 @@ class Trend:
         subject = words[0].format(amount)
         sides = (self.pairs.means(within & side) for side in (self.amounts > median, self.amounts <= median))
         name = self.feature if self.among != "friends" else f"{self.feature} among friends"
-        yield from contrasts(topic, name, (subject, words[1]), *sides)
+        yield from contrasts("ties", name, (subject, words[1]), *sides)
 
     def against(self, other: "Trend", words: tuple[str, str]) -> Iterator[Comparison]:
         """Whether similarity follows this amount more closely than the other."""
@@ -57,7 +55,10 @@ class Trend:
 
 
 def individuality(cohort: Cohort, anyone: Measured) -> Iterator[Entry]:
-    """Section 4.4: similarity against the product of the two individualities (fig. 7)."""
+    """Section 4.4: similarity against the product of the two individualities (fig. 7).
+
+    Both come from the same profiles and rise together even in noise, so no comparison is made of it.
+    """
     for name, profiles in cohort.profiles.items():
         values, sample = profiles.profiler.individuality(profiles.units), anyone.sample
         pairs = Measured(sample, {name: anyone.similarity[name]}, {name: anyone.expected[name]})
@@ -65,6 +66,3 @@ def individuality(cohort: Cohort, anyone: Measured) -> Iterator[Entry]:
             "individuality", "all pairs", pairs, values[sample.first] * values[sample.second], False
         )
         yield from trend.rows(Bands.even(trend.amounts))
-        words = "pairs of mainstream taste, by the product of their individualities,", "other pairs"
-        # How mainstream users are is the very thing in question here, so nothing is allowed for.
-        yield from (replace(found, adjusted=None) for found in trend.halves("individuality", words))
