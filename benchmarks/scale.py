@@ -1,7 +1,7 @@
 """Time and peak memory of every command on synthetic data, beside the peers, in one run.
 
     pip install implicit rectools-lightfm
-    python benchmarks/scale.py FOLDER [--user-counts 100000 1000000] [--steps fit recommend] [--giants]
+    python benchmarks/scale.py FOLDER [--user-counts 100000 1000000] [--steps fit study] [--giants fit]
 
 Data and models are kept in FOLDER, and a step that is left out uses those of an earlier run. Each step is a
 process of its own. Memory is read from /proc, so this needs Linux.
@@ -62,7 +62,7 @@ def with_giants(source, folder):
         pl.concat([table, *rows], how="vertical_relaxed").write_parquet(folder / f"{name}.parquet")
 
 
-def measure(data, options):
+def measure(data, steps, options):
     model, users, out = (data.with_suffix(ending) for ending in (".lm", ".users.parquet", ".out.parquet"))
     everyone = pl.read_parquet(data / "users.parquet", columns=["user_id"])
     asked = everyone.sample(min(options.most_users or everyone.height, everyone.height), seed=0, shuffle=True)
@@ -82,7 +82,7 @@ def measure(data, options):
         "scorer": [HERE / "scorer.py", data],
     }
     runs = {}
-    for step in options.steps:
+    for step in steps:
         done = runs[step] = run(*commands[step])
         figures = dict(done.figures)
         if step in ("recommend", "similar"):
@@ -114,13 +114,13 @@ def main(options):
         data = options.folder / str(count)
         if not data.exists():
             run("-m", "likeminded", "synth", data, "--user-count", count, "--format", "parquet")
-        runs = measure(data, options)
+        runs = measure(data, options.steps, options)
         if earlier:
             compare(f"{count:,} over {earlier[0]:,}", runs, earlier[1])
         if options.giants:
             if not (giants := options.folder / f"{count}-giants").exists():
                 with_giants(data, giants)
-            compare(f"{count:,} with giants", measure(giants, options), runs)
+            compare(f"{count:,} with giants", measure(giants, options.giants, options), runs)
         earlier = count, runs
 
 
@@ -131,7 +131,9 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--user-counts", type=int, nargs="+", default=[100_000, 1_000_000])
     parser.add_argument("--steps", nargs="+", choices=STEPS, default=STEPS)
-    parser.add_argument("--giants", action="store_true", help="again with a giant group, a hub and a bot")
+    parser.add_argument(
+        "--giants", nargs="+", choices=STEPS, help="steps to repeat with a giant group, a hub and a bot"
+    )
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--most-users", type=int, help="answer a sample of this size, not everyone")
     parser.add_argument("--epochs-timed", type=int, default=20, help="time fewer of LightFM's, and scale up")

@@ -25,6 +25,7 @@ _OF_OBJECTS = re.compile(
 )
 """Vega keeps labels as the keys of JavaScript objects, which have these already."""
 
+_PADDING = {"left": 2, "top": 2, "bottom": 2, "right": 10}  # The last tick's label may overhang.
 _STYLE: dict[str, Any] = {
     "font": "Helvetica, Arial, sans-serif",
     "view": {"stroke": None},
@@ -231,6 +232,6 @@ def _drawable(part: Any) -> Any:
 
 def _svg(chart: Any, height: int | alt.Step) -> Markup:
     fitted = alt.AutoSizeParams(type="fit-x", contains="padding")
-    spec = chart.properties(width=_WIDTH, height=height, autosize=fitted, padding=2).to_dict()
+    spec = chart.properties(width=_WIDTH, height=height, autosize=fitted, padding=_PADDING).to_dict()
     # Vega escapes every text that it draws. With no URL allowed, it can fetch nothing.
     return Markup(vl_convert.vegalite_to_svg({**_drawable(spec), "config": _STYLE}, allowed_base_urls=[]))
