@@ -74,3 +74,12 @@ def test_a_cut_before_every_event_is_an_error():
 def test_a_time_setting_is_not_ignored_on_undated_data(settings):
     with pytest.raises(lm.DataError, match="no time column"):
         cut(lm.Dataset(table("user_id item_id", "ana a")), Periods.parse(*settings))
+
+
+@pytest.mark.parametrize(("as_of", "events", "end"), [("2024-01-02T12:00", 1, "01-02"), (None, 2, "01-03")])
+def test_with_rounded_times_the_cut_is_on_a_step_and_lets_in_nothing_later(tmp_path, as_of, events, end):
+    (tmp_path / "likeminded.toml").write_text('resolution = "1d"')
+    (tmp_path / "events.csv").write_text("user_id,item_id,time\na,x,2024-01-01T09:00\na,y,2024-01-02T18:00\n")
+    evidence, periods = cut(lm.Dataset.read(tmp_path), Periods.parse(as_of, 1, None))
+    assert len(evidence.events.left) == events
+    assert str(periods).startswith(f"as of 2024-{end}T00:00:00Z")

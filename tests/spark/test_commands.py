@@ -46,7 +46,7 @@ def test_a_bad_master_is_one_line(master, model_path):
 
 def test_without_the_extra(tmp_path):
     done = run_apart(["reduce", tmp_path, "-o", tmp_path / "out"], "sys.modules['pyspark'] = None")
-    advice = 'Error: Spark support is not installed. Install it with: pip install "likeminded-users[spark]"\n'
+    advice = 'Error: Spark support is not installed. In a clone of likeminded, run: pip install ".[spark]"\n'
     assert (done.returncode, done.stderr) == (1, advice)
 
 

@@ -8,10 +8,11 @@ import polars as pl
 
 from likeminded.arrays import NOBODY, Array, Bool, Float32, Float64, Int32, Int64, within
 from likeminded.data.dataset import Dataset
+from likeminded.data.schema import TABLES, USER_COLUMNS
 from likeminded.data.vocabulary import Texts, Vocabulary
 from likeminded.errors import require
 
-_USER_COLUMNS = ("user_id", "friend_id", "followee_id", "other_id")
+_MEASURES = ("time",), ("weight", "count"), ("rating",)
 _LARGEST = 1e18
 """Its square still fits a float32."""
 
@@ -80,33 +81,29 @@ class Evidence:
         """Cut the data set first: an id that only later rows mention must not exist."""
         tables = {name: table for name, table in data.tables.items() if table.height or name == "events"}
 
-        def vocabulary(*names: str) -> Vocabulary:
-            sources = [table for name, table in tables.items() if name != "users"]
-            columns = [table[name] for table in sources for name in names if name in table.columns]
-            if (
-                "user_id" in names and "users" in tables
-            ):  # Its other columns are attributes, whatever their names.
-                columns.append(tables["users"]["user_id"])
-            return Vocabulary.gather(*columns)
+        rows: dict[tuple[str, str], Int32] = {}
 
-        def relation(name: str, left: Vocabulary, right: Vocabulary) -> Relation | None:
-            return _relation(tables[name], left, right) if name in tables else None
+        def vocabulary(*kinds: str) -> Vocabulary:
+            keys = [(name, column) for name in tables for column in TABLES[name].required if column in kinds]
+            ids, found = Vocabulary.numbering([tables[name][column] for name, column in keys])
+            rows.update(zip(keys, found, strict=True))
+            return ids
 
-        users, items = vocabulary(*_USER_COLUMNS), vocabulary("item_id")
-        tags, group_ids = vocabulary("tag"), vocabulary("group_id")
+        def relation(name: str) -> Relation:
+            left, right = (rows[name, column] for column in TABLES[name].required)
+            return Relation(left, right, *(_numbers(tables[name], *names) for names in _MEASURES))
+
+        users, items = vocabulary(*USER_COLUMNS), vocabulary("item_id")
+        optional = ("item_tags", "friends", "follows", "messages", "groups")
         return cls(
             users,
             items,
-            tags,
-            group_ids,
+            vocabulary("tag"),
+            vocabulary("group_id"),
             _titles(tables.get("items"), items),
-            _attributes(tables["users"], users) if "users" in tables else (),
-            _relation(tables["events"], users, items),
-            relation("item_tags", items, tags),
-            relation("friends", users, users),
-            relation("follows", users, users),
-            relation("messages", users, users),
-            relation("groups", users, group_ids),
+            _attributes(tables["users"], rows["users", "user_id"], len(users)) if "users" in tables else (),
+            relation("events"),
+            **{name: relation(name) if name in tables else None for name in optional},
         )
 
     def before(self, instant: int) -> Self:
@@ -134,13 +131,8 @@ class Evidence:
             require(attribute.categories is None or within(known, len(attribute.categories)), "categories")
 
 
-def _relation(table: pl.DataFrame, left: Vocabulary, right: Vocabulary) -> Relation:
-    def numbers(*names: str) -> Array | None:
-        return next((table[name].to_physical().to_numpy() for name in names if name in table.columns), None)
-
-    runs = table.to_series(0).rle().struct.unnest()  # Tables are sorted, so each id is looked up once.
-    rows = np.repeat(left.rows(runs["value"]), runs["len"].to_numpy()), right.rows(table.to_series(1))
-    return Relation(*rows, numbers("time"), numbers("weight", "count"), numbers("rating"))
+def _numbers(table: pl.DataFrame, *names: str) -> Array | None:
+    return next((table[name].to_physical().to_numpy() for name in names if name in table.columns), None)
 
 
 def _titles(table: pl.DataFrame | None, items: Vocabulary) -> Texts:
@@ -150,12 +142,11 @@ def _titles(table: pl.DataFrame | None, items: Vocabulary) -> Texts:
     return Texts.of(titles)
 
 
-def _attributes(table: pl.DataFrame, users: Vocabulary) -> tuple[Attribute, ...]:
-    user_rows = users.rows(table["user_id"])
+def _attributes(table: pl.DataFrame, user_rows: Int32, count: int) -> tuple[Attribute, ...]:
     attributes = []
     for column in table.drop("user_id"):
         categories = Vocabulary.gather(column) if column.dtype == pl.String else None
-        values = np.full(len(users), np.nan, np.float32)
+        values = np.full(count, np.nan, np.float32)
         values[user_rows] = attribute_values(column, categories)
         attributes.append(Attribute(column.name, values, categories))
     return tuple(attributes)

@@ -12,6 +12,8 @@ from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Instant, Periods, Span, cut
 from likeminded.data.snapshot import Basis, Snapshot, as_matrix
 from likeminded.data.vocabulary import Vocabulary
+from likeminded.kernels.runtime import core_count
+from likeminded.kernels.workspace import using
 
 _FEW_ACTIVE = 100
 _GIANT = 100
@@ -42,7 +44,8 @@ def check(
 ) -> Overview:
     """Describe the data as `LikeMinded.fit` would see it with the same settings."""
     evidence, periods = cut(data, Periods.parse(as_of, window, past))
-    everyone = Snapshot.of(evidence, periods)
+    with using(core_count()):
+        everyone = Snapshot.of(evidence, periods)
     coverage = _coverage(evidence, everyone)
     return Overview(
         _tables(data),
@@ -94,7 +97,7 @@ def _coverage(evidence: Evidence, everyone: Snapshot) -> pl.DataFrame:
         named.append(("groups", "users", evidence.groups.left))
     rows = []
     for name, kind, mentions in named:
-        shared = with_events[kind][np.unique(mentions)]
+        shared = with_events[kind][np.flatnonzero(np.bincount(mentions))]
         rows.append((name, kind, len(shared), int(shared.sum()), shared.sum() / with_events[kind].sum()))
     schema = {"table": str, "describes": str, "ids": int, "with_events": int, "coverage": float}
     return pl.DataFrame(rows, schema, orient="row")

@@ -67,18 +67,20 @@ class Periods:
 def cut(data: Dataset, asked: Periods) -> tuple[Evidence, Periods]:
     """The evidence from before the cut, and the periods with their defaults settled from it alone."""
     events, source = data.tables["events"], data.sources["events"].name
-    as_of = asked.as_of
+    # A cut within a step of rounded times would let in the rest of that step.
+    step = max(one.time_step for one in data.sources.values())
+    as_of = None if asked.as_of is None else asked.as_of // step * step
     if "time" not in events.columns:
         dated = any("time" in table.columns for name, table in data.tables.items() if name != "users")
         if asked.window or asked.past or (as_of is not None and not dated):
             raise DataError(
                 f"{source} has no time column: add one, or leave out --as-of, --window and --past"
             )
-        return Evidence.of(data if as_of is None else data.before(instant(as_of))), asked
+        return Evidence.of(data if as_of is None else data.before(instant(as_of))), Periods(as_of)
     times = events["time"].to_physical().to_numpy()
     if as_of is None:
         _refuse_strays(times, source)
-        as_of = (int(times.max()) // SECOND + 1) * SECOND
+        as_of = (int(times.max()) // max(step, SECOND) + 1) * max(step, SECOND)
     evidence = Evidence.of(data.before(instant(as_of)))
     if evidence.events.time is None or not len(evidence.events.time):
         raise DataError(

@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from likeminded.arrays import NOBODY, Array, Int32, Int64, UInt8
+from likeminded.data.reading.merging import coded
 from likeminded.errors import require
 
 
@@ -50,6 +51,15 @@ class Vocabulary(Texts):
     def gather(cls, *columns: pl.Series) -> Self:
         distinct = [pl.Series(dtype=pl.String), *(column.unique() for column in columns)]
         return cls.of(pl.concat(distinct).drop_nulls().unique().sort())
+
+    @classmethod
+    def numbering(cls, columns: list[pl.Series]) -> tuple[Self, list[Int32]]:
+        """The vocabulary of columns without gaps, and each one's rows in it, from one pass of hashing."""
+        distinct, places = coded(pl.concat(list(filter(len, columns)) or [pl.Series(dtype=pl.String)]))
+        order = distinct.arg_sort()
+        rows = np.argsort(order.to_numpy()).astype(np.int32)[places.to_numpy()]
+        ends = np.cumsum([len(column) for column in columns], dtype=int)
+        return cls.of(distinct.gather(order)), [part.copy() for part in np.split(rows, ends)[:-1]]
 
     def rows(self, ids: pl.Series) -> Int32:
         """The row of each id, or `NOBODY`."""

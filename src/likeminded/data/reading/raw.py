@@ -21,6 +21,7 @@ class Source:
     rows: int
     encoding: str | None = None
     time_format: str | None = None
+    time_step: int = 1  # In microseconds: times are rounded down to a multiple of it.
 
 
 @dataclass(frozen=True)

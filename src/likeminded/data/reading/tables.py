@@ -31,7 +31,9 @@ def clean_table(raw: RawTable) -> tuple[pl.DataFrame, Source, tuple[str, ...]]:
     if problems:
         raise DataError(*problems)
     name = raw.name if raw.settings.in_folder else "frame"
-    source = Source(name, rows.height, raw.encoding, columns["time"].format if "time" in columns else None)
+    source = Source(name, rows.height, raw.encoding)
+    if "time" in columns:
+        source = replace(source, time_format=columns["time"].format, time_step=_time_step(raw))
     if not raw.table.attributes:
         # Merging takes the most memory, and has no use for the raw cells.
         raw = replace(raw, cells=raw.cells.clear(), places=raw.places.clear())
@@ -47,7 +49,7 @@ def reading_notes(raw: RawTable) -> Iterator[str]:
     if raw.encoding and not raw.settings.encoding and not raw.encoding.lower().startswith(("utf", "ascii")):
         yield f"{raw.name}: read as {raw.encoding}. If letters look wrong, set encoding in likeminded.toml."
     if "time" in raw.cells and (resolution := _resolution(raw)):
-        yield f"{raw.name}: times are rounded down to {resolution}, so an --as-of should lie on such a step."
+        yield f"{raw.name}: times are rounded down to {resolution}, and so is any --as-of."
 
 
 def with_plain_cells(raw: RawTable) -> RawTable:
@@ -111,14 +113,15 @@ def _clean_column(raw: RawTable, name: str) -> Cleaned:
     if name in ID_COLUMNS:
         return clean_id_column(cells)
     if name == "time":
-        times, resolution = (
-            clean_times(cells, settings.date_order, settings.time_unit, whole),
-            _resolution(raw),
-        )
-        return replace(times, values=floored(times.values, RESOLUTIONS[resolution])) if resolution else times
+        times = clean_times(cells, settings.date_order, settings.time_unit, whole)
+        return replace(times, values=floored(times.values, _time_step(raw))) if _resolution(raw) else times
     if name in ("tag", "title"):
         return clean_label_column(cells)
     return clean_measure(cells, name, settings.decimal or favoured(whole, DECIMAL_MARKS), raw.separator)
+
+
+def _time_step(raw: RawTable) -> int:
+    return RESOLUTIONS[resolution] if (resolution := _resolution(raw)) else 1
 
 
 def _resolution(raw: RawTable) -> str | None:
