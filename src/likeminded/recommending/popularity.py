@@ -1,6 +1,7 @@
 """How popular items are."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -26,7 +27,7 @@ class Popularity:
         scores = ((recent + ever / (ever.max() + 1)) / (everyone.active.sum() + 1)).astype(np.float32)
         return cls(scores, np.argsort(-scores, kind="stable").astype(np.int32))
 
-    @property
+    @cached_property
     def shared(self) -> Bool:
         """The items that enough users have seen to be offered unasked."""
         return self.scores > 0

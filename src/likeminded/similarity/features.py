@@ -84,7 +84,7 @@ class FeatureSet:
     overlaps: tuple[str, ...]
     tastes: tuple[str, ...]
 
-    @property
+    @cached_property
     def column_names(self) -> list[str]:
         """An attribute's two columns share a name, since the paper counts them as one feature."""
         attributes = [f"{attribute.name} pair" for attribute in self.attributes]

@@ -5,6 +5,7 @@ linear term, and answering needs no one-hot matrix.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -39,7 +40,7 @@ class Scaling:
         low, high, centre, spread = np.array(figures, np.float64).T.copy()
         return cls(category_counts, low.astype(np.float32), high.astype(np.float32), centre, spread)
 
-    @property
+    @cached_property
     def starts(self) -> Array:
         """Where each feature's columns start, and where the last one's end."""
         return np.concatenate([[0], np.cumsum(np.maximum(self.category_counts, 1))])
