@@ -14,6 +14,7 @@ from likeminded.data.snapshot import Snapshot, as_matrix
 from likeminded.similarity.circles import Segments, segment_shares
 
 EPOCHS = 20
+USERS = 100_000
 BATCH = 1000
 
 
@@ -41,7 +42,7 @@ def als(evidence, everyone, options):
     with threadpool_limits(1, "blas"):
         model = AlternatingLeastSquares(64, iterations=1, num_threads=options.threads)
         model.fit(seen, show_progress=False)
-    users, start = np.random.default_rng(0).permutation(len(everyone))[: options.users], time.perf_counter()
+    users, start = np.random.default_rng(0).permutation(len(everyone))[:USERS], time.perf_counter()
     with threadpool_limits(options.threads, "blas"):
         for batch in np.split(users, range(BATCH, len(users), BATCH)):
             model.recommend(batch, seen[batch], N=10)
@@ -52,7 +53,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", choices=["lightfm", "als"])
     parser.add_argument("data")
-    for name in "--threads", "--epochs-timed", "--users":
+    for name in "--threads", "--epochs-timed":
         parser.add_argument(name, type=int)
     options = parser.parse_args()
     evidence, periods = cut(lm.Dataset.read(options.data), Periods())

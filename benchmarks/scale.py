@@ -74,7 +74,7 @@ def measure(data, steps, options):
         "fit": [*ours, "fit", data, "-o", model, *threads],
         "lightfm": [HERE / "peers.py", "lightfm", data, *threads, "--epochs-timed", options.epochs_timed],
         "recommend": [*ours, "recommend", model, *who, "-o", out, *threads],
-        "als": [HERE / "peers.py", "als", data, *threads, "--users", asked.height],
+        "als": [HERE / "peers.py", "als", data, *threads],
         "similar": [*ours, "similar", model, *who, "-k", 15, "-o", out, *threads],
         "answers": [HERE / "answers.py", model, everyone.item(0, 0)],
         "ratings": [*ours, "ratings", "fit", data, "-o", data.with_suffix(".ratings.lm"), *threads],

@@ -28,7 +28,7 @@ from likeminded.storage.model_file import write_model
 PAIRS_PER_JOB = 20_000
 MOST_K = 10_000_000
 _MOST_THREADS = 1024
-_USERS_PER_JOB = 128
+_USERS_PER_JOB = 256
 _ROWS_PER_JOB = 100_000
 
 
