@@ -165,7 +165,7 @@ def test_long_work_reports_progress(any_model):
     heard = []
     with lm.watch(lambda *step: heard.append(step)):
         any_model.recommend(any_model.users)
-    assert heard == [("Ranking", done, 4) for done in range(5)]
+    assert heard == [("Ranking", done, 2) for done in range(3)]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -6,6 +6,7 @@ import pytest
 from studying.cohorts import analysed, cohort_of
 
 import likeminded as lm
+from likeminded.studying.findings import details
 
 PLANTED = {
     "homophily": {
@@ -73,3 +74,9 @@ def test_a_narrow_group_is_more_alike_within_and_its_pair_says_more_than_samenes
     )
     names = "likeness within each gender", "breadth by gender", "gender pair against sameness"
     assert [verdicts[name] for name in names] == ["higher", "lower", "higher"]
+
+
+def test_a_finding_says_when_adjustment_removes_most_of_it(study):
+    friends = study["comparisons"].filter(name="friends")
+    whole, tenth = (next(details(friends.with_columns(adjusted=pl.col("value") / n))) for n in (1, 10))
+    assert ["removes most" in sentence for sentence in (whole, tenth)] == [False, True]

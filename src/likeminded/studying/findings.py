@@ -39,7 +39,7 @@ def findings(figures: Figures) -> tuple[str, ...]:
     """The strongest signs of being alike, the headline first, and then each later section's main result."""
     comparisons = figures["comparisons"]
     signs = comparisons.filter(_SIGNS)
-    strongest = sorted(_clear(signs), key=lambda rows: -abs(_lead(rows)["adjusted"]))
+    strongest = sorted(_clear(signs), key=lambda rows: -abs(rows[0]["adjusted"]))
     opening = [_sentence(rows) for rows in strongest[:_LEADING]]
     if len(strongest) > _LEADING:
         names = tuple(rows[0]["name"] for rows in strongest[_LEADING:])
@@ -107,11 +107,14 @@ def _sentence(rows: list[Found]) -> str:
     )
     facts = [f"{lead['low']:{form}} to {lead['high']:{form}}"]
     if lead["adjusted"] is not None:
-        facts.append(f"adjusted {lead['adjusted']:{form}}")
+        facts.append(f"adjusted {lead['adjusted']:{'+.1%' if abs(lead['adjusted']) < 0.1 else form}}")
     for row in (row for row in rows if row is not lead):
         other = f"{row['value']:{form}}" if row["verdict"] in CLEAR else "unclear"
         facts.append(f"{other} under {profile_label(row['profile'])}")
-    return f"{_opened(claim)}{' under RTP' * (lead['profile'] == 'rtp')} ({'; '.join(facts)})."
+    claim += " under RTP" * (lead["profile"] == "rtp")
+    if lead["adjusted"] is not None and lead["adjusted"] / value < 0.5:
+        claim += ", but adjustment removes most of that"
+    return f"{_opened(claim)} ({'; '.join(facts)})."
 
 
 def _doubts(comparisons: pl.DataFrame) -> Iterator[str]:
