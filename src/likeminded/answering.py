@@ -32,6 +32,10 @@ _USERS_PER_JOB = 256
 _ROWS_PER_JOB = 100_000
 
 
+def thread_count(threads: int | None) -> int:
+    return core_count() if threads is None else whole_number("threads", threads, 1, _MOST_THREADS)
+
+
 class Stored(Protocol):
     """What a model file holds."""
 
@@ -53,9 +57,7 @@ class Model(ABC, Generic[State, Who]):
     _asked: Any
 
     def __init__(self, threads: int | None) -> None:
-        self._threads = (
-            core_count() if threads is None else whole_number("threads", threads, 1, _MOST_THREADS)
-        )
+        self._threads = thread_count(threads)
         self._state: State | None = None
 
     def fit(self, data: Dataset) -> Self:

@@ -12,6 +12,10 @@ def whole_number(name: str, value: object, low: int, high: int) -> int:
     return int(value)
 
 
+def seed_number(seed: object) -> int:
+    return whole_number("seed", seed, 0, 2**31 - 1)
+
+
 def one_of(name: str, value: object, choices: Sequence[str]) -> str:
     if not isinstance(value, str) or value.lower() not in choices:
         raise UsageError(f"{name} is {value!r}: give {' or '.join(choices)}")

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from likeminded.answering import PAIRS_PER_JOB, Model
-from likeminded.arguments import one_of, whole_number
+from likeminded.arguments import one_of, seed_number
 from likeminded.arrays import Array
 from likeminded.data.asking import Asked, Located, item_row
 from likeminded.data.dataset import Dataset
@@ -53,7 +53,7 @@ class LikeMinded(Model[Fitted, Snapshot]):
             one_of("method", method, METHODS),
             one_of("profile", profile, PROFILES),
             Periods.parse(as_of, window, past),
-            whole_number("seed", seed, 0, 2**31 - 1),
+            seed_number(seed),
         )
         super().__init__(threads)
 

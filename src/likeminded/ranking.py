@@ -52,7 +52,7 @@ class Ranked:
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
-        starts = np.concatenate([[0], np.cumsum(np.concatenate([part.sizes for part in parts]))])
+        starts = starts_of(np.concatenate([part.sizes for part in parts]))
         return cls(starts, np.concatenate([p.rows for p in parts]), np.concatenate([p.scores for p in parts]))
 
     def take(self, lists: Array) -> Self:

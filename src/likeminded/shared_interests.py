@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from likeminded.answering import MOST_K, PAIRS_PER_JOB, Model
-from likeminded.arguments import fraction, one_of, whole_number
+from likeminded.arguments import fraction, one_of, seed_number, whole_number
 from likeminded.arrays import Array
 from likeminded.data.asking import Asked, Located, item_row
 from likeminded.data.dataset import Dataset
@@ -44,7 +44,7 @@ class SharedInterests(Model[Fitted, Raters]):
         self._asked = Settings(
             one_of("method", method, METHODS),
             Periods.parse(as_of, None, None),
-            whole_number("seed", seed, 0, 2**31 - 1),
+            seed_number(seed),
         )
         super().__init__(threads)
 

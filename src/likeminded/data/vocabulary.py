@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from likeminded.arrays import NOBODY, Array, Int32, Int64, UInt8
+from likeminded.arrays import NOBODY, Array, Int32, Int64, UInt8, starts_of
 from likeminded.data.reading.merging import coded
 from likeminded.errors import require
 
@@ -23,7 +23,7 @@ class Texts:
     @classmethod
     def of(cls, texts: pl.Series) -> Self:
         utf8 = np.frombuffer(texts.str.join("").item().encode(), np.uint8)
-        return cls(utf8, np.concatenate([[0], np.cumsum(texts.str.len_bytes().to_numpy(), dtype=np.int64)]))
+        return cls(utf8, starts_of(texts.str.len_bytes().to_numpy()))
 
     def __len__(self) -> int:
         return len(self.starts) - 1

@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from likeminded.evaluation.account import Account
 from likeminded.evaluation.baselines import BASELINES
 from likeminded.validation.intervals import Estimate, Verdict
 
@@ -65,15 +66,8 @@ class Figures:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation(Figures):
+class Evaluation(Account, Figures):
     """The figures of a backtest, and what they say."""
-
-    findings: tuple[str, ...]  # The verdict comes first.
-    notes: tuple[str, ...]  # What was tested, and what could mislead.
-
-    @property
-    def summary(self) -> tuple[str, ...]:
-        return self.findings + self.notes
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as plain values, with each frame as a list of rows."""
@@ -85,9 +79,6 @@ class Evaluation(Figures):
             "setup": asdict(self.setup),
             **{name: part.to_dicts() for name, part in parts if isinstance(part, pl.DataFrame)},
         }
-
-    def __str__(self) -> str:
-        return "\n".join(self.summary)
 
     def __repr__(self) -> str:
         return f"<Evaluation of {self.setup.test_users:,} users: {self.verdict}>"

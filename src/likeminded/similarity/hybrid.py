@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
-from likeminded.arrays import Array, Float32, Float64, Int32, Sparse
+from likeminded.arrays import Array, Float32, Float64, Int32, Sparse, starts_of
 from likeminded.errors import require
 from likeminded.kernels.scoring import LEAVES, Bins, PairModel, Side, narrow, score_listed
 from likeminded.similarity.features import FeatureSet
@@ -43,7 +43,7 @@ class Scaling:
     @cached_property
     def starts(self) -> Array:
         """Where each feature's columns start, and where the last one's end."""
-        return np.concatenate([[0], np.cumsum(np.maximum(self.category_counts, 1))])
+        return starts_of(np.maximum(self.category_counts, 1))
 
     def cells(self, values: Float32, features: range) -> tuple[Array, Float64]:
         """For `values` (rows, features): the column that each falls in, and what it puts there."""

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import polars as pl
 
+from likeminded.evaluation.account import Account
 from likeminded.studying.entries import Comparison, Entry, Omission, Row
 
 _KEY_TYPES = {"gap_days": pl.Float64} | dict.fromkeys(("rank", "sample", "windows", "n", "k"), pl.Int64)
@@ -88,15 +89,8 @@ class Figures:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study(Figures):
+class Study(Account, Figures):
     """The figures of a study, and what they say. `study["models"]` is one of its `frames`."""
-
-    findings: tuple[str, ...]  # The headline comes first.
-    notes: tuple[str, ...]
-
-    @property
-    def summary(self) -> tuple[str, ...]:
-        return self.findings + self.notes
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as plain values, with each frame as a list of rows."""
@@ -104,9 +98,6 @@ class Study(Figures):
             name: frame.to_dicts() for name, frame in {"omissions": self.omissions, **self.frames}.items()
         }
         return {"summary": list(self.summary), "setup": asdict(self.setup), **frames}
-
-    def __str__(self) -> str:
-        return "\n".join(self.summary)
 
     def __repr__(self) -> str:
         return f"<Study of {self.setup.active_users:,} active users>"

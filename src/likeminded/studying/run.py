@@ -6,12 +6,13 @@ from dataclasses import asdict
 import numpy as np
 
 from likeminded import progress
-from likeminded.arguments import whole_number
+from likeminded.answering import thread_count
+from likeminded.arguments import seed_number
 from likeminded.data.dataset import Dataset
 from likeminded.data.periods import Instant, Periods, Span
 from likeminded.errors import DataError, UsageError
 from likeminded.evaluation.world import World
-from likeminded.kernels.runtime import core_count, in_threads
+from likeminded.kernels.runtime import in_threads
 from likeminded.kernels.workspace import one_blas_thread, using
 from likeminded.studying import draws, findings, tags, ties
 from likeminded.studying.attributes import attributes
@@ -50,8 +51,8 @@ def study(
     if not isinstance(data, Dataset):
         raise UsageError("study takes a Dataset: use Dataset.read(folder) or Dataset(events=frame)")
     protocol = Protocol.of(full, pairs=pairs, folds=folds, targets=targets, candidates=candidates)
-    seed = whole_number("seed", seed, 0, 2**31 - 1)
-    threads = core_count() if threads is None else whole_number("threads", threads, 1, 1024)
+    seed = seed_number(seed)
+    threads = thread_count(threads)
     world, rng = World.of(data, Periods.parse(as_of, window, past)), np.random.default_rng(seed)
     if (active := int(world.everyone.active.sum())) < _FEWEST_USERS:
         advice = "Add events of more users" if world.periods.window is None else "Try a longer --window"

@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from likeminded.evaluation.account import Account
 from likeminded.evaluation.result import estimate
 from likeminded.validation.intervals import Estimate, Verdict
 
@@ -75,15 +76,8 @@ class Figures:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RatingsEvaluation(Figures):
+class RatingsEvaluation(Account, Figures):
     """The figures of a backtest of ratings, and what they say."""
-
-    findings: tuple[str, ...]  # The verdict comes first.
-    notes: tuple[str, ...]  # What was tested, and what could mislead.
-
-    @property
-    def summary(self) -> tuple[str, ...]:
-        return self.findings + self.notes
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as plain values, with each frame as a list of rows."""
@@ -96,9 +90,6 @@ class RatingsEvaluation(Figures):
             "summary": list(self.summary),
         }
         return {**opening, "setup": asdict(self.setup), **frames}
-
-    def __str__(self) -> str:
-        return "\n".join(self.summary)
 
     def __repr__(self) -> str:
         return f"<RatingsEvaluation of {self.setup.hidden_ratings:,} ratings: {self.verdict}>"

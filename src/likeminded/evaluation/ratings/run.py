@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from likeminded.answering import thread_count
 from likeminded.arguments import one_of, whole_number
 from likeminded.arrays import row_sizes, take
 from likeminded.data.dataset import Dataset
@@ -13,7 +14,6 @@ from likeminded.evaluation.ratings.baselines import bias_ratings
 from likeminded.evaluation.ratings.influence import influence_figures
 from likeminded.evaluation.ratings.result import DEFAULT, Figures, RatingsEvaluation, Setup
 from likeminded.evaluation.ratings.split import LINK_TABLES, Split
-from likeminded.kernels.runtime import core_count
 from likeminded.ratings.fitted import Fitted, Settings
 from likeminded.ratings.fitting import fit, rated_evidence
 from likeminded.shared_interests import SharedInterests
@@ -46,7 +46,7 @@ def evaluate_ratings(
 
     def fitted(method: str, known: Dataset) -> Fitted:
         evidence, periods = rated_evidence(known, parted.periods)
-        return fit(evidence, Settings(method, periods, int(seed)), threads or core_count())
+        return fit(evidence, Settings(method, periods, int(seed)), thread_count(threads))
 
     best, paper = fitted(DEFAULT, parted.known), fitted("paper", parted.known)
     test, scale = Accuracy.of(parted.ratings, best), best.parameters.scale
