@@ -3,6 +3,8 @@ import gzip
 import pytest
 
 from likeminded.data.dataset import Dataset
+from likeminded.data.reading.files import find_tables
+from likeminded.data.reading.settings import read_settings
 from likeminded.errors import DataError
 
 EVENTS = "user_id,item_id\na,x\n"
@@ -13,6 +15,12 @@ def test_only_a_folder_is_read(tmp_path, name):
     (tmp_path / "events.csv").write_text(EVENTS)
     with pytest.raises(DataError, match=f"{name} is not a folder"):
         Dataset.read(tmp_path / name)
+
+
+def test_a_batch_can_do_without_events(tmp_path):
+    (tmp_path / "friends.csv").touch()
+    found = find_tables(tmp_path, read_settings(tmp_path), needs_events=False)
+    assert (list(found.paths), found.problems) == (["friends"], ())
 
 
 def test_other_files_are_noted_and_hidden_ones_are_not(read):

@@ -36,8 +36,8 @@ class Found:
     problems: tuple[str, ...]
 
 
-def find_tables(folder: Path, settings: Mapping[str, Settings]) -> Found:
-    """The tables that `settings` lists."""
+def find_tables(folder: Path, settings: Mapping[str, Settings], *, needs_events: bool = True) -> Found:
+    """The tables that `settings` lists. A batch of new rows, unlike a data set, can do without events."""
     # Hidden files and the lock files of an open spreadsheet are nobody's data.
     entries = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
     chosen = {name: folder / table.file for name, table in settings.items() if table.file}
@@ -52,7 +52,7 @@ def find_tables(folder: Path, settings: Mapping[str, Settings]) -> Found:
                 f"{listed(path.name for path in matches)} could each be the {name} table. "
                 f'Remove all but one, or set file = "its name" under [{name}] in {SETTINGS_FILE}.'
             )
-        elif name == "events":
+        elif name == "events" and needs_events:
             problems.append(
                 f"{folder} has no events table, only {listed(path.name for path in entries) or 'nothing'}. "
                 f'Add one named events, as {_FORMATS}, or set file = "its name" under [events] in '
