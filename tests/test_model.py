@@ -18,13 +18,19 @@ BASES = {"recent", "past", "circle", "attributes", "none", "unknown"}
 
 def lists_of(model):
     """The calls that give each user a ranked list."""
-    return [model.similar, model.recommend] if isinstance(model, lm.LikeMinded) else [model.recommend]
+    if isinstance(model, lm.LikeMinded):
+        return [model.similar, model.recommend, model.suggest_friends]
+    return [model.recommend]
 
 
 def questions(model):
     """Every call about users, as a function of a list of their ids."""
     if isinstance(model, lm.LikeMinded):
-        return [*lists_of(model), lambda ids: model.score([(a, b) for a in ids for b in ("u1", "u2", "u30")])]
+        return [
+            *lists_of(model),
+            model.interests,
+            lambda ids: model.score([(a, b) for a in ids for b in ("u1", "u2", "u30")]),
+        ]
     return [
         *lists_of(model),
         model.interests,
@@ -37,6 +43,8 @@ def answers(model, users):
     frames = [ask(users) for ask in questions(model)]
     if isinstance(model, lm.SharedInterests):
         frames += [model.influencers(), model.influencers("v1"), model.controversial()]
+    else:
+        frames += [model.lookalike(users[:40]), model.lookalike_lift(users[:40])]
     return [frame.rows() for frame in frames]
 
 

@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
@@ -11,16 +12,20 @@ import polars as pl
 
 from likeminded import progress
 from likeminded.arguments import whole_number
-from likeminded.arrays import Array, Bool, Float64
+from likeminded.arrays import NOBODY, Array, Bool, Float64
 from likeminded.data.asking import Asked, Located, Who, items_in
 from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence
+from likeminded.data.forgotten import Forgotten
 from likeminded.data.periods import Periods
 from likeminded.data.person import Person, unmatched
+from likeminded.data.reading.raw import counted
+from likeminded.data.removal import without
 from likeminded.data.snapshot import Basis
 from likeminded.data.vocabulary import Vocabulary
-from likeminded.errors import UsageError
+from likeminded.errors import DataError, UsageError
 from likeminded.kernels.runtime import core_count, in_threads, spans
+from likeminded.kernels.workspace import using
 from likeminded.ranking import Ranked, figures
 from likeminded.recommending.offers import Offer
 from likeminded.storage.model_file import write_model
@@ -34,6 +39,10 @@ _ROWS_PER_JOB = 100_000
 
 def thread_count(threads: int | None) -> int:
     return core_count() if threads is None else whole_number("threads", threads, 1, _MOST_THREADS)
+
+
+def _rows(evidence: Evidence) -> int:
+    return sum(len(table.left) for table in evidence.tables.values())
 
 
 class Stored(Protocol):
@@ -59,6 +68,8 @@ class Model(ABC, Generic[State, Who]):
     def __init__(self, threads: int | None) -> None:
         self._threads = thread_count(threads)
         self._state: State | None = None
+        self.notes: tuple[str, ...] = ()
+        """What the last `update` or `forget` did, as sentences."""
 
     def fit(self, data: Dataset) -> Self:
         if not isinstance(data, Dataset):
@@ -72,6 +83,37 @@ class Model(ABC, Generic[State, Who]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, whole or not at all. It holds personal data, so only its owner may read it."""
         write_model(Path(path), self.KIND, self._fitted)
+
+    def forget(self, users: object) -> Self:
+        """Remove users from this model, with their events, links, attributes and vectors. Then `save` it.
+
+        `users` is an id, a list of them, a frame with `user_id`, or the `Path` of such a file. What they
+        taught the trained parameters stays until the next fit.
+        """
+        evidence, asked = self._fitted.evidence, Asked.users(users, may_be_empty=True)
+        if asked.people:
+            raise UsageError("forget takes ids: a Person is never stored")
+        gone = np.isin(np.arange(len(evidence.users)), evidence.users.rows(asked.ids))
+        rest = without(evidence, gone)
+        if not len(rest.events.left):
+            raise DataError("No event would be left in the model. Delete its file instead.")
+        forgotten = (evidence.forgotten or Forgotten.nobody()).including(asked.ids)
+        notes = [
+            f"Forgot {counted(int(gone.sum()), 'user')} and {counted(_rows(evidence) - _rows(rest), 'row')}."
+        ]
+        if len(strangers := self.unknown(asked.ids)):
+            notes.append(
+                f"Not in the model: {len(strangers):,} of {len(asked.ids):,}, such as {strangers[0]!r}."
+            )
+        self._change(replace(rest, forgotten=forgotten), self._fitted.settings.periods, notes)
+        return self
+
+    def unknown(self, users: object) -> pl.Series:
+        """Those of the ids, given as for `forget`, that the data does not mention."""
+        asked = Asked.users(users)
+        is_unknown = self._fitted.evidence.users.rows(asked.ids) == NOBODY
+        is_unknown[list(asked.people)] = False
+        return asked.ids.filter(is_unknown)
 
     def unmatched(self, person: Person) -> list[str]:
         """What in a description counts for nothing, because the model does not know those ids or values."""
@@ -93,6 +135,15 @@ class Model(ABC, Generic[State, Who]):
             {"item_id": evidence.items.series, "title": evidence.titles.series.replace("", None)}
         )
 
+    @property
+    def attributes(self) -> pl.DataFrame:
+        """`name, categories` of each attribute that a `Person` may have. A number's categories are null."""
+        found = self._fitted.evidence.attributes
+        rows = [
+            (one.name, None if one.categories is None else one.categories.series.to_list()) for one in found
+        ]
+        return pl.DataFrame(rows, {"name": pl.String, "categories": pl.List(pl.String)}, orient="row")
+
     def __repr__(self) -> str:
         state = "not fitted" if self._state is None else f"{len(self._state.evidence.users):,} users"
         return f"<{self.KIND} {self._asked.method}, {state}>"
@@ -102,6 +153,9 @@ class Model(ABC, Generic[State, Who]):
 
     @abstractmethod
     def _fit(self, evidence: Evidence, periods: Periods) -> State: ...
+
+    @abstractmethod
+    def _derive(self, evidence: Evidence, periods: Periods) -> State: ...
 
     @property
     @abstractmethod
@@ -115,6 +169,12 @@ class Model(ABC, Generic[State, Who]):
         if self._state is None:
             raise UsageError("the model is not fitted: call fit(data) first, or use load(path)")
         return self._state
+
+    def _change(self, evidence: Evidence, periods: Periods, notes: list[str]) -> None:
+        progress.report("Indexing", 0, 1)
+        with using(self._threads):
+            self._state, self.notes = self._derive(evidence, periods), tuple(notes)
+        progress.report("Indexing", 1, 1)
 
     def _offer(self, asked: Asked, unasked: Bool, only: object, exclude: object) -> Offer:
         lists = (None if given is None else items_in(given) for given in (only, exclude))

@@ -10,9 +10,14 @@ from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods
 from likeminded.data.snapshot import Snapshot
 from likeminded.errors import require
-from likeminded.kernels.workspace import one_blas_thread
+from likeminded.kernels.workspace import one_blas_thread, side_by_side
+from likeminded.recommending.audiences.likeness import Likeness
+from likeminded.recommending.audiences.traits import Traits
 from likeminded.recommending.blend import Blend
 from likeminded.recommending.electorate import Electorate
+from likeminded.recommending.friends.directory import Directory
+from likeminded.recommending.friends.ranker import FriendRanker
+from likeminded.recommending.friends.ties import Ties, signal_names
 from likeminded.recommending.neighbour_votes import NeighbourVotes
 from likeminded.recommending.panel import Panel
 from likeminded.recommending.popularity import Popularity
@@ -40,6 +45,7 @@ class Parameters:
     predictor: Predictor
     ranker: Ranker | None  # The paper's method has none.
     penalties: dict[str, float]  # Of the ridge that predicts a user's items.
+    friend_ranker: FriendRanker
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,7 @@ class Derived:
     popularity: Popularity
     sources: Sources | None
     panel: Panel | None
+    directory: Directory
 
 
 @dataclass(frozen=True)
@@ -84,11 +91,24 @@ class Fitted:
             ranker,
         )
 
+    @cached_property
+    def likeness(self) -> Likeness:
+        everyone = self.derived.everyone
+        return Likeness(
+            Traits.of(self.evidence, everyone, self.derived.directory.circles), everyone, self.settings.seed
+        )
+
+    def ties(self, who: Snapshot) -> Ties:
+        derived = self.derived
+        return Ties.of(derived.directory, self.evidence, derived.everyone, derived.population.recent, who)
+
     def check(self) -> None:
         derived, shape = self.derived, (len(self.evidence.users), len(self.evidence.items))
         require(derived.everyone.recent.shape == shape, "users and items")
         require(derived.sources is None or derived.sources.history.shape == shape, "users and items")
         require(derived.panel is None or within(derived.panel.index.user_rows, shape[0]), "active users")
+        require((len(derived.directory.admirers), len(derived.directory.rarity)) == shape, "users and items")
+        require(set(self.parameters.friend_ranker.names) <= set(signal_names(self.evidence)[0]), "signals")
         require(derived.popularity.scores.shape == shape[1:], "items")
         require(
             np.array_equal(derived.index.user_rows, np.flatnonzero(derived.everyone.active)), "active users"
@@ -109,14 +129,19 @@ def derive(settings: Settings, evidence: Evidence, parameters: Parameters) -> Fi
             sources = Sources.of(everyone, features.population, parameters.penalties)
             panel = Panel.of(model, features, everyone)
         index = SearchIndex.of(model, features, everyone.take(np.flatnonzero(everyone.active)))
-        shortcut = Shortcut.of(
-            Search(model, features, replace(index)), everyone
-        )  # What a copy caches is let go.
+        circles = None if features.population.space is None else features.population.space.circles
+        shortcut, directory = side_by_side(
+            # What a copy of the index caches is let go.
+            lambda: Shortcut.of(Search(model, features, replace(index)), everyone),
+            lambda: Directory.of(evidence, everyone, circles, sources and sources.viewers),
+        )
     summary = {
         "users": len(evidence.users),
         "active_users": len(index.user_rows),
         "items": len(evidence.items),
         "events": len(evidence.events.left),
     }
-    derived = Derived(everyone, features.population, index, shortcut, Popularity.of(everyone), sources, panel)
+    derived = Derived(
+        everyone, features.population, index, shortcut, Popularity.of(everyone), sources, panel, directory
+    )
     return Fitted(settings, summary, evidence, parameters, derived)

@@ -11,6 +11,7 @@ from likeminded.errors import DataError
 from likeminded.fitted import Fitted, Parameters, Settings, derive
 from likeminded.kernels.runtime import in_threads
 from likeminded.kernels.workspace import one_blas_thread, using
+from likeminded.recommending.friends.training import fit_friend_ranker
 from likeminded.recommending.ranker_examples import Lists, Stage
 from likeminded.recommending.ranker_fit import fit_ranker
 from likeminded.recommending.rehearsals import rehearsals
@@ -43,6 +44,7 @@ def _learn(evidence: Evidence, settings: Settings, threads: int) -> Parameters:
         raise DataError(
             f"Learning about pairs takes two active users, and there are {active} ({periods}). {advice}."
         )
+    friend_ranker = fit_friend_ranker(evidence, periods, settings.profile, seed, threads)
     worlds = worlds_at_once(everyone, threads)
     features = Features.choose(evidence, everyone, settings.method, settings.profile)
     penalties = item_penalties(everyone, features.population) if settings.method == "best" else {}
@@ -50,10 +52,11 @@ def _learn(evidence: Evidence, settings: Settings, threads: int) -> Parameters:
     pairs = PairTraining.of(features, everyone, periods, seed, worlds)
     predictor = pairs.predictor(seed, threads)
     if settings.method != "best":
-        return Parameters(predictor, None, penalties)
+        return Parameters(predictor, None, penalties, friend_ranker)
     stage = Stage(evidence, periods, features.chosen, pairs.stand_ins(seed, threads), penalties)
     jobs = rehearsals(evidence, everyone, np.random.default_rng(seed))
     del everyone, features, pairs  # Each rehearsal needs as much memory again.
     lists = progress.track("Rehearsing", in_threads(stage.rehearse, jobs, worlds), len(jobs))
     signals = usable_signals(dated=evidence.events.time is not None)
-    return Parameters(predictor, fit_ranker(Lists.joined(list(lists)), signals, seed, threads), penalties)
+    ranker = fit_ranker(Lists.joined(list(lists)), signals, seed, threads)
+    return Parameters(predictor, ranker, penalties, friend_ranker)

@@ -1,27 +1,33 @@
 """The public face of the model: ids in, frames out."""
 
+import os
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from likeminded.answering import PAIRS_PER_JOB, Model
-from likeminded.arguments import one_of, seed_number
-from likeminded.arrays import Array
+from likeminded.answering import MOST_K, PAIRS_PER_JOB, Model
+from likeminded.arguments import one_of, seed_number, whole_number
+from likeminded.arrays import NOBODY, Array
 from likeminded.data.asking import Asked, Located, item_row
-from likeminded.data.dataset import Dataset
+from likeminded.data.dataset import Dataset, read_batch
 from likeminded.data.evidence import Evidence
 from likeminded.data.overview import basis_counts
 from likeminded.data.periods import Instant, Periods, Span, cut
 from likeminded.data.snapshot import Basis, Snapshot
-from likeminded.errors import UsageError
+from likeminded.data.updating import updated
+from likeminded.errors import DataError, UsageError
 from likeminded.explaining.items import explain_item
 from likeminded.explaining.pairs import explain_pair
 from likeminded.explaining.reasons import Reason, as_frame
-from likeminded.fitted import Fitted, Settings
+from likeminded.fitted import Fitted, Settings, derive
 from likeminded.kernels.runtime import spans
+from likeminded.kernels.workspace import one_blas_thread, using
 from likeminded.ranking import Ranked, figures
+from likeminded.recommending.audiences.audience import FEWEST_TO_TEST, Audience
+from likeminded.similarity.interests import interests
 from likeminded.similarity.profiles import PROFILES
 
 METHODS = ("best", "paper")
@@ -137,6 +143,83 @@ class LikeMinded(Model[Fitted, Snapshot]):
             explain_item(fitted.recommender, fitted.derived.everyone, pair.take(np.array([0])), row)
         )
 
+    def interests(self, users: object, k: int = 10) -> pl.DataFrame:
+        """`user_id, rank, tag, weight, basis`: the top of each unit profile, for `users` as in `similar`.
+
+        It is measured for an active user, and otherwise read from their most similar users. In a profile by
+        item, `tag` holds the item's id.
+        """
+        fitted = self._fitted
+        names = fitted.evidence.items if fitted.settings.profile == "item" else fitted.evidence.tags
+        lists = self._lists(Asked.users(users), k, lambda who, _: interests(fitted.search, who, k), names)
+        return lists.rename({"id": "tag", "score": "weight"})
+
+    def suggest_friends(self, users: object, k: int = 10) -> pl.DataFrame:
+        """`user_id, rank, other_id, score, basis`: whom each of `users` may next befriend or follow."""
+        fitted = self._fitted
+
+        def rank(who: Snapshot, _: Array) -> Ranked:
+            return fitted.parameters.friend_ranker.suggest(fitted.ties(who), k)
+
+        return self._lists(Asked.users(users), k, rank, fitted.evidence.users).rename({"id": "other_id"})
+
+    def lookalike(self, seeds: object, k: int = 1000, *, exclude: object = None) -> pl.DataFrame:
+        """`rank, user_id, score, basis`: the k users who most look like the seeds, with or without history.
+
+        `seeds` and `exclude` are given as `users` are for `similar`. Unknown seeds are passed over.
+        """
+        k, fitted = whole_number("k", k, 1, MOST_K), self._fitted
+        with one_blas_thread(), using(self._threads):
+            ranked = self._audience(seeds, exclude).best(k)
+        return pl.DataFrame(
+            {
+                "rank": ranked.ranks,
+                "user_id": fitted.evidence.users.texts(ranked.rows),
+                "score": figures(ranked.scores),
+                "basis": Basis.words(fitted.derived.everyone.basis[ranked.rows]),
+            }
+        )
+
+    def lookalike_lift(self, seeds: object, k: int | None = None, *, exclude: object = None) -> pl.DataFrame:
+        """`size, held_out, recall, low, high, lift, most_active_recall, most_active_lift`, by audience size.
+
+        `recall` is the share of held-out seeds that an audience made from the other seeds finds, `low` to
+        `high` its 95% interval, and `lift` its ratio to chance. Sizes run from 1% to 20% of the users, and k.
+        """
+        k = None if k is None else whole_number("k", k, 1, MOST_K)
+        with one_blas_thread(), using(self._threads):
+            audience = self._audience(seeds, exclude)
+            if (count := len(audience.testable)) < FEWEST_TO_TEST:
+                raise DataError(
+                    f"Testing an audience takes {FEWEST_TO_TEST} seeds who are in the data, and there are "
+                    f"{count}."
+                )
+            return audience.lift(k)
+
+    def update(
+        self,
+        data: Dataset | str | os.PathLike[str] | None = None,
+        *,
+        as_of: Instant | None = None,
+        date_order: str | None = None,
+        **frames: object,
+    ) -> Self:
+        """Take new rows into this model and move its window on, without training again. Then `save` it.
+
+        Give a folder, a `Dataset`, or frames by their tables' names, such as `users=frame`. A row replaces
+        the stored row with its key. `as_of` is by default just after the last event. See `notes` afterwards.
+        """
+        fitted, frames = self._fitted, {name: frame for name, frame in frames.items() if frame is not None}
+        if bool(frames) == (data is not None) or not isinstance(data, Dataset | str | os.PathLike | None):
+            raise UsageError("update takes a folder, a Dataset, or frames such as events=frame")
+        asked = Periods.parse(as_of, None, None).as_of
+        if not isinstance(data, Dataset):
+            kinds = {one.name: one.kind for one in fitted.evidence.attributes}
+            data = read_batch(frames if data is None else Path(data), kinds, date_order)
+        evidence, periods, notes = updated(fitted.evidence, fitted.settings.periods, data, asked)
+        self._change(evidence, periods, [*data.notes, *notes])
+        return self
+
     @property
     def summary(self) -> dict[str, Any]:
         """The settings as the fit settled them, the size of the data, and the features in use."""
@@ -161,6 +244,23 @@ class LikeMinded(Model[Fitted, Snapshot]):
         from likeminded.fitting import fit
 
         return fit(evidence, replace(self._asked, periods=periods), self._threads)
+
+    def _derive(self, evidence: Evidence, periods: Periods) -> Fitted:
+        return derive(replace(self._fitted.settings, periods=periods), evidence, self._fitted.parameters)
+
+    def _audience(self, seeds: object, exclude: object) -> Audience:
+        fitted, asked = self._fitted, Asked.users(seeds)
+        users, located = fitted.evidence.users, self._locate(asked)
+        rows = np.unique(located.user_rows[(located.user_rows != NOBODY) & (located.people_rows == NOBODY)])
+        if not len(rows) and not asked.people:
+            given = f"the list has {asked.ids[0]!r}" if len(asked.ids) else "the list is empty"
+            raise DataError(
+                f"None of the seeds is in the data: {given}, and the data has {users.series[0]!r}. "
+                "Use the same ids as in events."
+            )
+        barred = users.rows(Asked.users([] if exclude is None else exclude, may_be_empty=True).ids)
+        outsiders = located.take(np.array(list(asked.people), np.int64))
+        return Audience(fitted.likeness, rows, outsiders, ~np.isin(np.arange(len(users)), barred))
 
     @property
     def _everyone(self) -> Snapshot:

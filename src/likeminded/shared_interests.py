@@ -20,9 +20,9 @@ from likeminded.errors import DataError
 from likeminded.kernels.runtime import spans
 from likeminded.ranking import Ranked
 from likeminded.ratings import controversy, influence, interests
-from likeminded.ratings.fitted import Fitted, Settings
+from likeminded.ratings.fitted import Fitted, Settings, derive
 from likeminded.ratings.predictions import best_items, predictions
-from likeminded.ratings.raters import Raters
+from likeminded.ratings.raters import Raters, needed
 from likeminded.recommending.popularity import FEWEST_USERS
 
 METHODS = ("best", "paper")
@@ -167,6 +167,11 @@ class SharedInterests(Model[Fitted, Raters]):
         from likeminded.ratings.fitting import fit
 
         return fit(evidence, replace(self._asked, periods=periods), self._threads)
+
+    def _derive(self, evidence: Evidence, periods: Periods) -> Fitted:
+        return derive(
+            replace(self._fitted.settings, periods=periods), needed(evidence), self._fitted.parameters
+        )
 
     @property
     def _everyone(self) -> Raters:

@@ -1,5 +1,6 @@
 """The commands that put questions to a model."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -69,6 +70,69 @@ def recommend(
     question = Question.open(lm.LikeMinded, model, person, output, threads, users, only, exclude)
     question.put(
         Recommend(k, question.item_list(only), question.item_list(exclude), include_seen), asked, spark
+    )
+
+
+def suggest_friends(
+    model: options.Model,
+    user: options.User = None,
+    users: options.Users = None,
+    everyone: options.All = False,
+    person: options.People = None,
+    k: options.K = 10,
+    output: options.Output = None,
+    threads: options.Threads = None,
+) -> None:
+    """Whom each user may want to befriend or follow."""
+    asked = options.who(user, users, everyone, person)
+    from likeminded.cli.questions import Question
+
+    question = Question.open(lm.LikeMinded, model, person, output, threads, users)
+    question.about_users(
+        partial(question.model.suggest_friends, k=k), asked, k, "they are friends with everyone"
+    )
+
+
+def interests(
+    model: options.Model,
+    user: options.User = None,
+    users: options.Users = None,
+    everyone: options.All = False,
+    person: options.People = None,
+    k: options.K = 10,
+    output: options.Output = None,
+    threads: options.Threads = None,
+) -> None:
+    """Each user's main tags: measured if they are active, and otherwise predicted."""
+    asked = options.who(user, users, everyone, person)
+    from likeminded.cli.questions import Question
+
+    question = Question.open(lm.LikeMinded, model, person, output, threads, users)
+    question.about_users(partial(question.model.interests, k=k), asked, k, "nothing points to any tag")
+
+
+def lookalike(
+    model: options.Model,
+    seeds: Annotated[
+        Path, Option(metavar="FILE", help="The users to resemble: a file with a user_id column.")
+    ],
+    k: options.K = 1000,
+    exclude: Annotated[
+        Path | None, Option(metavar="FILE", help="Users to leave out; the same column.")
+    ] = None,
+    person: options.People = None,
+    lift: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write the test on held-out seeds here.")
+    ] = None,
+    output: options.Output = None,
+    threads: options.Threads = None,
+) -> None:
+    """An audience that looks like the seeds, and how well it finds held-out ones."""
+    from likeminded.cli.audiences import find_audience
+    from likeminded.cli.questions import Question
+
+    find_audience(
+        Question.open(lm.LikeMinded, model, person, output, threads, seeds, exclude), seeds, exclude, k, lift
     )
 
 

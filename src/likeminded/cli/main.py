@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from likeminded.cli import answers, demo, evaluating, fitting, inspecting, ratings, reducing
+from likeminded.cli import answers, changing, demo, evaluating, fitting, inspecting, ratings, reducing
 from likeminded.errors import LikeMindedError, UsageError
 
 app = typer.Typer(
@@ -28,6 +28,11 @@ for command in (
     answers.similar,
     answers.recommend,
     answers.explain,
+    answers.interests,
+    answers.lookalike,
+    answers.suggest_friends,
+    changing.update,
+    changing.forget,
     evaluating.evaluate,
     evaluating.study,
 ):

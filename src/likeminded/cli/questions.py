@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -21,9 +21,21 @@ from likeminded.progress import track
 from likeminded.queries import Query, batch_size
 
 _NOTHING_LEFT = "nothing is left that may be offered to them"
+_SPELLING = "Check their spelling."
+_AS_BLANK = "They are answered as users of whom nothing is known."
 _WRITERS = {lm.LikeMinded: "likeminded fit", lm.SharedInterests: "likeminded ratings fit"}
 
 M = TypeVar("M", lm.LikeMinded, lm.SharedInterests)
+
+
+def open_model(kind: type[M], path: Path, threads: int | None) -> M:
+    model = lm.load(path, threads=threads)
+    if not isinstance(model, kind):
+        raise ModelFileError(
+            f"{path} was written by `{_WRITERS[type(model)]}`, and this command takes a model from "
+            f"`{_WRITERS[kind]}`"
+        )
+    return model
 
 
 @dataclass(frozen=True)
@@ -45,17 +57,7 @@ class Question(Generic[M]):
     ) -> "Question[M]":
         people, files = read_people(described or [])
         check_output(output, path, *inputs, *files)
-        model = lm.load(path, threads=threads)
-        if not isinstance(model, kind):
-            raise ModelFileError(
-                f"{path} was written by `{_WRITERS[type(model)]}`, and this command takes a model from "
-                f"`{_WRITERS[kind]}`"
-            )
-        labels = pl.Series(list(people), dtype=pl.String)
-        if people and len(taken := labels.filter(_among(labels, model.users["user_id"]))):
-            raise UsageError(
-                f"{taken[0]!r} is a user in the data: ask with --user, or give the person another id"
-            )
+        model = open_model(kind, path, threads)
         for label, person in people.items():
             if lost := model.unmatched(person):
                 note(f"The model does not know, and so passes over, these of {label!r}: {'; '.join(lost)}")
@@ -67,11 +69,10 @@ class Question(Generic[M]):
         rows = items_in(path)
         whom = "the users that it names" if "user_id" in rows else "everyone, as it has no user_id column"
         note(f"{path} holds for {whom}.")
-        items, advice = self.model.items["item_id"], "Check their spelling."
-        _note_unknown(rows["item_id"], items, f"items in {path}", advice)
+        self._note_unknown_items(rows["item_id"], f"items in {path}", _SPELLING)
         if "user_id" in rows:
-            _note_unknown(rows["user_id"], self._user_ids, f"users in {path}", advice)
-        return ItemList.of(rows, items)
+            self.note_unknown_users(rows["user_id"], f"users in {path}", _SPELLING)
+        return ItemList.of(rows, self.model.items["item_id"])
 
     def put(
         self: "Question[lm.LikeMinded]", query: Query, asked: list[str] | Path | None, master: str | None
@@ -96,24 +97,22 @@ class Question(Generic[M]):
         spread: Callable[[list[pl.Series]], Iterable[pl.DataFrame]] | None = None,
     ) -> None:
         """`spread` answers groups of ids in place of `ask`, in their order."""
-        ids = self._user_ids if asked is None else ids_in(asked, "user_id")
+        ids = self.model.users["user_id"] if asked is None else ids_in(asked, "user_id")
         ids, size = ids.filter(~ids.is_in(list(self.people))), batch_size(k)
         people = [list(self.people.values())] if self.people else []
         groups = [ids.slice(start, size) for start in range(0, len(ids), size)]
         answers = chain(map(ask, people), spread(groups) if spread and groups else map(ask, groups))
-        total, answered, known = len(people) + len(groups), list[int](), list[bool]()
+        total, answered = len(people) + len(groups), list[int]()
 
         def batches() -> Iterator[pl.DataFrame]:
             for rows in track("All batches", answers, total) if total > 1 else answers:
                 answered.append(rows["user_id"].n_unique())
-                known.append("basis" in rows and "unknown" not in rows["basis"])
                 yield rows
 
         deliver(batches(), self.output, lambda: self.model.items)
         left = len(ids) + len(self.people) - sum(answered)
-        # The answers nearly always show that everyone is known, which spares listing all users.
-        if asked is not None and (left or not all(known)):
-            self._note_unknown_users(ids)
+        if asked is not None:
+            self.note_unknown_users(ids)
         if len(answered) == total and left:
             note(f"No rows for {left:,} of those asked about: {why_none}.")
 
@@ -131,11 +130,11 @@ class Question(Generic[M]):
             rows = ask(named)
         deliver([rows], self.output, lambda: self.model.items)
         ids = pl.concat(users.get_columns())
-        self._note_unknown_users(ids)
+        self.note_unknown_users(ids)
         self._note_unnamed(ids)
         if second == "item_id":
             effect = "They are answered as items of which nothing is known."
-            _note_unknown(pairs[second], self.model.items[second], "items", effect)
+            self._note_unknown_items(pairs[second], "items", effect)
 
     def about_all(self, rows: pl.DataFrame, k: int, why_short: str) -> None:
         """Deliver one ranked list."""
@@ -155,28 +154,22 @@ class Question(Generic[M]):
         deliver([rows], self.output)
         note(f"These add up to {rows['contribution'].sum():.3f}.")
         ids = ids_in([user] if other is None else [user, other], "user_id")
-        self._note_unknown_users(ids)
+        self.note_unknown_users(ids)
         self._note_unnamed(ids)
-
-    @cached_property
-    def _user_ids(self) -> pl.Series:
-        return self.model.users["user_id"]
 
     def _note_unnamed(self, ids: pl.Series) -> None:
         if unnamed := [label for label in self.people if label not in ids]:
             note(f"The person {unnamed[0]!r} was not used: name them by that user_id, as you would a user.")
 
-    def _note_unknown_users(self, ids: pl.Series) -> None:
-        effect = "They are answered as users of whom nothing is known."
-        _note_unknown(ids.filter(~ids.is_in(list(self.people))), self._user_ids, "users", effect)
+    def note_unknown_users(self, ids: pl.Series, what: str = "users", effect: str = _AS_BLANK) -> None:
+        ids = ids.filter(~ids.is_in(list(self.people)))
+        _note_unknown(self.model.unknown(ids), ids, what, effect)
+
+    def _note_unknown_items(self, ids: pl.Series, what: str, effect: str) -> None:
+        unknown = ids.filter(~ids.is_in(self.model.items["item_id"].implode()))
+        _note_unknown(unknown.unique(maintain_order=True), ids, what, effect)
 
 
-def _among(ids: pl.Series, known: pl.Series) -> pl.Series:
-    """A model lists its ids in order, so they can be searched without hashing them all."""
-    return known.gather(known.search_sorted(ids).clip(upper_bound=len(known) - 1)) == ids
-
-
-def _note_unknown(ids: pl.Series, known: pl.Series, what: str, effect: str) -> None:
-    ids = ids.unique(maintain_order=True)
-    if len(unknown := ids.filter(~_among(ids, known))):
-        note(f"Unknown {what}: {len(unknown):,} of {len(ids):,}, such as {unknown[0]!r}. {effect}")
+def _note_unknown(unknown: pl.Series, ids: pl.Series, what: str, effect: str) -> None:
+    if len(unknown):
+        note(f"Unknown {what}: {len(unknown):,} of {ids.n_unique():,}, such as {unknown[0]!r}. {effect}")

@@ -40,10 +40,10 @@ class Asked:
     people: dict[int, Person]  # By their place in `ids`.
 
     @classmethod
-    def users(cls, given: object) -> Self:
+    def users(cls, given: object, *, may_be_empty: bool = False) -> Self:
         """From one id or person, many, a frame with `user_id`, or the `Path` of such a file."""
         if _is_table(given) or str(getattr(given, "dtype", "object")).lower() != "object":
-            return cls(ids_in(given, "user_id"), {})
+            return cls(ids_in(given, "user_id", may_be_empty=may_be_empty), {})
         return cls._distinct(_as_list(given))[0]
 
     @classmethod
@@ -131,10 +131,11 @@ def default_label(number: int) -> str:
     return f"person-{number}"
 
 
-def ids_in(given: object, column: str) -> pl.Series:
+def ids_in(given: Any, column: str, *, may_be_empty: bool = False) -> pl.Series:
     """The distinct ids, in order, of one id, many ids, or the column of a frame or of a file at a `Path`."""
-    ids = read_ids(given, [column]).to_series() if _is_table(given) else clean_ids(given, column)  # type: ignore[arg-type]
-    return ids.unique(maintain_order=True)
+    if _is_table(given):
+        return read_ids(given, [column], may_be_empty=may_be_empty).to_series().unique(maintain_order=True)
+    return clean_ids(given, column).unique(maintain_order=True)
 
 
 def item_row(given: object, items: Vocabulary) -> int:

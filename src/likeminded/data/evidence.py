@@ -1,5 +1,6 @@
 """A data set as compact arrays: what a model keeps of the tables."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,11 +9,23 @@ import polars as pl
 
 from likeminded.arrays import NOBODY, Array, Bool, Float32, Float64, Int32, Int64, within
 from likeminded.data.dataset import Dataset
+from likeminded.data.forgotten import Forgotten
+from likeminded.data.reading.attributes import Kind
 from likeminded.data.schema import TABLES, USER_COLUMNS
 from likeminded.data.vocabulary import Texts, Vocabulary
 from likeminded.errors import require
 
 _MEASURES = ("time",), ("weight", "count"), ("rating",)
+SIDES = {
+    "events": ("users", "items"),
+    "item_tags": ("items", "tags"),
+    "friends": ("users", "users"),
+    "follows": ("users", "users"),
+    "messages": ("users", "users"),
+    "groups": ("users", "group_ids"),
+}
+"""The vocabularies of each table's two id columns."""
+
 _LARGEST = 1e18
 """Its square still fits a float32."""
 
@@ -33,6 +46,9 @@ class Relation:
 
     def where(self, keep: Array | slice) -> Self:
         return type(self)(*(None if column is None else column[keep] for column in vars(self).values()))  # type: ignore[arg-type]
+
+    def renumbered(self, left_places: Int32, right_places: Int32) -> Self:
+        return replace(self, left=left_places[self.left], right=right_places[self.right])
 
     def turned(self) -> Self:
         return replace(self, left=self.right, right=self.left)
@@ -60,6 +76,10 @@ class Attribute:
     values: Float32
     categories: Vocabulary | None
 
+    @property
+    def kind(self) -> Kind:
+        return "numeric" if self.categories is None else "categorical"
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -75,6 +95,7 @@ class Evidence:
     follows: Relation | None
     messages: Relation | None
     groups: Relation | None
+    forgotten: Forgotten | None = None
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
@@ -94,40 +115,39 @@ class Evidence:
             return Relation(left, right, *(_numbers(tables[name], *names) for names in _MEASURES))
 
         users, items = vocabulary(*USER_COLUMNS), vocabulary("item_id")
-        optional = ("item_tags", "friends", "follows", "messages", "groups")
+        tags, group_ids = vocabulary("tag"), vocabulary("group_id")
+        relations: dict[str, Any] = {name: relation(name) if name in tables else None for name in SIDES}
         return cls(
             users,
             items,
-            vocabulary("tag"),
-            vocabulary("group_id"),
+            tags,
+            group_ids,
             _titles(tables.get("items"), items),
             _attributes(tables["users"], rows["users", "user_id"], len(users)) if "users" in tables else (),
-            relation("events"),
-            **{name: relation(name) if name in tables else None for name in optional},
+            **relations,
         )
 
     def before(self, instant: int) -> Self:
         """The same users and items, with only the rows from before the instant."""
-        tables: dict[str, Any] = {n: part for n, part in vars(self).items() if isinstance(part, Relation)}
-        return replace(
-            self, **{n: t if t.time is None else t.where(t.time < instant) for n, t in tables.items()}
+        return self.with_parts(
+            {n: t if t.time is None else t.where(t.time < instant) for n, t in self.tables.items()}
         )
 
+    @property
+    def tables(self) -> dict[str, Relation]:
+        """Those that are present."""
+        return {name: table for name in SIDES if (table := getattr(self, name))}
+
+    def with_parts(self, parts: Mapping[str, Any]) -> Self:
+        return replace(self, **parts)
+
     def check(self) -> None:
-        users = self.users
-        relations = [
-            (self.events, users, self.items),
-            (self.item_tags, self.items, self.tags),
-            (self.friends, users, users),
-            (self.follows, users, users),
-            (self.messages, users, users),
-            (self.groups, users, self.group_ids),
-        ]
-        require(all(table is None or table.fits(left, right) for table, left, right in relations), "tables")
+        for name, table in self.tables.items():
+            require(table.fits(*(getattr(self, side) for side in SIDES[name])), "tables")
         require(len(self.titles) == len(self.items), "titles")
         for attribute in self.attributes:
             known = attribute.values[~np.isnan(attribute.values)]
-            require(attribute.values.shape == (len(users),), "attributes")
+            require(attribute.values.shape == (len(self.users),), "attributes")
             require(attribute.categories is None or within(known, len(attribute.categories)), "categories")
 
 

@@ -133,7 +133,7 @@ def _attributes(person: Person, evidence: Evidence) -> Float32:
             cells = series_of([person.attributes[attribute.name]]).alias(attribute.name)
             if cells.dtype.is_nested():
                 raise UsageError(f"a person's {attribute.name} is a list or a record: give one value")
-            cleaned = clean_attribute(cells, "numeric" if attribute.categories is None else "categorical")
+            cleaned = clean_attribute(cells, attribute.kind)
             if problems := [
                 f"A person's {attribute.name}, {cells[0]!r}, {fault.complaint}"
                 for fault in cleaned.faults

@@ -113,4 +113,5 @@ def needed(evidence: Evidence) -> Evidence:
         group_ids=nothing,
         groups=None,
         messages=None,
+        forgotten=None,
     )

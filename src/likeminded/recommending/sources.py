@@ -34,7 +34,7 @@ from likeminded.similarity.features import Population
 from likeminded.similarity.ridge import choose_penalties
 from likeminded.similarity.tastes import Tastes
 
-_LONGEST_HISTORY = 500
+LONGEST_HISTORY = 500
 _MOST_PER_KEY = 500
 _DIMENSIONS = 64
 _FRESH = 0.05
@@ -57,15 +57,13 @@ class Sources:
 
     @classmethod
     def of(cls, everyone: Snapshot, population: Population, penalties: Mapping[str, float]) -> Self:
-        space, cells = population.required_space, _latest_cells(everyone, _LONGEST_HISTORY)
+        space, cells = population.required_space, _latest_cells(everyone, LONGEST_HISTORY)
         history = kept(everyone.seen, cells)
         shared, item_vectors, sizes = _item_space(history)
         groups = space.circles.group_block(everyone)
         facts, viewers, links = side_by_side(
             lambda: item_facts(everyone),
-            lambda: largest(
-                tidy(scaled_rows(history, np.maximum(row_sizes(history), 1) ** -0.5).T), _MOST_PER_KEY
-            ),
+            lambda: viewers_of(history),
             lambda: ItemLinks.of(shared),
         )
         return cls(
@@ -99,7 +97,7 @@ class Sources:
 def item_penalties(everyone: Snapshot, population: Population) -> dict[str, float]:
     """The ridge's penalties for predicting a user's items, chosen on held-out users."""
     circles, trust = population.required_space.circles, population.required_space.tastes.trust
-    shared, item_vectors, _ = _item_space(ones(latest(everyone, _LONGEST_HISTORY)))
+    shared, item_vectors, _ = _item_space(ones(latest(everyone, LONGEST_HISTORY)))
     return choose_penalties(circles.blocks(everyone), circles.steps, times(shared, item_vectors), trust)
 
 
@@ -107,6 +105,11 @@ def _item_space(history: Sparse) -> tuple[Sparse, Float32, Float32]:
     """The histories without items that too few have seen, their leading directions, and their sizes."""
     shared = kept(history, (column_sizes(history) >= FEWEST_USERS)[history.indices])
     return shared, *leading_directions([shared], _DIMENSIONS)
+
+
+def viewers_of(history: Sparse) -> Sparse:
+    """(items, users): those of each item's viewers who saw least else."""
+    return largest(tidy(scaled_rows(history, np.maximum(row_sizes(history), 1) ** -0.5).T), _MOST_PER_KEY)
 
 
 def latest(who: Snapshot, count: int) -> Sparse:

@@ -35,7 +35,7 @@ class Ridge:
     def fit(
         cls,
         blocks: Mapping[str, Sparse],
-        steps: Sparse,
+        steps: Sparse | None,
         tastes: Float32,
         trust: Float32,
         penalties: Mapping[str, float],
@@ -124,7 +124,7 @@ class _Design:
     trust: Float32  # With a mean of 1 among those who have any.
 
     @classmethod
-    def of(cls, blocks: Mapping[str, Sparse], steps: Sparse, trust: Float32) -> Self:
+    def of(cls, blocks: Mapping[str, Sparse], steps: Sparse | None, trust: Float32) -> Self:
         trust = trust / trust[trust > 0].mean() if trust.any() else trust
         parts = {
             name: _Block.of(rows, steps if name == "network" else None, trust)

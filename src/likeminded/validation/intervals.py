@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import betaincinv, stdtrit
 
 from likeminded.arrays import Array, Float64
 
@@ -68,3 +68,9 @@ def pair_masks(user_groups: Array, other_groups: Array, count: int) -> Array:
     """(count + 1, pairs): the pairs in each replicate. A user who is left out takes all their pairs along."""
     left_out = np.arange(-1, count)[:, None]
     return np.asarray((user_groups != left_out) & (other_groups != left_out))
+
+
+def share_interval(hits: Array, count: int) -> tuple[Float64, Float64]:
+    """The exact 95% interval (Clopper and Pearson) of each share `hits / count`, however small the count."""
+    low, high = betaincinv(hits, count - hits + 1, 0.025), betaincinv(hits + 1, count - hits, 0.975)
+    return np.where(hits > 0, low, 0), np.where(hits < count, high, 1)

@@ -1,0 +1,73 @@
+"""Friend suggestions, on links whose rule is planted."""
+
+import numpy as np
+import polars as pl
+import pytest
+from worlds import one_of_each_basis, table
+
+import likeminded as lm
+from likeminded.data.periods import Periods, cut
+from likeminded.data.snapshot import Snapshot
+from likeminded.recommending.friends import training
+
+
+def test_never_oneself_or_a_friend_and_always_a_full_list(model, community):
+    found = model.suggest_friends(model.users, k=20)
+    assert found.columns == ["user_id", "rank", "other_id", "score", "basis"]
+    assert found.height == 20 * model.users.height == found.select("user_id", "other_id").n_unique()
+    friends, follows = (community.tables[name] for name in ("friends", "follows"))
+    taken = {*friends[:, :2].rows(), *friends[:, [1, 0]].rows(), *follows[:, :2].rows()}
+    assert not any(pair in taken or pair[0] == pair[1] for pair in found["user_id", "other_id"].rows())
+
+
+def test_a_long_list_holds_everyone_else_and_a_short_one_is_the_start_of_a_longer(model):
+    assert model.suggest_friends(lm.Person(friends=["u1"]), k=10_000).height == model.users.height - 1
+    users = one_of_each_basis(model)
+    assert (
+        model.suggest_friends(users, k=100)
+        .filter(pl.col("rank") <= 5)
+        .equals(model.suggest_friends(users, k=5))
+    )
+
+
+def test_with_nothing_to_learn_from_each_kind_of_tie_still_counts():
+    data = lm.Dataset(
+        table("user_id item_id", "a x, b x, c y, d y, e z, f w"),
+        friends=table("user_id friend_id", "e hub, f hub"),
+        follows=table("user_id followee_id", "fan star, b a"),
+        groups=table("user_id group_id", "p chess, q chess, a golf"),
+    )
+    firsts = lm.LikeMinded(method="paper").fit(data).suggest_friends(["c", "e", "p", "star"], k=1)
+    assert firsts["other_id"].to_list() == ["d", "f", "q", "fan"]
+
+
+@pytest.mark.parametrize(("name", "column"), [("friends", "friend_id"), ("follows", "followee_id")])
+def test_it_learns_what_decides_links_on_this_platform(name, column):
+    """Links join the two sides of a town, so a friend's friend is never a friend."""
+    rng, users = np.random.default_rng(0), np.arange(400)
+    one, other = rng.integers(400, size=(2, 60_000))
+    linked = (one % 2 != other % 2) & (one // 40 == other // 40)
+    data = lm.Dataset(
+        pl.DataFrame({"user_id": users, "item_id": rng.integers(20, size=400)}),
+        users=pl.DataFrame({"user_id": users, "gender": users % 2, "location": users // 40}),
+        **{name: pl.DataFrame({"user_id": one[linked], column: other[linked]}).head(1500)},
+    )
+    model = lm.LikeMinded(method="paper").fit(data)
+    found = model.suggest_friends(users, k=3).select("user_id", "other_id").cast(int).to_numpy().T
+    assert np.mean((found[0] % 2 != found[1] % 2) & (found[0] // 40 == found[1] // 40)) > 0.9
+    stranger = model.suggest_friends(lm.Person(gender=0, location=3), k=5)["other_id"].cast(int)
+    assert (stranger // 40 == 3).all()
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_a_hidden_link_is_in_no_table_of_its_world(community, dated):
+    links = {name: community.tables[name].drop([] if dated else "time") for name in ("friends", "follows")}
+    evidence, periods = cut(lm.Dataset(**{**community.tables, **links}), Periods())
+    worlds = list(training._worlds(evidence, periods, np.random.default_rng(0)))
+    assert len(worlds) > 1
+    for world in worlds:
+        everyone = Snapshot.of(world.evidence, world.periods)
+        assert world.wanted.nnz > 0 == world.wanted.multiply(everyone.friends).nnz
+        assert 0 in np.diff(everyone.friends.indptr)[world.user_rows]
+        # Friends write to each other, so later messages would give a link away.
+        assert (world.evidence.messages.time.max() < world.periods.as_of < periods.as_of) == dated
