@@ -15,6 +15,8 @@ CHECKS = {
     "warm": ["lastfm", "ml-100k", "ciao"],
     "future": ["ml-100k", "ciao"],
     "pairs": ["lastfm", "ml-100k", "ciao", "douban"],
+    "friends": ["lastfm"],
+    "lookalike": ["lastfm", "ml-100k"],
     "ratings": ["filmtrust", "ciao"],
 }
 SEEDS = {"filmtrust": "0 1 2", "lastfm": "0 1 2", "ml-100k": "0 1 2", "ciao": "0", "douban": "0"}

@@ -18,7 +18,22 @@ from pathlib import Path
 import polars as pl
 
 HERE = Path(__file__).parent
-STEPS = ("check", "fit", "lightfm", "recommend", "als", "similar", "answers", "ratings", "study", "scorer")
+STEPS = [
+    "check",
+    "fit",
+    "lightfm",
+    "update",
+    "forget",
+    "recommend",
+    "als",
+    "similar",
+    "friends",
+    "lookalike",
+    "answers",
+    "ratings",
+    "study",
+    "scorer",
+]
 
 
 @dataclass(frozen=True)
@@ -62,11 +77,24 @@ def with_giants(source, folder):
         pl.concat([table, *rows], how="vertical_relaxed").write_parquet(folder / f"{name}.parquet")
 
 
+def next_batch(data, folder):
+    """The last 5% of the events once more, later on."""
+    events = pl.scan_parquet(data / "events.parquet").sort("time").collect()
+    late = events.tail(events.height // 20)
+    folder.mkdir()
+    when = pl.col("time")
+    late.with_columns(when + (when.max() - when.min())).write_parquet(folder / "events.parquet")
+
+
 def measure(data, steps, options):
     model, users, out = (data.with_suffix(ending) for ending in (".lm", ".users.parquet", ".out.parquet"))
     everyone = pl.read_parquet(data / "users.parquet", columns=["user_id"])
     asked = everyone.sample(min(options.most_users or everyone.height, everyone.height), seed=0, shuffle=True)
     asked.write_parquet(users)
+    seeds, batch, changed = (data.with_suffix(ending) for ending in (".seeds.parquet", ".next", ".next.lm"))
+    asked.head(everyone.height // 10).write_parquet(seeds)
+    if not batch.exists():
+        next_batch(data, batch)
     who = ["--all"] if asked.height == everyone.height else ["--users", users]
     ours, threads = ["-m", "likeminded"], ["--threads", options.threads]
     commands = {
@@ -76,6 +104,21 @@ def measure(data, steps, options):
         "recommend": [*ours, "recommend", model, *who, "-o", out, *threads],
         "als": [HERE / "peers.py", "als", data, *threads],
         "similar": [*ours, "similar", model, *who, "-k", 15, "-o", out, *threads],
+        "friends": [*ours, "suggest-friends", model, *who, "-o", out, *threads],
+        "lookalike": [
+            *ours,
+            "lookalike",
+            model,
+            "--seeds",
+            seeds,
+            "-k",
+            everyone.height // 5,
+            "-o",
+            out,
+            *threads,
+        ],
+        "update": [*ours, "update", model, batch, "-o", changed, *threads],
+        "forget": [*ours, "forget", model, "--user", everyone.item(0, 0), "-o", changed, *threads],
         "answers": [HERE / "answers.py", model, everyone.item(0, 0)],
         "ratings": [*ours, "ratings", "fit", data, "-o", data.with_suffix(".ratings.lm"), *threads],
         "study": [*ours, "study", data, "-o", data.with_suffix(".html"), *threads],
@@ -85,10 +128,12 @@ def measure(data, steps, options):
     for step in steps:
         done = runs[step] = run(*commands[step])
         figures = dict(done.figures)
-        if step in ("recommend", "similar"):
+        if step in ("recommend", "similar", "friends"):
             figures["users a second"] = asked.height / done.seconds
         if step == "lightfm" and "fit" in runs:
             figures["our time over theirs"] = runs["fit"].seconds / figures["seconds for 20 epochs"]
+        if step == "update" and "fit" in runs:
+            figures["share of a fit's time"] = done.seconds / runs["fit"].seconds
         if step == "als" and "recommend" in runs:
             figures["our time over theirs"] = (
                 runs["recommend"].seconds * figures["users a second"] / asked.height
