@@ -49,7 +49,10 @@ def find_audience(
 
 def _say_lift(lift: pl.DataFrame) -> None:
     note(f"Of {lift['held_out'][0]:,} held-out seeds, an audience made from the others finds:")
-    note(f"{'size':>10}  {'recall':>6}  {'95% interval':<12}  {'lift':>5}  {'most active users':>17}")
+    note(
+        f"{'size':>10}  {'recall':>6}  {'95% interval':<16}  {'lift':>5}  "
+        f"{'most active users: recall, lift':>31}"
+    )
     for size, _, recall, low, high, ratio, active_recall, active_ratio in lift.iter_rows():
-        interval, active = f"{low:.0%} to {high:.0%}", f"{active_recall:.1%}, {active_ratio:.1f}"
-        note(f"{size:>10,}  {recall:>6.1%}  {interval:<12}  {ratio:>5.1f}  {active:>17}")
+        interval, active = f"{low:.1%} to {high:.1%}", f"{active_recall:.1%}, {active_ratio:.1f}"
+        note(f"{size:>10,}  {recall:>6.1%}  {interval:<16}  {ratio:>5.1f}  {active:>31}")

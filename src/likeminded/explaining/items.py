@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from likeminded.arrays import Sparse, marked, ones, tidy
+from likeminded.data.reading.raw import counted
 from likeminded.data.snapshot import Snapshot
 from likeminded.explaining.reasons import (
     BASELINE,
     Reason,
     attribute_text,
     gathered,
-    plural,
     shared_tags,
     tag_names,
 )
@@ -29,9 +29,9 @@ def explain_item(
 ) -> Iterator[Reason]:
     """`who` has one row."""
     viewers, recent = (matrix[:, [item_row]] for matrix in (everyone.seen, everyone.recent))
-    popularity = f"{recent.nnz:,} of {plural(everyone.active.sum(), 'active user')} watched it"
+    popularity = f"{recent.nnz:,} of {counted(int(everyone.active.sum()), 'active user')} watched it"
     if everyone.older.nnz:
-        popularity += f" in the window, and {plural(viewers.nnz, 'user')} ever"
+        popularity += f" in the window, and {counted(viewers.nnz, 'user')} ever"
     if isinstance(recommender, NeighbourVotes):
         votes, voters = float(recommender.votes(who)[0, item_row]), recommender.voters(who).nnz
         yield Reason("like-minded users", votes, f"{votes:.0f} of the {voters} most alike watched it")
@@ -50,7 +50,7 @@ def _votes(ballot: Ballot, viewers: Sparse) -> dict[str, str]:
 
     def tally(*kinds: tuple[Sparse, str]) -> str:
         counts = [
-            f"{(ones(some) @ viewers).sum():,.0f} of {plural(some.nnz, noun)}"
+            f"{(ones(some) @ viewers).sum():,.0f} of {counted(some.nnz, noun)}"
             for some, noun in kinds
             if some.nnz
         ]
@@ -105,4 +105,4 @@ def _linked_items(ballot: Ballot, features: Features, item_row: int) -> str:
     named = tag_names(evidence, "item").gather(best)
     if len(named):
         return "often watched with " + " and ".join(named)
-    return f"from {plural(ballot.who.seen.nnz, 'item')} seen, and the users who saw the same"
+    return f"from {counted(ballot.who.seen.nnz, 'item')} seen, and the users who saw the same"

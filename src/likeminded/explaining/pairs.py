@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from likeminded.arrays import Float32, row_sizes
+from likeminded.data.reading.raw import counted
 from likeminded.data.snapshot import Snapshot
 from likeminded.explaining.reasons import (
     BASELINE,
@@ -12,7 +13,6 @@ from likeminded.explaining.reasons import (
     Reason,
     attribute_text,
     gathered,
-    plural,
     shared_tags,
     tag_names,
 )
@@ -69,7 +69,7 @@ def _measured(features: Features, pair: Snapshot) -> Iterator[Reason]:
     for cell in order[:_TAGS_LISTED]:
         yield Reason(f"shared {noun}", float(products.data[cell]), names[int(products.indices[cell])])
     rest = products.data[order[_TAGS_LISTED:]]
-    yield Reason(REST, float(rest.sum(dtype=float)), plural(len(rest), f"more shared {noun}"))
+    yield Reason(REST, float(rest.sum(dtype=float)), counted(len(rest), f"more shared {noun}"))
 
 
 def _details(features: Features, pair: Snapshot, row: Float32) -> dict[str, str]:
@@ -82,10 +82,10 @@ def _details(features: Features, pair: Snapshot, row: Float32) -> dict[str, str]
     targets, others = features.targets(pair.take(_FIRST)), features.others(pair.take(_SECOND))
     details = {
         "friendship": "they are linked" if values.get("friendship") else "they are not linked",
-        "common friends": plural(pair.friends[[0]].multiply(pair.friends[[1]]).nnz, "friend") + " in common",
-        "common groups": plural(values.get("common groups", 0), "group") + " in common",
-        "message count": plural(values.get("message count", 0), "message") + " before the window",
-        "messaging days": "messages on " + plural(values.get("messaging days", 0), "day"),
+        "common friends": counted(pair.friends[[0]].multiply(pair.friends[[1]]).nnz, "friend") + " in common",
+        "common groups": counted(round(values.get("common groups", 0)), "group") + " in common",
+        "message count": counted(round(values.get("message count", 0)), "message") + " before the window",
+        "messaging days": "messages on " + counted(round(values.get("messaging days", 0)), "day"),
         "individuality": "neither is active, so neither's present taste is known",
     }
     if pair.active[1]:

@@ -9,6 +9,7 @@ import polars as pl
 
 from likeminded.arrays import Array, Sparse
 from likeminded.data.evidence import Attribute, Evidence
+from likeminded.data.reading.raw import counted
 from likeminded.data.snapshot import Snapshot
 from likeminded.similarity.circle_features import AMOUNTS
 
@@ -31,7 +32,7 @@ def gathered(
     for name, part in parts:
         totals[name if details.get(name) else AMOUNTS] += part
     sizes = zip((who.seen, who.contacts, who.groups), ("item", "contact", "group"), strict=True)
-    amounts = ", ".join(plural(matrix.nnz, noun) for matrix, noun in sizes)
+    amounts = ", ".join(counted(matrix.nnz, noun) for matrix, noun in sizes)
     return (Reason(name, total, details.get(name, amounts)) for name, total in totals.items())
 
 
@@ -65,7 +66,3 @@ def attribute_text(attribute: Attribute, value: float) -> str:
     if np.isnan(value):
         return "unknown"
     return f"{value:g}" if attribute.categories is None else str(attribute.categories.series[int(value)])
-
-
-def plural(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"

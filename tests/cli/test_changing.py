@@ -1,0 +1,66 @@
+"""`update` and `forget`, as commands."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import likeminded as lm
+
+
+@pytest.fixture(autouse=True)
+def files(likeminded, model_path):
+    shutil.copy(model_path, "m.lm")
+    Path("monday").mkdir()
+    Path("monday/events.csv").write_text("User ID;Item ID;Date\nzoe;v1;1 Mar 2025\nu1;v2;1 Mar 2025\n")
+    Path("gone.csv").write_text("user_id\nu1\na typo\n")
+
+
+def test_forget_and_then_update_in_place(likeminded):
+    forgot = likeminded("forget", "m.lm", "--users", "gone.csv", "-o", "m.lm")
+    assert (forgot.code, forgot.out) == (0, "")
+    assert "Not in the model: 1 of 2, such as 'a typo'" in forgot.err
+    assert "Skipped 1 row of 1 forgotten user." in likeminded("update", "m.lm", "monday", "-o", "m.lm").err
+    assert lm.load("m.lm").unknown(["zoe", "u1"]).to_list() == ["u1"]
+    assert Path("m.lm").stat().st_mode & 0o077 == 0
+
+
+def test_the_command_and_python_write_the_same_file(likeminded):
+    likeminded("update", "m.lm", "monday", "-o", "one.lm", "--as-of", "2025-03-02")
+    lm.load("m.lm").update("monday", as_of="2025-03-02").save("other.lm")
+    assert Path("one.lm").read_bytes() == Path("other.lm").read_bytes() != Path("m.lm").read_bytes()
+
+
+def test_a_ratings_model_forgets_and_is_not_updated(likeminded, paper_ratings):
+    paper_ratings.save("r.lm")
+    assert "r.lm still holds them" in likeminded("forget", "r.lm", "--user", "u1", "-o", "less.lm").err
+    assert lm.load("less.lm").unknown("u1").to_list() == ["u1"]
+    refused = likeminded("update", "r.lm", "monday", "-o", "r.lm")
+    assert (refused.code, "takes a model from `likeminded fit`" in refused.err) == (1, True)
+
+
+def test_nobody_to_forget_is_no_error(likeminded):
+    Path("gone.csv").write_text("user_id\n")
+    assert "Forgot 0 users" in likeminded("forget", "m.lm", "--users", "gone.csv", "-o", "m.lm").err
+
+
+@pytest.mark.parametrize(
+    "words", ["update m.lm monday -o monday/events.csv", "forget m.lm --users gone.csv -o gone.csv"]
+)
+def test_an_input_is_never_overwritten(likeminded, words):
+    target = Path(words.split()[-1])
+    before, outcome = target.read_text(), likeminded(*words.split())
+    assert (outcome.code, "also an input" in outcome.err, target.read_text()) == (2, True, before)
+
+
+def test_an_update_does_not_undo_a_forget_that_ran_meanwhile(likeminded, monkeypatch):
+    update = lm.LikeMinded.update
+
+    def overtaken(model, *given, **named):
+        lm.load("m.lm").forget("u1").save("m.lm")
+        return update(model, *given, **named)
+
+    monkeypatch.setattr(lm.LikeMinded, "update", overtaken)
+    outcome = likeminded("update", "m.lm", "monday", "-o", "m.lm")
+    assert (outcome.code, "changed by something else" in outcome.err) == (1, True)
+    assert lm.load("m.lm").unknown("u1").to_list() == ["u1"]
