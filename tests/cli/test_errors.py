@@ -1,9 +1,17 @@
-import resource
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+
+
+def assert_refused(likeminded, words, code, message, **paths):
+    def files():
+        return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+    before = files()
+    done = likeminded(*(paths.get(word, word) for word in words.split()))
+    assert (done.code, done.out) == (code, "")
+    assert message in done.err
+    assert files() == before
 
 
 def test_bad_data_names_file_line_column_and_fix_and_writes_nothing(likeminded):
@@ -47,44 +55,32 @@ def test_bad_data_names_file_line_column_and_fix_and_writes_nothing(likeminded):
     ],
 )
 def test_a_mistake_gets_a_message_and_changes_no_file(likeminded, model_path, words, code, message):
-    def files():
-        return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
-
     Path("d").mkdir()
     Path("d/events.csv").write_text("user_id,item_id\nana,a\nbo,a\n")
     Path("who.csv").write_text("user_id\nu1\n")
-    before = files()
-    done = likeminded(*(model_path if word == "MODEL" else word for word in words.split()))
-    assert (done.code, done.out) == (code, "")
-    assert message in done.err
-    assert files() == before
+    assert_refused(likeminded, words, code, message, MODEL=model_path)
 
 
-@pytest.mark.parametrize("name", ["out.csv", "out.parquet", "out.lm"])
-def test_running_out_of_room_leaves_the_earlier_file(model_path, tmp_path, name):
-    (tmp_path / name).write_text("earlier")
-    copy = f"import likeminded as lm; lm.load({str(model_path)!r}).save('out.lm')"
-    words = (
-        ["-c", copy] if name == "out.lm" else ["-m", "likeminded", "similar", model_path, "--all", "-o", name]
-    )
-    subprocess.run(
-        [sys.executable, "-m", "likeminded", "similar", model_path, "--all"], capture_output=True, check=True
-    )
-    done = subprocess.run(
-        [sys.executable, "-B", *words],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192)),
-    )
-    assert done.returncode == 1
-    assert f"cannot write {name}" in done.stderr
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: "earlier"}
-
-
-def test_a_closed_pipe_ends_quietly(model_path):
-    command = [sys.executable, "-m", "likeminded", "similar", model_path, "--all", "-k", "100"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        assert process.stdout.readline().startswith(b"user_id,")
-        process.stdout.close()
-        assert process.stderr.read() == b""
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("fit d -o symbolic", "also an input"),
+        ("fit d -o hard", "also an input"),
+        ("fit d -o d/raw/../likeminded.toml", "also an input"),
+        ("fit d -o d/raw/views.csv", "also an input"),
+        ("fit d -o d/friends/part.csv", "also an input"),
+        ("profile d --all -o d/friends/more.csv", "within the input"),
+        ("similar MODEL --users d/friends -o d/friends/part.csv", "also an input"),
+        ("demo d", "the demo did not make"),
+    ],
+)
+def test_no_other_way_to_an_input_changes_it(likeminded, model_path, words, message):
+    for folder in "raw", "friends", "data":
+        Path("d", folder).mkdir(parents=True)
+    Path("d/likeminded.toml").write_text('[events]\nfile = "raw/views.csv"\n')
+    Path("d/raw/views.csv").write_text("user_id,item_id\nana,a\nbo,a\n")
+    Path("d/friends/part.csv").write_text("user_id,friend_id\nana,bo\n")
+    Path("d/model.lm").write_text("someone's own")
+    Path("symbolic").symlink_to("d/raw/views.csv")
+    Path("hard").hardlink_to("d/raw/views.csv")
+    assert_refused(likeminded, words, 2, message, MODEL=model_path)

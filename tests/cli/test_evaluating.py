@@ -1,4 +1,6 @@
 import json
+import os
+import sys
 from datetime import timedelta
 from pathlib import Path
 
@@ -28,6 +30,15 @@ def test_it_prints_the_summary_and_writes_the_page_and_strict_json(likeminded, f
     assert expected.items() <= figures["setup"].items()
     expected = {"window": timedelta(2), "past": timedelta(4), "profile": "rtp", "seed": 5, "threads": 1}
     assert expected.items() <= fits[0].settings.items()
+
+
+def test_a_closed_pipe_does_not_cost_the_report(likeminded, folder, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with stand_in([]), os.fdopen(writer, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        outcome = likeminded("evaluate", folder, "-o", "r.html")
+    assert (outcome.err, Path("r.html").exists(), Path("r.json").exists()) == ("", True, True)
 
 
 @pytest.mark.parametrize("name", ["r.html", "r.json"])

@@ -1,4 +1,4 @@
-from pathlib import Path
+import os
 
 import pytest
 
@@ -10,17 +10,17 @@ PAGE = Page("caf\udce9", "", [], [])
 
 
 @pytest.mark.parametrize("failing", [".html", ".json"])
-def test_a_full_disk_leaves_both_earlier_files(tmp_path, monkeypatch, failing):
+def test_a_disk_that_is_found_full_at_the_last_step_leaves_both_earlier_files(tmp_path, monkeypatch, failing):
     for name in "r.html", "r.json":
         (tmp_path / name).write_text("earlier")
-    write = Path.write_text
+    sync = os.fsync
 
-    def full(path, text, *rest):
-        write(path, text[:5], *rest)
-        if failing in path.name:
+    def full(number):
+        if any(os.path.samestat(os.fstat(number), draft.stat()) for draft in tmp_path.glob(f".*/r{failing}")):
             raise OSError(28, "No space left on device")
+        sync(number)
 
-    monkeypatch.setattr(Path, "write_text", full)
+    monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(lm.OutputError, match="No space left"):
         write_report(PAGE, {}, tmp_path / "r.html")
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from safetensors import safe_open
+from safetensors.numpy import save
 
 import likeminded as lm
 from likeminded.arrays import Float64
@@ -29,6 +30,14 @@ def test_it_is_a_private_safetensors_file_in_three_parts(saved):
     assert (manifest["format"], manifest["model"]["summary"]["users"]) == (1, 500)
 
 
+def assert_refused(beside, content):
+    damaged = beside.with_name("damaged.lm")
+    damaged.unlink(missing_ok=True)
+    damaged.write_bytes(content)
+    with pytest.raises(lm.ModelFileError, match=r"damaged\.lm"):
+        lm.load(damaged)
+
+
 @given(st.floats(0, 1, exclude_max=True), st.sampled_from(["cut", "flip", "add"]), st.booleans())
 def test_any_damage_is_a_clear_error(saved, place, damage, in_header):
     content = bytearray(saved.read_bytes())
@@ -37,11 +46,39 @@ def test_any_damage_is_a_clear_error(saved, place, damage, in_header):
         content[at] ^= 1
     else:
         content = content[:at] if damage == "cut" else content + b"x" * (at % 9 + 1)
-    damaged = saved.with_name("damaged.lm")
-    damaged.unlink(missing_ok=True)
-    damaged.write_bytes(content)
-    with pytest.raises(lm.ModelFileError, match=r"damaged\.lm"):
-        lm.load(damaged)
+    assert_refused(saved, content)
+
+
+def places(part):
+    """Each value within nested JSON, as its container and its key."""
+    for key in part if isinstance(part, dict) else range(len(part)) if isinstance(part, list) else ():
+        yield part, key
+        yield from places(part[key])
+
+
+ODD = [None, "x", -1, 0.25, 2**70, float("nan"), [[]], {"a": 1}, "evidence.events.left", "I32"]
+
+
+@given(st.randoms(use_true_random=True), st.sampled_from([*ODD, ...]))
+def test_a_header_that_is_altered_but_still_json_is_a_clear_error(saved, random, value):
+    content = saved.read_bytes()
+    end = 8 + int.from_bytes(content[:8], "little")
+    header = json.loads(content[8:end])
+    manifest = json.loads(header.pop("__metadata__")["likeminded"])
+    part, key = random.choice(list(places(random.choice([header, manifest]))))
+    assume(part[key] != value)
+    if value is ...:
+        del part[key]
+    else:
+        part[key] = value
+    text = json.dumps({**header, "__metadata__": {"likeminded": json.dumps(manifest)}}).encode()
+    text += b" " * (-len(text) % 8)
+    assert_refused(saved, len(text).to_bytes(8, "little") + text + content[end:])
+
+
+@pytest.mark.parametrize("manifest", ["", "[]", "[" * 100_000], ids=["empty", "a list", "deep"])
+def test_a_manifest_of_another_form_is_a_clear_error(tmp_path, manifest):
+    assert_refused(tmp_path / "m.lm", save({}, {"likeminded": manifest}))
 
 
 def test_a_newer_format_is_refused_by_name(paper_model, tmp_path, monkeypatch):

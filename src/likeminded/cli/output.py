@@ -28,11 +28,13 @@ def check_output(path: Path | None, *inputs: Path | None) -> None:
 
 
 def check_target(path: Path, *inputs: Path | None) -> None:
+    """An input is a file, or one table's folder of parts."""
     check_writable(path)
-    if path.exists() and any(
-        given is not None and given.exists() and path.samefile(given) for given in inputs
-    ):
-        raise UsageError(f"{path} is also an input, which would be lost: choose another output")
+    for given in filter(None, inputs):
+        if any(_same(path, part) for part in (given, *given.rglob("*"))):
+            raise UsageError(f"{path} is also an input, which would be lost: choose another output")
+        if any(_same(folder, given) for folder in path.resolve().parents):
+            raise UsageError(f"{path} lies within the input {given}, and would become a part: choose another")
 
 
 def deliver(batches: Batches, path: Path | None, titles: Callable[[], pl.DataFrame] | None = None) -> None:
@@ -49,9 +51,10 @@ def deliver(batches: Batches, path: Path | None, titles: Callable[[], pl.DataFra
             note(f"These are the first {_MOST_ON_TERMINAL:,} rows. For all of them, add -o FILE or a pipe.")
     else:
         # Whatever reads a pipe may write to this terminal too, and bars would draw over its lines.
-        with progress_bars() if sys.stdout.seekable() else nullcontext():
-            _write_csv(batches, sys.stdout.buffer)
-            sys.stdout.buffer.flush()
+        bars = progress_bars() if sys.stdout.seekable() else nullcontext()
+        # Under PYTHONUNBUFFERED, `sys.stdout.buffer` drops in silence what a full disk does not take.
+        with bars, open(sys.stdout.fileno(), "wb", closefd=False) as file:
+            _write_csv(batches, file)
 
 
 def write_file(batches: Batches, path: Path) -> int:
@@ -63,9 +66,14 @@ def write_file(batches: Batches, path: Path) -> int:
             heights.append(batch.height)
             yield batch
 
-    with replacing(path) as draft, draft.open("wb") as file:
-        _WRITERS[path.suffix.lower()](counted(), file)
+    with replacing(path) as draft:
+        write_rows(counted(), draft, path.suffix)
     return sum(heights)
+
+
+def write_rows(batches: Batches, draft: Path, ending: str) -> None:
+    with draft.open("wb") as file:
+        _WRITERS[ending.lower()](batches, file)
 
 
 def with_titles(rows: pl.DataFrame, titles: pl.DataFrame) -> pl.DataFrame:
@@ -73,6 +81,10 @@ def with_titles(rows: pl.DataFrame, titles: pl.DataFrame) -> pl.DataFrame:
         return rows
     found = rows.join(titles, on="item_id", how="left", maintain_order="left")["title"]
     return rows.clone().insert_column(rows.get_column_index("item_id") + 1, found)
+
+
+def _same(one: Path, other: Path) -> bool:
+    return one.exists() and other.exists() and one.samefile(other)
 
 
 def _first_rows(batches: Batches) -> pl.DataFrame:

@@ -19,9 +19,11 @@ def report(kind: str, data: Path, output: Path, work: Callable[[lm.Dataset], Any
     dataset = read_folder(data, output, figures)
     with progress_bars():
         result = work(dataset)
-    # Said first, so that a full disk does not cost the outcome of a long run.
-    for line in result.summary:
-        say(line)
-    with progress_bars():
-        lm.save_report(result, output, title=f"{kind} of {data.resolve().name}")
+    # A long run's outcome must survive both a closed pipe and a full disk.
+    try:
+        with progress_bars():
+            lm.save_report(result, output, title=f"{kind} of {data.resolve().name}")
+    finally:
+        for line in result.summary:
+            say(line)
     note(f"Wrote {output} and {figures}")

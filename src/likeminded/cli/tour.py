@@ -21,7 +21,7 @@ _FRIENDS = 4
 
 def give_tour(folder: Path, seed: int, threads: int | None) -> None:
     data_path, model_path = folder / "data", folder / "model.lm"
-    if model_path.exists() and not data_path.exists():
+    if model_path.exists() and not (data_path / "events.csv").exists():
         raise UsageError(f"{folder} holds a model that the demo did not make: choose another folder")
     model = lm.LikeMinded(seed=seed, threads=threads)
     say(f"Making a synthetic video community of {_USERS:,} users. No person or video in it is real.")

@@ -58,11 +58,13 @@ def in_threads(work: Callable[[T], R], jobs: Iterable[T], threads: int) -> Itera
     if threads == 1 or len(jobs) == 1:
         yield from map(work, jobs)
         return
-    with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[R]] = deque()
+    pool, running = ThreadPoolExecutor(threads), deque[Future[R]]()
+    try:
         for job in jobs:
             running.append(pool.submit(work, job))
             if len(running) > 2 * threads:
                 yield running.popleft().result()
-        for future in running:
-            yield future.result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

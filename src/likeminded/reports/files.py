@@ -6,7 +6,7 @@ from pathlib import Path
 
 from likeminded.errors import UsageError
 from likeminded.reports.page import Page
-from likeminded.storage.atomic import replacing
+from likeminded.storage.atomic import flush, replacing
 
 
 def figures_path(page_path: Path) -> Path:
@@ -21,5 +21,6 @@ def write_report(page: Page, figures: Mapping[str, object], path: Path) -> None:
     with replacing(path) as page_draft:
         # The name of a folder, which a title may hold, need not be valid Unicode.
         page_draft.write_text(html, "utf-8", "replace")
+        flush(page_draft)
         with replacing(figures_path(path)) as figures_draft:
             figures_draft.write_text(text + "\n", "utf-8")

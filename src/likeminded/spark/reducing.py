@@ -2,9 +2,7 @@
 
 import os
 import shutil
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,6 +15,7 @@ from likeminded.data.schema import LOGS, TABLES
 from likeminded.errors import DataError, OutputError, UsageError
 from likeminded.spark.logs import reduce_log
 from likeminded.spark.pieces import file_pieces, frame_pieces
+from likeminded.storage.atomic import DRAFT_PREFIX, filling
 
 
 @dataclass(frozen=True)
@@ -52,17 +51,14 @@ def reduce(
         raise DataError(*found.problems)
     check_place(Path(output), found.paths.values())
     read, written, notes = {}, {}, list(found.notes)
-    with _new_folder(Path(output)) as draft:
+    with filling(Path(output), private=True) as draft:
         carried = {name: _carry(path, name, draft) for name, path in found.paths.items() if name not in LOGS}
         for log in (name for name in LOGS if name in frames or name in found.paths):
             if log in frames:
                 name, pieces = f"{log} frame", frame_pieces(frames[log], TABLES[log], settings[log])
             else:
-                path = found.paths[log]
-                name, pieces = (
-                    path.name,
-                    file_pieces(spark.sparkContext, path, TABLES[log], settings[log], size),
-                )
+                name = found.paths[log].name
+                pieces = file_pieces(spark.sparkContext, found.paths[log], TABLES[log], settings[log], size)
             read[log], written[log], more = reduce_log(pieces, name, TABLES[log], draft / log, size)
             notes += more
         _write_settings(draft, settings, carried)
@@ -72,29 +68,12 @@ def reduce(
 def check_place(output: Path, inputs: Iterable[Path]) -> None:
     """Refuse a bad place before any work is done."""
     target = output.resolve()
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+    if target.is_file() or any(not path.name.startswith(DRAFT_PREFIX) for path in target.glob("*")):
         raise UsageError(f"{output} already holds other files: choose a new or empty folder")
     if any(target.is_relative_to(path.resolve()) for path in inputs):
         raise UsageError(f"{output} lies within an input, and would become a part of it: choose another")
     if not target.parent.is_dir():
         raise OutputError(f"cannot write {output}: its folder does not exist. Make it, or choose another")
-
-
-@contextmanager
-def _new_folder(output: Path) -> Iterator[Path]:
-    """A folder that only its owner may enter, which takes the place of `output` if the block ends well."""
-    target = output.resolve()
-    try:
-        with tempfile.TemporaryDirectory(prefix=".likeminded-", dir=target.parent) as beside:
-            draft = Path(beside, "draft")
-            draft.mkdir(0o700)
-            yield draft
-            for path in filter(Path.is_file, draft.rglob("*")):
-                with path.open("rb") as file:
-                    os.fsync(file.fileno())
-            draft.replace(target)
-    except OSError as error:
-        raise OutputError(f"cannot write {output}: {error.strerror or error}. Nothing was changed") from error
 
 
 def _carry(path: Path, table: str, draft: Path) -> str:

@@ -1,47 +1,102 @@
-"""Replace a file whole or not at all."""
+"""Write a file or a folder whole or not at all."""
 
 import os
-import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import xxhash
+
 from likeminded.errors import OutputError
+
+DRAFT_PREFIX = ".likeminded-"
 
 
 def check_writable(path: Path) -> None:
     """Refuse a hopeless target before the long work that would fill it."""
-    target = path.resolve()
-    if not target.parent.is_dir():
-        raise OutputError(f"cannot write {path}: its folder does not exist. Make it, or choose another path")
-    if target.exists() and not target.is_file():
-        raise OutputError(f"cannot write {path}: it is a folder or a device. Give the name of a file")
+    target = _real(path)
+    with _explained(path):
+        if not target.parent.is_dir():
+            raise OutputError(f"cannot write {path}: its folder does not exist. Make it, or choose another")
+        if target.exists() and not target.is_file():
+            raise OutputError(f"cannot write {path}: it is a folder or a device. Give the name of a file")
     if not os.access(target.parent, os.W_OK):
         raise OutputError(f"cannot write {path}: its folder is read-only. Choose another path")
 
 
 @contextmanager
 def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
-    """A path beside `path` to write to, which takes its place if the block ends well.
+    """A file to write to, which takes the place of `path` if the block ends well.
 
     A private file can be read by its owner alone. Any other keeps the permissions of the file it replaces.
     """
-    try:
-        check_writable(path)
-        target = path.resolve()
-        draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.part")
-        try:
-            draft.touch(0o600 if private else 0o666, exist_ok=False)
-            if target.exists() and not private:
-                shutil.copymode(target, draft)
-            yield draft
+    check_writable(path)
+    target = _real(path)
+    with _explained(path), _drafting(target, target.parent) as draft:
+        draft.touch()
+        yield draft
+        flush(draft)
+        if private:
+            draft.chmod(0o600)
+        elif target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+
+
+@contextmanager
+def filling(folder: Path, *, private: bool = False) -> Iterator[Path]:
+    """A folder to write a data folder's tables to, which are in `folder` if the block ends well.
+
+    A new folder appears in one step. One that exists may be a mount point or someone's working folder, so it
+    is kept, and the tables move in. It is no data folder without events, which therefore come last.
+    """
+    target = _real(folder)
+    with _explained(folder), _drafting(target, target if target.is_dir() else target.parent) as draft:
+        draft.mkdir()
+        yield draft
+        for path in draft, *draft.rglob("*"):
+            if path.is_file():
+                flush(path)
             if private:
-                draft.chmod(0o600)
-            with draft.open("rb+") as file:
-                os.fsync(file.fileno())
+                path.chmod(0o600 if path.is_file() else 0o700)
+        if not target.is_dir():
             draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+            return
+        for path in sorted(draft.iterdir(), key=lambda path: path.name.partition(".")[0] == "events"):
+            path.replace(target / path.name)
+
+
+def flush(path: Path) -> None:
+    """Some disks say only now that they are full."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def _drafting(target: Path, place: Path) -> Iterator[Path]:
+    """A free path in a hidden folder in `place`, which only its owner may enter.
+
+    The folder also catches what a writer puts beside its file, as safetensors does. A killed process leaves
+    it behind, perhaps with users who are later forgotten, so the next whole write of `target` removes it.
+    """
+    prefix = f"{DRAFT_PREFIX}{xxhash.xxh64_hexdigest(os.fsencode(target.name))}-"
+    earlier = list(place.glob(f"{prefix}*"))
+    with tempfile.TemporaryDirectory(prefix=prefix, dir=place) as hidden:
+        yield Path(hidden, target.name)
+    for left in earlier:
+        shutil.rmtree(left, ignore_errors=True)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise OutputError(f"cannot write {path}: {error.strerror or error}. Nothing was changed") from error
+
+
+def _real(path: Path) -> Path:
+    """`Path.resolve` raises a `RuntimeError` for a loop of links."""
+    return Path(os.path.realpath(path))

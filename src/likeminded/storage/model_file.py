@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
 from likeminded.arrays import Array
-from likeminded.errors import ModelFileError
+from likeminded.errors import ModelFileError, require
 from likeminded.storage.atomic import replacing
 from likeminded.storage.records import flatten, restore
 
@@ -46,7 +46,7 @@ def read_model(path: Path, kinds: Mapping[str, type[T]]) -> T:
         if manifest["format"] <= FORMAT:
             arrays = {name: _view(body, entry) for name, entry in header.items()}
             return _checked(manifest, arrays, len(body), kinds)
-    except (ModelFileError, LookupError, TypeError, ValueError, AttributeError) as error:
+    except (ModelFileError, LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         reason = error if isinstance(error, ModelFileError) else "it is cut short or altered"
         raise ModelFileError(f"{path} is damaged: {reason}. Copy it again, or fit a new model") from error
     raise ModelFileError(
@@ -93,7 +93,9 @@ def _open(path: Path) -> tuple[dict[str, Any], Array]:
 def _view(body: Array, entry: Mapping[str, Any]) -> Array:
     start, end = entry["data_offsets"]
     # Through a buffer, since SciPy copies an array that it can see is a small part of a larger one.
-    return np.frombuffer(body[start:end].data, _TYPES[entry["dtype"]]).reshape(entry["shape"])
+    array = np.frombuffer(body[start:end].data, _TYPES[entry["dtype"]]).reshape(entry["shape"])
+    require(array.nbytes == end - start and list(array.shape) == entry["shape"], "header and arrays")
+    return array
 
 
 def _checksum(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> str:
