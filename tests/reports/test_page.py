@@ -41,10 +41,10 @@ def test_hostile_text_stays_text_in_every_part():
 )
 def test_every_mark_is_drawn_whatever_its_label(odd, capfd):
     points = pl.DataFrame({"first": [odd, "b"], "second": "b", "value": [0.2, 0.6], "low": 0.1, "high": 0.7})
-    dots = charts.dots(points, "first", None, odd, {}, percent=True)
+    dots = charts.Dots("first", odd, percent=True)(points)
     places = re.findall(r'"circle" transform="translate\(([\d.]+),([\d.]+)\)', dots)
     assert np.diff(np.array(places, float), axis=0).min() > 10
-    assert charts.lines(points, "first", None, (odd, odd), {}).count('"point" transform') == 2
+    assert charts.Lines("first", (odd, odd))(points).count('"point" transform') == 2
     assert charts.heat(points).count('"rect mark"') == 3
     assert not capfd.readouterr().err  # The renderer reports its own faults only there.
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from likeminded.arguments import one_of, whole_number
+from likeminded.answering import thread_count
+from likeminded.arguments import one_of, seed_number, whole_number
 from likeminded.arrays import Float64, Sparse, column_sizes
 from likeminded.data.dataset import Dataset
 from likeminded.data.periods import Instant, Periods, Span, instant_text, span_text
@@ -44,7 +45,7 @@ def evaluate(
     if not isinstance(data, Dataset):
         raise UsageError("evaluate takes a Dataset: use Dataset.read(folder) or Dataset(events=frame)")
     k, profile = whole_number("k", k, 1, _MOST_K), one_of("profile", profile, PROFILES)
-    LikeMinded(seed=seed, threads=threads)  # It refuses bad settings before any work is done.
+    seed, threads = seed_number(seed), thread_count(threads)
     asked = Periods.parse(as_of, window, past)
     whole, rng = World.of(data, asked), np.random.default_rng(seed)
     split = split_of(whole, asked, rng)
@@ -102,7 +103,7 @@ class _Trial:
         return Setup(
             default=METHODS[0],
             k=self.k,
-            seed=int(self.settings["seed"]),
+            seed=self.settings["seed"],
             profile=possible_profile(known.evidence, self.settings["profile"]),
             periods=str(known.periods),
             cut=None if split.cut is None else instant_text(split.cut),

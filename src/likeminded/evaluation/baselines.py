@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from likeminded.arrays import Float64, Sparse, column_sizes, marked, row_sizes, tidy, with_values
+from likeminded.arrays import Float64, Sparse, column_sizes, marked, tidy, with_values
 from likeminded.data.periods import DAY, Periods
 from likeminded.evaluation.splits import Split, by_time
 from likeminded.evaluation.world import World
 from likeminded.kernels.runtime import spans
 from likeminded.ranking import Ranked
+from likeminded.recommending.offers import Offer
 from likeminded.validation.intervals import SMALLEST_CELL
 
 BASELINES = ("popularity", "trending", "friends")
@@ -61,17 +62,14 @@ def _trend(known: World, span: int) -> Float64:
 
 def _lists(split: Split, k: int, scores: Float64, voters: Sparse | None = None) -> pl.DataFrame:
     """`user_id, rank, item_id`: by how many of the user's `voters` viewed an item, and then by `scores`."""
-    order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)]
+    order = np.argsort(-scores, kind="stable").astype(np.int32)
 
     def block(rows: slice) -> Ranked:
-        seen = split.who.seen[rows]
-        heads = [order[: k + size] for size in row_sizes(seen)]
-        owners = np.repeat(np.arange(len(heads)), [len(head) for head in heads])
-        candidates = marked(owners, np.concatenate(heads), seen.shape)
-        votes = 0 * candidates if voters is None else voters[rows] @ split.known.everyone.seen
-        candidates = tidy(candidates + votes)
-        totals = votes + with_values(candidates, scores[candidates.indices])
-        return Ranked.of_sparse(totals - totals.multiply(seen), k)  # A difference stores no zeros.
+        offer = Offer(scores > 0, split.who.seen[rows])
+        filler = offer.first(order, k)
+        votes = 0 * filler if voters is None else offer.keep(tidy(voters[rows] @ split.known.everyone.seen))
+        candidates = tidy(filler + votes)
+        return Ranked.of_sparse(votes + with_values(candidates, scores[candidates.indices]), k)
 
     ranked = Ranked.joined([block(rows) for rows in spans(len(split.users), _USERS_PER_BLOCK)])
     items = split.known.evidence.items.texts(ranked.rows)

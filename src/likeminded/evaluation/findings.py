@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import polars as pl
 
+from likeminded.evaluation.account import listed, undated_note
 from likeminded.evaluation.baselines import BASELINES
 from likeminded.evaluation.result import Figures, Setup, estimate, group_label, groups
 from likeminded.validation.intervals import SMALLEST_CELL, Estimate
@@ -36,10 +37,7 @@ def notes(setup: Setup) -> Iterator[str]:
             f"something new to them between then and {setup.end}."
         )
     if setup.undated_links:
-        yield (
-            f"There are no dates in {listed(setup.undated_links)}, so some links may come from after the "
-            "cut. That would flatter every method that uses them."
-        )
+        yield undated_note(setup.undated_links)
     if setup.new_item_share >= 0.05:
         yield (
             f"{setup.new_item_share:.0%} of the hidden views are of items without a known event. "
@@ -101,8 +99,4 @@ def _by_verdict(differences: Mapping[str, Estimate], openings: Mapping[str, str]
             f"{name} ({gap.texts('+')[0]})" for name, gap in differences.items() if gap.verdict == verdict
         ]
         if named:
-            yield f"{opening} {listed(tuple(named))}"
-
-
-def listed(words: tuple[str, ...]) -> str:
-    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
+            yield f"{opening} {listed(named)}"

@@ -1,6 +1,6 @@
 """What a backtest found."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -71,14 +71,7 @@ class Evaluation(Account, Figures):
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as plain values, with each frame as a list of rows."""
-        parts = ((field.name, getattr(self, field.name)) for field in fields(self))
-        return {
-            "verdict": self.verdict,
-            "best_baseline": self.best_baseline(),
-            "summary": list(self.summary),
-            "setup": asdict(self.setup),
-            **{name: part.to_dicts() for name, part in parts if isinstance(part, pl.DataFrame)},
-        }
+        return self._plain(self.setup, vars(self), verdict=self.verdict, best_baseline=self.best_baseline())
 
     def __repr__(self) -> str:
         return f"<Evaluation of {self.setup.test_users:,} users: {self.verdict}>"

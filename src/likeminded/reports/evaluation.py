@@ -1,13 +1,12 @@
 """The report of a backtest."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import polars as pl
 
 from likeminded.evaluation.result import Evaluation, estimate, group_label, groups
-from likeminded.progress import track
 from likeminded.reports import charts
-from likeminded.reports.page import Cell, Chart, Page, Section, Table, Tile
+from likeminded.reports.page import Cell, Chart, Page, Section, Table, Tile, sections_of
 from likeminded.validation.intervals import Estimate
 
 _METRICS = {
@@ -30,8 +29,7 @@ _GROUPINGS = {
 
 
 def evaluation_page(result: Evaluation, title: str) -> Page:
-    makers = (_overall, _by_group, _tables, _pairs, _setup)
-    sections = [section for make in track("Drawing charts", makers) for section in make(result)]
+    sections = sections_of(result, _overall, _by_group, _tables, _pairs, _setup)
     setup = result.setup
     test = "held out" if setup.cut is None else f"after a time cut on {setup.cut[:10]}"
     subtitle = f"Lists of {setup.k} items for {setup.test_users:,} test users, {test}"
@@ -40,10 +38,10 @@ def evaluation_page(result: Evaluation, title: str) -> Page:
 
 def _tiles(result: Evaluation) -> list[Tile]:
     ndcg, default, best = _ndcg(result, result.scores), result.setup.default, result.best_baseline()
-    tiles = [(f"NDCG, {label}", _cell(ndcg[label])) for label in map(result.label, (default, best))]
-    tiles.append(("Difference", _difference(result.lead())))
+    tiles = [(f"NDCG, {label}", Cell.of(ndcg[label])) for label in map(result.label, (default, best))]
+    tiles.append(("Difference", Cell.of(result.lead(), "+")))
     if result.pairs.height:
-        tiles.append(("Pair model AUC", _cell(estimate(result.pairs, method=default, metric="auc"))))
+        tiles.append(("Pair model AUC", Cell.of(estimate(result.pairs, method=default, metric="auc"))))
     return tiles
 
 
@@ -67,8 +65,8 @@ def _overall(result: Evaluation) -> Iterator[Section]:
             Chart("Variety", users, charts.bars(spread, "Diversification", _colours(result), top=1)),
         ],
         [
-            _table(result, "Every metric", result.scores, "all", _cell, folded=False),
-            _table(result, "The default's lead in every metric", result.leads, "all", _difference),
+            _table(result, "Every metric", result.scores, "all", folded=False),
+            _table(result, "The default's lead in every metric", result.leads, "all", "+"),
         ],
     )
 
@@ -78,8 +76,8 @@ def _by_group(result: Evaluation) -> Iterator[Section]:
         if cells := groups(result.scores, by):
             top = result.scores.filter(by=by, metric="ndcg").select(pl.max("high")).item()
             tables = [
-                _table(result, f"Every metric, {title.lower()}", result.scores, by, _cell),
-                _table(result, f"The default's lead, {title.lower()}", result.leads, by, _difference),
+                _table(result, f"Every metric, {title.lower()}", result.scores, by),
+                _table(result, f"The default's lead, {title.lower()}", result.leads, by, "+"),
             ]
             yield Section(title, [text], [_group_chart(result, by, *cell, top) for cell in cells], tables)
 
@@ -116,7 +114,7 @@ def _tables(result: Evaluation) -> Iterator[Section]:
             for by in ("all", "basis")
             for group, users in groups(gains, by)
         ],
-        [_table(result, "Each table's gain in every metric", gains, "all", _difference)],
+        [_table(result, "Each table's gain in every metric", gains, "all", "+")],
     )
 
 
@@ -132,7 +130,7 @@ def _pairs(result: Evaluation) -> Iterator[Section]:
         svg = charts.curves(points, ("Predicted probability", "Observed share"), colours, diagonal=True)
         drawn.append(Chart("Calibration", "By tenth of the pairs. The dashed line is ideal.", svg))
     columns = [_column(result, result.pairs, metric=metric) for metric in _PAIR_METRICS]
-    rows = [[Cell(name), *(_cell(column[name]) for column in columns)] for name in areas]
+    rows = [[Cell(name), *(Cell.of(column[name]) for column in columns)] for name in areas]
     text = (
         "Some active users' recent events were hidden from a fit, and each was paired with random active "
         "users. The model gives the chance that a pair's cosine over the window is above the mean over all "
@@ -162,7 +160,7 @@ def _setup(result: Evaluation) -> Iterator[Section]:
         for name, text in baselines.items()
         if name in result.scores["method"]
     }
-    table = Table("Settings and baselines", [], [[Cell(name), Cell(text)] for name, text in facts.items()], 2)
+    table = Table.of_facts("Settings and baselines", facts)
     text = (
         "Every method sees the same rows and leaves out what a user is known to have viewed. A backtest "
         "rewards guessing what users found anyway, so it cannot say what they would do if shown the lists."
@@ -171,13 +169,7 @@ def _setup(result: Evaluation) -> Iterator[Section]:
 
 
 def _table(
-    result: Evaluation,
-    title: str,
-    frame: pl.DataFrame,
-    by: str,
-    cell: Callable[[Estimate], Cell],
-    *,
-    folded: bool = True,
+    result: Evaluation, title: str, frame: pl.DataFrame, by: str, sign: str = "", *, folded: bool = True
 ) -> Table:
     """A row for each group and each method or table, and a column for each metric."""
     rows = []
@@ -185,7 +177,8 @@ def _table(
         columns = [_column(result, frame, by=by, group=group, metric=metric) for metric in _METRICS]
         for place, name in enumerate(columns[0]):
             opening = Cell("") if place else Cell(group_label(by, group), f"{users:,} users")
-            rows.append([*[opening] * (by != "all"), Cell(name), *(cell(column[name]) for column in columns)])
+            figures = (Cell.of(column[name], sign) for column in columns)
+            rows.append([*[opening] * (by != "all"), Cell(name), *figures])
     labels = [*["Group"] * (by != "all"), "Table" if "table" in frame else "Method"]
     return Table(title, [*labels, *_METRICS.values()], rows, len(labels), folded)
 
@@ -206,11 +199,3 @@ def _ndcg(
 
 def _colours(result: Evaluation) -> dict[str, str]:
     return {result.label("paper"): charts.SECOND, result.label(result.setup.default): charts.ACCENT}
-
-
-def _cell(figure: Estimate) -> Cell:
-    return Cell(*figure.texts())
-
-
-def _difference(figure: Estimate) -> Cell:
-    return Cell(*figure.texts("+"), figure.verdict)

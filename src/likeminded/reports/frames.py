@@ -1,13 +1,14 @@
-"""Charts and tables of frames that end in `users, pairs, value, low, high`. An empty frame gives none."""
+"""A study's frames as parts of a page. An empty frame gives no chart and no table."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import polars as pl
 from markupsafe import Markup
 
-from likeminded.reports.page import Cell, Chart, Table
-from likeminded.studying.result import PROFILE_LABELS
+from likeminded.reports.page import Cell, Chart, Section, Table
+from likeminded.studying.entries import Topic
+from likeminded.studying.findings import details
+from likeminded.studying.result import PROFILE_LABELS, Study
 from likeminded.validation.intervals import Estimate
 
 _FIGURE = ("users", "pairs", "value", "low", "high")
@@ -19,18 +20,12 @@ def labelled(frame: pl.DataFrame, column: str = "profile") -> pl.DataFrame:
 
 
 def chart(
-    title: str,
-    frame: pl.DataFrame,
-    draw: Callable[..., Markup],
-    *arguments: Any,
-    source: str = "",
-    size: str = "",
-    **options: Any,
+    title: str, frame: pl.DataFrame, draw: Callable[[pl.DataFrame], Markup], source: str = "", size: str = ""
 ) -> Iterator[Chart]:
     """`source` is its place in the paper. Unless given, `size` is that of the sample behind each mark."""
     if frame.height:
         caption = " · ".join(filter(None, (source, size or _sizes(frame))))
-        yield Chart(title, caption, draw(frame, *arguments, **options))
+        yield Chart(title, caption, draw(frame))
 
 
 def grid(title: str, frame: pl.DataFrame, down: list[str], across: list[str]) -> Iterator[Table]:
@@ -66,8 +61,16 @@ def listing(title: str, frame: pl.DataFrame) -> Iterator[Table]:
     return grid(title, frame, [name for name in frame.columns if name not in _FIGURE], [])
 
 
+def topic_section(
+    study: Study, topic: Topic, title: str, text: str, drawn: list[Chart], tables: list[Table]
+) -> Section:
+    """With what was found on the topic, and what was left out. `text` explains the charts, if any."""
+    points = list(details(study["comparisons"].filter(topic=topic)))
+    return Section(title, [*[text] * bool(drawn), *study.omitted(topic)], drawn, tables, points)
+
+
 def _cell(row: pl.DataFrame) -> Cell:
-    return Cell(*Estimate(*row.select("value", "low", "high").row()).texts())
+    return Cell.of(Estimate(*row.select("value", "low", "high").row()))
 
 
 def _text(key: object) -> str:

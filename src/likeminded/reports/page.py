@@ -1,13 +1,16 @@
 """The parts of a report, and the one page that they make. All text is escaped, whatever its source."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Self, TypeAlias, TypeVar
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from likeminded.validation.intervals import Verdict
+from likeminded.progress import track
+from likeminded.validation.intervals import Estimate, Verdict
+
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,11 @@ class Cell:
     text: str
     detail: str = ""
     tone: Verdict | None = None
+
+    @classmethod
+    def of(cls, figure: Estimate, sign: str = "") -> Self:
+        """`sign` is "+" for a difference, which takes the colour of its verdict."""
+        return cls(*figure.texts(sign), figure.verdict if sign else None)
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,10 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     labels: int = 1
     folded: bool = False
+
+    @classmethod
+    def of_facts(cls, title: str, facts: Mapping[str, str]) -> Self:
+        return cls(title, [], [[Cell(name), Cell(text)] for name, text in facts.items()], 2)
 
 
 @dataclass(frozen=True)
@@ -72,3 +84,7 @@ class Page:
             lstrip_blocks=True,
         )
         return templates.get_template("page.html").render(page=self)
+
+
+def sections_of(result: R, *makers: Callable[[R], Iterable[Section]]) -> list[Section]:
+    return [section for make in track("Drawing charts", makers) for section in make(result)]

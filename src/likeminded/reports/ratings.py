@@ -8,9 +8,8 @@ from likeminded.evaluation.ratings.findings import SHOWN_LEVEL
 from likeminded.evaluation.ratings.influence import FEWEST_ADOPTERS
 from likeminded.evaluation.ratings.result import ALL, DEFAULT, GROUPS, LABELS, RatingsEvaluation
 from likeminded.evaluation.result import estimate
-from likeminded.progress import track
 from likeminded.reports import charts
-from likeminded.reports.page import Cell, Chart, Page, Section, Table, Tile
+from likeminded.reports.page import Cell, Chart, Page, Section, Table, Tile, sections_of
 from likeminded.validation.intervals import Estimate
 
 _COLOURS = {LABELS[DEFAULT]: charts.ACCENT, LABELS["paper"]: charts.SECOND}
@@ -28,22 +27,23 @@ _METHODS = {
 
 
 def ratings_page(result: RatingsEvaluation, title: str) -> Page:
-    makers = (_errors, _coverage, _influence, _setup)
-    sections = [section for make in track("Drawing charts", makers) for section in make(result)]
+    sections = sections_of(result, _errors, _coverage, _influence, _setup)
     setup = result.setup
     test = "hidden at random" if setup.cut is None else f"after a time cut on {setup.cut[:10]}"
     subtitle = f"{setup.hidden_ratings:,} ratings by {setup.test_users:,} test users, {test}"
-    return Page(
-        title, subtitle, list(result.findings), sections, result.verdict, _tiles(result), result.notes
-    )
+    return Page(title, subtitle, result.findings, sections, result.verdict, _tiles(result), result.notes)
 
 
 def _tiles(result: RatingsEvaluation) -> list[Tile]:
     tiles = [
-        (f"RMSE, {LABELS[name]}", _cell(result.rmse(name))) for name in (DEFAULT, result.best_baseline())
+        (f"RMSE, {LABELS[name]}", Cell.of(result.rmse(name))) for name in (DEFAULT, result.best_baseline())
     ]
     held = estimate(result.coverage, group=ALL, level=SHOWN_LEVEL)
-    return [*tiles, ("Gain", _cell(result.gain(), "+")), (f"Within {SHOWN_LEVEL:.0%} intervals", _cell(held))]
+    return [
+        *tiles,
+        ("Gain", Cell.of(result.gain(), "+")),
+        (f"Within {SHOWN_LEVEL:.0%} intervals", Cell.of(held)),
+    ]
 
 
 def _errors(result: RatingsEvaluation) -> Iterator[Section]:
@@ -83,7 +83,7 @@ def _coverage(result: RatingsEvaluation) -> Iterator[Section]:
         [
             Cell(GROUPS[group].capitalize()),
             Cell(f"{level:.0%}"),
-            _cell(Estimate(*share)),
+            Cell.of(Estimate(*share)),
             Cell(f"{width:.3g}"),
         ]
         for group, _, _, level, width, *share in result.coverage.sort("group", "level").iter_rows()
@@ -130,12 +130,11 @@ def _setup(result: RatingsEvaluation) -> Iterator[Section]:
     for method, chosen in setup.chosen.items():
         facts[LABELS[method]] = ", ".join(f"{name} {value:g}" for name, value in chosen.items())
     facts |= {LABELS[method]: text for method, text in _METHODS.items() if method in tested}
-    rows = [[Cell(name), Cell(text)] for name, text in facts.items()]
     text = (
         "Every method sees the same rows, and chooses its settings within them. The paper's method is our "
         "reconstruction from its abstract and appendix."
     )
-    yield Section("How it was tested", [text], tables=[Table("Settings and baselines", [], rows, 2)])
+    yield Section("How it was tested", [text], tables=[Table.of_facts("Settings and baselines", facts)])
 
 
 def _table(
@@ -146,7 +145,10 @@ def _table(
         (_column(frame, metric), sign) for frame, sign in ((figures, ""), (gaps, "+")) for metric in metrics
     ]
     rows = [
-        [Cell(name), *(_cell(column[name], sign) if name in column else Cell("") for column, sign in columns)]
+        [
+            Cell(name),
+            *(Cell.of(column[name], sign) if name in column else Cell("") for column, sign in columns),
+        ]
         for name in columns[0][0]
     ]
     return Table(title, ["Method", *metrics.values(), *(f"{name} {gap}" for name in metrics.values())], rows)
@@ -155,7 +157,3 @@ def _table(
 def _column(frame: pl.DataFrame, metric: str) -> dict[str, Estimate]:
     rows = frame.filter(metric=metric).select("method", "value", "low", "high").iter_rows()
     return {LABELS[method]: Estimate(*figure) for method, *figure in rows}
-
-
-def _cell(figure: Estimate, sign: str = "") -> Cell:
-    return Cell(*figure.texts(sign), figure.verdict if sign else None)

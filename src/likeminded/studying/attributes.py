@@ -94,15 +94,11 @@ def _attribute(levels: Levels, cohort: Cohort, anyone: Measured, friends: Measur
 
 def _nearness(levels: Levels, gaps: Array) -> tuple[float, str]:
     """The widest gap that counts as near, about the median for a number, and the words for it."""
-    if not levels.numeric:
-        return 0, f"of the same {levels.name}"
     known = gaps[~np.isnan(gaps)]
-    widest = rounded(np.quantile(known, 0.5, method="lower"))
-    widest = 0 if widest >= known.max() else widest
-    return (
-        widest,
-        f"within {number(widest)} of each other in {levels.name}" if widest else f"of the same {levels.name}",
-    )
+    widest = rounded(np.quantile(known, 0.5, method="lower")) if levels.numeric else 0
+    if 0 < widest < known.max():
+        return widest, f"within {number(widest)} of each other in {levels.name}"
+    return 0, f"of the same {levels.name}"
 
 
 def _homophily(levels: Levels, anyone: Measured, gaps: Array, near: tuple[float, str]) -> Iterator[Entry]:
@@ -121,17 +117,9 @@ def _level_pairs(levels: Levels, anyone: Measured) -> Iterator[Entry]:
             keys = levels.name, profile, labels[low], labels[high]
             yield Row("attribute_pairs", keys, means[low * len(labels) + high])
         if len(labels) <= _FEW_LEVELS:
-            words = (f"pairs whose {levels.name} is {label}" for label in labels[:2])
-            lead = means[0].above(means[len(labels) + 1])
-            yield Comparison(
-                "attributes",
-                f"likeness within each {levels.name}",
-                profile,
-                next(words),
-                next(words),
-                "cohesion",
-                lead,
-            )
+            first, second = (f"pairs whose {levels.name} is {label}" for label in labels[:2])
+            name, lead = f"likeness within each {levels.name}", means[0].above(means[len(labels) + 1])
+            yield Comparison("attributes", name, profile, first, second, "cohesion", lead)
 
 
 def _breadths(levels: Levels, cohort: Cohort) -> Iterator[Entry]:

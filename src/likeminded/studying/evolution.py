@@ -120,11 +120,5 @@ def _past(timeline: _Timeline, anyone: Measured) -> Iterator[Entry]:
         )
         if len(figures) > 1:
             words = "that of the window before", f"that of the {spans[-1]} windows before"
-            yield Comparison(
-                "time",
-                "a short past against a long one",
-                profile,
-                *words,
-                "correlation",
-                figures[0].minus(figures[-1]),
-            )
+            name, lead = "a short past against a long one", figures[0].minus(figures[-1])
+            yield Comparison("time", name, profile, *words, "correlation", lead)

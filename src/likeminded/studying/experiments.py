@@ -11,10 +11,11 @@ from likeminded.similarity.hybrid_fit import CLASSIFICATION, REGRESSION
 from likeminded.similarity.linear import quiet_solvers
 from likeminded.similarity.training import worlds_at_once
 from likeminded.studying.cohort import Cohort
+from likeminded.studying.contests import model_comparisons
 from likeminded.studying.entries import Entry, Omission
 from likeminded.studying.exams import Exam, Split
 from likeminded.studying.lists import lists
-from likeminded.studying.models import Marks, Sitting, model_comparisons
+from likeminded.studying.models import Marks, Sitting
 from likeminded.studying.protocol import Protocol
 
 _FEWEST_USERS = 50

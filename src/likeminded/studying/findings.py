@@ -5,11 +5,11 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from likeminded.evaluation.findings import listed
+from likeminded.evaluation.account import listed
 from likeminded.evaluation.result import estimate
 from likeminded.studying.lists import NEIGHBOURS, STRATEGIES
 from likeminded.studying.models import MODELS
-from likeminded.studying.result import CLEAR, FALSE_CLAIM_RISK, Figures, profile_label
+from likeminded.studying.result import CLEAR, FALSE_CLAIM_RISK, PROFILE_LABELS, Figures
 from likeminded.validation.intervals import SMALLEST_CELL
 
 Found: TypeAlias = dict[str, Any]
@@ -110,7 +110,7 @@ def _sentence(rows: list[Found]) -> str:
         facts.append(f"adjusted {lead['adjusted']:{'+.1%' if abs(lead['adjusted']) < 0.1 else form}}")
     for row in (row for row in rows if row is not lead):
         other = f"{row['value']:{form}}" if row["verdict"] in CLEAR else "unclear"
-        facts.append(f"{other} under {profile_label(row['profile'])}")
+        facts.append(f"{other} under {PROFILE_LABELS[row['profile']]}")
     claim += " under RTP" * (lead["profile"] == "rtp")
     if lead["adjusted"] is not None and lead["adjusted"] / value < 0.5:
         claim += ", but adjustment removes most of that"

@@ -22,7 +22,7 @@ from likeminded.similarity.noise import with_noise
 from likeminded.similarity.scorer import above_mean
 from likeminded.similarity.training import trusted
 from likeminded.studying import learners
-from likeminded.studying.entries import Comparison, Figure, Row, quotient
+from likeminded.studying.entries import Figure, Row, quotient
 from likeminded.studying.exams import Exam, Labelled
 from likeminded.trees.boosting import Examples
 from likeminded.validation.metrics import aucs
@@ -126,43 +126,3 @@ class Sitting:
 
 def _scores(model: Hybrid, exam: Exam) -> Array:
     return HybridScorer.of(model, exam.features.chosen)(exam.test.values)
-
-
-def model_comparisons(rows: list[Row]) -> Iterator[Comparison]:
-    """Of AUC, under the split by user unless it is the splits that are compared."""
-    areas = {row.keys[:3]: row.figure for row in rows if row.keys[3] == "auc"}
-    for (split, profile, name), figure in areas.items():
-        rivals: dict[str, tuple[str, str, Figure | None]] = {}
-        if split == "pair" and name == "hybrid":
-            rivals["split by pair against by user"] = (
-                "the split by pair",
-                "the split by user",
-                areas.get(("user", profile, name)),
-            )
-        elif split == "user" and name in KINDS:
-            chance = replace(figure, replicates=np.full(len(figure.replicates), 0.5))
-            rivals[f"{name} features"] = f"the {name} tree", "chance", chance
-        elif split == "user" and name == "default":
-            rivals["default against hybrid"] = (
-                MODELS["default"],
-                MODELS["hybrid"],
-                areas.get((split, profile, "hybrid")),
-            )
-        elif split == "user" and name == "hybrid":
-            for rival in list(MODELS)[:-2]:
-                rivals[f"hybrid against {rival}"] = (
-                    MODELS["hybrid"],
-                    MODELS[rival],
-                    areas.get((split, profile, rival)),
-                )
-            if profile != "item":
-                rivals["tags against items"] = (
-                    "similarity by tag",
-                    "similarity by item",
-                    areas.get((split, "item", name)),
-                )
-        for title, (subject, reference, other) in rivals.items():
-            if other is not None:
-                yield Comparison(
-                    "models", title, str(profile), subject, reference, "auc", figure.minus(other)
-                )

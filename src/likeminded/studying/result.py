@@ -1,13 +1,14 @@
 """What a study found, as frames."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import astuple, dataclass
 from typing import Any, Self
 
 import polars as pl
 
 from likeminded.evaluation.account import Account
-from likeminded.studying.entries import Comparison, Entry, Omission, Row
+from likeminded.evaluation.figures import ESTIMATE
+from likeminded.studying.entries import Comparison, Entry, Figure, Omission, Row
 
 _KEY_TYPES = {"gap_days": pl.Float64} | dict.fromkeys(("rank", "sample", "windows", "n", "k"), pl.Int64)
 KEYS = {
@@ -38,14 +39,10 @@ FALSE_CLAIM_RISK = 0.05
 CLEAR = ("higher", "lower")
 PROFILE_LABELS = {"ptp": "PTP", "rtp": "RTP", "item": "items"}
 
-_FIGURE = {"users": pl.Int64, "pairs": pl.Int64} | dict.fromkeys(("value", "low", "high"), pl.Float64)
-_COMPARISON = (
-    dict.fromkeys(
-        ("topic", "attribute", "name", "profile", "subject", "reference", "measure", "verdict"), pl.String
-    )
-    | dict.fromkeys(("adjusted", "adjusted_low", "adjusted_high"), pl.Float64)
-    | _FIGURE
-)
+_FIGURE = {"users": pl.Int64, "pairs": pl.Int64} | ESTIMATE
+_WORDS = ("topic", "attribute", "name", "profile", "subject", "reference", "measure")
+_ADJUSTED = dict.fromkeys(("adjusted", "adjusted_low", "adjusted_high"), pl.Float64)
+_COMPARISON = dict.fromkeys((*_WORDS, "verdict"), pl.String) | _ADJUSTED | _FIGURE
 _VERDICTS = {"better": "higher", "worse": "lower", "unclear": "unclear"}
 
 
@@ -94,17 +91,10 @@ class Study(Account, Figures):
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as plain values, with each frame as a list of rows."""
-        frames = {
-            name: frame.to_dicts() for name, frame in {"omissions": self.omissions, **self.frames}.items()
-        }
-        return {"summary": list(self.summary), "setup": asdict(self.setup), **frames}
+        return self._plain(self.setup, {"omissions": self.omissions, **self.frames})
 
     def __repr__(self) -> str:
         return f"<Study of {self.setup.active_users:,} active users>"
-
-
-def profile_label(profile: str) -> str:
-    return PROFILE_LABELS[profile]
 
 
 def _verdict(comparison: Comparison, risk: float) -> str:
@@ -115,13 +105,13 @@ def _verdict(comparison: Comparison, risk: float) -> str:
     return "unclear" if plain.verdict(risk) == "unclear" else "unadjusted"
 
 
+def _cells(figure: Figure) -> tuple[object, ...]:
+    return figure.users, figure.pairs, *astuple(figure.estimate())
+
+
 def _frame(name: str, rows: list[Row]) -> pl.DataFrame:
     keys = {key: _KEY_TYPES.get(key, pl.String) for key in KEYS[name].split()}
-    cells = [
-        (*row.keys, row.figure.users, row.figure.pairs, *astuple(row.figure.estimate()))
-        for row in rows
-        if row.frame == name
-    ]
+    cells = [(*row.keys, *_cells(row.figure)) for row in rows if row.frame == name]
     return pl.DataFrame(cells, keys | _FIGURE, orient="row")
 
 
@@ -130,15 +120,5 @@ def _comparisons(found: list[Comparison]) -> pl.DataFrame:
     for one in found:
         verdict = _verdict(one, FALSE_CLAIM_RISK / len(found))
         adjusted = (None,) * 3 if one.adjusted is None else astuple(one.adjusted.estimate())
-        words = (
-            one.topic,
-            one.attribute,
-            one.name,
-            one.profile,
-            one.subject,
-            one.reference,
-            one.measure,
-            verdict,
-        )
-        rows.append((*words, *adjusted, one.figure.users, one.figure.pairs, *astuple(one.figure.estimate())))
+        rows.append((*(getattr(one, word) for word in _WORDS), verdict, *adjusted, *_cells(one.figure)))
     return pl.DataFrame(rows, _COMPARISON, orient="row")

@@ -51,9 +51,8 @@ class Accuracy:
         return cls(hidden, tuple(groups))
 
     def rows(self, fitted: Fitted) -> tuple[Int32, Int32]:
-        return fitted.evidence.users.rows(self.hidden["user_id"]), fitted.evidence.items.rows(
-            self.hidden["item_id"]
-        )
+        users, items = fitted.evidence.users, fitted.evidence.items
+        return users.rows(self.hidden["user_id"]), items.rows(self.hidden["item_id"])
 
     def predicted(self, fitted: Fitted, level: float = LEVELS[0]) -> dict[str, Float64]:
         users, items = self.rows(fitted)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from likeminded.evaluation.findings import listed
+from likeminded.evaluation.account import undated_note
 from likeminded.evaluation.ratings.influence import FEWEST_ADOPTERS
 from likeminded.evaluation.ratings.result import ALL, DEFAULT, FEW, GROUPS, LABELS, Figures, Setup
 from likeminded.evaluation.result import estimate
@@ -40,10 +40,7 @@ def notes(setup: Setup) -> Iterator[str]:
     if setup.cut is None and setup.dated and setup.links:
         yield "The influence ranking looks for who adopts next, so only a time split tests it fairly."
     if setup.undated_links:
-        yield (
-            f"There are no dates in {listed(setup.undated_links)}, so some links may come from after the "
-            "cut. That would flatter every method that uses them."
-        )
+        yield undated_note(setup.undated_links)
     yield (
         "Brackets hold 95% intervals over users, or for influence over items, but not the luck of a fit. "
         f"Groups of fewer than {SMALLEST_CELL} are left out."

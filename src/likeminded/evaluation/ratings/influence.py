@@ -70,10 +70,8 @@ class _Rankings:
 
     def figures(self, item: int, adopters: Int32) -> Iterator[tuple[tuple[str, str], float]]:
         fitted, followers = self._fitted, self._followers
-        chances, asked = (
-            adoption_chances(fitted, item),
-            (self._users, item_vector(fitted, item), fitted.parameters.scale),
-        )
+        chances = adoption_chances(fitted, item)
+        asked = self._users, item_vector(fitted, item), fitted.parameters.scale
         scores: dict[str, Array] = {
             "followers": row_sizes(followers),
             "phi": fitted.equations.phi.of(*asked),

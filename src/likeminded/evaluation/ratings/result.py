@@ -1,6 +1,6 @@
 """What a backtest of ratings found."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -81,15 +81,7 @@ class RatingsEvaluation(Account, Figures):
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as plain values, with each frame as a list of rows."""
-        frames = {
-            name: part.to_dicts() for name, part in vars(self).items() if isinstance(part, pl.DataFrame)
-        }
-        opening = {
-            "verdict": self.verdict,
-            "best_baseline": self.best_baseline(),
-            "summary": list(self.summary),
-        }
-        return {**opening, "setup": asdict(self.setup), **frames}
+        return self._plain(self.setup, vars(self), verdict=self.verdict, best_baseline=self.best_baseline())
 
     def __repr__(self) -> str:
         return f"<RatingsEvaluation of {self.setup.hidden_ratings:,} ratings: {self.verdict}>"

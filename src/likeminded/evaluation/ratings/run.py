@@ -3,7 +3,7 @@
 import numpy as np
 
 from likeminded.answering import thread_count
-from likeminded.arguments import one_of, whole_number
+from likeminded.arguments import one_of, seed_number, whole_number
 from likeminded.arrays import row_sizes, take
 from likeminded.data.dataset import Dataset
 from likeminded.data.periods import Instant, Periods, instant_text
@@ -16,7 +16,6 @@ from likeminded.evaluation.ratings.result import DEFAULT, Figures, RatingsEvalua
 from likeminded.evaluation.ratings.split import LINK_TABLES, Split
 from likeminded.ratings.fitted import Fitted, Settings
 from likeminded.ratings.fitting import fit, rated_evidence
-from likeminded.shared_interests import SharedInterests
 
 _MOST_K = 1000
 
@@ -40,13 +39,13 @@ def evaluate_ratings(
             "evaluate_ratings takes a Dataset: use Dataset.read(folder) or Dataset(events=frame)"
         )
     k, by_time = whole_number("k", k, 1, _MOST_K), one_of("split", split, ("time", "random")) == "time"
-    SharedInterests(seed=seed, threads=threads)  # It refuses bad settings before any work is done.
+    seed, threads = seed_number(seed), thread_count(threads)
     rng = np.random.default_rng(seed)
     parted = Split.of(data, Periods.parse(as_of, None, None), rng, by_time=by_time)
 
     def fitted(method: str, known: Dataset) -> Fitted:
         evidence, periods = rated_evidence(known, parted.periods)
-        return fit(evidence, Settings(method, periods, int(seed)), thread_count(threads))
+        return fit(evidence, Settings(method, periods, seed), threads)
 
     best, paper = fitted(DEFAULT, parted.known), fitted("paper", parted.known)
     test, scale = Accuracy.of(parted.ratings, best), best.parameters.scale
