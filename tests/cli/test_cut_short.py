@@ -24,7 +24,11 @@ PAUSED = """
 import os, signal
 from likeminded.cli.main import run
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
-os.fsync = lambda _: (print("paused", flush=True), os.read(0, 1))
+class Pause:  # Python swallows what is raised here, as it does in parts of numba's compiler.
+    def __del__(self):
+        print("paused", flush=True)
+        os.read(0, 1)
+os.fsync = lambda _: Pause()
 run()
 """
 REPORT = """

@@ -1,6 +1,7 @@
 """How kernels are compiled, and how their work is spread over threads."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,6 +14,9 @@ from likeminded.arrays import Float32, Int32, Sparse
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 R = TypeVar("R")
+
+_FOREVER = threading.TIMEOUT_MAX / 2
+"""Once Polars is imported, Ctrl-C does not break into a wait that has no time limit."""
 
 Csr: TypeAlias = tuple[Int32, Int32, Float32]
 """A sparse matrix as a kernel takes it: row starts, columns, values."""
@@ -63,8 +67,8 @@ def in_threads(work: Callable[[T], R], jobs: Iterable[T], threads: int) -> Itera
         for job in jobs:
             running.append(pool.submit(work, job))
             if len(running) > 2 * threads:
-                yield running.popleft().result()
+                yield running.popleft().result(_FOREVER)
         while running:
-            yield running.popleft().result()
+            yield running.popleft().result(_FOREVER)
     finally:
         pool.shutdown(cancel_futures=True)

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import sys
 import warnings
 from collections.abc import Iterator
@@ -45,12 +46,16 @@ def _start(master: str) -> SparkSession:
         # Nothing on another machine has business with a local run.
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     builder = SparkSession.builder.master(master).appName("likeminded").config(map=dict(_QUIET))
+    on_interrupt = signal.getsignal(signal.SIGINT)
     try:
         return builder.getOrCreate()
     except PySparkException as error:
         if error.getCondition() == "JAVA_GATEWAY_EXITED":
             raise SparkError(f"Java did not start. {NO_JAVA}") from error
         raise
+    finally:
+        # PySpark's handler prints stack traces. Java stops the jobs anyway once this process has ended.
+        signal.signal(signal.SIGINT, on_interrupt)
 
 
 def _cause(report: str) -> str:

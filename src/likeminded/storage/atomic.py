@@ -12,6 +12,7 @@ import xxhash
 from likeminded.errors import OutputError
 
 DRAFT_PREFIX = ".likeminded-"
+_drafts: set[str] = set()
 
 
 def check_writable(path: Path) -> None:
@@ -74,6 +75,12 @@ def flush(path: Path) -> None:
         os.fsync(file.fileno())
 
 
+def discard_drafts() -> None:
+    """For a process that is about to end without leaving its blocks."""
+    for hidden in list(_drafts):
+        shutil.rmtree(hidden, ignore_errors=True)
+
+
 @contextmanager
 def _drafting(target: Path, place: Path) -> Iterator[Path]:
     """A free path in a hidden folder in `place`, which only its owner may enter.
@@ -84,7 +91,11 @@ def _drafting(target: Path, place: Path) -> Iterator[Path]:
     prefix = f"{DRAFT_PREFIX}{xxhash.xxh64_hexdigest(os.fsencode(target.name))}-"
     earlier = list(place.glob(f"{prefix}*"))
     with tempfile.TemporaryDirectory(prefix=prefix, dir=place) as hidden:
-        yield Path(hidden, target.name)
+        _drafts.add(hidden)
+        try:
+            yield Path(hidden, target.name)
+        finally:
+            _drafts.discard(hidden)
     for left in earlier:
         shutil.rmtree(left, ignore_errors=True)
 
