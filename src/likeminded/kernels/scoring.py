@@ -1,9 +1,7 @@
-"""Trees scored by bit masks, and pair features computed on the way.
+"""Pairs scored by trees in the form of `masks`.
 
-A tree's leaves are numbered from the left, one bit each. A value that sends a split to the right rules out
-the leaves on that split's left, and the leaf reached is the lowest bit that no value ruled out (the idea
-of QuickScorer). So what one user's own features rule out is worked out once, and a pair costs one AND
-and one lookup per tree.
+What one user's own features rule out is worked out once, so a pair costs one AND and one lookup per tree.
+A pair's own features are made a tile at a time within the same kernel, and so never leave the cache.
 
 Shapes: T trees (in masks, rounded up to whole cache lines), P pair features (the sparse ones first),
 D dimensions of the dense ones, B targets, N other users.
@@ -14,22 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from likeminded.arrays import Float32, Float64, Int32, UInt8, UInt32
+from likeminded.arrays import Float32, Float64, Int32, UInt32
 from likeminded.kernels.lanes import LANES, add_scaled, and_lanes, prefetch
+from likeminded.kernels.masks import LEAVES, Bins
 from likeminded.kernels.runtime import Csr, inlined, kernel
 
-LEAVES = 32
-ALL_LEAVES = np.uint32(2**LEAVES - 1)
 _TILE = 1000
 """Other users scored at a time: their masks stay in the processor's cache from one target to the next."""
-
-
-class Bins(NamedTuple):
-    """Feature f owns rows `starts[f]:starts[f + 1]`: its bins in order, then one for a missing value."""
-
-    starts: Int32
-    edges: Float32  # (bins,) The largest value in each bin.
-    masks: UInt32  # (bins, T) The leaves that a value in the bin leaves within reach.
 
 
 class Side(NamedTuple):
@@ -59,43 +48,6 @@ class Terms(NamedTuple):
 
 
 @inlined
-def _bin(starts: Int32, edges: Float32, feature: int, value: float) -> int:
-    low: int = starts[feature]
-    size = starts[feature + 1] - low - 1
-    if value != value:
-        return int(low + size)
-    while size > 1:
-        half = size >> 1
-        low += half * (edges[np.uint32(low + half - 1)] < value)
-        size -= half
-    return low
-
-
-@kernel
-def narrow(bins: Bins, values: Float32) -> UInt32:
-    """(rows, T) masks of the leaves that each row of `values` (rows, features) leaves within reach."""
-    starts, edges, masks = bins
-    out = np.empty((len(values), masks.shape[1]), np.uint32)
-    for row in range(len(values)):
-        for tree in range(masks.shape[1]):
-            out[row, tree] = ALL_LEAVES
-        for feature in range(values.shape[1]):
-            found = np.uint32(_bin(starts, edges, feature, values[row, feature]))
-            for tree in range(masks.shape[1]):
-                out[row, tree] &= masks[found, tree]
-    return out
-
-
-@kernel
-def lowest_leaves(masks: UInt32) -> UInt8:
-    out = np.empty(masks.shape, np.uint8)
-    for row in range(masks.shape[0]):
-        for tree in range(masks.shape[1]):
-            out[row, tree] = trailing_zeros(masks[row, tree])
-    return out
-
-
-@inlined
 def _leaf(leaf_values: Float32, reach: UInt32, tree: int) -> np.float32:
     return np.float32(
         leaf_values[np.uint64(tree * LEAVES) + np.uint64(trailing_zeros(reach[np.uint64(tree)]))]
@@ -117,11 +69,8 @@ def _score_tile(
     (starts, edges, masks), slopes, lows, highs, leaf_values, sparse_count = model
     (other_masks, other_offsets), width = others, len(mask)
     reach, totals = np.empty(width, np.uint32), np.empty(len(out))
-    some, bins, amounts = (
-        np.empty(len(out), np.uint32),
-        np.empty(len(out), np.uint32),
-        np.empty(len(out), np.float32),
-    )
+    some, bins = np.empty(len(out), np.uint32), np.empty(len(out), np.uint32)
+    amounts = np.empty(len(out), np.float32)
     # For each pair, the bins that may rule something out.
     found, counts = np.empty((len(out), len(slopes)), np.uint32), np.zeros(len(out), np.uint32)
     for at in range(len(out)):
@@ -132,9 +81,7 @@ def _score_tile(
             some[np.uint32(count)], amounts[np.uint32(count)] = at, values[at]
             count += (values[at] > 0) | (feature >= sparse_count)
         bins[:count], size = starts[feature], starts[feature + 1] - starts[feature] - 1
-        while (
-            size > 1
-        ):  # As in `_bin`, but a step of every search at a time, so that none waits for the last.
+        while size > 1:  # A step of every binary search at a time, so that none waits for the last.
             half = np.uint32(size >> 1)
             for at in range(count):
                 bins[at] += half * np.uint32(edges[np.uint32(bins[at] + half - np.uint32(1))] < amounts[at])
@@ -260,11 +207,7 @@ def score_listed(
     """Raw scores of target b against `places[starts[b]:starts[b + 1]]`, given the features (P, pairs)."""
     out = np.empty(len(places), np.float32)
     for target in range(len(starts) - 1):
-        first, last, mask, offset = (
-            np.int64(starts[target]),
-            starts[target + 1],
-            targets.masks[target],
-            targets.offsets[target],
-        )
+        first, last = np.int64(starts[target]), starts[target + 1]
+        mask, offset = targets.masks[target], targets.offsets[target]
         _score_tile(model, mask, offset, others, places[first:last], pair, first, out[first:last])  # type: ignore[arg-type]
     return out

@@ -13,7 +13,8 @@ import scipy.sparse as sp
 
 from likeminded.arrays import Array, Float32, Float64, Int32, Sparse, starts_of
 from likeminded.errors import require
-from likeminded.kernels.scoring import LEAVES, Bins, PairModel, Side, narrow, score_listed
+from likeminded.kernels.masks import LEAVES, Bins, narrow
+from likeminded.kernels.scoring import PairModel, Side, score_listed
 from likeminded.similarity.features import FeatureSet
 from likeminded.trees.forest import Forest
 

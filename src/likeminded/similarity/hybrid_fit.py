@@ -11,7 +11,7 @@ from scipy.optimize import brentq, minimize_scalar
 from scipy.special import expit
 
 from likeminded.arrays import Array, Bool, Float64, Int32, Sparse
-from likeminded.kernels.scoring import LEAVES
+from likeminded.kernels.masks import LEAVES
 from likeminded.similarity.hybrid import Hybrid, Scaling, encode
 from likeminded.similarity.linear import Line, lasso, logistic
 from likeminded.trees.boosting import Examples, as_forest, boost, no_trees

@@ -9,7 +9,7 @@ import numpy as np
 
 from likeminded.arrays import Array, Float32, Int32
 from likeminded.errors import LikeMindedError
-from likeminded.kernels.scoring import LEAVES
+from likeminded.kernels.masks import LEAVES
 from likeminded.trees.forest import MOST_CATEGORIES, SPLITS, UNUSED, Forest
 
 try:

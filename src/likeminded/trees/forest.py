@@ -9,8 +9,8 @@ import numpy as np
 from likeminded.arrays import Bool, Float32, Float64, Int32, UInt8, UInt32, within
 from likeminded.errors import require
 from likeminded.kernels.lanes import LANES
+from likeminded.kernels.masks import ALL_LEAVES, LEAVES, Bins, lowest_leaves, narrow
 from likeminded.kernels.ranker import Splits
-from likeminded.kernels.scoring import ALL_LEAVES, LEAVES, Bins, lowest_leaves, narrow
 
 SPLITS = LEAVES - 1
 MOST_CATEGORIES = 256
