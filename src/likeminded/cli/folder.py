@@ -1,28 +1,29 @@
 """Data folders, as commands read and write them."""
 
 import filecmp
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import likeminded as lm
-from likeminded.cli.output import check_target, write_file
+from likeminded.cli.output import check_target, write_rows
 from likeminded.cli.terminal import note, progress_bars
+from likeminded.data.reading.files import find_tables
+from likeminded.data.reading.settings import SETTINGS_FILE, read_settings
 from likeminded.errors import UsageError
 from likeminded.progress import track
+from likeminded.storage.atomic import filling
 
 _ROWS_PER_WRITE = 1_000_000
 
 
 def read_folder(folder: Path, *outputs: Path | None) -> lm.Dataset:
-    """Read with a progress bar, pass on the notes, and refuse an output that is one of the files read."""
+    """Read with a progress bar, pass on the notes, and refuse an output that would change what is read."""
+    for output in filter(None, outputs):
+        tables = find_tables(folder, read_settings(folder)).paths.values()
+        check_target(output, folder / SETTINGS_FILE, *tables)
     with progress_bars():
         data = lm.Dataset.read(folder)
-    for output in filter(None, outputs):
-        tables = [folder / source.name for source in data.sources.values()]
-        parts = [part for table in tables for part in table.rglob("*")]
-        check_target(output, folder / "likeminded.toml", *tables, *parts)
     for text in data.notes:
         note(f"Note: {text}")
     return data
@@ -41,20 +42,10 @@ def fit_folder(model: "lm.LikeMinded | lm.SharedInterests", folder: Path, output
 
 def write_folder(data: lm.Dataset, folder: Path, ending: str) -> None:
     """Write every table or none. A folder that holds anything but these very files is left alone."""
-    target = folder.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(
-        prefix=".likeminded-", dir=target if target.is_dir() else target.parent
-    ) as draft:
-        names = [f"{name}.{ending}" for name in data.tables]
-        for name, table in track(
-            "Writing tables", dict(zip(names, data.tables.values(), strict=True)).items()
-        ):
-            write_file(table.iter_slices(_ROWS_PER_WRITE), Path(draft, name))
-        present = [path.name for path in target.glob("*") if not path.name.startswith(".")]
-        if target.is_file() or filecmp.cmpfiles(target, draft, present, shallow=False)[0] != present:
+    folder.resolve().parent.mkdir(parents=True, exist_ok=True)
+    with filling(folder) as draft:
+        for name, table in track("Writing tables", data.tables.items()):
+            write_rows(table.iter_slices(_ROWS_PER_WRITE), draft / f"{name}.{ending}", f".{ending}")
+        present = [path.name for path in folder.glob("*") if not path.name.startswith(".")]
+        if folder.is_file() or filecmp.cmpfiles(folder, draft, present, shallow=False)[0] != present:
             raise UsageError(f"{folder} already holds other files: choose a new or empty folder")
-        target.mkdir(exist_ok=True)
-        # A folder without events is no data folder, so until the last step it cannot pass for a whole one.
-        for name in sorted(names, key=lambda name: name.startswith("events.")):
-            Path(draft, name).replace(target / name)

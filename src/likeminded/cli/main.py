@@ -6,6 +6,7 @@ import sys
 import typer
 
 from likeminded.cli import answers, changing, demo, evaluating, fitting, inspecting, ratings, reducing
+from likeminded.cli.stopping import quiet_stops
 from likeminded.errors import LikeMindedError, UsageError
 
 app = typer.Typer(
@@ -41,11 +42,12 @@ app.add_typer(ratings.app, name="ratings")
 
 
 def run() -> None:
-    """Exit 0 on success, 1 on bad data and 2 on bad usage. Typer ends Ctrl-C and a closed pipe quietly."""
+    """Exit 0 on success, 1 on bad data and 2 on bad usage. Typer ends a closed pipe quietly."""
     # LightGBM's idle threads otherwise spin, which on a busy machine makes a fit many times slower.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     try:
-        app(prog_name="likeminded")
+        with quiet_stops():
+            app(prog_name="likeminded")
     except (LikeMindedError, OSError, MemoryError) as error:
         from likeminded.cli.terminal import note
 
