@@ -22,6 +22,8 @@ def workbook(**sheets):
                 sheet.write_formula(1, 3, "=1/0", None, "#DIV/0!")
             if name == "vast":
                 sheet.write("XFD1000000", "stray")
+            if name == "formatted":
+                sheet.write_blank("XFD1000000", None, book.add_format({"bold": True}))
     return {"events.xlsx": stream.getvalue()}
 
 
@@ -34,6 +36,10 @@ def test_a_workbook_with_a_cover_sheet_a_title_and_mixed_cells(read):
     rows = [[], ["Plays"], ["User ID", "Item", "Date"], [7, "007", NOON], [], ["NA", "9" * 18, 42246.5]]
     data = read(workbook(cover=[["Read me"]], plays=rows))
     assert data.tables["events"].rows() == [("7", "007", NOON, 1.0), ("NA", "9" * 18, NOON, 1.0)]
+
+
+def test_formatting_far_outside_the_table_does_no_harm(read):
+    assert read(workbook(formatted=[HEADER, ["a", "x", 1]])).tables["events"].height == 1
 
 
 def test_a_choice_of_sheets_is_settled_by_a_setting(read, refusal):

@@ -1,17 +1,19 @@
 """A Parquet file, whole or a run of its row groups."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
+import polars.selectors as cs
 import pyarrow as pa
 import pyarrow.parquet
 
 from likeminded.data.reading.frames import arrow_series
 from likeminded.data.reading.headers import match_columns
-from likeminded.data.reading.limits import check_size
+from likeminded.data.reading.limits import SAFE_REPEATED_BYTES, check_size
 from likeminded.data.reading.parts import part_name, partitions_of
 from likeminded.data.reading.raw import RawTable, brief, row_numbers
 from likeminded.data.reading.settings import Settings
@@ -26,8 +28,31 @@ def read_parquet(part: Path, table: Table, settings: Settings, root: Path | None
     root = root or part
     with _opened(part, root) as file:
         empty, stored = _outline(file, part, root, table, settings)
-        check_size(empty.name, size := file.metadata.num_rows * len(stored) * _BYTES_PER_CELL, size)
+        check = partial(check_size, empty.name, packed=part.stat().st_size, safe=SAFE_REPEATED_BYTES)
+        check(_declared_size(file.metadata, stored))
+        check(_text_size(part, stored))
         return _filled(empty, file.read(stored), partitions_of(part, root), 1)
+
+
+def _declared_size(metadata: pyarrow.parquet.FileMetaData, columns: Sequence[str]) -> int:
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = (group.column(place) for group in groups for place in range(group.num_columns))
+    return sum(
+        max(chunk.total_uncompressed_size, chunk.num_values * _BYTES_PER_CELL)
+        for chunk in chunks
+        if chunk.path_in_schema in columns or chunk.path_in_schema.split(".")[0] in columns
+    )
+
+
+def _text_size(part: Path, columns: Sequence[str]) -> int:
+    """A text that is stored once may stand in every row. Arrow would copy it for each; Polars does not."""
+    texts = cs.by_name(columns) & (cs.string() | cs.binary())
+    sizes = texts.cast(pl.Binary).bin.size().cast(pl.UInt64).sum()
+    try:
+        totals = pl.scan_parquet(part, glob=False, hive_partitioning=False).select(sizes).collect()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        return 0  # Arrow reads more kinds of file, and says what is wrong with the rest.
+    return sum(column.item() for column in totals)
 
 
 def row_group_runs(part: Path, root: Path, rows: int) -> list[range]:

@@ -1,61 +1,32 @@
 """Excel workbooks."""
 
-import re
-import zipfile
-import zlib
 from dataclasses import replace
 from pathlib import Path
+from zipfile import BadZipFile
 
 import fastexcel
 import polars as pl
 
+from likeminded.data.cells import original
+from likeminded.data.reading.archives import open_zip
 from likeminded.data.reading.grids import keep_data_rows
 from likeminded.data.reading.headers import HEADER_SEARCH_ROWS, best_header, match_columns
-from likeminded.data.reading.limits import MAX_SHEET_CELLS, check_size
 from likeminded.data.reading.raw import Fault, RawTable, brief, listed, row_numbers
 from likeminded.data.reading.settings import SETTINGS_FILE, Settings
+from likeminded.data.reading.sheet_sizes import check_sheets
 from likeminded.data.schema import ID_COLUMNS, Table, plain_name
 from likeminded.errors import DataError
 
-_BROKEN = (
-    fastexcel.FastExcelError,
-    zipfile.BadZipFile,
-    zlib.error,
-    OSError,
-    EOFError,
-    RuntimeError,
-    ValueError,
-)
-
 
 def read_workbook(path: Path, table: Table, settings: Settings) -> RawTable:
-    try:
-        _check_limits(path)
-        book = fastexcel.read_excel(path.read_bytes())
-        sheet, raw = _read_only_fitting_sheet(book, path.name, table, settings)
-        return replace(raw, problems=(*raw.problems, *_rounded_ids(book, sheet, raw)))
-    except _BROKEN as error:
-        raise DataError(
-            f"{path.name} cannot be read as a workbook ({brief(str(error))}). Save it again as .xlsx or CSV."
-        ) from error
-
-
-def _check_limits(path: Path) -> None:
-    with zipfile.ZipFile(path) as archive:
-        check_size(path.name, sum(part.file_size for part in archive.infolist()), path.stat().st_size)
-        for part in archive.namelist():
-            with archive.open(part) as stream:
-                extent = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', stream.read(4096))
-            # The reader allocates the whole rectangle, so one stray cell far out would exhaust memory.
-            if extent and _column_number(extent[1]) * int(extent[2]) > MAX_SHEET_CELLS:
-                raise DataError(
-                    f"{path.name} has a sheet that reaches to {(extent[1] + extent[2]).decode()}, past the "
-                    f"limit of {MAX_SHEET_CELLS:,} cells. Delete the cells outside the table."
-                )
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+    with open_zip(path, path.name, "a workbook", "Save it again as .xlsx or CSV.") as archive:
+        check_sheets(archive, path.name, path.stat().st_size)
+        try:
+            book = fastexcel.read_excel(path.read_bytes())
+            sheet, raw = _read_only_fitting_sheet(book, path.name, table, settings)
+            return replace(raw, problems=(*raw.problems, *_rounded_ids(book, sheet, raw)))
+        except fastexcel.FastExcelError as error:
+            raise BadZipFile(error) from error
 
 
 def _read_only_fitting_sheet(
@@ -101,7 +72,8 @@ def _read_sheet(
     header = match_columns(names, table, settings, f"{name}, sheet '{brief(sheet)}', row {row}")
     grid = grid.slice(row)
     raw = RawTable(table, settings, name, header, grid, row_numbers(grid.height, row + 1))
-    return keep_data_rows(raw, grid, sum(any(above) for above in top[: row - 1]))
+    raw = keep_data_rows(raw, grid, sum(any(above) for above in top[: row - 1]))
+    return replace(raw, cells=raw.cells.select(original(pl.all())))
 
 
 def _rounded_ids(book: fastexcel.ExcelReader, sheet: str, raw: RawTable) -> list[str]:
