@@ -9,6 +9,7 @@ from typing import Any
 import likeminded as lm
 from likeminded.data.asking import default_label
 from likeminded.data.reading.text import read_text
+from likeminded.data.schema import plain_name
 from likeminded.errors import DataError
 
 _EXAMPLE = '{"age": 24, "friends": ["ana"]}'
@@ -30,7 +31,7 @@ def read_people(described: list[str]) -> tuple[dict[str, lm.Person], list[Path]]
             )
         for number, fields in enumerate(found, 1):
             try:
-                person = lm.Person(**fields)
+                person = lm.Person(**{_keyword(key): value for key, value in fields.items()})
             except DataError as error:
                 raise DataError(
                     *(f"{source}, person {number}: {problem}" for problem in error.problems)
@@ -41,13 +42,17 @@ def read_people(described: list[str]) -> tuple[dict[str, lm.Person], list[Path]]
     return people, files
 
 
+def _keyword(key: str) -> str:
+    return "user_id" if plain_name(key) in ("userid", "id") else key
+
+
 def _is_json(text: str) -> bool:
     return bool(re.match(r"\s*(\[\s*)?\{", text))
 
 
 def _objects(source: str, content: str) -> Iterator[Any]:
     """One value after another, so that an object, an array and JSON Lines all serve."""
-    decoder, at = json.JSONDecoder(), 0
+    decoder, at = json.JSONDecoder(parse_constant=str), 0
     while (at := _SPACE.match(content, at).end()) < len(content):  # type: ignore[union-attr]
         try:
             value, at = decoder.raw_decode(content, at)

@@ -33,7 +33,12 @@ _SPELLINGS: Mapping[str, tuple[str, ...]] = {
     "weight": ("count plays playcount views clicks quantity",),
     "rating": ("ratings stars score",),
     "count": ("messages messagecount weight",),
-    "tag": ("tagname tagvalue", "genre category label topic keyword", "tags tagid"),
+    "tag": (
+        "tagname tagvalue",
+        "genre category label topic keyword",
+        "tags genres categories labels topics keywords",
+        "tagid",
+    ),
     "title": ("name itemname itemtitle movietitle productname",),
     "gender": ("sex",),
 }

@@ -57,6 +57,35 @@ def test_an_accent_far_into_the_file_is_found(read):
     assert read("user_id,item_id\n" + "a,x\n" * 100_000 + "é,x\n").tables["events"]["user_id"][1] == "é"
 
 
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1252", "São Paulo,Århus,Crème brûlée,España,Tromsø,Città"),
+        ("cp1250", "Łódź,Gdańsk,Wrocław,Poznań,Częstochowa,Świnoujście,Elbląg"),
+        ("cp1251", "Москва,Омск"),
+        ("cp932", "東京,さくら"),
+        ("mac-roman", "Zürich,Malmö,Amélie"),
+    ],
+)
+def test_a_code_page_is_told_from_a_few_rows_among_many(read, encoding, names):
+    rows = [f"{number},item {number}\n" for number in range(3000)] + [f"z,{n}\n" for n in names.split(",")]
+    events = read(("user_id,item_id\n" + "".join(rows)).encode(encoding)).tables["events"]
+    assert events.filter(user_id="z")["item_id"].to_list() == sorted(names.split(","))
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell", "tags"),
+    [
+        ("genres", "War|Kids, family", ["Kids, family", "War"]),
+        ("Tags", "pop, rock,", ["pop", "rock"]),
+        ("tag", "pop, rock", ["pop, rock"]),
+    ],
+)
+def test_a_plural_heading_announces_lists_of_tags(read, heading, cell, tags):
+    data = read({"events.csv": CLEAN, "item_tags.csv": f'item_id,{heading}\nx,"{cell}"\n'})
+    assert data.tables["item_tags"]["tag"].to_list() == tags
+
+
 def test_the_encoding_can_be_set(read):
     data = read("user_id,item_id\nЖ,x\n".encode("koi8-r"), 'encoding = "koi8-r"')
     assert (data.tables["events"]["user_id"][0], data.sources["events"].encoding) == ("Ж", "koi8-r")
@@ -139,4 +168,4 @@ def test_a_file_that_is_no_table_is_refused(refusal, content, cause):
 
 
 def test_messages_show_no_control_codes(refusal):
-    assert "'\\x1b[31mred'" in refusal("user_id,item_id,weight\na,x,\x1b[31mred\n", 'encoding = "utf-8"')
+    assert "'\\x1b[31mred'" in refusal("user_id,item_id,weight\na,x,\x1b[31mred\n")

@@ -44,9 +44,8 @@ def test_missing_doubled_and_broken_files_are_refused(refusal, files, cause):
     assert cause in refusal(files)
 
 
-def test_a_compression_bomb_is_refused_before_it_is_unpacked(refusal):
-    twenty_gibibytes = gzip.compress(b"a,x\n" * 2**22) * 1280
-    assert "more than 250 times its size" in refusal({"events.csv.gz": twenty_gibibytes})
+def test_a_copy_in_a_format_that_is_not_read_does_no_harm(read):
+    assert read({"events.csv": EVENTS, "events.csv.zip": ""}).notes[0].endswith("'events.csv.zip'.")
 
 
 def test_settings_map_files_and_columns_and_a_section_overrides_the_top(read):

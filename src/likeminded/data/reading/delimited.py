@@ -18,7 +18,7 @@ import pyarrow.csv
 
 from likeminded.data.cells import original
 from likeminded.data.reading.grids import keep_data_rows
-from likeminded.data.reading.headers import HEADER_SEARCH_ROWS, best_header, match_columns
+from likeminded.data.reading.headers import HEADER_SEARCH_ROWS, best_header, match_columns, named_width
 from likeminded.data.reading.limits import MAX_FIELD_LENGTH
 from likeminded.data.reading.raw import SHOWN_FAULTS, Fault, Header, RawTable, brief, counted, row_numbers
 from likeminded.data.reading.settings import Settings
@@ -105,14 +105,14 @@ def _read_rows(text: bytes, line: int, top: _Top, name: str, table: Table, setti
     if (regular := _read_regular(text, separator, names)) is not None:
         grid, lines, problems = regular, row_numbers(regular.height, line), list[str]()
     else:
-        grid, lines, problems = _read_irregular(text, separator, names, line, name)
+        grid, lines, problems = _read_irregular(text, separator, named_width(names), line, name)
     raw = RawTable(table, settings, name, top.header, grid, lines, "line", separator=separator)
     title_rows = sum(bool(re.search(rb"\w", above)) for above in top.lines[:-1])
     raw = keep_data_rows(replace(raw, problems=tuple(problems)), grid, title_rows)
     if regular is None:
         raw = _with_swallowed_rows(raw, grid, lines, separator)
     if b"'" in text:
-        raw = replace(raw, cells=raw.cells.select(original(pl.col(column)) for column in raw.cells.columns))
+        raw = replace(raw, cells=raw.cells.select(original(pl.all())))
     return raw
 
 
@@ -151,12 +151,12 @@ def _quotes_are_regular(text: bytes, separator: str) -> bool:
 
 
 def _read_irregular(
-    text: bytes, separator: str, names: Sequence[str], first_line: int, name: str
+    text: bytes, separator: str, width: int, first_line: int, name: str
 ) -> tuple[pl.DataFrame, pl.Series, list[str]]:
     """The grid of the sound rows, their lines, and messages about the others."""
     problems: list[str] = []
-    rows = _sound_rows(text, separator, names, first_line, name, problems)
-    schema = {"line": pl.UInt64} | {str(place): pl.String for place in range(len(names))}
+    rows = _sound_rows(text, separator, width, first_line, name, problems)
+    schema = {"line": pl.UInt64} | {str(place): pl.String for place in range(width)}
     batches = [pl.DataFrame(schema=schema)]
     while batch := list(islice(rows, _BATCH_ROWS)):
         batches.append(pl.DataFrame(batch, schema=schema, orient="row"))
@@ -165,15 +165,14 @@ def _read_irregular(
 
 
 def _sound_rows(
-    text: bytes, separator: str, names: Sequence[str], first_line: int, name: str, problems: list[str]
+    text: bytes, separator: str, width: int, first_line: int, name: str, problems: list[str]
 ) -> Iterator[tuple[object, ...]]:
-    width = max(place + 1 for place, cell in enumerate(names) if cell.strip())
     reader = _reader(io.TextIOWrapper(io.BytesIO(text), "utf-8", newline=None), separator)
     line, ragged = first_line, 0
     try:
         for cells in reader:
             if len(cells) >= width and not "".join(cells[width:]).strip():
-                yield line, *cells[:width], *[""] * (len(names) - width)
+                yield line, *cells[:width]
             elif "".join(cells).strip() and (ragged := ragged + 1) <= SHOWN_FAULTS:
                 fix = (
                     "Add what is missing"
@@ -202,7 +201,7 @@ def _with_swallowed_rows(raw: RawTable, grid: pl.DataFrame, lines: pl.Series, se
     def holds_rows(cells: pl.Series) -> pl.Series:
         breaks = cells.str.count_matches("\n")
         separators = cells.str.count_matches(separator, literal=True)
-        return (breaks > 0) & (separators > 0) & (separators == breaks * (grid.width - 1))
+        return (breaks > 0) & (separators > 0) & (separators == breaks * (len(raw.header.names) - 1))
 
     complaint = "runs over several lines and seems to hold other rows. Close its quote on the first line."
     keys = (column for column in raw.table.required if column != "title")

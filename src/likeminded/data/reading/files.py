@@ -26,6 +26,19 @@ _READERS: dict[str, Reader] = {
     ".xlsx": read_workbook,
     ".parquet": read_parquet,
 }
+_UNREAD_FORMATS = (
+    ".xls",
+    ".xlsb",
+    ".xlsm",
+    ".ods",
+    ".numbers",
+    ".json",
+    ".zip",
+    ".bz2",
+    ".xz",
+    ".zst",
+    ".7z",
+)
 _FORMATS = ".csv, .tsv, .txt or .jsonl (each also .gz), .xlsx or .parquet"
 
 
@@ -44,7 +57,7 @@ def find_tables(folder: Path, settings: Mapping[str, Settings], *, needs_events:
     free = [path for path in entries if path not in chosen.values() and path.name.casefold() != SETTINGS_FILE]
     paths, problems = {}, []
     for name in settings:
-        matches = [chosen[name]] if name in chosen else [path for path in free if _is_named(path, name)]
+        matches = [chosen[name]] if name in chosen else _named(free, name)
         if len(matches) == 1:
             paths[name] = matches[0]
         elif matches:
@@ -103,7 +116,7 @@ def reader_of(part: Path, root: Path) -> Reader:
             return read_json_lines
         return _TEXT.get(ending.removesuffix(".gz"), read_parquet)
     # A file chosen by name, such as u.data or a pipe, need not have a known ending.
-    if not ending and part.suffix.casefold() in (".xls", ".ods", ".json", ".zip"):
+    if not ending and part.suffix.casefold() in _UNREAD_FORMATS:
         raise DataError(f"{brief(part.name)} is in a format that is not read. Save it as {_FORMATS}.")
     return _READERS.get(ending, read_delimited)
 
@@ -112,7 +125,14 @@ def _ending(path: Path) -> str:
     return next((ending for ending in _READERS if path.name.casefold().endswith(ending)), "")
 
 
-def _is_named(path: Path, table: str) -> bool:
-    ending = _ending(path)
-    stem = path.name[: len(path.name) - len(ending)]
-    return plain_name(stem) == plain_name(table) and (bool(ending) or path.is_dir())
+def _named(paths: list[Path], table: str) -> list[Path]:
+    """A table in a format that is not read is found too, and so refused, unless it has a readable copy."""
+    named = [path for path in paths if plain_name(_stem(path.name)) == plain_name(table)]
+    readable = [path for path in named if _ending(path) or path.is_dir()]
+    return readable or [path for path in named if path.suffix.casefold() in _UNREAD_FORMATS][:1]
+
+
+def _stem(name: str) -> str:
+    """Without any of its endings: where Windows hides them, people save events.csv.csv."""
+    ending = next((one for one in (*_READERS, *_UNREAD_FORMATS) if name.casefold().endswith(one)), None)
+    return name if ending is None else _stem(name[: -len(ending)])

@@ -34,7 +34,7 @@ def best_header(
 
 def match_columns(names: Sequence[str], table: Table, settings: Settings, where: str) -> Header:
     """Decide which column is which. `where` names the header in messages."""
-    check_width(where, len(names))
+    check_width(where, named_width(names))
     plain = [plain_name(name) for name in names]
     positions: dict[str, int] = {}
     problems = []
@@ -65,6 +65,11 @@ def match_columns(names: Sequence[str], table: Table, settings: Settings, where:
     return Header(
         where, names, ours | (_attributes(names, ours, settings, where) if table.attributes else {})
     )
+
+
+def named_width(names: Sequence[str]) -> int:
+    """Up to the last name. A spreadsheet with a formatted row pads every line to its 16,384 columns."""
+    return max((place + 1 for place, name in enumerate(names) if name.strip()), default=0)
 
 
 def _spellings(table: Table, column: str, settings: Settings) -> list[list[str]]:

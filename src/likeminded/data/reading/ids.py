@@ -28,7 +28,7 @@ def clean_id_column(cells: pl.Series) -> Cleaned:
     """Undo what passing through a float did to an id, and refuse one that lost digits on the way."""
     if cells.dtype == pl.String and not cells.has_nulls() and cells.str.contains(_PLAIN).all():
         return Cleaned(cells)
-    ids = as_text(cells)
+    ids = as_text(cells) if cells.dtype.is_numeric() else as_text(cells).str.normalize("NFC")
     empty = Fault(ids.is_null(), "is empty. Fill in the id, or remove the row.")
     if cells.dtype.is_float():
         rounded = cells.abs() >= (2**53 if cells.dtype == pl.Float64 else 2**24)
@@ -50,5 +50,5 @@ def _from_float_text(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def clean_label_column(cells: pl.Series) -> Cleaned:
-    """Tags and titles. An accent typed as one character or as two is the same text."""
-    return Cleaned(as_text(cells).str.normalize("NFC"))
+    """Tags and titles. As in ids, an accent typed as one character or as two is the same text."""
+    return Cleaned(as_text(cells).str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True))

@@ -10,9 +10,8 @@ from likeminded.data.reading.files import read_file
 from likeminded.data.reading.frames import read_frame, series_of
 from likeminded.data.reading.raw import Header, RawTable, row_numbers
 from likeminded.data.reading.settings import Settings
-from likeminded.data.reading.tables import clean_columns, with_plain_cells
+from likeminded.data.reading.tables import clean_rows
 from likeminded.data.schema import Table, link_table
-from likeminded.errors import DataError
 
 _SETTINGS = Settings(in_folder=False)
 
@@ -31,7 +30,7 @@ def read_ids(
         raw = read_frame(source, table, _SETTINGS)
     if may_be_empty and raw.cells.is_empty() and not raw.problems:
         return pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
-    return _clean(raw)
+    return clean_rows(raw)
 
 
 def clean_ids(values: Iterable[object], name: str) -> pl.Series:
@@ -42,11 +41,4 @@ def clean_ids(values: Iterable[object], name: str) -> pl.Series:
         return pl.Series(name, dtype=pl.String)
     table, header = Table("request", ("user_id",)), Header(name, [name], {"user_id": 0})
     raw = RawTable(table, _SETTINGS, "The ids given", header, cells, row_numbers(cells.height))
-    return _clean(raw).to_series().alias(name)
-
-
-def _clean(raw: RawTable) -> pl.DataFrame:
-    columns, problems = clean_columns(with_plain_cells(raw))
-    if problems:
-        raise DataError(*problems)
-    return pl.DataFrame({name: column.values for name, column in columns.items()})
+    return clean_rows(raw).to_series().alias(name)

@@ -11,6 +11,7 @@ from likeminded.data.reading.merging import merge_rows
 from likeminded.data.reading.numbers import DECIMAL_MARKS, clean_measure, tally_numbers
 from likeminded.data.reading.raw import Cleaned, Fault, RawTable, Source, counted, listed
 from likeminded.data.reading.settings import RESOLUTIONS
+from likeminded.data.reading.tag_lists import split_tags
 from likeminded.data.reading.tallies import Tally, favoured
 from likeminded.data.reading.times import beyond_calendar, clean_times, floored, tally_times
 from likeminded.data.reading.users import clean_users
@@ -37,8 +38,9 @@ def clean_table(raw: RawTable) -> tuple[pl.DataFrame, Source, tuple[str, ...]]:
     if not raw.table.attributes:
         # Merging takes the most memory, and has no use for the raw cells.
         raw = replace(raw, cells=raw.cells.clear(), places=raw.places.clear())
+        rows, splits = split_tags(rows, raw.header)
         table, merges = merge_rows(rows, raw.table)
-        notes = [f"{raw.name}: {note}" for note in merges]
+        notes = [f"{raw.name}: {note}" for note in (*splits, *merges)]
     return table, source, (*raw.notes, *reading_notes(raw), *notes)
 
 
@@ -88,6 +90,14 @@ def _plain(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Time) else cells
 
 
+def clean_rows(raw: RawTable) -> pl.DataFrame:
+    """The clean columns, row for row."""
+    columns, problems = clean_columns(with_plain_cells(raw))
+    if problems:
+        raise DataError(*problems)
+    return pl.DataFrame({name: column.values for name, column in columns.items()})
+
+
 def clean_columns(raw: RawTable) -> tuple[dict[str, Cleaned], list[str]]:
     """Every column but the attributes of users, row for row, and all problems found so far."""
     names = raw.table.required if raw.table.attributes else raw.cells.columns
@@ -115,9 +125,9 @@ def _clean_column(raw: RawTable, name: str) -> Cleaned:
     if name == "time":
         times = clean_times(cells, settings.date_order, settings.time_unit, whole)
         return replace(times, values=floored(times.values, _time_step(raw))) if _resolution(raw) else times
-    if name in ("tag", "title"):
-        return clean_label_column(cells)
-    return clean_measure(cells, name, settings.decimal or favoured(whole, DECIMAL_MARKS), raw.separator)
+    if name in ("weight", "count", "rating"):
+        return clean_measure(cells, name, settings.decimal or favoured(whole, DECIMAL_MARKS), raw.separator)
+    return clean_label_column(cells)
 
 
 def _time_step(raw: RawTable) -> int:

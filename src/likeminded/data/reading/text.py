@@ -3,7 +3,7 @@
 import gzip
 import io
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
@@ -15,14 +15,23 @@ from likeminded.errors import DataError
 
 _FIX = 'Save it as UTF-8 text, or name its encoding in likeminded.toml, such as encoding = "cp1252".'
 _SAMPLE_BYTES = 2**20
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# What spreadsheets and databases export. Each rarer candidate would only be one more way to guess wrong.
+_CODE_PAGES = (
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874", "cp850"),
+    *("latin-1", "iso-8859-2", "mac-roman", "koi8-r", "cp932", "euc-jp", "cp949", "gb18030", "big5"),
+)
+# chardet expects one language. Western names mix several, and then score a little better as Czech or Turkish.
+_ODDS = {"Windows-1252": 2}
+_CONTROLS = bytes(range(32)).replace(b"\n", b"")
 
 
-def read_text(path: Path, encoding: str | None) -> tuple[bytes, str]:
+def read_text(path: Path, encoding: str | None, code_pages: Sequence[str] = _CODE_PAGES) -> tuple[bytes, str]:
     """The text as UTF-8 without a byte-order mark, and the encoding that the file was in."""
     with _reading(path):
-        check_size(path.name, size := path.stat().st_size, size)
+        check_size(path.name, path.stat().st_size)
         data = _unpack(path) if _is_packed(path) else path.read_bytes()
-    if (encoding := encoding or _detect(data)) is None:
+    if (encoding := encoding or _detect(data, code_pages)) is None:
         raise DataError(f"{path.name} does not look like text. {_FIX}")
     try:
         return data.decode(encoding).removeprefix("\ufeff").encode(), encoding
@@ -42,7 +51,7 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
     """A file of any size, line by line. Only its start is looked at, which cannot settle a code page."""
     with _reading(path), _open(path) as stream:
         if not encoding:
-            found = (_detect(stream.read(_SAMPLE_BYTES)) or "").lower()
+            found = (_detect(stream.read(_SAMPLE_BYTES), _CODE_PAGES) or "").lower()
             encoding = found if found.startswith("utf") else "utf-8"
             stream.seek(0)
         try:
@@ -62,11 +71,20 @@ def _reading(path: Path) -> Iterator[None]:
         raise DataError(f"{path.name} cannot be read ({error}). Check the file, or copy it again.") from error
 
 
-def _detect(data: bytes) -> str | None:
-    # Plain ASCII ids can look like the escapes of UTF-7 or HZ, which no export uses.
-    return chardet.detect(
-        data, max_bytes=len(data) + 1, prefer_superset=False, exclude_encodings=("utf-7", "hz")
-    )["encoding"]
+def _detect(data: bytes, code_pages: Sequence[str]) -> str | None:
+    # chardet weighs only its first 16 kB, which in a table are mostly ASCII. Text with zero bytes may be
+    # UTF-16, which cannot be cut into lines yet.
+    if b"\0" not in data:
+        data = b"".join(line for line in io.BytesIO(data) if not line.isascii()).translate(None, _CONTROLS)
+    guesses = chardet.detect_all(
+        data,
+        ignore_threshold=True,
+        max_bytes=len(data) + 1,
+        prefer_superset=False,
+        include_encodings=[*_UNICODE, *code_pages],
+        empty_input_encoding="ascii",
+    )
+    return max(guesses, key=lambda one: one["confidence"] * _ODDS.get(one["encoding"] or "", 1))["encoding"]
 
 
 def _is_packed(path: Path) -> bool:
