@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from likeminded.data.cells import inert, original
+from likeminded.data.cells import inert, inert_table, original
 from likeminded.data.reading import read_ids
 
 
@@ -11,7 +11,7 @@ def through(function, texts):
     return pl.DataFrame({"id": texts}, {"id": pl.String}).select(function(pl.col("id")))["id"].to_list()
 
 
-@pytest.mark.parametrize("text", ["=1+1", "+a", "-2+3", "@SUM(A1)", "\tx", "\rx", " =1", "'=1", "-"])
+@pytest.mark.parametrize("text", ["=1+1", "+a", "-2+3", "@SUM(A1)", "\tx", "\rx", " =1", "'=1", "-", "＝1"])
 def test_a_formula_gains_an_apostrophe(text):
     assert through(inert, [text]) == ["'" + text]
 
@@ -19,6 +19,12 @@ def test_a_formula_gains_an_apostrophe(text):
 @pytest.mark.parametrize("text", ["-5", "+5", "-0.25", "-1e-7", "'80s", "'-5", "a=b", "", None])
 def test_other_text_is_untouched_both_ways(text):
     assert through(inert, [text]) == through(original, [text]) == [text]
+
+
+def test_headings_and_categories_are_guarded_and_numbers_are_not():
+    kinds = {"=a": pl.Categorical, "b": pl.Enum(["=1"]), "-5": pl.Float64}
+    table = pl.DataFrame({"=a": ["=1"], "b": ["=1"], "-5": [-0.5]}, kinds)
+    assert inert_table(table).write_csv() == "'=a,b,-5\n'=1,'=1,-0.5\n"
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)

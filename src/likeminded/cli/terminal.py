@@ -15,49 +15,59 @@ from rich.text import Text
 
 from likeminded.progress import watch
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _errors = Console(stderr=True)
 _showing = ContextVar("showing", default=False)  # An inner block adds to the bars of the outer one.
 
 
-def plain(text: str) -> Text:
-    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], text))
+def _plain(text: str, console: Console) -> Text:
+    """Control codes, and letters that the console cannot encode, are spelled out as in Python."""
+    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    return Text(text.encode(console.encoding, "backslashreplace").decode(console.encoding))
 
 
 def note(text: str) -> None:
     """A line on stderr."""
-    _errors.print(plain(text), soft_wrap=True)
+    _errors.print(_plain(text, _errors), soft_wrap=True)
 
 
 def say(text: str = "", *, heading: bool = False) -> None:
     """A line on stdout."""
+    console = Console()
     if heading:
-        Console().print()
-    Console().print(plain(text), style="bold" if heading else None, soft_wrap=True)
+        console.print()
+    console.print(_plain(text, console), style="bold" if heading else None, soft_wrap=True)
 
 
 def show(frame: pl.DataFrame) -> None:
     """An aligned table on stdout."""
+    console = Console() if Console().is_terminal else Console(width=10_000)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name, kind in frame.schema.items():
-        table.add_column(plain(name), justify="right" if kind.is_numeric() else "left", overflow="fold")
+        table.add_column(
+            _plain(name, console), justify="right" if kind.is_numeric() else "left", overflow="fold"
+        )
     for row in frame.iter_rows():
-        table.add_row(*(plain(_cell(value)) for value in row))
-    console = Console()
-    (console if console.is_terminal else Console(width=10_000)).print(table)
+        table.add_row(*(_plain(_cell(value), console) for value in row))
+    console.print(table)
 
 
 @contextmanager
 def progress_bars() -> Iterator[None]:
     """Within the block, show the library's progress on stderr, if that is a terminal."""
-    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+    )
     bars = Progress(*columns, console=_errors, transient=True, redirect_stdout=False)
     tasks: dict[str, TaskID] = {}
 
     def advance(task: str, done: int, total: int) -> None:
         if task not in tasks:
             tasks[task] = bars.add_task(task)
-        bars.update(tasks[task], completed=done, total=total)
+        bars.update(tasks[task], completed=done, total=total or None)
 
     if not _errors.is_terminal or _showing.get():
         yield
