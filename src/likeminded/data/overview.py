@@ -1,7 +1,9 @@
 """A look at a data set before fitting: what was read, who has which evidence, and what looks wrong."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,10 +12,16 @@ from likeminded.arrays import Array, column_sizes, row_sizes
 from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Instant, Periods, Span, cut
+from likeminded.data.reading.overlap import unrelated_tables
+from likeminded.data.reading.raw import RawTable
+from likeminded.data.schema import LOGS, TABLES
 from likeminded.data.snapshot import Basis, Snapshot, as_matrix
 from likeminded.data.vocabulary import Vocabulary
+from likeminded.errors import DataError
 from likeminded.kernels.runtime import core_count
 from likeminded.kernels.workspace import using
+
+Sizes = dict[str, tuple[Array, Vocabulary]]
 
 _FEW_ACTIVE = 100
 _GIANT = 100
@@ -22,39 +30,86 @@ _GIANT = 100
 
 @dataclass(frozen=True)
 class Overview:
+    """A part that `problems` keep from being worked out is empty."""
+
     tables: pl.DataFrame
     """One row per table: its file, rows read and kept, encoding, and the format and range of its times."""
 
-    periods: str
+    values: pl.DataFrame
+    """The count, least, median and greatest of weights, ratings and message counts."""
+
+    problems: tuple[str, ...]
+    """All that would stop a fit."""
+
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
+
+    periods: str = ""
     """The time cut, the window and the past."""
 
-    basis: pl.DataFrame
+    basis: pl.DataFrame = field(default_factory=pl.DataFrame)
     """How many users have each `basis`."""
 
-    coverage: pl.DataFrame
-    """For each other table: the share of the users or items with events that it describes."""
+    coverage: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """For each other table: the share of the users or items with events that it describes, and of events."""
 
-    attributes: pl.DataFrame
-    notes: tuple[str, ...]
-    warnings: tuple[str, ...]
+    sizes: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """Items per user, members per group and the like: how many have any, the median, and who has the most."""
+
+    attributes: pl.DataFrame = field(default_factory=pl.DataFrame)
+
+
+class _Readable(Dataset):
+    """Those tables of a folder that can be read, and the problems of the others."""
+
+    problems: tuple[str, ...] = ()
+
+    def _load(self, readers: Mapping[str, Callable[[], RawTable]], *args: Any, **kwargs: Any) -> None:
+        try:
+            super()._load(readers, *args, **kwargs)
+        except DataError as error:
+            problems, self._notes = list(error.problems), ()
+            # A table of users that failed might have joined two others, but cannot mend a table of items.
+            for column in "user_id", "item_id":
+                kin = {name for name in readers if column in TABLES[name].required}
+                if kin <= self.tables.keys():
+                    problems += unrelated_tables(
+                        {n: t for n, t in self.tables.items() if n in kin}, self.sources
+                    )
+            self.problems = tuple(dict.fromkeys(problems))
 
 
 def check(
-    data: Dataset, *, as_of: Instant | None = None, window: Span | None = None, past: Span | None = None
+    data: Dataset | str | os.PathLike[str],
+    *,
+    as_of: Instant | None = None,
+    window: Span | None = None,
+    past: Span | None = None,
 ) -> Overview:
-    """Describe the data as `LikeMinded.fit` would see it with the same settings."""
-    evidence, periods = cut(data, Periods.parse(as_of, window, past))
+    """Describe the data as `LikeMinded.fit` would see it with the same settings.
+
+    Given a folder, it describes what can be read of it, and lists the rest under `problems`.
+    """
+    asked = Periods.parse(as_of, window, past)
+    data = data if isinstance(data, Dataset) else _Readable.read(data)
+    read = Overview(_tables(data), _values(data), getattr(data, "problems", ()), data.notes)
+    if "events" not in data.tables:
+        return read
+    try:
+        evidence, periods = cut(data, asked)
+    except DataError as error:
+        return replace(read, problems=(*read.problems, *error.problems))
     with using(core_count()):
         everyone = Snapshot.of(evidence, periods)
-    coverage = _coverage(evidence, everyone)
-    return Overview(
-        _tables(data),
-        str(periods),
-        basis_counts(everyone),
-        coverage,
-        _attributes(evidence),
-        data.notes,
-        (*_gaps(data, everyone, periods, coverage), *_giants(evidence, everyone)),
+    coverage, sizes = _coverage(evidence, everyone), _sizes(evidence, everyone)
+    return replace(
+        read,
+        warnings=(*_gaps(data, everyone, periods, coverage, read.problems), *_giants(evidence, sizes)),
+        periods=str(periods),
+        basis=basis_counts(everyone),
+        coverage=coverage,
+        sizes=_size_table(sizes),
+        attributes=_attributes(evidence),
     )
 
 
@@ -81,8 +136,46 @@ def _tables(data: Dataset) -> pl.DataFrame:
     return pl.DataFrame(rows, schema, orient="row")  # type: ignore[arg-type]
 
 
+def _values(data: Dataset) -> pl.DataFrame:
+    rows = [
+        (name, column.name, column.count(), column.min(), column.median(), column.max())
+        for name in LOGS
+        for column in data.tables.get(name, ())
+        # An absent weight is 1 in every row, which is no news.
+        if column.dtype == pl.Float64 and (column != 1).any()
+    ]
+    schema = {"table": str, "column": str, "rows": int, "least": float, "median": float, "greatest": float}
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def _sizes(evidence: Evidence, everyone: Snapshot) -> Sizes:
+    users, items = evidence.users, evidence.items
+    tagged = as_matrix(evidence.item_tags, len(items), len(evidence.tags))
+    members = as_matrix(evidence.groups, len(users), len(evidence.group_ids))
+    return {
+        "items per user": (row_sizes(everyone.seen), users),
+        "users per item": (column_sizes(everyone.seen), items),
+        "tags per item": (row_sizes(tagged), items),
+        "items per tag": (column_sizes(tagged), evidence.tags),
+        "links to a user": (column_sizes(everyone.friends), users),
+        "members per group": (column_sizes(members), evidence.group_ids),
+    }
+
+
+def _size_table(sizes: Sizes) -> pl.DataFrame:
+    rows = [
+        (name, len(some), int(np.median(some)), some.max(), ids.texts(all_.argmax(0, keepdims=True))[0])
+        for name, (all_, ids) in sizes.items()
+        if len(some := all_[all_ > 0])
+    ]
+    return pl.DataFrame(rows, {"size": str, "ids": int, "median": int, "most": int, "of": str}, orient="row")
+
+
 def _coverage(evidence: Evidence, everyone: Snapshot) -> pl.DataFrame:
-    with_events = {"users": row_sizes(everyone.seen) > 0, "items": column_sizes(everyone.seen) > 0}
+    events = {
+        "users": np.bincount(evidence.events.left, minlength=len(evidence.users)),
+        "items": np.bincount(evidence.events.right, minlength=len(evidence.items)),
+    }
     named: list[tuple[str, str, Array]] = []
     if evidence.item_tags is not None:
         named.append(("item_tags", "items", evidence.item_tags.left))
@@ -97,9 +190,18 @@ def _coverage(evidence: Evidence, everyone: Snapshot) -> pl.DataFrame:
         named.append(("groups", "users", evidence.groups.left))
     rows = []
     for name, kind, mentions in named:
-        shared = with_events[kind][np.flatnonzero(np.bincount(mentions))]
-        rows.append((name, kind, len(shared), int(shared.sum()), shared.sum() / with_events[kind].sum()))
-    schema = {"table": str, "describes": str, "ids": int, "with_events": int, "coverage": float}
+        theirs = events[kind][np.flatnonzero(np.bincount(mentions))]
+        shared = np.count_nonzero(theirs)
+        shares = shared / np.count_nonzero(events[kind]), theirs.sum() / events[kind].sum()
+        rows.append((name, kind, len(theirs), shared, *shares))
+    schema = {
+        "table": str,
+        "describes": str,
+        "ids": int,
+        "with_events": int,
+        "coverage": float,
+        "of_events": float,
+    }
     return pl.DataFrame(rows, schema, orient="row")
 
 
@@ -112,33 +214,34 @@ def _attributes(evidence: Evidence) -> pl.DataFrame:
     return pl.DataFrame(rows, {"attribute": str, "kind": str, "users": int, "values": int}, orient="row")
 
 
-def _gaps(data: Dataset, everyone: Snapshot, periods: Periods, coverage: pl.DataFrame) -> Iterator[str]:
+def _gaps(
+    data: Dataset, everyone: Snapshot, periods: Periods, coverage: pl.DataFrame, problems: tuple[str, ...]
+) -> Iterator[str]:
     if (active := everyone.active.sum()) < _FEW_ACTIVE:
         advice = "" if periods.window is None else " Try a longer --window or an earlier --as-of."
         yield f"Only {active} of {len(everyone):,} users are active: that is little to learn from.{advice}"
-    if "item_tags" not in data.tables:
-        yield "There is no item_tags table, so profiles are by item, and most pairs will share nothing."
+    if "item_tags" not in data.tables and not problems:
+        yield "There is no item_tags table, so users are alike only by the items that they share."
     for row in coverage.filter(
         pl.col("with_events") < pl.col("ids") / 10, pl.col("coverage") < 0.1
     ).to_dicts():
         yield f"Few ids in {row['table']} match those in events. Check that both use the same numbering."
-    for share in coverage.filter(pl.col("table") == "item_tags", pl.col("coverage") < 0.5)["coverage"]:
-        yield f"Only {share:.0%} of the viewed items have a tag. Only --profile item counts the others."
+    for share in coverage.filter(pl.col("table") == "item_tags", pl.col("of_events") < 0.5)["of_events"]:
+        yield f"Only {share:.0%} of the events are of a tagged item. Only --profile item counts the others."
 
 
-def _giants(evidence: Evidence, everyone: Snapshot) -> Iterator[str]:
-    users, viewed = len(everyone), row_sizes(everyone.seen)
-    members = column_sizes(as_matrix(evidence.groups, users, len(evidence.group_ids)))
-    if named := _largest(members, users / 2, evidence.group_ids, "members"):
+def _giants(evidence: Evidence, sizes: Sizes) -> Iterator[str]:
+    users, (viewed, _) = len(evidence.users), sizes["items per user"]
+    if named := _largest(*sizes["members per group"], users / 2, "members"):
         yield f"Groups that hold over half of all users say little about taste: {named}."
-    if named := _largest(column_sizes(everyone.friends), users / 4, evidence.users, "links"):
+    if named := _largest(*sizes["links to a user"], users / 4, "links"):
         yield f"Over a quarter of all users link to: {named}."
     plausible = min(100 * max(np.median(viewed[viewed > 0]), 10), 0.8 * len(evidence.items))
-    if named := _largest(viewed, plausible, evidence.users, "items"):
+    if named := _largest(*sizes["items per user"], plausible, "items"):
         yield f"Possible bots, which saw far more items than others, or nearly all: {named}."
 
 
-def _largest(sizes: Array, limit: float, ids: Vocabulary, unit: str) -> str:
+def _largest(sizes: Array, ids: Vocabulary, limit: float, unit: str) -> str:
     over = np.flatnonzero(sizes > max(limit, _GIANT))
     first = over[np.argsort(-sizes[over], kind="stable")[:3]]
     named = ", ".join(
