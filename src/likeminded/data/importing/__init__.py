@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from likeminded.data.dataset import Dataset
+from likeminded.data.dataset import Dataset, Readers
 from likeminded.data.importing.catalogue import public_set
 from likeminded.data.importing.copies import files_of
 from likeminded.data.reading.raw import RawTable
@@ -29,4 +29,4 @@ def import_data(name: str, source: str | os.PathLike[str] | None = None) -> Data
 class _Imported(Dataset):
     def __init__(self, tables: Iterable[RawTable], notes: tuple[str, ...]) -> None:
         raws = {raw.table.name: raw for raw in tables}
-        self._load({name: partial(raws.pop, name) for name in raws}, notes)
+        self._load(Readers({name: partial(raws.pop, name) for name in raws}, notes))
