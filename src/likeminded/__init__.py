@@ -8,6 +8,7 @@ from likeminded.progress import watch
 
 if TYPE_CHECKING:
     from likeminded.data.dataset import Dataset
+    from likeminded.data.importing import import_data
     from likeminded.data.overview import check
     from likeminded.data.person import Person
     from likeminded.data.synthetic import synthesize
@@ -33,6 +34,7 @@ __all__ = [
     "check",
     "evaluate",
     "evaluate_ratings",
+    "import_data",
     "load",
     "profiles",
     "save_report",
@@ -50,6 +52,7 @@ _HOMES = {
     "check": "data.overview",
     "evaluate": "evaluation.backtest",
     "evaluate_ratings": "evaluation.ratings.run",
+    "import_data": "data.importing",
     "load": "loading",
     "profiles": "similarity.listing",
     "save_report": "reports.saving",

@@ -7,6 +7,7 @@ import polars as pl
 from likeminded.data.asking import Asked
 from likeminded.data.reading.item_lists import ItemList
 from likeminded.model import LikeMinded
+from likeminded.similarity.listing import Profiles as Profiles
 
 _MOST_USERS = 4096
 _MOST_ROWS = 1_000_000

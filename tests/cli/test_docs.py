@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from published import FILES, publisher, zipped
 
 ROOT = Path(__file__).parents[2]
 
@@ -21,11 +22,12 @@ def export(likeminded, model_path):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/study.md", "docs/commands.md", "docs/synthetic.md"])
-def test_commands(likeminded, page):
+def test_commands(likeminded, monkeypatch, page):
     lines = [
         line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("likeminded ")
     ]
-    outcomes = [likeminded(*shlex.split(line, comments=True)[1:]) for line in lines]
+    with publisher(monkeypatch, zipped(FILES["hetrec2011-lastfm-2k"])):  # No test may reach the real one.
+        outcomes = [likeminded(*shlex.split(line, comments=True)[1:]) for line in lines]
     assert {outcome.code for outcome in outcomes} == {0}
     assert not any("Unknown" in outcome.err for outcome in outcomes)
 

@@ -38,6 +38,7 @@ for command in (
     evaluating.study,
 ):
     app.command()(command)
+app.command("import")(importing.import_data)
 app.add_typer(ratings.app, name="ratings")
 
 

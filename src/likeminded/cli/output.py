@@ -9,7 +9,7 @@ from typing import BinaryIO
 import polars as pl
 
 from likeminded.cli.terminal import note, progress_bars, show
-from likeminded.data.cells import inert
+from likeminded.data.cells import inert_table
 from likeminded.errors import UsageError
 from likeminded.storage.atomic import check_writable, replacing
 
@@ -98,10 +98,9 @@ def _first_rows(batches: Batches) -> pl.DataFrame:
 
 def _write_csv(batches: Batches, file: BinaryIO) -> None:
     for number, batch in enumerate(batches):
-        safe = batch.with_columns(
-            inert(pl.col(name)).alias(name) for name in batch.select(pl.col(pl.String)).columns
+        text = inert_table(batch).write_csv(
+            include_header=number == 0, datetime_format="%FT%T%.fZ", float_scientific=False
         )
-        text = safe.write_csv(include_header=number == 0, datetime_format="%FT%T%.fZ", float_scientific=False)
         file.write(text.encode())
 
 

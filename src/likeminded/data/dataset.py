@@ -24,10 +24,10 @@ from likeminded.data.schema import TABLES
 from likeminded.errors import DataError, UsageError
 from likeminded.progress import track
 
-__all__ = ["Dataset", "Source", "read_batch", "subset", "table_files"]
+__all__ = ["Dataset", "Readers", "Source", "read_batch", "subset", "table_files"]
 
 
-class _Readers(NamedTuple):
+class Readers(NamedTuple):
     by_table: Mapping[str, Callable[[], RawTable]]
     notes: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
@@ -81,13 +81,13 @@ class Dataset:
             "groups": groups,
         }
         given = {name: frame for name, frame in frames.items() if frame is not None or name == "events"}
-        self._load(_Readers.of_frames(given, date_order))
+        self._load(Readers.of_frames(given, date_order))
 
     @classmethod
     def read(cls, folder: str | os.PathLike[str]) -> Self:
         """Read a folder with one file for each table, and optionally a `likeminded.toml`."""
         dataset = cls.__new__(cls)
-        dataset._load(_Readers.of_folder(Path(folder), needs_events=True))
+        dataset._load(Readers.of_folder(Path(folder), needs_events=True))
         return dataset
 
     @property
@@ -119,7 +119,7 @@ class Dataset:
         sizes = ", ".join(f"{name}: {table.height:,}" for name, table in self._tables.items())
         return f"<Dataset {sizes}>"
 
-    def _load(self, readers: _Readers, kinds: Mapping[str, Kind] | None = None) -> None:
+    def _load(self, readers: Readers, kinds: Mapping[str, Kind] | None = None) -> None:
         """`kinds` are the attributes of a model to which these rows are new."""
         notes, problems = readers.notes, readers.problems
         self._tables: dict[str, pl.DataFrame] = {}
@@ -145,13 +145,13 @@ def read_batch(
 ) -> Dataset:
     """New rows for a model, from a folder or from frames by table. Any table may be absent or empty."""
     if isinstance(source, Path):
-        readers = _Readers.of_folder(source, needs_events=False)
+        readers = Readers.of_folder(source, needs_events=False)
         if not readers.by_table and not readers.problems:
             raise DataError(f"{source} has no table. Name each file after its table: {', '.join(TABLES)}.")
     elif strange := source.keys() - TABLES.keys():
         raise UsageError(f"there is no table {min(strange)!r}: use {', '.join(TABLES)}")
     else:
-        readers = _Readers.of_frames(source, date_order)
+        readers = Readers.of_frames(source, date_order)
     batch = Dataset.__new__(Dataset)
     batch._load(readers, kinds)
     batch._tables.setdefault(

@@ -14,7 +14,7 @@ from likeminded.data.reading.attributes import clean_attribute
 from likeminded.data.reading.frames import read_frame, series_of
 from likeminded.data.reading.raw import listed
 from likeminded.data.reading.settings import frame_settings
-from likeminded.data.reading.tables import clean_columns, with_plain_cells
+from likeminded.data.reading.tables import clean_rows
 from likeminded.data.schema import TABLES, Table, attribute_name, plain_name
 from likeminded.data.snapshot import Accounts
 from likeminded.data.vocabulary import Vocabulary
@@ -99,10 +99,7 @@ def _clean(given: Any, table: Table) -> pl.DataFrame:
         return clean_ids(given, table.name).to_frame(key)
     if not len(given):
         return pl.DataFrame()
-    columns, problems = clean_columns(with_plain_cells(read_frame(given, table, frame_settings(None))))
-    if problems:
-        raise DataError(*problems)
-    return pl.DataFrame({name: columns[name].values for name in table.columns if name in columns})
+    return clean_rows(read_frame(given, table, frame_settings(None)))
 
 
 def _relation(people: Sequence[Person], name: str, ids: Vocabulary, time: int) -> Relation | None:
