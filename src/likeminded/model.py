@@ -12,7 +12,8 @@ from likeminded.answering import MOST_K, PAIRS_PER_JOB, Model
 from likeminded.arguments import one_of, seed_number, whole_number
 from likeminded.arrays import NOBODY, Array
 from likeminded.data.asking import Asked, Located, item_row
-from likeminded.data.dataset import Dataset, read_batch
+from likeminded.data.batch import Batch
+from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence
 from likeminded.data.overview import basis_counts
 from likeminded.data.periods import Instant, Periods, Span, cut
@@ -214,8 +215,7 @@ class LikeMinded(Model[Fitted, Snapshot]):
             raise UsageError("update takes a folder, a Dataset, or frames such as events=frame")
         asked = Periods.parse(as_of, None, None).as_of
         if not isinstance(data, Dataset):
-            kinds = {one.name: one.kind for one in fitted.evidence.attributes}
-            data = read_batch(frames if data is None else Path(data), kinds, date_order)
+            data = Batch(frames if data is None else Path(data), fitted.evidence, date_order)
         evidence, periods, notes = updated(fitted.evidence, fitted.settings.periods, data, asked)
         self._change(evidence, periods, [*data.notes, *notes])
         return self

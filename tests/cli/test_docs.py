@@ -19,6 +19,10 @@ def blocks(page, language):
 def export(likeminded, model_path):
     likeminded("synth", "export", "--user-count", 100)
     shutil.copy(model_path, "model.lm")
+    Path("buyers.csv").write_text("\n".join(["user_id", *(f"u{number}" for number in range(10, 30))]))
+    Path("erased.csv").write_text("user_id\nu40\n")
+    Path("yesterday").mkdir()
+    Path("yesterday/events.csv").write_text("user_id,item_id,time\nzoe,v1,2025-03-01 12:00\n")
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/study.md", "docs/commands.md", "docs/synthetic.md"])

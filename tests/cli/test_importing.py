@@ -55,15 +55,15 @@ def test_a_mistake_changes_no_file(likeminded, words, code, message):
 
 @pytest.mark.parametrize("output", ["new", "empty"])
 def test_a_disk_that_fills_after_the_first_table_leaves_nothing(likeminded, monkeypatch, output):
-    def write_file(batches, path, write=folder.write_file):
+    def write_rows(batches, path, ending, write=folder.write_rows):
         if path.stem != "events":
             raise OSError(errno.ENOSPC, "No space left on device")
-        write(batches, path)
+        write(batches, path, ending)
 
     unpacked(Path("copy"), FILES["filmtrust"])
     Path("empty").mkdir()
     before = files()
-    monkeypatch.setattr(folder, "write_file", write_file)
+    monkeypatch.setattr(folder, "write_rows", write_rows)
     done = likeminded("import", "filmtrust", "copy", "-o", output)
     assert (done.code, files()) == (1, before)
     assert f"cannot write {output}: No space left on device" in done.err

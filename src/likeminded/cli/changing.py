@@ -26,12 +26,11 @@ def update(
     threads: options.Threads = None,
 ) -> None:
     """Take in new rows, and move the window on, without training again."""
-    from likeminded.cli.output import check_target
+    from likeminded.cli.folder import check_beside
     from likeminded.cli.questions import open_model
     from likeminded.cli.terminal import note
-    from likeminded.data.dataset import table_files
 
-    check_target(output, *table_files(data))
+    check_beside(output, data)
     with _changing(lambda: open_model(lm.LikeMinded, model, threads), output) as changed:
         changed.update(data, as_of=as_of)
     note(f"Periods: {changed.summary['periods']}")

@@ -5,7 +5,17 @@ import sys
 
 import typer
 
-from likeminded.cli import answers, changing, demo, evaluating, fitting, inspecting, ratings, reducing
+from likeminded.cli import (
+    answers,
+    changing,
+    demo,
+    evaluating,
+    fitting,
+    importing,
+    inspecting,
+    ratings,
+    reducing,
+)
 from likeminded.cli.stopping import quiet_stops
 from likeminded.errors import LikeMindedError, UsageError
 

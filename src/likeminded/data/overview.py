@@ -1,18 +1,18 @@
 """A look at a data set before fitting: what was read, who has which evidence, and what looks wrong."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from likeminded.arrays import Array, column_sizes, row_sizes
-from likeminded.data.dataset import Dataset, Readers
+from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Instant, Periods, Span, cut
-from likeminded.data.reading.attributes import Kind
 from likeminded.data.reading.overlap import unrelated_tables
+from likeminded.data.reading.readers import Readers
 from likeminded.data.schema import LOGS, TABLES
 from likeminded.data.snapshot import Basis, Snapshot, as_matrix
 from likeminded.data.vocabulary import Vocabulary
@@ -63,11 +63,11 @@ class _Readable(Dataset):
 
     problems: tuple[str, ...] = ()
 
-    def _load(self, readers: Readers, kinds: Mapping[str, Kind] | None = None) -> None:
+    def _load(self, readers: Readers) -> None:
         try:
-            super()._load(readers, kinds)
+            super()._load(readers)
         except DataError as error:
-            problems, self._notes = list(error.problems), ()
+            problems = list(error.problems)
             # A table of users that failed might have joined two others, but cannot mend a table of items.
             for column in "user_id", "item_id":
                 kin = {name for name in readers.by_table if column in TABLES[name].required}

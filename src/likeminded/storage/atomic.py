@@ -54,6 +54,8 @@ def filling(folder: Path, *, private: bool = False) -> Iterator[Path]:
     is kept, and the tables move in. It is no data folder without events, which therefore come last.
     """
     target = _real(folder)
+    with _explained(folder):
+        target.parent.mkdir(parents=True, exist_ok=True)
     with _explained(folder), _drafting(target, target if target.is_dir() else target.parent) as draft:
         draft.mkdir()
         yield draft
@@ -75,6 +77,17 @@ def flush(path: Path) -> None:
         os.fsync(file.fileno())
 
 
+@contextmanager
+def scratch_folder(prefix: str, place: Path | None = None) -> Iterator[Path]:
+    """A private folder that goes with the block, or with `discard_drafts`."""
+    with tempfile.TemporaryDirectory(prefix=prefix, dir=place) as hidden:
+        _drafts.add(hidden)
+        try:
+            yield Path(hidden)
+        finally:
+            _drafts.discard(hidden)
+
+
 def discard_drafts() -> None:
     """For a process that is about to end without leaving its blocks."""
     for hidden in list(_drafts):
@@ -90,12 +103,8 @@ def _drafting(target: Path, place: Path) -> Iterator[Path]:
     """
     prefix = f"{DRAFT_PREFIX}{xxhash.xxh64_hexdigest(os.fsencode(target.name))}-"
     earlier = list(place.glob(f"{prefix}*"))
-    with tempfile.TemporaryDirectory(prefix=prefix, dir=place) as hidden:
-        _drafts.add(hidden)
-        try:
-            yield Path(hidden, target.name)
-        finally:
-            _drafts.discard(hidden)
+    with scratch_folder(prefix, place) as hidden:
+        yield hidden / target.name
     for left in earlier:
         shutil.rmtree(left, ignore_errors=True)
 

@@ -1,15 +1,15 @@
 """Public data sets, from the files that their publishers give out."""
 
 import os
-import tempfile
 from collections.abc import Iterable
 from functools import partial
-from pathlib import Path
 
-from likeminded.data.dataset import Dataset, Readers
+from likeminded.data.dataset import Dataset
 from likeminded.data.importing.catalogue import public_set
 from likeminded.data.importing.copies import files_of
 from likeminded.data.reading.raw import RawTable
+from likeminded.data.reading.readers import Readers
+from likeminded.storage.atomic import scratch_folder
 
 __all__ = ["import_data", "public_set"]
 
@@ -21,8 +21,8 @@ def import_data(name: str, source: str | os.PathLike[str] | None = None) -> Data
     the unpacked folder, or the web address of the zip file. Without it, the publisher's is downloaded.
     """
     public = public_set(name)
-    with tempfile.TemporaryDirectory(prefix="likeminded-") as scratch:
-        files = files_of(public, public.url if source is None else source, Path(scratch))
+    with scratch_folder("likeminded-") as scratch:
+        files = files_of(public, public.url if source is None else source, scratch)
         return _Imported(public.tables(files), public.conditions)
 
 

@@ -1,10 +1,11 @@
 """The one cleaning that every table goes through, whatever it was read from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import polars as pl
 
+from likeminded.data.reading.attributes import Kind
 from likeminded.data.reading.ids import clean_id_column, clean_label_column
 from likeminded.data.reading.limits import MAX_FIELD_LENGTH
 from likeminded.data.reading.merging import merge_rows
@@ -19,13 +20,15 @@ from likeminded.data.schema import ID_COLUMNS, LOGS
 from likeminded.errors import DataError
 
 
-def clean_table(raw: RawTable) -> tuple[pl.DataFrame, Source, tuple[str, ...]]:
-    """The clean, merged table, its source, and notes on it."""
+def clean_table(
+    raw: RawTable, kinds: Mapping[str, Kind] | None = None
+) -> tuple[pl.DataFrame, Source, tuple[str, ...]]:
+    """The clean, merged table, its source, and notes on it. `kinds` are a model's attributes."""
     raw = with_plain_cells(raw)
     columns, problems = clean_columns(raw)
     rows = pl.DataFrame({name: column.values for name, column in columns.items()})
     if raw.table.attributes:
-        table, notes, conflicts = clean_users(raw, rows["user_id"])
+        table, notes, conflicts = clean_users(raw, rows["user_id"], kinds or {})
         problems += conflicts
         if repeats := rows.height - table.height:
             notes.append(f"{raw.name}: merged {counted(repeats, 'row')} for a user already listed.")

@@ -16,14 +16,12 @@ from likeminded.errors import DataError
 _FIX = 'Save it as UTF-8 text, or name its encoding in likeminded.toml, such as encoding = "cp1252".'
 _SAMPLE_BYTES = 2**20
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# What spreadsheets and databases export. Each rarer candidate would only be one more way to guess wrong.
+# What spreadsheets and databases export. With the other Latin pages among these, Western names are often read
+# as Czech in one table and not in the next, and their ids then fail to match.
 _CODE_PAGES = (
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874", "cp850"),
-    *("latin-1", "iso-8859-2", "mac-roman", "koi8-r", "cp932", "euc-jp", "cp949", "gb18030", "big5"),
+    *("cp1251", "cp1252", "cp1253", "cp1255", "cp1256", "cp874", "cp850"),
+    *("latin-1", "mac-roman", "koi8-r", "cp932", "euc-jp", "cp949", "gb18030", "big5"),
 )
-# chardet expects one language. Western names mix several, and then score a little better as Czech or Turkish.
-_ODDS = {"Windows-1252": 2}
-_CONTROLS = bytes(range(32)).replace(b"\n", b"")
 
 
 def read_text(path: Path, encoding: str | None, code_pages: Sequence[str] = _CODE_PAGES) -> tuple[bytes, str]:
@@ -72,19 +70,9 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _detect(data: bytes, code_pages: Sequence[str]) -> str | None:
-    # chardet weighs only its first 16 kB, which in a table are mostly ASCII. Text with zero bytes may be
-    # UTF-16, which cannot be cut into lines yet.
-    if b"\0" not in data:
-        data = b"".join(line for line in io.BytesIO(data) if not line.isascii()).translate(None, _CONTROLS)
-    guesses = chardet.detect_all(
-        data,
-        ignore_threshold=True,
-        max_bytes=len(data) + 1,
-        prefer_superset=False,
-        include_encodings=[*_UNICODE, *code_pages],
-        empty_input_encoding="ascii",
-    )
-    return max(guesses, key=lambda one: one["confidence"] * _ODDS.get(one["encoding"] or "", 1))["encoding"]
+    candidates = [*_UNICODE, *code_pages]
+    found = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=False, include_encodings=candidates)
+    return found["encoding"]
 
 
 def _is_packed(path: Path) -> bool:

@@ -1,14 +1,17 @@
 """The users table: one row for each user, with the attributes worth keeping."""
 
+from collections.abc import Mapping
 from functools import partial
 
 import polars as pl
 
-from likeminded.data.reading.attributes import attribute_kind, clean_attribute, identifies_users
+from likeminded.data.reading.attributes import Kind, attribute_kind, clean_attribute, identifies_users
 from likeminded.data.reading.raw import Fault, RawTable, counted
 
 
-def clean_users(raw: RawTable, ids: pl.Series) -> tuple[pl.DataFrame, list[str], list[str]]:
+def clean_users(
+    raw: RawTable, ids: pl.Series, kinds: Mapping[str, Kind]
+) -> tuple[pl.DataFrame, list[str], list[str]]:
     """The table, notes on it, and its problems."""
     clean = partial(clean_attribute, settings=raw.settings, separator=raw.separator)
     users = ids.unique().sort().to_frame("user_id")
@@ -16,11 +19,11 @@ def clean_users(raw: RawTable, ids: pl.Series) -> tuple[pl.DataFrame, list[str],
     notes, problems = [], []
     for name in sorted(set(raw.cells.columns) - {"user_id"}):
         cells = raw.cells[name]
-        cleaned = clean(cells, attribute_kind(cells, clean))
+        cleaned = clean(cells, kinds.get(name) or attribute_kind(cells, clean))
         values, conflicts = _one_per_user(places, cleaned.values)
-        if not values.count():
+        if name not in kinds and not values.count():
             notes.append(f"{raw.name}: left out {name}, which has no usable value.")
-        elif identifies_users(values.alias(name)):
+        elif name not in kinds and identifies_users(values.alias(name)):
             notes.append(f"{raw.name}: left out {name}, which identifies users rather than describing them.")
         else:
             users = users.with_columns(values.alias(name))
