@@ -64,7 +64,7 @@ def test_an_accent_far_into_the_file_is_found(read):
         ("cp1252", "Peña,Muñoz,François,Hélène"),
         ("cp1251", "Москва,Омск"),
         ("cp932", "東京,さくら"),
-        ("mac-roman", "Zürich,Malmö,Amélie"),
+        ("cp949", "서울,부산광역시,대한민국"),
     ],
 )
 def test_a_code_page_is_told_from_a_few_rows(read, encoding, names):

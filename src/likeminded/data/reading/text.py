@@ -16,12 +16,8 @@ from likeminded.errors import DataError
 _FIX = 'Save it as UTF-8 text, or name its encoding in likeminded.toml, such as encoding = "cp1252".'
 _SAMPLE_BYTES = 2**20
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# What spreadsheets and databases export. With the other Latin pages among these, Western names are often read
-# as Czech in one table and not in the next, and their ids then fail to match.
-_CODE_PAGES = (
-    *("cp1251", "cp1252", "cp1253", "cp1255", "cp1256", "cp874", "cp850"),
-    *("latin-1", "mac-roman", "koi8-r", "cp932", "euc-jp", "cp949", "gb18030", "big5"),
-)
+# Each further candidate is one more way to misread a lone Western accent, in one table and not in the next.
+_CODE_PAGES = ("cp1252", "latin-1", "cp1251", "cp932", "euc-jp", "cp949", "gb18030")
 
 
 def read_text(path: Path, encoding: str | None, code_pages: Sequence[str] = _CODE_PAGES) -> tuple[bytes, str]:
