@@ -32,24 +32,24 @@ from likeminded.similarity.ridge import Ridge
 from likeminded.similarity.tastes import trust_in
 
 _PRIORS = {
-    "liked items": 0.4,
-    "seen items": 0.3,
-    "tags": 0.35,
+    "liked items": 0.5,
+    "seen items": 0.15,
+    "tags": 0.45,
     "groups": 0.15,
     "segments": 0.08,
-    "seeds among contacts": 0.05,
+    "seeds among contacts": 0.1,
     "contacts in common": 0.05,
     "contacts' items": 0.05,
     "length of history": 0.1,
 }
 """Log-odds for each standard deviation."""
 
-_PRIOR_STRENGTH = 10
+_PRIOR_STRENGTH = 20
 _FOLDS = 8
 _MOST_OF_EACH = 40_000
 """Seeds, and other users, to learn from."""
 
-_PENALTY = 2
+_PENALTY = 1.3
 _OUTLIER = 12
 
 

@@ -24,19 +24,21 @@ class Traits:
     """Each kind is a list of factors, since everyone's tags would be several times the size of the events."""
 
     circles: Circles
-    tags: Sparse  # (items, tags), weighed by rarity.
+    tags: Sparse  # (items, tags), weighed by rarity. An item with many tags counts no more than one with few.
 
     @classmethod
     def of(cls, evidence: Evidence, everyone: Snapshot, circles: Circles) -> Self:
         tags = as_matrix(evidence.item_tags, len(evidence.items), len(evidence.tags))
         holders = product_sizes(everyone.seen, tags)[1] if tags.nnz else column_sizes(tags)
-        return cls(circles, scaled_columns(tags, np.log((len(everyone) + 1) / np.maximum(holders, 1))))
+        rarity = np.log((len(everyone) + 1) / np.maximum(holders, 1))
+        return cls(circles, unit_rows(scaled_columns(tags, rarity)))
 
     def __call__(self, who: Snapshot) -> dict[str, list[Sparse]]:
-        lengths, _ = product_sizes(who.seen, self.tags)
+        liked = unit_rows(with_values(who.strengths, np.sqrt(who.strengths.data)))
+        lengths, _ = product_sizes(liked, self.tags)
         return {
-            "liked items": [unit_rows(with_values(who.strengths, np.sqrt(who.strengths.data)))],
+            "liked items": [liked],
             "seen items": [who.seen],
-            "tags": [scaled_rows(who.seen, 1 / np.where(lengths > 0, lengths, 1)), self.tags],
+            "tags": [scaled_rows(liked, 1 / np.where(lengths > 0, lengths, 1)), self.tags],
             **{name: [block] for name, block in self.circles.blocks(who).items()},
         }
