@@ -19,7 +19,7 @@ from likeminded.data.evidence import Evidence
 from likeminded.data.forgotten import Forgotten
 from likeminded.data.periods import Periods
 from likeminded.data.person import Person, unmatched
-from likeminded.data.reading.raw import counted
+from likeminded.data.reading.raw import counted, listed
 from likeminded.data.removal import without
 from likeminded.data.snapshot import Basis
 from likeminded.data.vocabulary import Vocabulary
@@ -39,10 +39,6 @@ _ROWS_PER_JOB = 100_000
 
 def thread_count(threads: int | None) -> int:
     return core_count() if threads is None else whole_number("threads", threads, 1, _MOST_THREADS)
-
-
-def _rows(evidence: Evidence) -> int:
-    return sum(len(table.left) for table in evidence.tables.values())
 
 
 class Stored(Protocol):
@@ -97,14 +93,17 @@ class Model(ABC, Generic[State, Who]):
         rest = without(evidence, gone)
         if not len(rest.events.left):
             raise DataError("No event would be left in the model. Delete its file instead.")
-        forgotten = (evidence.forgotten or Forgotten.nobody()).including(asked.ids)
-        notes = [
-            f"Forgot {counted(int(gone.sum()), 'user')} and {counted(_rows(evidence) - _rows(rest), 'row')}."
-        ]
-        if len(strangers := self.unknown(asked.ids)):
+        forgotten, strangers = evidence.forgotten or Forgotten.nobody(), self.unknown(asked.ids)
+        rows, before = counted(evidence.row_count - rest.row_count, "row"), forgotten.holds(strangers)
+        notes = [f"Forgot {counted(int(gone.sum()), 'user')} and {rows}."]
+        if before.any():
+            notes.append(f"Already forgotten: {before.sum():,}.")
+        if len(strangers := strangers.filter(~before)):
             notes.append(
-                f"Not in the model: {len(strangers):,} of {len(asked.ids):,}, such as {strangers[0]!r}."
+                f"Not in the model: {len(strangers):,} of {len(asked.ids):,}, such as "
+                f"{listed(strangers.head(5))}. Check their spelling."
             )
+        forgotten = forgotten.including(asked.ids)
         self._change(replace(rest, forgotten=forgotten), self._fitted.settings.periods, notes)
         return self
 

@@ -83,6 +83,20 @@ def test_the_forgotten_stay_forgotten_even_if_not_yet_seen(paper_model, communit
     assert any(note.endswith("rows of 3 forgotten users.") for note in model.notes)
 
 
+def test_a_new_typo_stands_out_in_a_list_that_is_given_again(paper_model):
+    notes = copy.copy(paper_model).forget("u1").forget(["u1", "a typo"]).notes
+    assert notes[1:] == (
+        "Already forgotten: 1.",
+        "Not in the model: 1 of 2, such as 'a typo'. Check their spelling.",
+    )
+
+
+def test_a_files_name_is_not_taken_for_an_id(paper_model):
+    for call in paper_model.forget, lambda name: paper_model.lookalike("u1", exclude=name):
+        with pytest.raises(lm.UsageError, match=r"pathlib.Path\('erased.csv'\)"):
+            call("erased.csv")
+
+
 def test_each_model_salts_its_hashes_in_its_own_way(paper_model):
     one, other = (copy.copy(paper_model).forget("u1")._fitted.evidence.forgotten for _ in range(2))
     assert one.hashes != other.hashes

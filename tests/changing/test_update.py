@@ -132,6 +132,35 @@ def test_as_of_leaves_out_later_rows_and_counts_them(early):
     assert early.notes[-1] == "Left out 1 row from 2025-02-21T00:00:00Z on."
 
 
+def test_a_column_that_the_batch_lacks_keeps_its_stored_values(early, parts):
+    events, before = parts[0]["events"], early._fitted.evidence
+    early.update(
+        events=events.drop("weight", "rating"), items=pl.DataFrame({"item_id": ["v1"], "title": [None]})
+    )
+    assert same_arrays(early._fitted.evidence, before)
+    early.update(events=events.head(3).with_columns(weight=99))
+    assert early.notes[-1] == "Replaced the weight, count or rating of 3 stored rows."
+
+
+def test_times_are_rounded_as_the_fits_were(parts, tmp_path):
+    parts[0]["events"].write_parquet(tmp_path / "events.parquet")
+    (tmp_path / "likeminded.toml").write_text('resolution = "1d"')
+    model = lm.LikeMinded(method="paper").fit(lm.Dataset.read(tmp_path))
+    before = model._fitted.evidence
+    assert same_arrays(model.update(events=parts[0]["events"])._fitted.evidence, before)
+
+
+def test_a_mistyped_time_is_noted_and_can_be_undone(early, tmp_path):
+    before, as_of = saved(early, tmp_path / "m"), early.summary["periods"].split()[2].rstrip(";")
+    assert "Active users fell" in early.update(events=event("u1", "v1", CUT + 20 * DAY)).notes[-1]
+    assert saved(early.update(users=table("user_id", "u1"), as_of=as_of), tmp_path / "m") == before
+
+
+def test_ids_of_another_form_are_noted(early):
+    early.update(events=pl.DataFrame({"user_id": range(100), "item_id": "v1", "time": CUT}))
+    assert "shares no user id with the model: it has '0', '1', '10'" in early.notes[-1]
+
+
 def test_an_undated_model_passes_over_times():
     model = lm.LikeMinded(method="paper").fit(lm.Dataset(table("user_id item_id", "a x, b x")))
     model.update(events=table("user_id item_id time", "c x 2025-01-01, c x 2025-01-02"))
@@ -145,7 +174,11 @@ def test_an_undated_model_passes_over_times():
     ("given", "error", "message"),
     [
         ({"events": table("user_id item_id", "u1 v1")}, lm.DataError, "has no time column"),
-        ({"events": event("u1", "v1", datetime(2099, 1, 1))}, lm.DataError, "2099-01-01.*far from the rest"),
+        (
+            {"events": event("u1", "v1", datetime(2099, 1, 1))},
+            lm.DataError,
+            "2099-01-01.*far from the rest.*take them in",
+        ),
         ({"events": event("u1", "v1", CUT), "as_of": "2025-01-01"}, lm.UsageError, "already as of"),
         (
             {"events": pl.DataFrame({"user_id": range(100), "item_id": 1, "time": CUT})},

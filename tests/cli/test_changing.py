@@ -1,6 +1,8 @@
 """`update` and `forget`, as commands."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -51,6 +53,15 @@ def test_an_input_is_never_overwritten(likeminded, words):
     target = Path(words.split()[-1])
     before, outcome = target.read_text(), likeminded(*words.split())
     assert (outcome.code, "also an input" in outcome.err, target.read_text()) == (2, True, before)
+
+
+def test_changes_at_the_same_time_wait_for_each_other():
+    commands = ["update m.lm monday", "forget m.lm --user u5", "forget m.lm --user u6"]
+    runs = [
+        subprocess.Popen([sys.executable, "-m", "likeminded", *c.split(), "-o", "m.lm"]) for c in commands
+    ]
+    assert [run.wait() for run in runs] == [0, 0, 0]
+    assert lm.load("m.lm").unknown(["zoe", "u5", "u6"]).to_list() == ["u5", "u6"]
 
 
 def test_an_update_does_not_undo_a_forget_that_ran_meanwhile(likeminded, monkeypatch):

@@ -34,7 +34,11 @@ def test_events_with_one_key_add_weights_and_average_ratings():
     )
     assert data.tables["events"].rows() == [("a", "x", day(1), 9.0, 3.5), ("a", "x", day(2), 1.0, None)]
     assert data.tables["events"].dtypes == [pl.String] * 2 + [pl.Datetime("us", "UTC")] + [pl.Float64] * 2
-    assert data.sources == {"events": Source("frame", 4, None, "timestamps")}
+    assert data.sources == {
+        "events": Source(
+            "frame", 4, None, "timestamps", columns=("user_id", "item_id", "time", "weight", "rating")
+        )
+    }
     assert "merged 2 rows" in data.notes[0]
 
 

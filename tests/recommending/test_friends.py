@@ -9,6 +9,9 @@ import likeminded as lm
 from likeminded.data.periods import Periods, cut
 from likeminded.data.snapshot import Snapshot
 from likeminded.recommending.friends import training
+from likeminded.recommending.friends.directory import Directory
+from likeminded.recommending.friends.ties import Ties
+from likeminded.similarity.profiles import Profiler
 
 
 def test_never_oneself_or_a_friend_and_always_a_full_list(model, community):
@@ -71,3 +74,19 @@ def test_a_hidden_link_is_in_no_table_of_its_world(community, dated):
         assert 0 in np.diff(everyone.friends.indptr)[world.user_rows]
         # Friends write to each other, so later messages would give a link away.
         assert (world.evidence.messages.time.max() < world.periods.as_of < periods.as_of) == dated
+
+
+def test_a_hub_a_bot_and_a_group_of_everyone_add_no_more_than_their_rows():
+    """The work for each user is in proportion to these cells, so none may be a list of everyone."""
+    users = np.arange(1, 5000)
+    data = lm.Dataset(
+        pl.DataFrame({"user_id": np.r_[users, 0 * users], "item_id": np.r_[users % 50, users]}),
+        follows=pl.DataFrame({"user_id": users, "followee_id": 0}),
+        groups=pl.DataFrame({"user_id": users, "group_id": "all"}),
+    )
+    evidence, periods = cut(data, Periods())
+    everyone = Snapshot.of(evidence, periods)
+    directory, profiler = Directory.of(evidence, everyone), Profiler.of(evidence, "item", everyone.recent)
+    ties = Ties.of(directory, evidence, everyone, profiler, everyone.take(np.arange(3)))
+    lists = [*directory.holders.values(), directory.circles.steps, *ties.around.voters.values(), ties.items]
+    assert max(np.diff(matrix.indptr).max(initial=0) for matrix in [*lists, ties.candidates(100)]) <= 500

@@ -33,7 +33,7 @@ def update(
     check_beside(output, data)
     with _changing(lambda: open_model(lm.LikeMinded, model, threads), output) as changed:
         changed.update(data, as_of=as_of)
-    note(f"Periods: {changed.summary['periods']}")
+    note("Periods: {periods}. Active users: {active_users:,}".format(**changed.summary))
 
 
 def forget(
@@ -59,13 +59,16 @@ def forget(
 @contextmanager
 def _changing(open_model: Callable[[], M], output: Path) -> Iterator[M]:
     """Saving over a file that changed meanwhile could bring back users who were just forgotten."""
-    from likeminded.cli.terminal import note, progress_bars
+    from filelock import FileLock
 
-    before = _version(output)
-    with progress_bars():
-        model = open_model()
+    from likeminded.cli.terminal import note, progress_bars
+    from likeminded.storage.atomic import DRAFT_PREFIX
+
+    target = output.resolve()
+    with FileLock(target.with_name(f"{DRAFT_PREFIX}{target.name[:100]}.lock")), progress_bars():
+        before, model = _version(output), open_model()
         yield model
-        if _version(output) != before:
+        if _version(output) != before:  # By something that takes no lock, such as `fit` or `mv`.
             raise OutputError(
                 f"{output} was changed by something else meanwhile, and is left so. Run this again"
             )

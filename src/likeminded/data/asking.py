@@ -13,6 +13,7 @@ from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods
 from likeminded.data.person import Person, accounts_of
 from likeminded.data.reading import clean_ids, read_ids
+from likeminded.data.reading.files import has_table_ending
 from likeminded.data.snapshot import Accounts, Snapshot
 from likeminded.data.vocabulary import Vocabulary
 from likeminded.errors import DataError, UsageError
@@ -49,7 +50,7 @@ class Asked:
     @classmethod
     def pairs(cls, given: object) -> tuple[Self, Int32]:
         """Also the (2, pairs) places of each pair. From a list of pairs, a frame, or the path of a file."""
-        if _is_table(given) or isinstance(given, str):
+        if isinstance(given, str) or _is_table(given):
             asked, places = cls._numbered(
                 pl.concat(read_ids(given, ["user_id", "other_id"]).get_columns()), {}
             )
@@ -61,7 +62,7 @@ class Asked:
     @classmethod
     def with_items(cls, given: object) -> tuple[Self, Int32, pl.Series]:
         """Also each pair's place and item id. From pairs of a user and an item, in the forms of `pairs`."""
-        if _is_table(given) or isinstance(given, str):
+        if isinstance(given, str) or _is_table(given):
             users, items = read_ids(given, ["user_id", "item_id"])
             return *cls._numbered(users, {}), items
         pairs = _as_pairs(given, '("ana", "dune")', "item_id")
@@ -160,6 +161,8 @@ def _is_table(given: object) -> bool:
         raise UsageError(
             "a mapping does not name users or items: give a list of ids, a frame, or a Person(**fields)"
         )
+    if isinstance(given, str) and has_table_ending(given):
+        raise UsageError(f"{given!r} could be a file or an id: give pathlib.Path({given!r}), or [{given!r}]")
     return isinstance(given, os.PathLike) or hasattr(given, "columns")
 
 

@@ -1,7 +1,7 @@
 """A data set as compact arrays: what a model keeps of the tables."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -95,6 +95,7 @@ class Evidence:
     follows: Relation | None
     messages: Relation | None
     groups: Relation | None
+    time_steps: dict[str, int] = field(default_factory=dict)  # Of the tables whose times were rounded down.
     forgotten: Forgotten | None = None
 
     @classmethod
@@ -125,6 +126,7 @@ class Evidence:
             _titles(tables.get("items"), items),
             _attributes(tables["users"], rows["users", "user_id"], len(users)) if "users" in tables else (),
             **relations,
+            time_steps={name: one.time_step for name, one in data.sources.items() if one.time_step > 1},
         )
 
     def before(self, instant: int) -> Self:
@@ -137,6 +139,10 @@ class Evidence:
     def tables(self) -> dict[str, Relation]:
         """Those that are present."""
         return {name: table for name in SIDES if (table := getattr(self, name))}
+
+    @property
+    def row_count(self) -> int:
+        return sum(len(table.left) for table in self.tables.values())
 
     def with_parts(self, parts: Mapping[str, Any]) -> Self:
         return replace(self, **parts)

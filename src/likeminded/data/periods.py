@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import TypeAlias
 
@@ -80,7 +80,7 @@ def cut(data: Dataset, asked: Periods) -> tuple[Evidence, Periods]:
     times = events["time"].to_physical().to_numpy()
     if as_of is None:
         _refuse_strays(times, source)
-        as_of = _just_after(times, step)
+        as_of = just_after(times, step)
     evidence = Evidence.of(data.before(instant(as_of)))
     if evidence.events.time is None or not len(evidence.events.time):
         raise DataError(
@@ -89,28 +89,6 @@ def cut(data: Dataset, asked: Periods) -> tuple[Evidence, Periods]:
         )
     window = asked.window or _default_window(evidence, evidence.events.time, as_of)
     return evidence, Periods(as_of, window, asked.past or _PAST_WINDOWS * window)
-
-
-def moved_on(periods: Periods, old: Evidence, batch: Dataset, asked: int | None) -> Periods:
-    """The same spans, back from `asked` or else from just after the last event, and never from earlier."""
-    if periods.as_of is None or old.events.time is None:
-        if asked is not None:
-            raise DataError("The model's events have no times: leave out --as-of")
-        return periods
-    step = max(one.time_step for one in batch.sources.values())
-    if asked is not None:
-        if asked < periods.as_of:
-            raise UsageError(
-                f"the model is already as of {instant_text(periods.as_of)}: give a later --as-of, or fit "
-                "again"
-            )
-        return replace(periods, as_of=max(asked // step * step, periods.as_of))
-    times = batch.tables["events"]["time"].to_physical().to_numpy()
-    if not (times >= periods.as_of).any():
-        return periods
-    # Strays among the stored times were let in by a fit, and an early one moves nothing.
-    _refuse_strays(np.r_[old.events.time, times], batch.sources["events"].name, since=periods.as_of)
-    return replace(periods, as_of=_just_after(times, step))
 
 
 def instant(microseconds: int) -> datetime:
@@ -169,17 +147,17 @@ def _strays(times: Int64) -> Bool:
     return np.asarray((times < first) | (times > last))
 
 
-def _just_after(times: Int64, step: int) -> int:
+def just_after(times: Int64, step: int) -> int:
     return (int(times.max()) // max(step, SECOND) + 1) * max(step, SECOND)
 
 
-def _refuse_strays(times: Int64, source: str, since: float = -math.inf) -> None:
-    stray = _strays(times) & (times >= since)
+def _refuse_strays(times: Int64, source: str) -> None:
+    stray = _strays(times)
     if stray.any():
         named = ", ".join(instant_text(int(time)) for time in np.unique(times[stray])[:5])
         first, last = int(times[~stray].min()), int(times[~stray].max())
         raise DataError(
             f"{source}, column time: {stray.sum():,} of {len(times):,} times ({named}) lie far from the "
             f"rest, which run from {instant_text(first)} to {instant_text(last)}. Correct them, or give "
-            f"--as-of {instant_text(int(max(_just_after(times[~stray], 1), since)))}"
+            f"--as-of {instant_text(just_after(times[~stray], 1))}"
         )

@@ -77,7 +77,10 @@ class Search:
         active, inactive = np.flatnonzero(who.active), np.flatnonzero(~who.active)
         parts = [self._best_measured(who, active[block], k) for block in self._blocks(len(active))]
         if len(inactive):
-            parts += self._best_predicted(self.features.targets(who, near).take(inactive), k)
+            targets = self.features.targets
+            parts += self._best_predicted(
+                targets(who, near).take(inactive) if near else targets(who.take(inactive)), k
+            )
         ranked = Ranked.joined(parts).take(np.argsort(np.concatenate([active, inactive])))
         return replace(ranked, rows=self.index.user_rows[ranked.rows])
 

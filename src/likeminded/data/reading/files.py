@@ -121,6 +121,10 @@ def reader_of(part: Path, root: Path) -> Reader:
     return _READERS.get(ending, read_delimited)
 
 
+def has_table_ending(name: str) -> bool:
+    return name.casefold().endswith(tuple(_READERS))
+
+
 def _ending(path: Path) -> str:
     return next((ending for ending in _READERS if path.name.casefold().endswith(ending)), "")
 

@@ -22,6 +22,7 @@ class Source:
     encoding: str | None = None
     time_format: str | None = None
     time_step: int = 1  # In microseconds: times are rounded down to a multiple of it.
+    columns: tuple[str, ...] = ()  # Those that were read, by our names.
 
 
 @dataclass(frozen=True)

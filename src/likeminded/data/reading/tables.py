@@ -35,7 +35,7 @@ def clean_table(
     if problems:
         raise DataError(*problems)
     name = raw.name if raw.settings.in_folder else "frame"
-    source = Source(name, rows.height, raw.encoding)
+    source = Source(name, rows.height, raw.encoding, columns=tuple(columns))
     if "time" in columns:
         source = replace(source, time_format=columns["time"].format, time_step=_time_step(raw))
     if not raw.table.attributes:
