@@ -1,0 +1,160 @@
+"""The service under a steady load on loopback, with its model replaced midway. For Linux.
+
+python benchmarks/service.py MODEL [--rate 300] [--seconds 60] [--swap-at 20] [--lookalike]
+
+Requests leave at random times that are fixed beforehand, whether or not earlier ones have been answered, and
+each is timed from when it was due. The file is only marked as changed, upon which the service copies and loads
+the whole model again, as it would a new one. Exits with 1 if an aim is missed.
+"""
+
+import argparse
+import asyncio
+import gc
+import json
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import uvloop
+
+import likeminded as lm
+
+AIM_MS = 50
+PATIENCE_SECONDS = 120
+
+
+class Client:
+    """Bare HTTP/1.1 on kept connections, since a full client would take much of a core from the service."""
+
+    def __init__(self, port):
+        self.port, self.idle = port, []
+
+    async def post(self, path, body):
+        """The generation of the model that answered, or 0 for any failure."""
+        while self.idle and self.idle[-1][2] < time.monotonic() - 2:  # The service closes these after 5 s.
+            self.idle.pop()[1].close()
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+        try:
+            reader, writer, *_ = (
+                self.idle.pop() if self.idle else await asyncio.open_connection("127.0.0.1", self.port)
+            )
+            writer.write(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                found = await reader.readuntil(b"\r\n\r\n")
+                reply = await reader.readexactly(int(re.search(rb"content-length: (\d+)", found)[1]))
+        except (OSError, EOFError):
+            return 0
+        self.idle.append((reader, writer, time.monotonic()))
+        answered = found.startswith(b"HTTP/1.1 200") and reply.startswith(b'{"results":[{')
+        return int(re.search(rb"x-model-generation: (\d+)", found)[1]) if answered else 0
+
+
+def memory(pid):
+    """Megabytes of the process's own memory, and of mapped files, which the system can drop."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return [int(re.search(rf"{name}:\s+(\d+)", status)[1]) // 1000 for name in ("RssAnon", "RssFile")]
+
+
+def copies(pid):
+    """How many private copies of a model the process maps."""
+    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    return len({line.split()[4] for line in lines if line.endswith("(deleted)") and "/memfd:" not in line})
+
+
+async def load(client, pid, users, due, options):
+    start, outcomes, sizes, audiences = time.monotonic(), np.zeros((len(due), 2)), [], []
+    bodies = [json.dumps({"user_id": user, "k": 10}) for user in users]
+
+    async def until(second):
+        await asyncio.sleep(max(0, start + second - time.monotonic()))
+
+    async def ask(at):
+        generation = await client.post("/recommend", bodies[at])
+        outcomes[at] = generation, 1000 * (time.monotonic() - start - due[at])
+
+    async def swap():
+        await until(options.swap_at)
+        # This moves only the file's change time, and spares the disk a second file of gigabytes.
+        options.model.chmod(options.model.stat().st_mode)
+
+    async def measure():
+        for second in range(1, options.seconds + 1):
+            await until(second)
+            sizes.append(memory(pid))
+
+    async def find_audiences():
+        body = json.dumps({"seeds": users[:1000], "k": 10_000})
+        while options.lookalike and time.monotonic() < start + options.seconds:
+            audiences.append(await client.post("/lookalike", body))
+
+    async with asyncio.TaskGroup() as tasks:
+        for side in swap, measure, find_audiences:
+            tasks.create_task(side())
+        for at, second in enumerate(due):
+            if start + second > time.monotonic():
+                await until(second)
+            tasks.create_task(ask(at))
+    return *outcomes.T, np.array(sizes), audiences
+
+
+def percentiles(times):
+    return {f"p{at}": round(np.percentile(times, at), 1) for at in (50, 90, 99, 99.9, 100) if len(times)}
+
+
+def main(options):
+    count = options.rate * options.seconds
+    due = np.sort(np.random.default_rng(0).uniform(0, options.seconds, count))
+    users = lm.load(options.model).users["user_id"].sample(count, with_replacement=True, seed=0).to_list()
+    gc.disable()  # A pause here would count against the service.
+    command = [sys.executable, "-m", "likeminded", "serve", options.model, "--port", "0"]
+    launch = time.monotonic()
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            for line in server.stderr:
+                if found := re.search(r"Serving on .*:(\d+)", line):
+                    break
+                print(line, end="", file=sys.stderr)
+            else:
+                sys.exit("The service did not start")
+            ready = time.monotonic() - launch
+            work = load(Client(int(found[1])), server.pid, users, due, options)
+            generations, times, sizes, audiences = uvloop.run(work)
+            mapped = copies(server.pid)
+        finally:
+            server.terminate()
+            print(server.stderr.read(), end="", file=sys.stderr)
+    swapped = due[generations > 1].min(initial=np.inf)
+    swapping = (due >= options.swap_at) & (due <= swapped + 3)  # The old model is freed just afterwards.
+    errors, settled = int((generations == 0).sum()) + audiences.count(0), int(options.swap_at) - 2
+    figures = {
+        "seconds to start": round(ready, 1),
+        "requests": count,
+        "errors": errors,
+        "ms": percentiles(times),
+        "ms during the swap": percentiles(times[swapping]),
+        "ms otherwise": percentiles(times[~swapping]),
+        "seconds to swap": round(swapped - options.swap_at, 1) if swapped < np.inf else None,
+        "own MB: before the swap, peak, end": [int(sizes[settled, 0]), *map(int, _ends(sizes[:, 0]))],
+        "mapped MB: before the swap, peak, end": [int(sizes[settled, 1]), *map(int, _ends(sizes[:, 1]))],
+        "models mapped at the end": mapped,
+        "audiences": len(audiences),
+    }
+    print(json.dumps(figures, indent=1))
+    sys.exit(bool(errors or swapped == np.inf or mapped != 1 or figures["ms"]["p99"] >= AIM_MS))
+
+
+def _ends(sizes):
+    return sizes.max(), sizes[-1]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--rate", type=int, default=300, help="requests a second")
+    parser.add_argument("--seconds", type=int, default=60)
+    parser.add_argument("--swap-at", type=int, default=20, metavar="SECOND")
+    parser.add_argument("--lookalike", action="store_true", help="also ask for one audience after another")
+    main(parser.parse_args())

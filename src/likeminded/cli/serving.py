@@ -1,0 +1,26 @@
+"""The command that answers over HTTP."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from likeminded.cli import options
+
+
+def serve(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A file written by `fit` or `ratings fit`.")],
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs a token.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8000,
+    token_file: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Holds the token that callers must send. Or set LIKEMINDED_TOKEN."),
+    ] = None,
+    threads: options.Threads = None,
+) -> None:
+    """Answer over HTTP, and pick up the model file when it is replaced."""
+    from likeminded.service.running import serve
+
+    serve(model, host, port, token_file, threads)

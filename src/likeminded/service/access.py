@@ -1,0 +1,81 @@
+"""Who may call: which addresses need a token, and the check on each request."""
+
+import hmac
+import os
+import re
+from ipaddress import ip_address
+from pathlib import Path
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from likeminded.errors import UsageError
+from likeminded.service.refusals import Refusal
+
+VARIABLE = "LIKEMINDED_TOKEN"
+# These hold nothing from the data, and a browser or a probe asks for them without a header.
+_PUBLIC = re.compile(r"/(health|docs|openapi\.json|(assets|swagger)/[\w.-]+)?")
+
+
+def read_token(file: Path | None) -> str | None:
+    """From the file, else the environment. Never from the command line, which every local user can see."""
+    if file is None and not os.environ.get(VARIABLE):
+        return None
+    try:
+        token = (os.environ[VARIABLE] if file is None else file.read_text("latin-1")).strip()
+    except OSError as error:
+        raise UsageError(f"cannot read the token in {file}: {error.strerror}") from error
+    if not re.fullmatch("[!-~]+", token):
+        raise UsageError(
+            f"{file or VARIABLE} must hold one word of ASCII characters. Make one with: openssl rand -hex 32"
+        )
+    return token
+
+
+def is_loopback(host: str) -> bool:
+    """No other name is looked up: whoever answers for a name decides where it points."""
+    try:
+        return host.lower() == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def check_address(host: str, token: str | None) -> None:
+    if token is None and not is_loopback(host):
+        raise UsageError(
+            f"other machines may reach --host {host!r}, and answers hold personal data: "
+            f"set a token in {VARIABLE} or with --token-file, or leave out --host"
+        )
+
+
+class Guard:
+    """Turns a request away before its body is read."""
+
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self._app, self._token = app, token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        if self._token is None:
+            refusal, challenge = _from_another_site(headers), None
+        else:
+            refusal = None if _PUBLIC.fullmatch(scope["path"]) else _without_token(headers, self._token)
+            challenge = {"WWW-Authenticate": "Bearer"}
+        await (self._app if refusal is None else refusal.response(challenge))(scope, receive, send)
+
+
+def _without_token(headers: Headers, token: str) -> Refusal | None:
+    scheme, _, given = headers.get("authorization", "").partition(" ")
+    if hmac.compare_digest(given.strip().encode(), token.encode()) and scheme.lower() == "bearer":
+        return None
+    return Refusal("Authorization", "Send the service's token as Authorization: Bearer TOKEN", 401)
+
+
+def _from_another_site(headers: Headers) -> Refusal | None:
+    """A web page can reach loopback through its visitor's browser, directly or by a name that it repoints."""
+    host = headers.get("host", "")
+    if not is_loopback(re.sub(r":\d+$", "", host).strip("[]")):
+        return Refusal("Host", "Without a token, the service answers only as localhost or 127.0.0.1", 400)
+    if headers.get("origin", f"http://{host}") != f"http://{host}":
+        return Refusal("Origin", "Without a token, the service answers no other site's pages", 403)
+    return None

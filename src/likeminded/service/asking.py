@@ -1,0 +1,91 @@
+"""From a request's fields to the model's arguments, and from its rows to JSON."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+import polars as pl
+
+import likeminded as lm
+from likeminded.data.reading import clean_ids
+from likeminded.service import bodies, limits
+from likeminded.service.opening import AnyModel
+from likeminded.service.refusals import Refusal, blaming
+
+
+def ids(given: Sequence[str], name: str) -> pl.Series:
+    """As the model will read them. Reading them first shows which field is at fault."""
+    with blaming(name):
+        return clean_ids(pl.Series(given, dtype=pl.String), name)
+
+
+def items(given: list[str] | dict[str, list[str]] | None, name: str) -> pl.Series | pl.DataFrame | None:
+    if not isinstance(given, dict):
+        return None if given is None else ids(given, name)
+    users = [user for user, listed in given.items() for _ in listed]
+    listed = [item for listed in given.values() for item in listed]
+    return pl.DataFrame({"user_id": ids(users, name), "item_id": ids(listed, name)})
+
+
+@dataclass
+class Asking:
+    """One request's users and people."""
+
+    model: AnyModel
+    unmatched: list[str] = field(default_factory=list)
+    _people: dict[str, lm.Person] = field(default_factory=dict)
+
+    def person(self, described: bodies.Person, name: str) -> lm.Person:
+        """Equal descriptions are one person."""
+        fields = described.model_dump(exclude_none=True)
+        if (key := json.dumps(fields)) not in self._people:
+            with blaming(name):
+                self._people[key] = lm.Person(**fields)
+                self.unmatched += self.model.unmatched(self._people[key])
+        return self._people[key]
+
+    def one(self, body: bodies.One) -> str | lm.Person:
+        if body.person is not None:
+            return self.person(body.person, "person")
+        return str(ids([body.user_id or ""], "user_id").item())
+
+    def pairs(self, body: bodies.Score | bodies.Predict, second: str) -> list[tuple[str | lm.Person, str]]:
+        if body.pairs is None:
+            return [(self.one(body), ids([getattr(body, second)], second).item())]
+        users = iter(ids([pair.user_id for pair in body.pairs if pair.user_id], "pairs"))
+        firsts = [
+            next(users) if pair.person is None else self.person(pair.person, f"pairs.{at}.person")
+            for at, pair in enumerate(body.pairs)
+        ]
+        return list(zip(firsts, ids([getattr(pair, second) for pair in body.pairs], "pairs"), strict=True))
+
+    def reply(self, rows: pl.DataFrame, **more: object) -> str:
+        """Polars writes the rows, so that a long answer does not hold the interpreter's lock."""
+        if self.unmatched:
+            more["unmatched"] = self.unmatched
+        return f'{{"results":{rows.write_json()}{"," * bool(more)}{json.dumps(more)[1:]}'
+
+
+def lists(
+    model: AnyModel, requests: Sequence[bodies.Lists], ask: Callable[[object], pl.DataFrame]
+) -> list[str]:
+    """The replies to requests that differ only in their users, from one call. A person is asked alone."""
+    first, asking = requests[0], Asking(model)
+    if first.person is not None:
+        with blaming("person"):
+            return [asking.reply(ask(asking.one(first)))]
+    named = [request.user_ids or [request.user_id or ""] for request in requests]
+    if len(named[0]) * (first.k or 1) > limits.ROWS:
+        raise Refusal("k", f"The number of users times k may be at most {limits.ROWS:,}")
+    users = ids([user for some in named for user in some], "user_ids" if first.user_ids else "user_id")
+    rows = ask(users)
+    if len(requests) == 1:
+        return [asking.reply(rows)]
+    lines: dict[str, list[str]] = {}
+    for user, line in zip(rows["user_id"], rows.write_ndjson().split("\n")[:-1], strict=True):
+        lines.setdefault(user, []).append(line)
+    cleaned = iter(users)
+    distinct = [dict.fromkeys(islice(cleaned, len(some))) for some in named]
+    results = (",".join(line for user in some for line in lines.get(user, ())) for some in distinct)
+    return [f'{{"results":[{text}]}}' for text in results]

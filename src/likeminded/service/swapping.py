@@ -1,0 +1,107 @@
+"""The model in use, which follows its file."""
+
+import gc
+import logging
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event, Thread
+
+import likeminded as lm
+from likeminded.service import metrics
+from likeminded.service.opening import AnyModel, open_copy, warm
+
+_POLL_SECONDS = 0.25
+_RETRY_SECONDS = 30
+_log = logging.getLogger(__name__)
+
+Stamp = tuple[int, ...] | None
+
+
+@dataclass(frozen=True)
+class Served:
+    """Whoever uses the model holds on to this for as long."""
+
+    model: AnyModel
+    generation: int
+    loaded_at: float
+    stamp: Stamp
+
+
+class Live:
+    def __init__(self, path: Path, threads: int | None) -> None:
+        self._path, self._threads, self._stopping = path, threads, Event()
+        self.stale = False
+        self.current = self._load(1, self._stamp())
+        self.kind = type(self.current.model)
+        metrics.LOADED.inc()
+        metrics.LOADED_AT.set_function(lambda: self.current.loaded_at)
+        metrics.STALE.set_function(lambda: self.stale)
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        watcher = Thread(target=self._follow, name="swapping")
+        watcher.start()
+        try:
+            yield
+        finally:
+            self._stopping.set()
+            watcher.join()
+
+    def _follow(self) -> None:
+        seen = tried = self.current.stamp
+        retry_at = None
+        while not self._stopping.wait(_POLL_SECONDS):
+            before, seen = seen, self._stamp()
+            self.stale = seen != self.current.stamp
+            due = seen != tried or (retry_at is not None and time.monotonic() > retry_at)
+            if self.stale and due and seen == before:  # A file that is still being written is left to settle.
+                tried, retry_at = seen, None if self._try(seen) else time.monotonic() + _RETRY_SECONDS
+
+    def _try(self, stamp: Stamp) -> bool:
+        """False if the same file is worth another try, as after a full disk."""
+        try:
+            self._swap(stamp)
+        except Exception as error:
+            if not self._stopping.is_set():
+                metrics.FAILED.inc()
+                ours = isinstance(error, lm.ModelFileError | lm.OutputError)  # These quote no data.
+                reason = error if ours else "the new one failed"
+                _log.warning("Keeping model %d: %s", self.current.generation, reason, exc_info=not ours)
+            settled = not isinstance(error, lm.OutputError | MemoryError)
+        else:
+            settled = True
+        gc.collect()  # A cycle through a traceback would keep a whole model mapped.
+        return settled
+
+    def _swap(self, stamp: Stamp) -> None:
+        new = self._load(self.current.generation + 1, stamp)
+        if not isinstance(new.model, self.kind):
+            raise lm.ModelFileError(
+                f"{self._path} now holds a {new.model.KIND} model, which answers other questions. "
+                "Restart the service to change the kind"
+            )
+        in_use, old = weakref.ref(self.current), self.current.model
+        self.current, self.stale = new, False
+        metrics.LOADED.inc()
+        _log.info("Model %d is in use", new.generation)
+        # Freeing gigabytes takes a second, which would otherwise fall on the last request to use them.
+        while not self._stopping.wait(_POLL_SECONDS) and in_use() is not None:
+            gc.collect()
+        del old
+
+    def _load(self, generation: int, stamp: Stamp) -> Served:
+        model = open_copy(self._path, self._threads, self._stopping)
+        warm(model)
+        return Served(model, generation, time.time(), stamp)
+
+    def _stamp(self) -> Stamp:
+        """The change time shows a copy in place even where that keeps the size and the modification time."""
+        try:
+            found = self._path.stat()
+        except OSError:
+            return None
+        return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
