@@ -3,8 +3,8 @@
 python benchmarks/service.py MODEL [--rate 300] [--seconds 60] [--swap-at 20] [--lookalike]
 
 Requests leave at random times that are fixed beforehand, whether or not earlier ones have been answered, and
-each is timed from when it was due. The file is only marked as changed, upon which the service copies and loads
-the whole model again, as it would a new one. Exits with 1 if an aim is missed.
+each is timed from when it was due. The file is only marked as changed, upon which the service copies and
+loads the whole model again, as it would a new one. Exits with 1 if an aim is missed.
 """
 
 import argparse

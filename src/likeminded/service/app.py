@@ -18,7 +18,7 @@ from likeminded.service import replies
 from likeminded.service.access import Guard
 from likeminded.service.metrics import Measured
 from likeminded.service.questions import QUESTIONS
-from likeminded.service.refusals import HANDLERS
+from likeminded.service.refusals import HANDLERS, SayingTheLimit
 from likeminded.service.routes import Route
 from likeminded.service.swapping import Live
 
@@ -59,7 +59,7 @@ def application(live: Live, token: str | None) -> Iterator[ASGIApp]:
         _add_page(app)
         if token is not None:
             _declare_token(app.openapi())
-        yield Measured(Guard(app, token), {"/", *app.openapi()["paths"]})
+        yield Measured(Guard(SayingTheLimit(app), token), {"/", *app.openapi()["paths"]})
 
 
 def _add_operations(app: FastAPI, live: Live) -> None:

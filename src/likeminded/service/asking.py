@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 import polars as pl
+from pydantic_core import to_json
 
 import likeminded as lm
 from likeminded.data.reading import clean_ids
@@ -64,7 +65,10 @@ class Asking:
         """Polars writes the rows, so that a long answer does not hold the interpreter's lock."""
         if self.unmatched:
             more["unmatched"] = self.unmatched
-        return f'{{"results":{rows.write_json()}{"," * bool(more)}{json.dumps(more)[1:]}'
+        rest = "".join(
+            f',"{name}":{to_json(value, inf_nan_mode="null").decode()}' for name, value in more.items()
+        )
+        return f'{{"results":{rows.write_json()}{rest}}}'
 
 
 def lists(

@@ -14,7 +14,7 @@ from typing import Generic, TypeVar
 from polars.exceptions import PanicException
 
 from likeminded.service import limits, metrics
-from likeminded.service.refusals import Refusal
+from likeminded.service.refusals import FAILED, Refusal
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -74,4 +74,4 @@ def _as_refusal(error: BaseException) -> Refusal:
     if isinstance(error, Refusal):
         return Refusal(error.field, str(error), error.status)
     _log.error("A question failed", exc_info=error)
-    return Refusal(None, "The service failed. Its log says where.", 500)
+    return Refusal(None, FAILED, 500)

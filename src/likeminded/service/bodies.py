@@ -140,7 +140,7 @@ class Recommend(Lists):
 
 
 class Interests(Lists):
-    k: K | None = Field(None, description="By default, as in Python.")  # type: ignore[assignment]
+    k: K | None = Field(None, description="By default 10, or 5 with a ratings model.")  # type: ignore[assignment]
     by: Literal["tag", "item"] | None = Field(None, description="For a ratings model.")
 
 
@@ -194,8 +194,9 @@ class Lookalike(Body):
 
     seeds: list[Id] = Field([], max_length=limits.SEEDS, fail_fast=True)
     people: list[Person] = Field([], max_length=limits.BATCH, description="Seeds who are not in the data.")
-    k: int = Field(10, strict=True, ge=1, le=limits.AUDIENCE, description="The size of the audience.")
+    k: int = Field(1000, strict=True, ge=1, le=limits.AUDIENCE, description="The size of the audience.")
     exclude: list[Id] = Field([], max_length=limits.SEEDS, fail_fast=True, description="Users to leave out.")
+    lift: Flag = Field(False, description="Also test how well such an audience finds held-out seeds.")
 
 
 class Influencers(Body):

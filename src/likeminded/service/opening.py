@@ -49,7 +49,7 @@ def warm(model: AnyModel) -> None:
     questions = [partial(model.recommend, users), partial(model.recommend, lm.Person(events=[item]))]
     if isinstance(model, lm.LikeMinded):
         questions += [
-            partial(model.similar, users),
+            *(partial(ask, users) for ask in (model.similar, model.interests, model.suggest_friends)),
             partial(model.score, [(users[0], user) for user in users]),
             partial(model.explain, users[0], other=users[-1]),
             partial(model.explain, users[0], item=item),

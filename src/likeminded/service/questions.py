@@ -32,8 +32,7 @@ def similar(model: lm.LikeMinded, body: bodies.Similar, users: object) -> pl.Dat
 
 def suggest_friends(model: lm.LikeMinded, body: bodies.Lists, users: object) -> pl.DataFrame:
     """Whom each user may want to link to."""
-    with blaming(None, lm.DataError):
-        return model.suggest_friends(users, body.k)
+    return model.suggest_friends(users, body.k)
 
 
 def interests(model: AnyModel, body: bodies.Interests, users: object) -> pl.DataFrame:
@@ -65,11 +64,11 @@ def lookalike(model: lm.LikeMinded, body: bodies.Lookalike) -> str:
     """The users most like a set of seeds."""
     asking, seeds, exclude = Asking(model), ids(body.seeds, "seeds"), ids(body.exclude, "exclude")
     people = [asking.person(person, f"people.{at}") for at, person in enumerate(body.people)]
-    if not (people or body.seeds):
-        raise Refusal("seeds", "Give at least one of seeds and people")
+    named = [*seeds, *people] if people else seeds
     with blaming("seeds", lm.DataError), blaming("people", lm.UsageError):
-        rows = model.lookalike([*seeds, *people] if people else seeds, body.k, exclude=exclude)
-    return asking.reply(rows, unknown_seeds=len(model.unknown(seeds.unique())))
+        test = {"lift": model.lookalike_lift(named, body.k, exclude=exclude).to_dicts()} if body.lift else {}
+        rows = model.lookalike(named, body.k, exclude=exclude)
+    return asking.reply(rows, unknown_seeds=len(model.unknown(seeds)), **test)
 
 
 def predict(model: lm.SharedInterests, body: bodies.Predict) -> str:

@@ -8,10 +8,13 @@ from typing import Any
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from likeminded.errors import DataError, UsageError
+from likeminded.errors import LikeMindedError
+from likeminded.service import limits
 from likeminded.service.bodies import FORMS, ChoiceError
 
+FAILED = "The service failed. Its log says where."
 _MOST_PROBLEMS = 10
 
 
@@ -25,24 +28,40 @@ class Refusal(Exception):
 
 
 @contextmanager
-def blaming(field: str | None, *faults: type[Exception]) -> Iterator[None]:
-    """Within the block, the library's complaints (or only these kinds of them) are about this field."""
+def blaming(field: str, fault: type[LikeMindedError] = LikeMindedError) -> Iterator[None]:
+    """Within the block, the library's complaints (or only this kind of them) are about this field."""
     try:
         yield
-    except faults or (DataError, UsageError) as error:
+    except fault as error:
         raise Refusal(field, str(error)) from None
 
 
-async def _refused(_: Request, error: Refusal) -> Response:
-    return error.response()
+class SayingTheLimit:
+    """Starlette counts a body's bytes, but refuses in plain text that gives no limit, past any handler."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        too_large = False
+
+        async def unless_too_large(message: Message) -> None:
+            nonlocal too_large
+            if not (too_large := too_large or message.get("status") == 413):
+                await send(message)
+
+        await self._app(scope, receive, unless_too_large)
+        if too_large:
+            most = f"{limits.BODY_BYTES:,} bytes, or {limits.LOOKALIKE_BODY_BYTES:,} for /lookalike"
+            await Refusal("body", f"Send at most {most}", 413).response()(scope, receive, send)
 
 
 async def _failed(_: Request, error: Exception) -> Response:
-    return Refusal(None, "The service failed. Its log says where.", 500).response()
+    return Refusal(None, FAILED, 500).response()
 
 
 async def _not_served(_: Request, error: HTTPException) -> Response:
-    field = "body" if error.status_code in (400, 413) else None
+    field = "body" if error.status_code == 400 else None
     return Refusal(field, error.detail, error.status_code).response(error.headers)
 
 
@@ -71,7 +90,6 @@ def _response(
 
 
 HANDLERS: dict[Any, Any] = {
-    Refusal: _refused,
     RequestValidationError: _invalid,
     HTTPException: _not_served,
     Exception: _failed,

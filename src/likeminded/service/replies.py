@@ -115,8 +115,20 @@ class Results(Row, Generic[R]):
     unmatched: list[str] = Field([], description="What the request names and the model passed over, if any.")
 
 
+class Lift(Row):
+    size: int
+    held_out: int
+    recall: float
+    low: float
+    high: float
+    lift: float
+    most_active_recall: float
+    most_active_lift: float
+
+
 class Audience(Results[Member]):
     unknown_seeds: int = Field(description="How many of the seeds the data does not mention.")
+    lift: list[Lift] = Field([], description="If asked for.")
 
 
 class Attribute(Row):

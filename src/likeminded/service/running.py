@@ -43,7 +43,7 @@ def serve(path: Path, host: str, port: int, token_file: Path | None, threads: in
                 timeout_graceful_shutdown=_FINISHING_SECONDS,
             )
             config.load()
-            # A full collection would otherwise go through all that the libraries hold, and stall every request.
+            # A full collection would otherwise stall every request to go through the libraries' objects.
             gc.collect()
             gc.freeze()
             sys.setswitchinterval(_SWITCH_SECONDS)
