@@ -33,8 +33,8 @@ def test_a_user_and_a_newcomer(browser, server, best_model):
         browser.wait_for(FIRST_REASONS)
         items = best_model.recommend(who).join(best_model.items, "item_id", maintain_order="left")
         assert labels(browser, "#interests li") == [*best_model.interests(who)["tag"]]
-        assert labels(browser, "#neighbours summary") == [*best_model.similar(who)["other_id"]]
-        assert labels(browser, "#items summary") == [*items["title"]]
+        assert labels(browser, "#neighbours summary.line") == [*best_model.similar(who)["other_id"]]
+        assert labels(browser, "#items summary.line") == [*items["title"]]
         assert labels(browser, FIRST_REASONS) == [
             *best_model.explain(who, item=items["item_id"][0])["reason"]
         ]

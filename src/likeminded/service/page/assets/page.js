@@ -8,10 +8,12 @@ const EVIDENCE = {
   none: "just an id",
 };
 const MOST_CATEGORIES = 1000;
+const MAIN_REASONS = 4;
 
 const $ = (id) => document.getElementById(id);
 let token = "";
 let ratings = false;
+let tagsAreItems = false;
 let latest = 0;
 let pending = 0;
 
@@ -59,7 +61,7 @@ function lines(tag, rows) {
       { className: "line" },
       element("span", {}, label, element("small", {}, note)),
       element("span", { className: "bar" }, fill),
-      element("span", { className: "figure" }, value.toFixed(3)),
+      element("span", { className: "figure" }, value.toFixed(3).replace("-0.000", "0.000")),
     );
   });
 }
@@ -90,14 +92,22 @@ async function why(question) {
     return lines("div", ["baseline", "individual", "shared"].map((part) => [part, "", row[part]]));
   }
   const { results } = await ask("explain", question);
-  return lines("div", results.map((row) => [row.reason, row.detail, row.contribution]));
+  const main = lines("div", results.map((row) => [row.reason, row.detail, row.contribution]));
+  const rest = main.splice(MAIN_REASONS);
+  const more = element("details", {}, element("summary", { className: "more" }, `${rest.length} more`), ...rest);
+  return rest.length ? [...main, more] : main;
 }
 
-function showInterests(rows, basis) {
-  const named = rows.filter((row) => row.tag ?? row.item_id);
-  const shown = named.map((row) => [row.tag ?? row.item_id, row.part ?? "", row.weight ?? row.lift]);
+function itemOf(row) {
+  return row.item_id ?? (tagsAreItems ? row.tag : null);
+}
+
+function showInterests(rows, basis, titles) {
+  const shown = rows
+    .map((row) => [titles.get(itemOf(row)) ?? row.tag ?? row.item_id, row.part ?? "", row.weight ?? row.lift])
+    .filter(([label]) => label);
   $("interests").replaceChildren(...lines("li", shown));
-  const source = basis === "recent" ? "Measured from recent events." : "Predicted, for want of recent events.";
+  const source = basis === "recent" ? "Measured from recent events." : "Predicted from similar users.";
   tell("interests-note", ratings ? "How far each part of their taste lifts a rating." : source);
 }
 
@@ -110,7 +120,9 @@ function show(who) {
       ask("recommend", who),
       ratings ? { results: [] } : ask("similar", who),
     ]);
-    const titled = await ask("titles", { item_ids: items.results.map((row) => row.item_id) });
+    const named = [...items.results, ...interests.results].map(itemOf).filter(Boolean);
+    const titled = await ask("titles", { item_ids: named });
+    const titles = new Map(titled.results.map((row) => [row.item_id, row.title]));
     if (turn !== latest) return;
 
     const basis = [...interests.results, ...items.results, ...neighbours.results][0]?.basis;
@@ -118,14 +130,13 @@ function show(who) {
     tell("basis", EVIDENCE[basis] ? `Known by ${EVIDENCE[basis]}` : "");
     const passedOver = items.unmatched ? `Not in the data, and passed over: ${items.unmatched.join("; ")}` : "";
     tell("unmatched", basis === "unknown" ? "The data has no such user, so this is what anyone gets." : passedOver);
-    showInterests(interests.results, basis);
+    showInterests(interests.results, basis, titles);
 
     const others = neighbours.results.map((row) => [row.other_id, "", row.similarity]);
     explained($("neighbours"), others, async (at) => {
       const [id] = others[at];
       return [...(await why({ ...who, other_id: id })), chip(id, `Go to ${id}`)];
     });
-    const titles = new Map(titled.results.map((row) => [row.item_id, row.title]));
     const offered = items.results.map(({ item_id: id, score }) =>
       titles.get(id) ? [titles.get(id), id, score] : [id, "", score],
     );
@@ -162,6 +173,7 @@ function choose(form) {
 async function start() {
   const { kind, summary, attributes, examples } = await ask("model");
   ratings = kind === "SharedInterests";
+  tagsAreItems = summary.profile === "item";
   tell("about", `${summary.users.toLocaleString("en")} users and ${summary.items.toLocaleString("en")} items`);
   $("attributes").replaceChildren(...(ratings ? [] : attributes.map(attributeField)));
   const bases = Object.keys(EVIDENCE);
