@@ -65,9 +65,7 @@ class Asking:
         """Polars writes the rows, so that a long answer does not hold the interpreter's lock."""
         if self.unmatched:
             more["unmatched"] = self.unmatched
-        rest = "".join(
-            f',"{name}":{to_json(value, inf_nan_mode="null").decode()}' for name, value in more.items()
-        )
+        rest = "".join(f',"{name}":{_json(value)}' for name, value in more.items())
         return f'{{"results":{rows.write_json()}{rest}}}'
 
 
@@ -86,10 +84,13 @@ def lists(
     rows = ask(users)
     if len(requests) == 1:
         return [asking.reply(rows)]
-    lines: dict[str, list[str]] = {}
-    for user, line in zip(rows["user_id"], rows.write_ndjson().split("\n")[:-1], strict=True):
-        lines.setdefault(user, []).append(line)
-    cleaned = iter(users)
+    owned: dict[str, list[dict[str, object]]] = {}
+    for row in rows.to_dicts():
+        owned.setdefault(row["user_id"], []).append(row)
+    cleaned = iter(users.to_list())
     distinct = [dict.fromkeys(islice(cleaned, len(some))) for some in named]
-    results = (",".join(line for user in some for line in lines.get(user, ())) for some in distinct)
-    return [f'{{"results":[{text}]}}' for text in results]
+    return [_json({"results": [row for user in some for row in owned.get(user, ())]}) for some in distinct]
+
+
+def _json(value: object) -> str:
+    return to_json(value, inf_nan_mode="null").decode()

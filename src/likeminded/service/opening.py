@@ -1,11 +1,13 @@
 """A model file, opened so that nothing done to the file afterwards can touch it, and ready to answer."""
 
 import tempfile
+import time
 from contextlib import suppress
 from functools import partial
+from io import BufferedReader
 from pathlib import Path
 from threading import Event
-from typing import TypeAlias
+from typing import IO, TypeAlias
 
 import polars as pl
 
@@ -13,19 +15,16 @@ import likeminded as lm
 
 AnyModel: TypeAlias = lm.LikeMinded | lm.SharedInterests
 
-_CHUNK_BYTES = 1 << 22
+_CHUNK_BYTES = 1 << 21
 
 
-def open_copy(path: Path, threads: int | None, stopping: Event) -> AnyModel:
+def open_copy(path: Path, threads: int | None, stopping: Event, rest: float) -> AnyModel:
     """The copy has no name, so nobody else finds its personal data, and even a kill leaves nothing behind."""
     if not path.is_file():
         raise lm.ModelFileError(f"{path} is not a file. Give the file that `likeminded fit` wrote")
     try:
         with path.open("rb") as source, tempfile.TemporaryFile() as copy:
-            chunk = memoryview(bytearray(_CHUNK_BYTES))
-            while not stopping.is_set() and (size := source.readinto(chunk)):
-                copy.write(chunk[:size])
-            copy.flush()
+            _copy(source, copy, stopping, rest)
             alias = f"/dev/fd/{copy.fileno()}"
             try:
                 return lm.load(alias, threads=threads)
@@ -36,6 +35,17 @@ def open_copy(path: Path, threads: int | None, stopping: Event) -> AnyModel:
             f"cannot copy {path} to {tempfile.gettempdir()}: {error.strerror}. "
             "The file must be readable, and TMPDIR needs room for it twice"
         ) from error
+
+
+def _copy(source: BufferedReader, copy: IO[bytes], stopping: Event, rest: float) -> None:
+    """After each chunk it pauses for `rest` times as long as it worked."""
+    chunk, start = memoryview(bytearray(_CHUNK_BYTES)), time.thread_time()
+    while size := source.readinto(chunk):
+        copy.write(chunk[:size])
+        if stopping.wait(rest * (time.thread_time() - start)):
+            break
+        start = time.thread_time()
+    copy.flush()
 
 
 def examples(model: AnyModel) -> pl.DataFrame:

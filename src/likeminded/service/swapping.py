@@ -2,10 +2,12 @@
 
 import gc
 import logging
+import os
+import sys
 import time
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event, Thread
@@ -16,6 +18,8 @@ from likeminded.service.opening import AnyModel, open_copy, warm
 
 _POLL_SECONDS = 0.25
 _RETRY_SECONDS = 30
+# At full speed, copying and checking a model would take a whole core from the answers for seconds.
+_NICENESS, _REST = 10, 2
 _log = logging.getLogger(__name__)
 
 Stamp = tuple[int, ...] | None
@@ -35,7 +39,7 @@ class Live:
     def __init__(self, path: Path, threads: int | None) -> None:
         self._path, self._threads, self._stopping = path, threads, Event()
         self.stale = False
-        self.current = self._load(1, self._stamp())
+        self.current = self._load(1, self._stamp(), 0)
         self.kind = type(self.current.model)
         metrics.LOADED.inc()
         metrics.LOADED_AT.set_function(lambda: self.current.loaded_at)
@@ -52,6 +56,9 @@ class Live:
             watcher.join()
 
     def _follow(self) -> None:
+        if sys.platform == "linux":  # Elsewhere a priority belongs to the whole process.
+            with suppress(OSError):
+                os.nice(_NICENESS)
         seen = tried = self.current.stamp
         retry_at = None
         while not self._stopping.wait(_POLL_SECONDS):
@@ -78,7 +85,7 @@ class Live:
         return settled
 
     def _swap(self, stamp: Stamp) -> None:
-        new = self._load(self.current.generation + 1, stamp)
+        new = self._load(self.current.generation + 1, stamp, _REST)
         if not isinstance(new.model, self.kind):
             raise lm.ModelFileError(
                 f"{self._path} now holds a {new.model.KIND} model, which answers other questions. "
@@ -93,8 +100,8 @@ class Live:
             gc.collect()
         del old
 
-    def _load(self, generation: int, stamp: Stamp) -> Served:
-        model = open_copy(self._path, self._threads, self._stopping)
+    def _load(self, generation: int, stamp: Stamp, rest: float) -> Served:
+        model = open_copy(self._path, self._threads, self._stopping, rest)
         warm(model)
         return Served(model, generation, time.time(), stamp)
 
