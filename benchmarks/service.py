@@ -65,8 +65,8 @@ def copies(pid):
 
 
 async def load(client, pid, users, due, options):
-    start, outcomes, sizes, audiences = time.monotonic(), np.zeros((len(due), 2)), [], []
     bodies = [json.dumps({"user_id": user, "k": 10}) for user in users]
+    start, outcomes, sizes, audiences = time.monotonic(), np.zeros((len(due), 2)), [], []
 
     async def until(second):
         await asyncio.sleep(max(0, start + second - time.monotonic()))

@@ -1,5 +1,6 @@
 """A model file, opened so that nothing done to the file afterwards can touch it, and ready to answer."""
 
+import os
 import tempfile
 import time
 from contextlib import suppress
@@ -15,7 +16,7 @@ import likeminded as lm
 
 AnyModel: TypeAlias = lm.LikeMinded | lm.SharedInterests
 
-_CHUNK_BYTES = 1 << 21
+_CHUNK_BYTES, _SYNC_BYTES = 1 << 21, 1 << 24
 
 
 def open_copy(path: Path, threads: int | None, stopping: Event, rest: float) -> AnyModel:
@@ -42,6 +43,8 @@ def _copy(source: BufferedReader, copy: IO[bytes], stopping: Event, rest: float)
     chunk, start = memoryview(bytearray(_CHUNK_BYTES)), time.thread_time()
     while size := source.readinto(chunk):
         copy.write(chunk[:size])
+        if copy.tell() % _SYNC_BYTES == 0:  # Left to itself, the system writes gigabytes in one burst.
+            os.fsync(copy.fileno())
         if stopping.wait(rest * (time.thread_time() - start)):
             break
         start = time.thread_time()
