@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 import threading
+from contextlib import contextmanager
 from html.parser import HTMLParser
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -27,15 +28,22 @@ class Parsed(HTMLParser):
         self.texts.append(data.strip())
 
 
-def in_browser(address):
-    """The page as headless Chromium holds it once loaded. No name resolves, so it can reach only loopback."""
+@contextmanager
+def chromium_command():
+    """Headless Chromium with a profile of its own. No name resolves, so it can reach only loopback."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("install chromium to open pages in a browser")
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
-    flags += " disable-component-update dump-dom" + " no-sandbox" * (getattr(os, "geteuid", lambda: 1)() == 0)
+    flags += " disable-component-update" + " no-sandbox" * (getattr(os, "geteuid", lambda: 1)() == 0)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         command = [chromium, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={folder}"]
-        command += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", address]
+        yield [*command, "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+
+
+def in_browser(address):
+    """The page as the browser holds it once loaded."""
+    with chromium_command() as command:
+        command += ["--dump-dom", address]
         return Parsed(subprocess.run(command, capture_output=True, timeout=120).stdout.decode())
 
 

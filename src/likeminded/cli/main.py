@@ -15,6 +15,7 @@ from likeminded.cli import (
     inspecting,
     ratings,
     reducing,
+    serving,
 )
 from likeminded.cli.stopping import quiet_stops
 from likeminded.errors import LikeMindedError, UsageError
@@ -44,6 +45,7 @@ for command in (
     answers.suggest_friends,
     changing.update,
     changing.forget,
+    serving.serve,
     evaluating.evaluate,
     evaluating.study,
 ):

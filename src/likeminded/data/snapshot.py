@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
@@ -32,6 +32,16 @@ from likeminded.data.history import clock_of, history
 from likeminded.data.periods import DAY, Periods
 from likeminded.errors import require
 from likeminded.kernels.workspace import side_by_side
+
+if TYPE_CHECKING:
+    _cached = cached_property
+else:
+
+    class _cached(cached_property):
+        """Python 3.11's has one lock for all instances, so working it out for everyone stalls each answer."""
+
+        def __get__(self, instance, owner=None):
+            return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))
 
 
 class Basis(IntEnum):
@@ -133,15 +143,15 @@ class Snapshot:
     def __len__(self) -> int:
         return len(self.user_rows)
 
-    @cached_property
+    @_cached
     def active(self) -> Bool:
         return row_sizes(self.recent) > 0
 
-    @cached_property
+    @_cached
     def seen(self) -> Sparse:
         return ones(self.strengths)
 
-    @cached_property
+    @_cached
     def basis(self) -> UInt8:
         linked = row_sizes(self.contacts) + row_sizes(self.groups) > 0
         described = ~np.isnan(self.attributes).all(axis=1)

@@ -1,5 +1,6 @@
 """Text as plain arrays, and the one translation between ids and row numbers."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -9,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from likeminded.arrays import NOBODY, Array, Int32, Int64, UInt8, starts_of
+from likeminded.data.reading.ids import FEW_IDS
 from likeminded.data.reading.merging import coded
 from likeminded.errors import require
 
@@ -63,12 +65,21 @@ class Vocabulary(Texts):
 
     def rows(self, ids: pl.Series) -> Int32:
         """The row of each id, or `NOBODY`."""
+        if len(ids) <= FEW_IDS and ids.dtype == pl.String and not ids.has_nulls():
+            return np.array([self._row(one.encode()) for one in ids.to_list()], np.int32)
         if len(ids) >= len(self):  # Hashing pays once the ids outnumber the vocabulary.
             codes = ids.cast(pl.Enum(self.series), strict=False).to_physical().cast(pl.Int32)
             return codes.fill_null(NOBODY).to_numpy(writable=True)
         near = self.series.search_sorted(ids).clip(upper_bound=len(self) - 1)
         found = (self.series.gather(near) == ids).fill_null(False)
         return np.where(found.to_numpy(), near.to_numpy().astype(np.int32), np.int32(NOBODY))
+
+    def _row(self, wanted: bytes) -> int:
+        def text(row: int) -> bytes:
+            return self.utf8[self.starts[row] : self.starts[row + 1]].tobytes()
+
+        row = bisect_left(range(len(self)), wanted, key=text)
+        return row if row < len(self) and text(row) == wanted else NOBODY
 
     def check(self) -> None:
         require((self.series[1:] > self.series[:-1]).all(), "ids")

@@ -1,5 +1,7 @@
 """Ids, tags and titles as text, whatever type a file or a frame gave them."""
 
+import re
+
 import polars as pl
 
 from likeminded.data.reading.raw import Cleaned, Fault
@@ -12,6 +14,8 @@ _ROUNDED_FROM = 1e11
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
 # Printable ASCII with no point, comma or plus sign has no padding, and has been through no float.
 _PLAIN = r"^[!-*\-/-~]+$"
+FEW_IDS = 32
+"""Up to here Python is quicker than Polars, which wakes a pool of threads for each step."""
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -26,7 +30,7 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 def clean_id_column(cells: pl.Series) -> Cleaned:
     """Undo what passing through a float did to an id, and refuse one that lost digits on the way."""
-    if cells.dtype == pl.String and not cells.has_nulls() and cells.str.contains(_PLAIN).all():
+    if cells.dtype == pl.String and not cells.has_nulls() and _all_plain(cells):
         return Cleaned(cells)
     ids = as_text(cells) if cells.dtype.is_numeric() else as_text(cells).str.normalize("NFC")
     empty = Fault(ids.is_null(), "is empty. Fill in the id, or remove the row.")
@@ -39,6 +43,12 @@ def clean_id_column(cells: pl.Series) -> Cleaned:
         return Cleaned(ids, (empty,))
     complaint = "has been through a floating-point number and may have lost digits. Export the ids as text."
     return Cleaned(ids, (empty, Fault(rounded, complaint)))
+
+
+def _all_plain(texts: pl.Series) -> bool:
+    if len(texts) <= FEW_IDS:
+        return all(re.fullmatch(_PLAIN, text) for text in texts.to_list())
+    return texts.str.contains(_PLAIN).all()
 
 
 def _from_float_text(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
