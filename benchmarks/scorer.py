@@ -15,7 +15,7 @@ import numpy as np
 import likeminded as lm
 from likeminded.data.periods import Periods, cut
 from likeminded.data.snapshot import Snapshot
-from likeminded.kernels.runtime import in_threads
+from likeminded.kernels.threads import in_threads
 from likeminded.similarity.features import Features, feature_matrix
 from likeminded.similarity.hybrid import Hybrid, HybridScorer, Scaling
 from likeminded.similarity.hybrid_fit import TREES

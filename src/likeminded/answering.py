@@ -24,7 +24,7 @@ from likeminded.data.removal import without
 from likeminded.data.snapshot import Basis
 from likeminded.data.vocabulary import Vocabulary
 from likeminded.errors import DataError, UsageError
-from likeminded.kernels.runtime import core_count, in_threads, spans
+from likeminded.kernels.threads import core_count, in_threads, spans
 from likeminded.kernels.workspace import using
 from likeminded.ranking import Ranked, figures
 from likeminded.recommending.offers import Offer

@@ -9,7 +9,7 @@ from likeminded.data.evidence import Evidence
 from likeminded.data.snapshot import Snapshot
 from likeminded.errors import DataError
 from likeminded.fitted import Fitted, Parameters, Settings, derive
-from likeminded.kernels.runtime import in_threads
+from likeminded.kernels.threads import in_threads
 from likeminded.kernels.workspace import one_blas_thread, using
 from likeminded.recommending.friends.training import fit_friend_ranker
 from likeminded.recommending.ranker_examples import Lists, Stage

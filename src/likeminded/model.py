@@ -24,7 +24,7 @@ from likeminded.explaining.items import explain_item
 from likeminded.explaining.pairs import explain_pair
 from likeminded.explaining.reasons import Reason, as_frame
 from likeminded.fitted import Fitted, Settings, derive
-from likeminded.kernels.runtime import spans
+from likeminded.kernels.threads import spans
 from likeminded.kernels.workspace import one_blas_thread, using
 from likeminded.ranking import Ranked, figures
 from likeminded.recommending.audiences.audience import FEWEST_TO_TEST, Audience

@@ -8,7 +8,8 @@ import scipy.linalg
 from likeminded.arrays import Bool, Float32, Float64, Int32, Int64, Sparse, from_rows
 from likeminded.errors import require
 from likeminded.kernels import dense, dots, rows, selection
-from likeminded.kernels.runtime import Csr, csr, spans
+from likeminded.kernels.runtime import Csr, csr
+from likeminded.kernels.threads import spans
 from likeminded.kernels.workspace import aligned_zeros, scratch, spread
 
 _SPARE_DIRECTIONS = 8

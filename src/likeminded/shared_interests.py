@@ -17,7 +17,7 @@ from likeminded.data.periods import Instant, Periods
 from likeminded.data.person import Person
 from likeminded.data.snapshot import Basis
 from likeminded.errors import DataError
-from likeminded.kernels.runtime import spans
+from likeminded.kernels.threads import spans
 from likeminded.ranking import Ranked
 from likeminded.ratings import controversy, influence, interests
 from likeminded.ratings.fitted import Fitted, Settings, derive

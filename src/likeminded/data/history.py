@@ -18,7 +18,7 @@ from likeminded.arrays import (
 )
 from likeminded.data.evidence import Relation
 from likeminded.data.periods import Periods
-from likeminded.kernels.runtime import spans
+from likeminded.kernels.threads import spans
 from likeminded.kernels.workspace import spread
 
 _TICKS = 1000

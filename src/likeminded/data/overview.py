@@ -17,7 +17,7 @@ from likeminded.data.schema import LOGS, TABLES
 from likeminded.data.snapshot import Basis, Snapshot, as_matrix
 from likeminded.data.vocabulary import Vocabulary
 from likeminded.errors import DataError
-from likeminded.kernels.runtime import core_count
+from likeminded.kernels.threads import core_count
 from likeminded.kernels.workspace import using
 
 Sizes = dict[str, tuple[Array, Vocabulary]]

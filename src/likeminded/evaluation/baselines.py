@@ -9,7 +9,7 @@ from likeminded.arrays import Float64, Sparse, column_sizes, marked, tidy, with_
 from likeminded.data.periods import DAY, Periods
 from likeminded.evaluation.splits import Split, by_time
 from likeminded.evaluation.world import World
-from likeminded.kernels.runtime import spans
+from likeminded.kernels.threads import spans
 from likeminded.ranking import Ranked
 from likeminded.recommending.offers import Offer
 from likeminded.validation.intervals import SMALLEST_CELL

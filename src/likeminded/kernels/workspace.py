@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from likeminded.arrays import Float32, Int32
 from likeminded.kernels.lanes import LANES
-from likeminded.kernels.runtime import in_threads
+from likeminded.kernels.threads import in_threads
 
 T = TypeVar("T")
 R = TypeVar("R")

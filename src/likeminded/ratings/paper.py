@@ -4,7 +4,7 @@ import numpy as np
 
 from likeminded import progress
 from likeminded.arrays import Array
-from likeminded.kernels.runtime import in_threads
+from likeminded.kernels.threads import in_threads
 from likeminded.ratings.holdout import Holdout
 from likeminded.ratings.parameters import Learned, Predictor, Profiles
 from likeminded.ratings.raters import Raters

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from likeminded.arrays import Float32, Float64, Int32, cell_rows, row_sums, with_values
-from likeminded.kernels.runtime import spans
+from likeminded.kernels.threads import spans
 from likeminded.products import all_dots, row_dots
 from likeminded.ranking import Ranked
 from likeminded.ratings.fitted import Fitted

@@ -8,7 +8,7 @@ import numpy as np
 from likeminded.arrays import Bool, Float32, Int32, Sparse, cell_rows, kept, row_sizes, row_sums
 from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods
-from likeminded.kernels.runtime import spans
+from likeminded.kernels.threads import spans
 from likeminded.products import values_at
 from likeminded.recommending.ballot import Ballot
 from likeminded.recommending.electorate import Electorate

@@ -13,7 +13,7 @@ import numpy as np
 
 from likeminded.arrays import Array, Float32, Sparse, row_sizes, with_values
 from likeminded.kernels.lanes import LANES
-from likeminded.kernels.runtime import spans
+from likeminded.kernels.threads import spans
 from likeminded.kernels.workspace import aligned_zeros, spread
 from likeminded.products import times, transposed_times
 

@@ -8,7 +8,7 @@ import numpy as np
 from likeminded.arrays import Array, Float32, Sparse, from_rows, starts_of, take_rows, with_values
 from likeminded.data.snapshot import Snapshot
 from likeminded.errors import require
-from likeminded.kernels.runtime import spans
+from likeminded.kernels.threads import spans
 from likeminded.kernels.workspace import spread
 from likeminded.ranking import Ranked
 from likeminded.similarity.circle_features import Surroundings

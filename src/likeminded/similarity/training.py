@@ -10,7 +10,7 @@ from likeminded.arrays import Array, Float64, Int32
 from likeminded.data.evidence import Relation
 from likeminded.data.periods import Periods
 from likeminded.data.snapshot import Snapshot
-from likeminded.kernels.runtime import in_threads
+from likeminded.kernels.threads import in_threads
 from likeminded.products import paired_dots
 from likeminded.similarity.features import Features, FeatureSet
 from likeminded.similarity.hybrid import Hybrid

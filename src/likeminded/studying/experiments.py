@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from likeminded import progress
-from likeminded.kernels.runtime import in_threads
+from likeminded.kernels.threads import in_threads
 from likeminded.similarity.hybrid_fit import CLASSIFICATION, REGRESSION
 from likeminded.similarity.linear import quiet_solvers
 from likeminded.similarity.training import worlds_at_once

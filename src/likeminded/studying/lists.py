@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from likeminded import progress
 from likeminded.arrays import Array, Sparse, cell_rows, kept, marked, row_sizes, summed, tidy, with_values
 from likeminded.data.snapshot import Snapshot
-from likeminded.kernels.runtime import in_threads, spans
+from likeminded.kernels.threads import in_threads, spans
 from likeminded.ranking import Ranked
 from likeminded.similarity.features import Features
 from likeminded.similarity.hybrid import Hybrid

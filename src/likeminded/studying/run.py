@@ -12,7 +12,7 @@ from likeminded.data.dataset import Dataset
 from likeminded.data.periods import Instant, Periods, Span
 from likeminded.errors import DataError, UsageError
 from likeminded.evaluation.world import World
-from likeminded.kernels.runtime import in_threads
+from likeminded.kernels.threads import in_threads
 from likeminded.kernels.workspace import one_blas_thread, using
 from likeminded.studying import draws, findings, tags, ties
 from likeminded.studying.attributes import attributes

@@ -21,7 +21,7 @@ from likeminded.arrays import (
 from likeminded.data.evidence import Evidence, Relation
 from likeminded.data.periods import Periods
 from likeminded.data.snapshot import Snapshot, as_matrix
-from likeminded.kernels.runtime import spans
+from likeminded.kernels.threads import spans
 from likeminded.kernels.workspace import spread
 from likeminded.products import values_at
 from likeminded.recommending.friends.directory import Directory
