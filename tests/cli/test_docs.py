@@ -3,10 +3,13 @@
 import re
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
+import polars as pl
 import pytest
 from published import FILES, publisher, zipped
+from service.servers import eventually, started
 
 ROOT = Path(__file__).parents[2]
 
@@ -44,6 +47,30 @@ def test_python(page):
     names = {}
     exec("\n".join(blocks(page, "python")), names)
     assert {"model", "data", "result"} & set(names)
+
+
+def test_the_weekly_routine(likeminded):
+    """The service starts before the daily commands, as it would in use, and follows them."""
+    weekly, daily, (serve,) = (
+        [shlex.split(line, comments=True) for line in block.splitlines()]
+        for block in blocks("docs/operations.md", "sh")
+    )
+
+    def run(lines):
+        for words in lines:
+            assert (likeminded(*words[1:]).code if words[0] == "likeminded" else subprocess.call(words)) == 0
+
+    def basis(user):
+        return server.ask("/recommend", {"user_id": user}).rows[0]["basis"]
+
+    run(weekly)
+    with started(["0" if word == "8000" else word for word in serve[1:]], Path.cwd()) as server:
+        assert (basis("zoe"), basis("u40")) == ("unknown", "unknown")
+        Path("erased.csv").write_text("user_id\nu40\nu41\n")
+        run(daily)
+        eventually(lambda: basis("u41") == "unknown")
+        assert basis("zoe") == "recent"
+    assert {"u40", "u41", "zoe"} & set(pl.read_parquet("recs.parquet")["user_id"]) == {"zoe"}
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -77,11 +77,15 @@ class Server:
         return float(found[1]) if found else 0
 
 
-@contextmanager
 def serving(model, folder, token=None):
     model.save(folder / "model.lm")
+    return started(["serve", folder / "model.lm", "--port", "0"], folder, token)
+
+
+@contextmanager
+def started(words, folder, token=None):
     (folder / "temporary").mkdir()
-    command = [sys.executable, "-m", "likeminded", "serve", folder / "model.lm", "--port", "0"]
+    command = [sys.executable, "-m", "likeminded", *words]
     variables = os.environ | {"LIKEMINDED_TOKEN": token or "", "TMPDIR": str(folder / "temporary")}
     with (
         (folder / "log").open("w") as log,
