@@ -121,6 +121,12 @@ def test_saved_and_loaded_models_agree(any_model, tmp_path):
     assert (tmp_path / "again.lm").read_bytes() == (tmp_path / "m.lm").read_bytes()
 
 
+def test_a_loaded_model_that_is_fitted_again_takes_the_later_rows(paper_model, tmp_path):
+    paper_model.save(tmp_path / "m.lm")
+    later = lm.Dataset(table("user_id item_id time", "a x 2026-01-01, b x 2026-01-02"))
+    assert lm.load(tmp_path / "m.lm").fit(later).users.height == 2
+
+
 def test_answering_imports_no_training_library(any_model, tmp_path):
     any_model.save(tmp_path / "m.lm")
     code = "import sys, likeminded as lm; lm.load('m.lm').recommend('u1'); print(*sys.modules)"

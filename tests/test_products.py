@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from likeminded import products
-from likeminded.arrays import tidy
+from likeminded.arrays import tidy, union
 from likeminded.kernels.selection import largest_dots
 from likeminded.kernels.workspace import scratch, using
 from likeminded.ranking import largest
@@ -66,6 +66,21 @@ def test_products_with_dense_matrices_do_not_depend_on_threads(width):
             )
     np.testing.assert_array_equal(*found)
     np.testing.assert_allclose(found[0], np.vstack([matrix @ right, matrix.T @ left]), rtol=1e-4)
+
+
+def test_a_product_and_a_union():
+    rng = np.random.default_rng(2)
+    left, right, other = (
+        sparse(rng, (40, 20), 0.1, 3),
+        sparse(rng, (20, 30), 0.2, 3),
+        sparse(rng, (40, 20), 0.1),
+    )
+    for found, expected in (
+        (products.product(tidy(left), tidy(right)), left @ right),
+        (union([tidy(left), tidy(other)]), left + other > 0),
+    ):
+        np.testing.assert_array_equal(found.indices, tidy(expected).indices)
+        np.testing.assert_array_equal(found.toarray(), expected)
 
 
 def test_the_sizes_of_a_product():

@@ -58,7 +58,8 @@ def _twin(matrix: Sparse) -> Sparse:
 def starts_of(sizes: Array) -> Int64:
     """Where lists of these sizes begin when laid end to end, and where the last one ends."""
     starts = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=starts[1:])
+    starts[1:] = sizes
+    starts.cumsum(out=starts)  # Twice as quick as changing the type on the way.
     return starts
 
 
@@ -70,6 +71,16 @@ def summed(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -
 def marked(rows: Array, columns: Array, shape: tuple[int, int]) -> Sparse:
     """A matrix with 1 at (rows, columns), however often a cell is named."""
     return ones(summed(rows, columns, np.ones(len(rows), np.float32), shape))
+
+
+def union(matrices: list[Sparse]) -> Sparse:
+    """1 at every cell that any of them stores."""
+    height, width = matrices[0].shape
+    cells = np.sort(np.concatenate([cell_rows(one) * np.int64(width) + one.indices for one in matrices]))
+    cells = cells[np.diff(cells, prepend=-1) > 0]
+    return from_rows(
+        cells.searchsorted(np.arange(height + 1) * width), cells % width, np.ones(len(cells)), width
+    )
 
 
 def with_values(matrix: Sparse, values: Array) -> Sparse:
@@ -89,7 +100,7 @@ def row_sizes(matrix: Sparse) -> Int32:
 
 def cell_rows(matrix: Sparse) -> Int32:
     """The row of each stored cell."""
-    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), row_sizes(matrix))
+    return np.arange(matrix.shape[0], dtype=np.int32).repeat(row_sizes(matrix))
 
 
 def column_sizes(matrix: Sparse) -> Int64:
@@ -100,7 +111,10 @@ def kept(matrix: Sparse, keep: Bool) -> Sparse:
     """Only the stored cells that `keep` marks."""
     if keep.all():
         return matrix
-    return from_rows(starts_of(keep)[matrix.indptr], matrix.indices[keep], matrix.data[keep], matrix.shape[1])
+    cells = keep.nonzero()[0]
+    return from_rows(
+        cells.searchsorted(matrix.indptr), matrix.indices[cells], matrix.data[cells], matrix.shape[1]
+    )
 
 
 def with_columns(matrix: Sparse, places: Int32, width: int) -> Sparse:
@@ -118,9 +132,7 @@ def places_of(rows: Array, count: int) -> Int32:
 
 
 def scaled_rows(matrix: Sparse, factors: Array) -> Sparse:
-    return with_values(
-        matrix, matrix.data * np.repeat(factors.astype(np.float32, copy=False), row_sizes(matrix))
-    )
+    return with_values(matrix, matrix.data * factors.astype(np.float32, copy=False).repeat(row_sizes(matrix)))
 
 
 def scaled_columns(matrix: Sparse, factors: Array) -> Sparse:
@@ -156,7 +168,7 @@ def take_rows(matrix: Sparse, rows: Array) -> Sparse:
     sizes = matrix.indptr[rows + 1] - firsts
     sizes[rows == NOBODY] = 0
     starts = starts_of(sizes)
-    cells = np.repeat(firsts - starts[:-1], sizes) + np.arange(starts[-1])
+    cells = (firsts - starts[:-1]).repeat(sizes) + np.arange(starts[-1])
     return from_rows(starts, matrix.indices[cells], matrix.data[cells], matrix.shape[1])
 
 

@@ -1,6 +1,7 @@
 """A model file, as the kind of model that it holds."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,5 +18,7 @@ def load(path: str | os.PathLike[str], *, threads: int | None = None) -> LikeMin
     """Open a saved model. Nothing in the file is run, and LightGBM and scikit-learn are not imported."""
     state = read_model(Path(path), _RECORDS)
     model = (LikeMinded if isinstance(state, fitted.Fitted) else SharedInterests)(threads=threads)
-    model._state, model._asked = state, state.settings
+    settings = state.settings
+    # Another fit of this object must not leave out all that has happened since.
+    model._state, model._asked = state, replace(settings, periods=replace(settings.periods, as_of=None))
     return model

@@ -59,6 +59,14 @@ def largest_products(
     )
 
 
+def product(left: Sparse, right: Sparse) -> Sparse:
+    """`left @ right`, where neither is negative. For a few rows, SciPy's checks cost more than the work."""
+    require(left.shape[1] == right.shape[0], "matrices")
+    found = from_rows(*rows.product(csr(left), csr(right), _zeros(right.shape[1])), right.shape[1])
+    found.sort_indices()
+    return found
+
+
 def product_sizes(left: Sparse, right: Sparse) -> tuple[Float64, Int64]:
     """Of `left @ right`, where neither is negative: each row's length, and each column's cells above zero."""
     require(left.shape[1] == right.shape[0], "matrices")

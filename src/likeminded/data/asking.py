@@ -14,6 +14,7 @@ from likeminded.data.periods import Periods
 from likeminded.data.person import Person, accounts_of
 from likeminded.data.reading import clean_ids, read_ids
 from likeminded.data.reading.files import has_table_ending
+from likeminded.data.reading.ids import FEW_IDS
 from likeminded.data.snapshot import Accounts, Snapshot
 from likeminded.data.vocabulary import Vocabulary
 from likeminded.errors import DataError, UsageError
@@ -83,11 +84,15 @@ class Asked:
 
     @classmethod
     def _numbered(cls, ids: pl.Series, people: dict[str, Person]) -> tuple[Self, Int32]:
-        distinct = ids.unique(maintain_order=True).alias("user_id")
-        places = ids.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).to_numpy(writable=True)
-        return cls(
-            distinct, {at: people[i] for at, i in enumerate(distinct) if i in people} if people else {}
-        ), places
+        if len(ids) <= FEW_IDS:
+            found: dict[str, int] = {}
+            places = np.array([found.setdefault(one, len(found)) for one in ids.to_list()], np.int32)
+            distinct = pl.Series("user_id", list(found), pl.String)
+        else:
+            distinct = ids.unique(maintain_order=True).alias("user_id")
+            places = ids.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).to_numpy(writable=True)
+        described = {at: people[i] for at, i in enumerate(distinct) if i in people} if people else {}
+        return cls(distinct, described), places
 
     def located(self, evidence: Evidence, periods: Periods, everyone: Snapshot) -> "Located[Snapshot]":
         def describe(accounts: Accounts) -> Snapshot:

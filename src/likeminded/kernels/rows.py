@@ -1,8 +1,8 @@
-"""Passes over the rows of a sparse matrix, with no array as long as its cells in between."""
+"""Products of two sparse matrices, a row at a time."""
 
 import numpy as np
 
-from likeminded.arrays import Float64, Int64
+from likeminded.arrays import Float32, Float64, Int64
 from likeminded.kernels.runtime import Csr, kernel
 
 
@@ -27,3 +27,27 @@ def product_sizes(left: Csr, right: Csr, width: int) -> tuple[Float64, Int64]:
             sums[touched[at]] = 0
         lengths[row] = np.sqrt(total)
     return lengths, holders
+
+
+@kernel
+def product(left: Csr, right: Csr, sums: Float32) -> Csr:
+    """`left @ right`, where neither is negative, with columns in no order. `sums` is zero, and is left so."""
+    (left_starts, links, weights), (starts, columns, values) = left, right
+    ends, most = np.zeros(len(left_starts), np.int32), 0
+    for row in range(len(ends) - 1):
+        terms = 0
+        for link in range(left_starts[row], left_starts[row + 1]):
+            terms += starts[links[link] + 1] - starts[links[link]]
+        most += min(terms, len(sums))
+    touched, found, count = np.empty(most + 1, np.int32), np.empty(most, np.float32), 0
+    for row in range(len(ends) - 1):
+        for link in range(left_starts[row], left_starts[row + 1]):
+            for cell in range(starts[links[link]], starts[links[link] + 1]):
+                column, term = np.uint32(columns[np.uint32(cell)]), weights[link] * values[np.uint32(cell)]
+                touched[np.uint32(count)] = column
+                count += (sums[column] == 0) & (term > 0)
+                sums[column] += term
+        for at in range(ends[row], count):
+            found[at], sums[touched[at]] = sums[touched[at]], 0
+        ends[row + 1] = count
+    return ends, touched[:count].copy(), found[:count].copy()

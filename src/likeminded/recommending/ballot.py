@@ -12,12 +12,12 @@ from likeminded.arrays import (
     Sparse,
     cell_rows,
     from_rows,
-    marked,
     ones,
     row_sizes,
     row_sums,
     shares,
     starts_of,
+    union,
     unit_rows,
     with_values,
 )
@@ -63,11 +63,7 @@ class Ballot:
             scores[:, ~offer.allowed[links.items]] = -np.inf
             best = Ranked.of_dense(scores, count, links.narrowed(offer.excluded))
             found.append(from_rows(best.starts, links.items[best.rows], best.scores, len(offer.allowed)))
-        rows, columns = (
-            np.concatenate([cell_rows(some) for some in found]),
-            np.concatenate([some.indices for some in found]),
-        )
-        return marked(rows, columns, offer.excluded.shape)
+        return union(found)
 
     def signals(self, items: Sparse) -> dict[str, Float32]:
         """A value for each stored cell of `items` (users, items). None depends on the other cells."""

@@ -12,14 +12,13 @@ from likeminded.arrays import (
     column_sizes,
     row_sizes,
     scaled_rows,
-    tidy,
     unit_rows,
     with_values,
 )
 from likeminded.data.evidence import Evidence
 from likeminded.data.snapshot import as_matrix
 from likeminded.errors import require
-from likeminded.products import product_sizes
+from likeminded.products import product, product_sizes
 
 PROFILES = ("ptp", "rtp", "item")
 
@@ -47,7 +46,7 @@ class Profiler:
 
     def weights(self, viewed: Sparse) -> Sparse:
         """(users, tags): items viewed with the tag (eq. 1), for RTP times log2(|U| / |U_i|) (eq. 2)."""
-        return self._weighed(viewed if self.item_tags is None else tidy(viewed @ self.item_tags))
+        return self._weighed(viewed if self.item_tags is None else product(viewed, self.item_tags))
 
     def unit_factors(self, viewed: Sparse) -> list[Sparse]:
         """Matrices whose product is `units`, which for everyone's history is several times their size."""

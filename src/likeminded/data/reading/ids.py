@@ -4,6 +4,7 @@ import re
 
 import polars as pl
 
+from likeminded.data.reading.limits import MAX_FIELD_LENGTH
 from likeminded.data.reading.raw import Cleaned, Fault
 
 _WHOLE_WITH_POINT = r"^(-?(?:0|[1-9][0-9]*))(?:\.00?|,0)$"
@@ -30,7 +31,7 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 def clean_id_column(cells: pl.Series) -> Cleaned:
     """Undo what passing through a float did to an id, and refuse one that lost digits on the way."""
-    if cells.dtype == pl.String and not cells.has_nulls() and _all_plain(cells):
+    if cells.dtype == pl.String and not cells.has_nulls() and cells.str.contains(_PLAIN).all():
         return Cleaned(cells)
     ids = as_text(cells) if cells.dtype.is_numeric() else as_text(cells).str.normalize("NFC")
     empty = Fault(ids.is_null(), "is empty. Fill in the id, or remove the row.")
@@ -45,10 +46,10 @@ def clean_id_column(cells: pl.Series) -> Cleaned:
     return Cleaned(ids, (empty, Fault(rounded, complaint)))
 
 
-def _all_plain(texts: pl.Series) -> bool:
-    if len(texts) <= FEW_IDS:
-        return all(re.fullmatch(_PLAIN, text) for text in texts.to_list())
-    return texts.str.contains(_PLAIN).all()
+def few_and_clean(cells: pl.Series) -> bool:
+    if cells.dtype != pl.String or len(cells) > FEW_IDS or cells.has_nulls():
+        return False
+    return all(len(text) <= MAX_FIELD_LENGTH and re.fullmatch(_PLAIN, text) for text in cells.to_list())
 
 
 def _from_float_text(ids: pl.Series) -> tuple[pl.Series, pl.Series]:

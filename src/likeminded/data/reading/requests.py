@@ -8,6 +8,7 @@ import polars as pl
 
 from likeminded.data.reading.files import read_file
 from likeminded.data.reading.frames import read_frame, series_of
+from likeminded.data.reading.ids import few_and_clean
 from likeminded.data.reading.raw import Header, RawTable, row_numbers
 from likeminded.data.reading.settings import Settings
 from likeminded.data.reading.tables import clean_rows
@@ -36,9 +37,10 @@ def read_ids(
 def clean_ids(values: Iterable[object], name: str) -> pl.Series:
     """Ids of any types as text, in order. `name` is the series' name, and names the argument in errors."""
     is_one = isinstance(values, str | bytes) or hasattr(values, "columns") or not hasattr(values, "__iter__")
-    cells = series_of([values] if is_one else values).to_frame("user_id")
-    if cells.is_empty():
-        return pl.Series(name, dtype=pl.String)
+    given = series_of([values] if is_one else values)
+    if given.is_empty() or few_and_clean(given):
+        return pl.Series(name, given.to_list(), pl.String)
+    cells = given.to_frame("user_id")
     table, header = Table("request", ("user_id",)), Header(name, [name], {"user_id": 0})
     raw = RawTable(table, _SETTINGS, "The ids given", header, cells, row_numbers(cells.height))
     return clean_rows(raw).to_series().alias(name)

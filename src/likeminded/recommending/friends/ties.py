@@ -18,6 +18,7 @@ from likeminded.arrays import (
     shares,
     take_rows,
     tidy,
+    union,
     unit_rows,
     with_values,
 )
@@ -87,8 +88,8 @@ class Ties:
         who, inside = self.who, np.flatnonzero(self.who.user_rows != NOBODY)
         barred = tidy(who.friends + marked(inside, who.user_rows[inside], who.friends.shape))
         offer, near = Offer(np.ones(len(self.everyone), bool), barred), self.around.voters | self.mates
-        found = (ones(largest(offer.keep(near[name]), count)) for name, count in _CANDIDATES.items())
-        return ones(tidy(sum(found, offer.first(self.directory.order, admired))))
+        found = (largest(offer.keep(near[name]), count) for name, count in _CANDIDATES.items())
+        return union([*found, offer.first(self.directory.order, admired)])
 
     def signals(self, cells: Sparse) -> dict[str, Float32]:
         """For each stored cell of (users, all users)."""
