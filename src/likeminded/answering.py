@@ -59,6 +59,9 @@ class Model(ABC, Generic[State, Who]):
     KIND: ClassVar[str]
     """The model's name in a file's manifest."""
 
+    COMMAND: ClassVar[str]
+    """The command that fits one."""
+
     _asked: Any
 
     def __init__(self, threads: int | None) -> None:

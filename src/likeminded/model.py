@@ -43,7 +43,7 @@ class LikeMinded(Model[Fitted, Snapshot]):
     default. Answers never depend on `threads`.
     """
 
-    KIND = "LikeMinded"
+    KIND, COMMAND = "LikeMinded", "likeminded fit"
 
     def __init__(
         self,

@@ -36,7 +36,7 @@ class SharedInterests(Model[Fitted, Raters]):
     strictly before it. Answers never depend on `threads`.
     """
 
-    KIND = "SharedInterests"
+    KIND, COMMAND = "SharedInterests", "likeminded ratings fit"
 
     def __init__(
         self, *, method: str = "best", as_of: Instant | None = None, seed: int = 0, threads: int | None = None

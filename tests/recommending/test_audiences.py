@@ -81,6 +81,14 @@ def test_random_seeds_show_no_lift(tribes):
     assert 0.6 < tribes.lookalike_lift(seeds)["lift"][-1] < 1.4
 
 
+def test_among_equally_active_users_low_ids_have_no_edge():
+    users = np.arange(1000, 1400)
+    model = lm.LikeMinded(method="paper").fit(
+        lm.Dataset(pl.DataFrame({"user_id": users, "item_id": users % 7}))
+    )
+    assert model.lookalike_lift(users[:50])["most_active_recall"][-1] < 0.4
+
+
 def test_too_few_seeds_give_an_audience_and_no_test(tribes):
     assert tribes.lookalike(TRIBE[:1], k=5).height == 5
     with pytest.raises(lm.DataError, match="takes 5 seeds who are in the data, and there are 4"):

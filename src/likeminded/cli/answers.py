@@ -103,7 +103,7 @@ def interests(
     output: options.Output = None,
     threads: options.Threads = None,
 ) -> None:
-    """Each user's main tags: measured if they are active, and otherwise predicted."""
+    """Each user's main tags, measured or predicted."""
     asked = options.who(user, users, everyone, person)
     from likeminded.cli.questions import Question
 
@@ -127,7 +127,7 @@ def lookalike(
     output: options.Output = None,
     threads: options.Threads = None,
 ) -> None:
-    """An audience that looks like the seeds, and how well it finds held-out ones."""
+    """An audience that looks like some seeds, and its lift."""
     from likeminded.cli.audiences import find_audience
     from likeminded.cli.questions import Question
 

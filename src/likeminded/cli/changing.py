@@ -25,7 +25,7 @@ def update(
     as_of: options.AsOf = None,
     threads: options.Threads = None,
 ) -> None:
-    """Take in new rows, and move the window on, without training again."""
+    """Take in new rows without training again."""
     from likeminded.cli.folder import check_beside
     from likeminded.cli.questions import open_model
     from likeminded.cli.terminal import note

@@ -17,7 +17,7 @@ def demo(
     seed: options.Seed = 0,
     threads: options.Threads = None,
 ) -> None:
-    """Make a synthetic community, fit it, and show a newcomer's results."""
+    """See it all work on a synthetic community."""
     from likeminded.cli.tour import give_tour
 
     give_tour(folder, seed, threads)

@@ -26,7 +26,7 @@ def evaluate(
     seed: options.Seed = 0,
     threads: options.Threads = None,
 ) -> None:
-    """Test on your own data whether personalising beats simple baselines."""
+    """Test whether it beats simple baselines on your data."""
     from likeminded.cli.reporting import report
 
     usual: dict[str, Any] = {"as_of": as_of, "window": window, "past": past, "seed": seed, "threads": threads}
@@ -53,7 +53,7 @@ def study(
     seed: options.Seed = 0,
     threads: options.Threads = None,
 ) -> None:
-    """Find what makes your users alike: attributes, ties, time, and which models predict it."""
+    """Report what makes your users alike."""
     from likeminded.cli.reporting import report
 
     usual: dict[str, Any] = {"as_of": as_of, "window": window, "past": past, "seed": seed, "threads": threads}

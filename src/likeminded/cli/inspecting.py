@@ -7,7 +7,7 @@ from likeminded.cli import options
 def check(
     data: options.Data, as_of: options.AsOf = None, window: options.Window = None, past: options.Past = None
 ) -> None:
-    """What was read, who has which evidence, and what looks wrong."""
+    """What a data folder holds, and what looks wrong."""
     import polars as pl
 
     from likeminded.cli.terminal import progress_bars, say, show

@@ -23,7 +23,6 @@ from likeminded.queries import Query, batch_size
 _NOTHING_LEFT = "nothing is left that may be offered to them"
 _SPELLING = "Check their spelling."
 _AS_BLANK = "They are answered as users of whom nothing is known."
-_WRITERS = {lm.LikeMinded: "likeminded fit", lm.SharedInterests: "likeminded ratings fit"}
 
 M = TypeVar("M", lm.LikeMinded, lm.SharedInterests)
 
@@ -32,8 +31,7 @@ def open_model(kind: type[M], path: Path, threads: int | None) -> M:
     model = lm.load(path, threads=threads)
     if not isinstance(model, kind):
         raise ModelFileError(
-            f"{path} was written by `{_WRITERS[type(model)]}`, and this command takes a model from "
-            f"`{_WRITERS[kind]}`"
+            f"{path} was written by `{model.COMMAND}`, and this command takes a model from `{kind.COMMAND}`"
         )
     return model
 

@@ -12,7 +12,7 @@ from likeminded.cli.evaluating import Report
 from likeminded.errors import UsageError
 
 app = Typer(
-    help="Predicted ratings, shared taste, influence and controversy.",
+    help="Predicted ratings, shared taste and influence.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )

@@ -15,7 +15,7 @@ def reduce(
         str, Option(metavar="MASTER", help="Where to run, such as spark://host:7077.")
     ] = "local[*]",
 ) -> None:
-    """Merge a big log on Spark, into a folder that gives the same model."""
+    """Merge a big log on Spark, without changing its model."""
     from likeminded.cli.terminal import note, progress_bars
     from likeminded.spark import reducing, sessions
 

@@ -20,7 +20,7 @@ def serve(
     ] = None,
     threads: options.Threads = None,
 ) -> None:
-    """Answer over HTTP, and pick up the model file when it is replaced."""
+    """Answer over HTTP, following the model file."""
     from likeminded.service.running import serve
 
     serve(model, host, port, token_file, threads)

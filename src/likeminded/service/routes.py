@@ -6,7 +6,6 @@ from typing import Any
 
 from fastapi import Response
 
-import likeminded as lm
 from likeminded.service import bodies
 from likeminded.service.asking import lists
 from likeminded.service.batching import Queue
@@ -15,7 +14,6 @@ from likeminded.service.refusals import Refusal
 from likeminded.service.swapping import Live
 
 GENERATION = "X-Model-Generation"
-_WRITERS = {lm.LikeMinded: "likeminded fit", lm.SharedInterests: "likeminded ratings fit"}
 _SMALL_USERS, _SMALL_K = 10, 100
 
 
@@ -42,8 +40,8 @@ class Route:
 
     async def _respond(self, body: bodies.Body | None) -> Response:
         needed, served = self._question.kind, self._live.kind
-        if needed not in (None, served):
-            message = f"This takes a model from `{_WRITERS[needed]}`, and ours is from `{_WRITERS[served]}`"
+        if needed is not None and needed is not served:
+            message = f"This takes a model from `{needed.COMMAND}`, and ours is from `{served.COMMAND}`"
             return Refusal(None, message, 409).response()
         key = _shared_options(body)
         outcome = await (self._small.answer(body, key) if key else self._large.answer(body, object()))

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from likeminded import progress
-from likeminded.arrays import Array, Bool, Float32, Int32, row_sizes
+from likeminded.arrays import Array, Bool, Float32, Int32, places_of, row_sizes
 from likeminded.data.snapshot import Snapshot
 from likeminded.ranking import Ranked, figures
 from likeminded.recommending.audiences.likeness import Likeness
@@ -36,12 +36,11 @@ class Audience:
         """A fifth of the seeds at a time are held out, until there are enough to judge by, or all."""
         likeness, field = self.likeness, int(self.allowed.sum()) - len(self.testable)
         sizes = np.setdiff1d([*(round(share * field) for share in _SHARES), min(k or 0, field)], [0])
-        folds = np.array_split(
-            np.random.default_rng(likeness.seed).permutation(self.testable), FEWEST_TO_TEST
-        )
+        rng = np.random.default_rng(likeness.seed)
+        folds = np.array_split(rng.permutation(self.testable), FEWEST_TO_TEST)
         folds = folds[: -(-_ENOUGH_HELD_OUT // len(folds[0]))]
         activity, found, chance = (
-            _activity(likeness.everyone),
+            _activity(likeness.everyone, rng),
             np.zeros((2, len(sizes))),
             np.zeros(len(sizes)),
         )
@@ -70,7 +69,7 @@ class Audience:
         return Ranked.of_dense(scores[None], k)
 
 
-def _activity(everyone: Snapshot) -> Float32:
-    """Items seen in the window, and among equals, ever."""
-    recent, ever = row_sizes(everyone.recent), row_sizes(everyone.seen)
-    return np.asarray(recent + ever / (ever.max() + 1), np.float32)
+def _activity(everyone: Snapshot, rng: np.random.Generator) -> Float32:
+    """By items seen in the window, and then ever. Ties fall at random, since seeds may be a range of ids."""
+    order = np.lexsort((rng.random(len(everyone)), row_sizes(everyone.seen), row_sizes(everyone.recent)))
+    return places_of(order, len(everyone)).astype(np.float32)
