@@ -190,7 +190,7 @@ class LikeMinded(Model[Fitted, Snapshot]):
         k = None if k is None else whole_number("k", k, 1, MOST_K)
         with one_blas_thread(), using(self._threads):
             audience = self._audience(seeds, exclude)
-            if (count := len(audience.testable)) < FEWEST_TO_TEST:
+            if (count := len(audience.seed_rows)) < FEWEST_TO_TEST:
                 raise DataError(
                     f"Testing an audience takes {FEWEST_TO_TEST} seeds who are in the data, and there are "
                     f"{count}."

@@ -67,6 +67,7 @@ def test_no_known_seed_is_an_error(paper_model, seeds):
 
 def test_lift_is_high_for_a_tribe(tribes):
     lift = tribes.lookalike_lift(TRIBE[:50], k=100)
+    assert lift.equals(tribes.lookalike_lift(TRIBE[:50], k=100, exclude=TRIBE[:50]))
     assert lift["size"].to_list() == [6, 11, 28, 55, 100, 110]
     row = lift.filter(size=100).row(0, named=True)
     assert row["held_out"] == 50
@@ -92,4 +93,4 @@ def test_among_equally_active_users_low_ids_have_no_edge():
 def test_too_few_seeds_give_an_audience_and_no_test(tribes):
     assert tribes.lookalike(TRIBE[:1], k=5).height == 5
     with pytest.raises(lm.DataError, match="takes 5 seeds who are in the data, and there are 4"):
-        tribes.lookalike_lift(TRIBE[:5], exclude=TRIBE[:1])
+        tribes.lookalike_lift([*TRIBE[:4], "a typo"])

@@ -25,32 +25,22 @@ class Audience:
     allowed: Bool  # (users,) Before the seeds are left out.
 
     def best(self, k: int) -> Ranked:
-        return self._ranked(self.likeness.scores(self.seed_rows, self.outsiders), self.seed_rows, k)
-
-    @property
-    def testable(self) -> Int32:
-        """A seed who is also excluded could never be found."""
-        return self.seed_rows[self.allowed[self.seed_rows]]
+        return self._ranked(self.likeness.scores(self.seed_rows, self.outsiders), self.seed_rows[:0], k)
 
     def lift(self, k: int | None) -> pl.DataFrame:
-        """A fifth of the seeds at a time are held out, until there are enough to judge by, or all."""
-        likeness, field = self.likeness, int(self.allowed.sum()) - len(self.testable)
+        """Of at least `FEWEST_TO_TEST` seeds in the data."""
+        rng, field = np.random.default_rng(self.likeness.seed), int(self._open(self.seed_rows[:0]).sum())
         sizes = np.setdiff1d([*(round(share * field) for share in _SHARES), min(k or 0, field)], [0])
-        rng = np.random.default_rng(likeness.seed)
-        folds = np.array_split(rng.permutation(self.testable), FEWEST_TO_TEST)
+        # A fifth at a time, until there are enough to judge by.
+        folds = np.array_split(rng.permutation(self.seed_rows), FEWEST_TO_TEST)
         folds = folds[: -(-_ENOUGH_HELD_OUT // len(folds[0]))]
-        activity, found, chance = (
-            _activity(likeness.everyone, rng),
-            np.zeros((2, len(sizes))),
-            np.zeros(len(sizes)),
-        )
+        activity, found = _activity(self.likeness.everyone, rng), np.zeros((2, len(sizes)))
         for held_out in progress.track("Testing the audience", folds):
-            rest = np.setdiff1d(self.seed_rows, held_out)
-            for counts, scores in zip(found, (likeness.scores(rest, self.outsiders), activity), strict=True):
-                hits = np.isin(self._ranked(scores, rest, int(sizes.max(initial=1))).rows, held_out)
-                counts += np.cumsum(hits)[sizes - 1]
-            chance += len(held_out) * sizes / (field + len(held_out))
-        count = sum(map(len, folds))
+            scores = self.likeness.scores(np.setdiff1d(self.seed_rows, held_out), self.outsiders)
+            for counts, order in zip(found, (scores, activity), strict=True):
+                rows = self._ranked(order, held_out, int(sizes.max(initial=1))).rows
+                counts += np.cumsum(np.isin(rows, held_out))[sizes - 1]
+        count, chance = sum(map(len, folds)), sum(len(fold) * sizes / (field + len(fold)) for fold in folds)
         low, high = share_interval(found[0], count)
         columns: dict[str, Array] = {
             "recall": found[0] / count,
@@ -63,10 +53,15 @@ class Audience:
         shown = {name: figures(values) for name, values in columns.items()}
         return pl.DataFrame({"size": sizes, "held_out": np.full(len(sizes), count), **shown})
 
-    def _ranked(self, scores: Float32, seed_rows: Int32, k: int) -> Ranked:
-        scores = np.where(self.allowed, scores, np.float32(-np.inf))
-        scores[seed_rows] = -np.inf
-        return Ranked.of_dense(scores[None], k)
+    def _open(self, held_out: Int32) -> Bool:
+        """Who may be chosen. A list of customers to exclude usually holds the seeds, who must be findable."""
+        users = self.allowed.copy()
+        users[self.seed_rows] = False
+        users[held_out] = True
+        return users
+
+    def _ranked(self, scores: Float32, held_out: Int32, k: int) -> Ranked:
+        return Ranked.of_dense(np.where(self._open(held_out), scores, np.float32(-np.inf))[None], k)
 
 
 def _activity(everyone: Snapshot, rng: np.random.Generator) -> Float32:
