@@ -59,7 +59,7 @@ def starts_of(sizes: Array) -> Int64:
     """Where lists of these sizes begin when laid end to end, and where the last one ends."""
     starts = np.zeros(len(sizes) + 1, np.int64)
     starts[1:] = sizes
-    starts.cumsum(out=starts)  # Twice as quick as changing the type on the way.
+    starts.cumsum(out=starts)
     return starts
 
 

@@ -28,7 +28,7 @@ def fit(evidence: Evidence, asked: Settings, threads: int) -> Fitted:
     settings = replace(asked, profile=possible_profile(evidence, asked.profile))
     with one_blas_thread(), using(threads):
         learned = _learn(evidence, settings, threads)
-        # Last, since what its threads leave on the heap would add to the rehearsals' peak.
+        # After the rehearsals' memory is freed, since it builds worlds of its own.
         friend_ranker = fit_friend_ranker(
             evidence, settings.periods, settings.profile, settings.seed, threads
         )
