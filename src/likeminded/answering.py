@@ -14,21 +14,24 @@ from likeminded import progress
 from likeminded.arguments import whole_number
 from likeminded.arrays import NOBODY, Array, Bool, Float64
 from likeminded.data.asking import Asked, Located, Who, items_in
-from likeminded.data.dataset import Dataset
+from likeminded.data.batch import Batch
+from likeminded.data.dataset import Dataset, without
+from likeminded.data.erasure import Erasures
 from likeminded.data.evidence import Evidence
-from likeminded.data.forgotten import Forgotten
-from likeminded.data.periods import Periods
+from likeminded.data.periods import Instant, Periods
 from likeminded.data.person import Person, unmatched
 from likeminded.data.reading.raw import counted, listed
-from likeminded.data.removal import without
+from likeminded.data.removal import without_mentions, without_users
 from likeminded.data.snapshot import Basis
+from likeminded.data.updating import updated
 from likeminded.data.vocabulary import Vocabulary
 from likeminded.errors import DataError, UsageError
 from likeminded.kernels.threads import core_count, in_threads, spans
 from likeminded.kernels.workspace import using
 from likeminded.ranking import Ranked, figures
 from likeminded.recommending.offers import Offer
-from likeminded.storage.model_file import write_model
+from likeminded.storage.atomic import locked
+from likeminded.storage.model_file import read_erasures, write_model
 
 PAIRS_PER_JOB = 20_000
 MOST_K = 10_000_000
@@ -67,21 +70,74 @@ class Model(ABC, Generic[State, Who]):
     def __init__(self, threads: int | None) -> None:
         self._threads = thread_count(threads)
         self._state: State | None = None
+        # Erased ids that this object was given in the clear. They are never saved: see `Erasures.joined`.
+        self._erased_ids = pl.Series("user_id", dtype=pl.String)
         self.notes: tuple[str, ...] = ()
-        """What the last `update` or `forget` did, as sentences."""
+        """What the last `fit`, `update` or `forget` did or left out, and `save` after it, as sentences."""
 
-    def fit(self, data: Dataset) -> Self:
+    def fit(self, data: Dataset, *, erasures_from: str | os.PathLike[str] | None = None) -> Self:
+        """Learn from a data set, and return this model.
+
+        Nobody is learned from who is in the data's `erased` table, whom this model has forgotten before, or
+        who was erased from the model file at `erasures_from`, if there is one yet.
+        """
         if not isinstance(data, Dataset):
             raise UsageError("fit takes a Dataset: use Dataset.read(folder) or Dataset(events=frame)")
         progress.report("Preparing", 0, 1)
+        erasures = Erasures.nobody() if self._state is None else self._state.evidence.erasures
+        if erasures_from is not None:
+            erasures = erasures.joined(_erasures_in(Path(erasures_from)), self._erased_ids)
+        ids, (data, notes) = data.erased, without(data, erasures)
         evidence, periods = self._cut(data)
         del data  # The tables are larger than the evidence, and are freed here unless the caller keeps them.
-        self._state = self._fit(evidence, periods)
+        evidence = replace(evidence, forgotten=erasures.including(ids, evidence.users.utf8) or None)
+        self._state, self.notes = self._fit(evidence, periods), tuple(notes)
+        self._remember(ids)
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file, whole or not at all. It holds personal data, so only its owner may read it."""
-        write_model(Path(path), self.KIND, self._fitted)
+        """Write one file, whole or not at all. It holds personal data, so only its owner may read it.
+
+        Whoever was erased from a model file that is already at `path` is first forgotten by this model too.
+        """
+        path, evidence = Path(path), self._fitted.evidence
+        with locked(path):
+            if not evidence.erasures.covers(theirs := _erasures_in(path)):
+                erasures = evidence.erasures.joined(theirs, self._erased_ids)
+                gone = erasures.holds(evidence.users.series)
+                notes = self._erase(erasures, gone)
+                self.notes += tuple(f"Kept the erasures of {path}. {text}" for text in notes)
+            write_model(path, self.KIND, self._fitted)
+
+    def update(
+        self,
+        data: Dataset | str | os.PathLike[str] | None = None,
+        *,
+        as_of: Instant | None = None,
+        date_order: str | None = None,
+        **frames: object,
+    ) -> Self:
+        """Take new rows into this model and move its window on, without training again. Then `save` it.
+
+        Give a folder, a `Dataset`, or frames by their tables' names, such as `users=frame`. A row replaces
+        the stored row with its key. `as_of` is by default just after the last event. See `notes` afterwards.
+        """
+        fitted, frames = self._fitted, {name: frame for name, frame in frames.items() if frame is not None}
+        if bool(frames) == (data is not None) or not isinstance(data, Dataset | str | os.PathLike | None):
+            raise UsageError("update takes a folder, a Dataset, or frames such as events=frame")
+        asked, evidence = Periods.parse(as_of, None, None).as_of, fitted.evidence
+        if not isinstance(data, Dataset):
+            data = Batch(frames if data is None else Path(data), evidence, date_order)
+        batch, notes = without(data, evidence.erasures)
+        evidence, periods, changes = updated(evidence, fitted.settings.periods, batch, asked)
+        if erasures := evidence.erasures.including(data.erased, evidence.users.utf8):
+            gone = _among(evidence.users, data.erased)
+            evidence, more = _erased_from(evidence, erasures, gone)
+            notes += more
+        self._change(evidence, periods)
+        self.notes = (*data.notes, *changes, *notes)
+        self._remember(data.erased)
+        return self
 
     def forget(self, users: object) -> Self:
         """Remove users from this model, with their events, links, attributes and vectors. Then `save` it.
@@ -92,13 +148,10 @@ class Model(ABC, Generic[State, Who]):
         evidence, asked = self._fitted.evidence, Asked.users(users, may_be_empty=True)
         if asked.people:
             raise UsageError("forget takes ids: a Person is never stored")
-        gone = np.isin(np.arange(len(evidence.users)), evidence.users.rows(asked.ids))
-        rest = without(evidence, gone)
-        if not len(rest.events.left):
-            raise DataError("No event would be left in the model. Delete its file instead.")
-        forgotten, strangers = evidence.forgotten or Forgotten.nobody(), self.unknown(asked.ids)
-        rows, before = counted(evidence.row_count - rest.row_count, "row"), forgotten.holds(strangers)
-        notes = [f"Forgot {counted(int(gone.sum()), 'user')} and {rows}."]
+        strangers, gone = self.unknown(asked.ids), _among(evidence.users, asked.ids)
+        before = evidence.erasures.holds(strangers)
+        notes = self._erase(evidence.erasures.including(asked.ids, evidence.users.utf8), gone)
+        notes = notes if gone.any() else ["Forgot 0 users.", *notes]
         if before.any():
             notes.append(f"Already forgotten: {before.sum():,}.")
         if len(strangers := strangers.filter(~before)):
@@ -106,8 +159,8 @@ class Model(ABC, Generic[State, Who]):
                 f"Not in the model: {len(strangers):,} of {len(asked.ids):,}, such as "
                 f"{listed(strangers.head(5))}. Check their spelling."
             )
-        forgotten = forgotten.including(asked.ids)
-        self._change(replace(rest, forgotten=forgotten), self._fitted.settings.periods, notes)
+        self.notes = tuple(notes)
+        self._remember(asked.ids)
         return self
 
     def unknown(self, users: object) -> pl.Series:
@@ -172,11 +225,24 @@ class Model(ABC, Generic[State, Who]):
             raise UsageError("the model is not fitted: call fit(data) first, or use load(path)")
         return self._state
 
-    def _change(self, evidence: Evidence, periods: Periods, notes: list[str]) -> None:
+    def _change(self, evidence: Evidence, periods: Periods) -> None:
         progress.report("Indexing", 0, 1)
         with using(self._threads):
-            self._state, self.notes = self._derive(evidence, periods), tuple(notes)
+            self._state = self._derive(evidence, periods)
         progress.report("Indexing", 1, 1)
+
+    def _erase(self, erasures: Erasures, gone: Bool) -> list[str]:
+        """Take on these erasures, which hold the users who are `gone`. Give notes on what was removed."""
+        state: Any = self._fitted
+        evidence, notes = _erased_from(state.evidence, erasures, gone)
+        if notes:
+            self._change(evidence, state.settings.periods)
+        else:  # Nothing is derived from the hashes.
+            self._state = replace(state, evidence=evidence)
+        return notes
+
+    def _remember(self, erased_ids: pl.Series) -> None:
+        self._erased_ids = pl.concat([self._erased_ids, erased_ids])
 
     def _offer(self, asked: Asked, unasked: Bool, only: object, exclude: object) -> Offer:
         lists = (None if given is None else items_in(given) for given in (only, exclude))
@@ -212,3 +278,22 @@ class Model(ABC, Generic[State, Who]):
                 "basis": Basis.words(np.concatenate(bases)[ranked.owners]),
             }
         )
+
+
+def _among(users: Vocabulary, ids: pl.Series) -> Bool:
+    return np.isin(np.arange(len(users)), users.rows(ids))
+
+
+def _erasures_in(path: Path) -> Erasures:
+    return read_erasures(path, Erasures) or Erasures.nobody()
+
+
+def _erased_from(evidence: Evidence, erasures: Erasures, gone: Bool) -> tuple[Evidence, list[str]]:
+    """Evidence with these erasures, and without the users who are `gone`. No notes means no other change."""
+    rest, notes = without_mentions(replace(evidence, forgotten=erasures or None), erasures)
+    if gone.any() or notes:
+        rest = without_users(rest, gone)
+    if not len(rest.events.left):
+        raise DataError("No event would be left in the model. Delete its file instead.")
+    rows = counted(evidence.row_count - rest.row_count, "row")
+    return rest, [f"Forgot {counted(int(gone.sum()), 'user')} and {rows}."] * bool(gone.any()) + notes

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -46,6 +47,13 @@ class Parameters:
     ranker: Ranker | None  # The paper's method has none.
     penalties: dict[str, float]  # Of the ridge that predicts a user's items.
     friend_ranker: FriendRanker
+
+    def without_erased(self, evidence: Evidence) -> Self:
+        """They do name categories, and a category can be a user's id."""
+        features = self.predictor.features
+        attributes = tuple(one.without_erased(evidence) for one in features.attributes)
+        predictor = replace(self.predictor, features=replace(features, attributes=attributes))
+        return replace(self, predictor=predictor)
 
 
 @dataclass(frozen=True)

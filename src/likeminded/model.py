@@ -1,9 +1,7 @@
 """The public face of the model: ids in, frames out."""
 
-import os
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,13 +10,11 @@ from likeminded.answering import MOST_K, PAIRS_PER_JOB, Model
 from likeminded.arguments import one_of, seed_number, whole_number
 from likeminded.arrays import NOBODY, Array
 from likeminded.data.asking import Asked, Located, item_row
-from likeminded.data.batch import Batch
 from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence
 from likeminded.data.overview import basis_counts
 from likeminded.data.periods import Instant, Periods, Span, cut
 from likeminded.data.snapshot import Basis, Snapshot
-from likeminded.data.updating import updated
 from likeminded.errors import DataError, UsageError
 from likeminded.explaining.items import explain_item
 from likeminded.explaining.pairs import explain_pair
@@ -197,29 +193,6 @@ class LikeMinded(Model[Fitted, Snapshot]):
                 )
             return audience.lift(k)
 
-    def update(
-        self,
-        data: Dataset | str | os.PathLike[str] | None = None,
-        *,
-        as_of: Instant | None = None,
-        date_order: str | None = None,
-        **frames: object,
-    ) -> Self:
-        """Take new rows into this model and move its window on, without training again. Then `save` it.
-
-        Give a folder, a `Dataset`, or frames by their tables' names, such as `users=frame`. A row replaces
-        the stored row with its key. `as_of` is by default just after the last event. See `notes` afterwards.
-        """
-        fitted, frames = self._fitted, {name: frame for name, frame in frames.items() if frame is not None}
-        if bool(frames) == (data is not None) or not isinstance(data, Dataset | str | os.PathLike | None):
-            raise UsageError("update takes a folder, a Dataset, or frames such as events=frame")
-        asked = Periods.parse(as_of, None, None).as_of
-        if not isinstance(data, Dataset):
-            data = Batch(frames if data is None else Path(data), fitted.evidence, date_order)
-        evidence, periods, notes = updated(fitted.evidence, fitted.settings.periods, data, asked)
-        self._change(evidence, periods, [*data.notes, *notes])
-        return self
-
     @property
     def summary(self) -> dict[str, Any]:
         """The settings as the fit settled them, the size of the data, and the features in use."""
@@ -246,7 +219,8 @@ class LikeMinded(Model[Fitted, Snapshot]):
         return fit(evidence, replace(self._asked, periods=periods), self._threads)
 
     def _derive(self, evidence: Evidence, periods: Periods) -> Fitted:
-        return derive(replace(self._fitted.settings, periods=periods), evidence, self._fitted.parameters)
+        parameters = self._fitted.parameters.without_erased(evidence)
+        return derive(replace(self._fitted.settings, periods=periods), evidence, parameters)
 
     def _audience(self, seeds: object, exclude: object) -> Audience:
         fitted, asked = self._fitted, Asked.users(seeds)

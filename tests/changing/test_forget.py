@@ -60,7 +60,7 @@ def test_no_answer_names_a_forgotten_user(any_model, community, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["best", "paper"])
-def test_a_ratings_file_keeps_no_id_and_no_hash(method, tmp_path):
+def test_a_ratings_file_keeps_no_id(method, tmp_path):
     events = table(
         "user_id item_id rating", "a x 1, a y 3, b x 2, b y 4, secret-user x 5, secret-user secret-item 1"
     )
@@ -68,19 +68,18 @@ def test_a_ratings_file_keeps_no_id_and_no_hash(method, tmp_path):
     model = lm.SharedInterests(method=method).fit(data).forget("secret-user")
     model.save(tmp_path / "m.lm")
     assert b"secret" not in (tmp_path / "m.lm").read_bytes()
-    assert model._fitted.evidence.forgotten is None
     assert lm.load(tmp_path / "m.lm").predict([("a", "x")])["shared"].item() == 0
 
 
-def test_the_forgotten_stay_forgotten_even_if_not_yet_seen(paper_model, community, tmp_path):
-    copy.copy(paper_model).forget(["u1", SECRETS[0]]).forget("u2").save(tmp_path / "m.lm")
+def test_the_forgotten_stay_forgotten_even_if_not_yet_seen(any_model, community, tmp_path):
+    copy.copy(any_model).forget(["u1", SECRETS[0]]).forget("u2").save(tmp_path / "m.lm")
     model, extra = lm.load(tmp_path / "m.lm"), rows_of_the_secret_user(community)
     everything = changed(
         community, **{n: pl.concat([community.tables[n], rows]) for n, rows in extra.items()}
     )
     model.update(everything).save(tmp_path / "again.lm")
     assert (tmp_path / "again.lm").read_bytes() == (tmp_path / "m.lm").read_bytes()
-    assert any(note.endswith("rows of 3 forgotten users.") for note in model.notes)
+    assert any(note.endswith("rows of 3 erased users.") for note in model.notes)
 
 
 def test_a_new_typo_stands_out_in_a_list_that_is_given_again(paper_model):
@@ -98,7 +97,8 @@ def test_a_files_name_is_not_taken_for_an_id(paper_model):
 
 
 def test_each_model_salts_its_hashes_in_its_own_way(paper_model):
-    one, other = (copy.copy(paper_model).forget("u1")._fitted.evidence.forgotten for _ in range(2))
+    grown = copy.copy(paper_model).update(users=pl.DataFrame({"user_id": ["zoe"]}))
+    one, other = (model.forget("u1")._fitted.evidence.erasures for model in (copy.copy(paper_model), grown))
     assert one.hashes != other.hashes
 
 

@@ -22,7 +22,7 @@ def test_forget_and_then_update_in_place(likeminded):
     forgot = likeminded("forget", "m.lm", "--users", "gone.csv", "-o", "m.lm")
     assert (forgot.code, forgot.out) == (0, "")
     assert "Not in the model: 1 of 2, such as 'a typo'" in forgot.err
-    assert "Skipped 1 row of 1 forgotten user." in likeminded("update", "m.lm", "monday", "-o", "m.lm").err
+    assert "Skipped 1 row of 1 erased user." in likeminded("update", "m.lm", "monday", "-o", "m.lm").err
     assert lm.load("m.lm").unknown(["zoe", "u1"]).to_list() == ["u1"]
     assert Path("m.lm").stat().st_mode & 0o077 == 0
 
@@ -33,12 +33,26 @@ def test_the_command_and_python_write_the_same_file(likeminded):
     assert Path("one.lm").read_bytes() == Path("other.lm").read_bytes() != Path("m.lm").read_bytes()
 
 
-def test_a_ratings_model_forgets_and_is_not_updated(likeminded, paper_ratings):
+def test_a_ratings_model_forgets_and_is_updated(likeminded, paper_ratings):
     paper_ratings.save("r.lm")
     assert "r.lm still holds them" in likeminded("forget", "r.lm", "--user", "u1", "-o", "less.lm").err
-    assert lm.load("less.lm").unknown("u1").to_list() == ["u1"]
-    refused = likeminded("update", "r.lm", "monday", "-o", "r.lm")
-    assert (refused.code, "takes a model from `likeminded fit`" in refused.err) == (1, True)
+    assert likeminded("update", "less.lm", "monday", "-o", "less.lm").code == 0
+    assert lm.load("less.lm").unknown(["u1", "zoe"]).to_list() == ["u1"]
+
+
+@pytest.mark.parametrize("fit", ["fit", "ratings fit"])
+def test_a_fit_to_the_same_path_neither_learns_from_the_forgotten_nor_restores_them(likeminded, fit):
+    def run(output):
+        return likeminded(*fit.split(), "export", "-o", output, "--method", "paper")
+
+    likeminded("synth", "export", "--user-count", 60)
+    likeminded("forget", "m.lm", "--user", "u1", "-o", "m.lm")
+    assert "of 1 erased user" in run("m.lm").err
+    Path("export/erased.csv").write_text("user_id\nu1\n")
+    run("by-table.lm")
+    one, other = lm.load("m.lm"), lm.load("by-table.lm")
+    assert one.unknown(["u1", "u2"]).to_list() == ["u1"]
+    assert one.recommend(one.users).equals(other.recommend(other.users))
 
 
 def test_nobody_to_forget_is_no_error(likeminded):

@@ -85,7 +85,7 @@ def test_running_out_of_room_changes_nothing(earlier, name):
 @pytest.mark.parametrize("name", ["out.csv", "out.lm", "out"])
 def test_a_kill_leaves_only_a_private_draft_which_the_next_write_removes(earlier, name):
     assert limited(WRITERS[name], fatal=True).returncode == -signal.SIGXFSZ
-    (draft,) = Path().glob(".*")
+    (draft,) = Path().glob(".*/")
     assert stat.S_IMODE(draft.stat().st_mode) == 0o700
     assert contents("[!.]*") == earlier
     with suppress(SystemExit):

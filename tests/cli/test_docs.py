@@ -3,7 +3,6 @@
 import re
 import shlex
 import shutil
-import subprocess
 from pathlib import Path
 
 import polars as pl
@@ -58,15 +57,16 @@ def test_the_weekly_routine(likeminded):
 
     def run(lines):
         for words in lines:
-            assert (likeminded(*words[1:]).code if words[0] == "likeminded" else subprocess.call(words)) == 0
+            assert likeminded(*words[1:]).code == 0
 
     def basis(user):
         return server.ask("/recommend", {"user_id": user}).rows[0]["basis"]
 
+    Path("export/erased.csv").write_text("user_id\nu40\n")
     run(weekly)
     with started(["0" if word == "8000" else word for word in serve[1:]], Path.cwd()) as server:
         assert (basis("zoe"), basis("u40")) == ("unknown", "unknown")
-        Path("erased.csv").write_text("user_id\nu40\nu41\n")
+        Path("export/erased.csv").write_text("user_id\nu40\nu41\n")
         run(daily)
         eventually(lambda: basis("u41") == "unknown")
         assert basis("zoe") == "recent"

@@ -95,3 +95,16 @@ def test_a_log_with_no_rows_is_refused(spark, lms, tmp_path):
     (tmp_path / "events.csv").write_text("user,item\n")
     with pytest.raises(lm.DataError, match="a header but no rows"):
         lms.reduce(spark, tmp_path, tmp_path / "out")
+
+
+def test_erased_users_are_in_no_table_of_the_reduced_folder(spark, lms, small, tmp_path):
+    raw, compact = raw_folder(small, tmp_path / "raw", "csv", "csv"), tmp_path / "compact"
+    gone = small.tables["messages"].join(small.tables["events"], on="user_id", how="semi")["user_id"][0]
+    (raw / "erased.csv").write_text(f"user_id\n{gone}\n")
+    result = lms.reduce(spark, raw, compact)
+    assert sum("erased user" in note for note in result.notes) == 3
+    assert model_bytes(compact) == model_bytes(raw)
+    (compact / "erased.csv").write_text("user_id\n")
+    tables = lm.Dataset.read(compact).tables
+    assert tables.keys() == small.tables.keys()
+    assert not any(gone in ids for rows in tables.values() for ids in rows.select(pl.col(pl.String)))

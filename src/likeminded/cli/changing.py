@@ -1,9 +1,9 @@
 """The commands that change a model's evidence without training it again."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -11,7 +11,10 @@ import likeminded as lm
 from likeminded.cli import options
 from likeminded.errors import OutputError, UsageError
 
-M = TypeVar("M", bound="lm.LikeMinded | lm.SharedInterests")
+if TYPE_CHECKING:
+    from likeminded.model import LikeMinded
+    from likeminded.shared_interests import SharedInterests
+
 Target = Annotated[
     Path,
     Option("-o", "--output", metavar="MODEL", help="The model file to write, which may be MODEL itself."),
@@ -19,7 +22,7 @@ Target = Annotated[
 
 
 def update(
-    model: options.Model,
+    model: options.AnyModel,
     data: Annotated[Path, Argument(metavar="DATA", help="A folder with new rows of any of the tables.")],
     output: Target,
     as_of: options.AsOf = None,
@@ -27,17 +30,17 @@ def update(
 ) -> None:
     """Take in new rows without training again."""
     from likeminded.cli.folder import check_beside
-    from likeminded.cli.questions import open_model
     from likeminded.cli.terminal import note
 
     check_beside(output, data)
-    with _changing(lambda: open_model(lm.LikeMinded, model, threads), output) as changed:
+    with _changing(model, output, threads) as changed:
         changed.update(data, as_of=as_of)
-    note("Periods: {periods}. Active users: {active_users:,}".format(**changed.summary))
+    active = changed.users.filter(basis="recent").height
+    note(f"Periods: {changed.summary['periods']}. Active users: {active:,}")
 
 
 def forget(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A file written by `fit` or `ratings fit`.")],
+    model: options.AnyModel,
     output: Target,
     user: options.User = None,
     users: options.Users = None,
@@ -50,25 +53,22 @@ def forget(
     from likeminded.cli.terminal import note
 
     check_target(output, users)
-    with _changing(lambda: lm.load(model, threads=threads), output) as changed:
+    with _changing(model, output, threads) as changed:
         changed.forget(users or user)
     if not output.samefile(model):
         note(f"{model} still holds them: replace or delete it, and any other copy.")
 
 
 @contextmanager
-def _changing(open_model: Callable[[], M], output: Path) -> Iterator[M]:
-    """Saving over a file that changed meanwhile could bring back users who were just forgotten."""
-    from filelock import FileLock
-
+def _changing(path: Path, output: Path, threads: int | None) -> Iterator["LikeMinded | SharedInterests"]:
+    """Saving over a file that changed meanwhile would lose that change."""
     from likeminded.cli.terminal import note, progress_bars
-    from likeminded.storage.atomic import DRAFT_PREFIX
+    from likeminded.storage.atomic import locked
 
-    target = output.resolve()
-    with FileLock(target.with_name(f"{DRAFT_PREFIX}{target.name[:100]}.lock")), progress_bars():
-        before, model = _version(output), open_model()
+    with locked(output), progress_bars():
+        before, model = _version(output), lm.load(path, threads=threads)
         yield model
-        if _version(output) != before:  # By something that takes no lock, such as `fit` or `mv`.
+        if _version(output) != before:  # By something that takes no lock, such as `mv`.
             raise OutputError(
                 f"{output} was changed by something else meanwhile, and is left so. Run this again"
             )

@@ -41,7 +41,9 @@ def fit_folder(model: "lm.LikeMinded | lm.SharedInterests", folder: Path, output
     check_target(output)
     with progress_bars():
         # No name holds the data set, so that the fit can free it once it has made its own arrays.
-        model.fit(read_folder(folder, output)).save(output)
+        model.fit(read_folder(folder, output), erasures_from=output).save(output)
+    for text in model.notes:
+        note(f"Note: {text}")
     yield
     note(f"Wrote {output}. It holds personal data, so only its owner may read it.")
 

@@ -9,6 +9,7 @@ from likeminded.errors import UsageError
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A folder with one file per table.")]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file written by `fit`.")]
+AnyModel = Annotated[Path, Argument(metavar="MODEL", help="A file written by `fit` or `ratings fit`.")]
 Output = Annotated[
     Path | None,
     Option("-o", "--output", metavar="FILE", help="A .csv, .parquet or .jsonl file. [default: stdout]"),

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from likeminded.cli import options
 
 
 def serve(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A file written by `fit` or `ratings fit`.")],
+    model: options.AnyModel,
     host: Annotated[
         str, Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs a token.")
     ] = "127.0.0.1",

@@ -28,7 +28,7 @@ def give_tour(folder: Path, seed: int, threads: int | None) -> None:
     with progress_bars():
         data = lm.synthesize(_USERS, seed=seed)
         write_folder(data, data_path, "csv")
-        model.fit(data).save(model_path)
+        model.fit(data, erasures_from=model_path).save(model_path)
     say("Fitted {events:,} events, {periods}.".format(**model.summary))
     tag, described = _newcomer(data)
     newcomer = lm.Person(**described)

@@ -2,32 +2,16 @@
 
 import polars as pl
 
-from likeminded.arrays import NOBODY
 from likeminded.data.dataset import Dataset, subset
 from likeminded.data.evidence import Evidence
 from likeminded.data.reading.merging import merged_rows
-from likeminded.data.reading.raw import counted
 from likeminded.data.reading.times import floored
-from likeminded.data.schema import TABLES, USER_COLUMNS
+from likeminded.data.schema import TABLES
 from likeminded.errors import DataError
 
 
 def row_count(data: Dataset) -> int:
     return sum(table.height for table in data.tables.values())
-
-
-def without_forgotten(batch: Dataset, old: Evidence, notes: list[str]) -> Dataset:
-    if old.forgotten is None:
-        return batch
-    named = {name: [c for c in TABLES[name].required if c in USER_COLUMNS] for name in batch.tables}
-    ids = pl.concat(table[c].unique() for name, table in batch.tables.items() for c in named[name]).unique()
-    ids = ids.filter(old.users.rows(ids) == NOBODY)
-    gone = ids.filter(old.forgotten.holds(ids))
-    theirs = {name: pl.any_horizontal(False, pl.col(named[name]).is_in(gone.implode())) for name in named}
-    rest = subset(batch, {name: table.remove(theirs[name]) for name, table in batch.tables.items()})
-    if skipped := row_count(batch) - row_count(rest):
-        notes.append(f"Skipped {counted(skipped, 'row')} of {counted(len(gone), 'forgotten user')}.")
-    return rest
 
 
 def dated_alike(batch: Dataset, old: Evidence, notes: list[str]) -> Dataset:

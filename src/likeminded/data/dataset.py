@@ -11,25 +11,26 @@ from typing import Self
 import polars as pl
 import pyarrow as pa
 
+from likeminded.data.erasure import Erasures, tables_without
 from likeminded.data.reading import parse_instant
 from likeminded.data.reading.attributes import Kind
 from likeminded.data.reading.overlap import unrelated_tables
-from likeminded.data.reading.raw import RawTable, Source
+from likeminded.data.reading.raw import RawTable, Source, counted
 from likeminded.data.reading.readers import Readers
-from likeminded.data.reading.tables import clean_table
+from likeminded.data.reading.tables import clean_id_table, clean_table
 from likeminded.data.schema import TABLES
 from likeminded.errors import DataError
 from likeminded.progress import track
 
-__all__ = ["Dataset", "Source", "subset"]
+__all__ = ["Dataset", "Source", "subset", "without"]
 
 
 class Dataset:
     """Clean, merged tables, each sorted by its key.
 
     Give pandas, Polars or Arrow tables, which are left untouched, or use `Dataset.read` for a folder.
-    `date_order`, "day-first" or "month-first", settles dates such as 01/02/2024.
-    Faults raise one `DataError` that lists the problems of all tables.
+    The users in `erased` are left out of every table. `date_order`, "day-first" or "month-first", settles
+    dates such as 01/02/2024. Faults raise one `DataError` that lists the problems of all tables.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Dataset:
         follows: object = None,
         messages: object = None,
         groups: object = None,
+        erased: object = None,
         date_order: str | None = None,
     ) -> None:
         frames = {
@@ -54,6 +56,7 @@ class Dataset:
             "follows": follows,
             "messages": messages,
             "groups": groups,
+            "erased": erased,
         }
         given = {name: frame for name, frame in frames.items() if frame is not None or name == "events"}
         self._load(Readers.of_frames(given, date_order))
@@ -69,6 +72,11 @@ class Dataset:
     def tables(self) -> Mapping[str, pl.DataFrame]:
         """The tables that are present, by name."""
         return MappingProxyType(self._tables)
+
+    @property
+    def erased(self) -> pl.Series:
+        """The ids in the `erased` table. None of them is in `tables`, and a model keeps their hashes."""
+        return self._erased
 
     @property
     def sources(self) -> Mapping[str, Source]:
@@ -97,16 +105,25 @@ class Dataset:
     def _load(self, readers: Readers) -> None:
         self._tables: dict[str, pl.DataFrame] = {}
         self._sources: dict[str, Source] = {}
+        self._erased = pl.Series("user_id", dtype=pl.String)
         self._notes, problems = readers.notes, readers.problems
         for name, read in track("Reading tables", readers.by_table.items()):
             try:
-                self._add(name, read)
+                if name == "erased":
+                    self._erased = clean_id_table(read()).to_series().unique().sort()
+                else:
+                    self._add(name, read)
             except DataError as error:
                 problems += error.problems
             # Arrow would keep the pages of the raw cells, which nothing else can use.
             pa.default_memory_pool().release_unused()
         # A table that failed may be the one that joins two others, so overlap is judged last.
-        if problems := problems or self._unrelated():
+        problems = problems or self._unrelated()
+        if len(self._erased):
+            listing = f"The erased table lists {counted(len(self._erased), 'user')}"
+            self._tables, notes = tables_without(self._tables, Erasures.of(self._erased))
+            self._notes += (f"{listing}. {' '.join(notes) or 'No other table names any of them.'}",)
+        if problems:
             raise DataError(*problems)
 
     def _add(self, name: str, read: Callable[[], RawTable], kinds: Mapping[str, Kind] | None = None) -> None:
@@ -122,3 +139,11 @@ def subset(data: Dataset, tables: Mapping[str, pl.DataFrame]) -> Dataset:
     part = copy.copy(data)
     part._tables, part._sources = dict(tables), {name: data.sources[name] for name in tables}
     return part
+
+
+def without(data: Dataset, erasures: Erasures) -> tuple[Dataset, list[str]]:
+    """The data set without some erased users, and notes on what was left out."""
+    if not erasures:
+        return data, []
+    tables, notes = tables_without(data.tables, erasures)
+    return subset(data, tables), notes

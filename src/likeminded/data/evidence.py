@@ -9,7 +9,7 @@ import polars as pl
 
 from likeminded.arrays import NOBODY, Array, Bool, Float32, Float64, Int32, Int64, within
 from likeminded.data.dataset import Dataset
-from likeminded.data.forgotten import Forgotten
+from likeminded.data.erasure import Erasures
 from likeminded.data.reading.attributes import Kind
 from likeminded.data.schema import TABLES, USER_COLUMNS
 from likeminded.data.vocabulary import Texts, Vocabulary
@@ -96,7 +96,7 @@ class Evidence:
     messages: Relation | None
     groups: Relation | None
     time_steps: dict[str, int] = field(default_factory=dict)  # Of the tables whose times were rounded down.
-    forgotten: Forgotten | None = None
+    forgotten: Erasures | None = None
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
@@ -139,6 +139,10 @@ class Evidence:
     def tables(self) -> dict[str, Relation]:
         """Those that are present."""
         return {name: table for name in SIDES if (table := getattr(self, name))}
+
+    @property
+    def erasures(self) -> Erasures:
+        return self.forgotten or Erasures.nobody()
 
     @property
     def row_count(self) -> int:

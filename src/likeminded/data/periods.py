@@ -67,6 +67,8 @@ class Periods:
 def cut(data: Dataset, asked: Periods) -> tuple[Evidence, Periods]:
     """The evidence from before the cut, and the periods with their defaults settled from it alone."""
     events, source = data.tables["events"], data.sources["events"].name
+    if events.is_empty():
+        raise DataError(f"{source} has only events of erased users. Export it again with other users' too.")
     # A cut within a step of rounded times would let in the rest of that step.
     step = max(one.time_step for one in data.sources.values())
     as_of = None if asked.as_of is None else asked.as_of // step * step

@@ -85,6 +85,7 @@ TABLES: Mapping[str, Table] = {
         link_table("follows", "followee_id", ("time",)),
         link_table("messages", "other_id", ("time", "count")),
         Table("groups", ("user_id", "group_id"), ("time",)),
+        Table("erased", ("user_id",)),
     )
 }
 

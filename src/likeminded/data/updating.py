@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from likeminded.arrays import NOBODY, Int64
-from likeminded.data.conforming import dated_alike, row_count, without_forgotten
+from likeminded.data.conforming import dated_alike, row_count
 from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence
 from likeminded.data.joining import joined
@@ -30,7 +30,7 @@ class Update(NamedTuple):
 def updated(old: Evidence, then: Periods, batch: Dataset, as_of: int | None) -> Update:
     """Without `as_of`, no row is too late: one left out today might never be sent again."""
     notes: list[str] = []
-    batch = dated_alike(without_forgotten(batch, old, notes), old, notes)
+    batch = dated_alike(batch, old, notes)
     now, active = _moved(then, old, batch, as_of), _active_count(old, then)
     if as_of is not None and now.as_of is not None:
         whole = row_count(batch) + old.row_count

@@ -113,5 +113,4 @@ def needed(evidence: Evidence) -> Evidence:
         group_ids=nothing,
         groups=None,
         messages=None,
-        forgotten=None,
     )

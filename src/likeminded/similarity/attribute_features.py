@@ -1,12 +1,13 @@
 """Attributes as the pair model knows them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import polars as pl
 
 from likeminded.arrays import NOBODY, Bool, Float32, take
-from likeminded.data.evidence import Attribute, attribute_values
+from likeminded.data.evidence import Attribute, Evidence, attribute_values
 from likeminded.data.vocabulary import Vocabulary
 from likeminded.trees.forest import MOST_CATEGORIES
 
@@ -35,6 +36,21 @@ class AttributeFeature:
             if len(common)
             else None
         )
+
+    def without_erased(self, evidence: Evidence) -> Self:
+        """With a blank for each category that was an erased user's id.
+
+        The trees know a category by its place in sorted order, so each blank sorts where the id did.
+        """
+        stored = next(one.categories for one in evidence.attributes if one.name == self.name)
+        if self.categories is None or stored is None or not evidence.erasures:
+            return self
+        names, erasures = self.categories.series, evidence.erasures
+        is_erased = erasures.holds_as_attribute(names) | erasures.in_texts(names, folded=True)
+        kept = names.to_list()
+        for place in np.flatnonzero(is_erased & (stored.rows(names) == NOBODY)):
+            kept[place] = (kept[place - 1] if place else "") + "\0"
+        return replace(self, categories=Vocabulary.of(pl.Series(kept)))
 
 
 @dataclass(frozen=True)

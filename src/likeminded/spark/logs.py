@@ -12,6 +12,7 @@ import polars as pl
 import xxhash
 from pyspark import RDD
 
+from likeminded.data.erasure import rows_without
 from likeminded.data.reading.merging import coded, merge_notes, merged_rows
 from likeminded.data.reading.pieces import BYTES_PER_ROW, Mould, sample_of
 from likeminded.data.reading.raw import RawTable, counted
@@ -25,6 +26,9 @@ from likeminded.spark.transport import kept, one_by_one, packed, unpacked
 
 _MOST_MESSAGES = 30
 _STEPS = 4
+
+Part = tuple[bytes, int, int, int]
+"""Parquet; its rows; the rows dropped for saying nothing; and those skipped for naming an erased user."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +57,12 @@ class Findings:
 
 
 def reduce_log(
-    pieces: "RDD[Piece]", name: str, table: Table, folder: Path, size: int
+    pieces: "RDD[Piece]", name: str, table: Table, folder: Path, size: int, erased: pl.Series
 ) -> tuple[int, int, list[str]]:
-    """Write the merged log to `folder` as Parquet parts. Gives the rows read, the rows written, and notes."""
+    """Write the merged log, less the `erased` users, to `folder` as Parquet parts.
+
+    Gives the rows read, the rows written, and notes.
+    """
     task = f"Reducing {table.name}"
     with kept(pieces):
         report(task, 0, _STEPS)
@@ -71,10 +78,11 @@ def reduce_log(
         report(task, 3, _STEPS)
         count = -(-outline.rows * BYTES_PER_ROW // (2 * size))
         shares = raws.flatMap(partial(_shares, mould, count)).partitionBy(count, int)
-        with kept(shares.mapPartitions(partial(_merge, table))) as parts:
-            written, dropped = _write(parts, folder)
+        with kept(shares.mapPartitions(partial(_merge, table, erased))) as parts:
+            written, dropped, skipped = _write(parts, folder)
     report(task, _STEPS, _STEPS)
-    notes = merge_notes(table, dropped, outline.rows - dropped - written)
+    notes = merge_notes(table, dropped, outline.rows - dropped - skipped - written)
+    notes += [f"skipped {counted(skipped, 'row')} of erased users."] * bool(skipped)
     return outline.rows, written, [*outline.notes, *(f"{name}: {note}" for note in notes)]
 
 
@@ -139,20 +147,24 @@ def _key_hashes(rows: pl.DataFrame, table: Table) -> np.ndarray:
     return hashes >> np.uint64(32)  # A product's low bits are poorly mixed.
 
 
-def _merge(table: Table, shares: Iterable[tuple[int, bytes]]) -> Iterator[tuple[bytes, int, int]]:
-    """A Parquet part, its rows, and the rows dropped."""
+def _merge(table: Table, erased: pl.Series, shares: Iterable[tuple[int, bytes]]) -> Iterator[Part]:
     if frames := [unpacked(share) for _, share in shares]:
-        rows, dropped = merged_rows(pl.concat(frames), table)
+        whole = pl.concat(frames)
+        rest = rows_without(whole, table.name, erased)
+        rows, dropped = merged_rows(rest, table)
         rows.write_parquet(part := io.BytesIO())
-        yield part.getvalue(), rows.height, dropped
+        yield part.getvalue(), rows.height, dropped, whole.height - rest.height
 
 
-def _write(parts: "RDD[tuple[bytes, int, int]]", folder: Path) -> tuple[int, int]:
-    """Parts pass through the driver one at a time, so executors need no right to write anywhere."""
-    written = dropped = 0
-    for number, (content, rows, left_out) in enumerate(one_by_one(parts)):
-        written, dropped = written + rows, dropped + left_out
-        if rows:
+def _write(parts: "RDD[Part]", folder: Path) -> list[int]:
+    """Give the totals of the parts' counts.
+
+    Parts pass through the driver one at a time, so executors need no right to write anywhere.
+    """
+    totals = [0, 0, 0]
+    for number, (content, *counts) in enumerate(one_by_one(parts)):
+        totals = [total + count for total, count in zip(totals, counts, strict=True)]
+        if counts[0]:
             folder.mkdir(exist_ok=True)
             (folder / f"part-{number:05}.parquet").write_bytes(content)
-    return written, dropped
+    return totals

@@ -6,11 +6,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import polars as pl
 from pyspark.sql import DataFrame, SparkSession
 
 from likeminded.arguments import whole_number
-from likeminded.data.reading.files import check_present, find_tables
+from likeminded.data.erasure import Erasures, tables_without
+from likeminded.data.reading.files import check_present, find_tables, read_file
 from likeminded.data.reading.settings import SETTINGS_FILE, Settings, read_settings, settings_text
+from likeminded.data.reading.tables import clean_id_table, clean_table
 from likeminded.data.schema import LOGS, TABLES
 from likeminded.errors import DataError, OutputError, UsageError
 from likeminded.spark.logs import reduce_log
@@ -51,15 +54,22 @@ def reduce(
         raise DataError(*found.problems)
     check_place(Path(output), found.paths.values())
     read, written, notes = {}, {}, list(found.notes)
+    others = {name: path for name, path in found.paths.items() if name not in LOGS}
+    erased = pl.Series(dtype=pl.String)
+    if "erased" in others:
+        erased = clean_id_table(read_file(others["erased"], TABLES["erased"], settings["erased"])).to_series()
     with filling(Path(output), private=True) as draft:
-        carried = {name: _carry(path, name, draft) for name, path in found.paths.items() if name not in LOGS}
+        if len(erased):
+            notes += _write_without(erased, others, settings, draft)
+            others = {"erased": others["erased"]}
+        carried = {name: _carry(path, name, draft) for name, path in others.items()}
         for log in (name for name in LOGS if name in frames or name in found.paths):
             if log in frames:
                 name, pieces = f"{log} frame", frame_pieces(frames[log], TABLES[log], settings[log])
             else:
                 name = found.paths[log].name
                 pieces = file_pieces(spark.sparkContext, found.paths[log], TABLES[log], settings[log], size)
-            read[log], written[log], more = reduce_log(pieces, name, TABLES[log], draft / log, size)
+            read[log], written[log], more = reduce_log(pieces, name, TABLES[log], draft / log, size, erased)
             notes += more
         _write_settings(draft, settings, carried)
     return Reduction(read, written, tuple(notes))
@@ -82,6 +92,18 @@ def _carry(path: Path, table: str, draft: Path) -> str:
     if path.is_dir():
         return shutil.copytree(path, draft / table, copy_function=shutil.copyfile).name
     return shutil.copyfile(path, draft / (table + "".join(path.suffixes[-2:]))).name
+
+
+def _write_without(
+    erased: pl.Series, paths: Mapping[str, Path], settings: Mapping[str, Settings], draft: Path
+) -> list[str]:
+    """Write these tables clean and without the erased users, whom a plain copy would keep. Give notes."""
+    raws = (read_file(path, TABLES[name], settings[name]) for name, path in paths.items() if name != "erased")
+    tables, notes = tables_without({raw.table.name: clean_table(raw)[0] for raw in raws}, Erasures.of(erased))
+    for name, table in tables.items():
+        if table.height:
+            table.write_parquet(draft / f"{name}.parquet")
+    return notes
 
 
 def _write_settings(draft: Path, settings: Mapping[str, Settings], carried: Mapping[str, str]) -> None:

@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import xxhash
@@ -25,6 +25,26 @@ def check_writable(path: Path) -> None:
             raise OutputError(f"cannot write {path}: it is a folder or a device. Give the name of a file")
     if not os.access(target.parent, os.W_OK):
         raise OutputError(f"cannot write {path}: its folder is read-only. Choose another path")
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep others who lock `path` waiting, in any process. The thread that holds it may lock it again."""
+    from filelock import FileLock
+
+    check_writable(path)
+    target = _real(path)
+    marker = target.with_name(f"{DRAFT_PREFIX}{target.name[:100]}.lock")
+    lock = FileLock(marker, is_singleton=True)
+    with _explained(path):
+        lock.acquire()
+    try:
+        yield
+    finally:
+        if lock.lock_counter == 1:
+            with suppress(OSError):  # Those who wait notice that it has gone, and make another.
+                marker.unlink()
+        lock.release()
 
 
 @contextmanager

@@ -55,6 +55,32 @@ def read_model(path: Path, kinds: Mapping[str, type[T]]) -> T:
     )
 
 
+def read_erasures(path: Path, kind: type[T]) -> T | None:
+    """The erasures of the model at `path`, without reading the rest. None if it has none, or is no model."""
+    try:
+        header, body = _open(path)
+    except ModelFileError as error:
+        if isinstance(error.__cause__, PermissionError):
+            raise _unknown_erasures(path, "it may not be read") from error
+        return None
+    try:
+        manifest = json.loads(header["__metadata__"][_KEY])
+        if manifest["format"] <= FORMAT:
+            outline = manifest["model"]["evidence"]["forgotten"]
+            arrays = {name: _view(body, header[name]).copy() for name in (outline or {}).values()}
+            return outline and restore(kind, outline, arrays)
+    except (ModelFileError, LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise _unknown_erasures(path, "it is damaged") from error
+    raise _unknown_erasures(path, "a newer release wrote it")
+
+
+def _unknown_erasures(path: Path, reason: str) -> ModelFileError:
+    return ModelFileError(
+        f"cannot tell who was erased from {path}, since {reason}, and replacing it could bring them back. "
+        "List them in the data's erased table, and delete that file or choose another path"
+    )
+
+
 def _checked(
     manifest: dict[str, Any], arrays: Mapping[str, Array], size: int, kinds: Mapping[str, type[T]]
 ) -> T:

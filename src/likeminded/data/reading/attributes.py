@@ -15,7 +15,7 @@ from likeminded.data.schema import plain_name
 
 Kind = Literal["numeric", "categorical"]
 
-_FIXED_KINDS: dict[str, Kind] = {"age": "numeric", "gender": "categorical", "location": "categorical"}
+FIXED_KINDS: dict[str, Kind] = {"age": "numeric", "gender": "categorical", "location": "categorical"}
 _MISSING = ["n/a", "#n/a", "na", "<na>", "nan", "nat", "null", "\\n", "-", "?"]
 # Answers in their own right among categories, but gaps among numbers, as are spreadsheet errors.
 _NO_NUMBER = ["none", "unknown", "missing", "inf", "-inf"]
@@ -39,7 +39,7 @@ def clean_attribute(
     Dates become days since 1970. The only faults are numbers or dates that can be read in two ways.
     """
     if kind == "categorical":
-        return Cleaned(_categories(cells))
+        return Cleaned(as_categories(cells))
     parsed = parse_numbers(cells if cells.dtype.is_numeric() else as_text(cells), settings.decimal, separator)
     if (
         cells.name != "age"
@@ -54,9 +54,9 @@ def clean_attribute(
 
 def attribute_kind(cells: pl.Series, clean: Callable[[pl.Series, Kind], Cleaned]) -> Kind:
     """Numeric if nearly all values are numbers or dates, unless the name or a leading zero shows a code."""
-    if cells.name in _FIXED_KINDS:
-        return _FIXED_KINDS[cells.name]
-    text = _categories(cells)
+    if cells.name in FIXED_KINDS:
+        return FIXED_KINDS[cells.name]
+    text = as_categories(cells)
     if _CODE_NAME.search(cells.name) or text.str.contains("^0[0-9]+$").any():
         return "categorical"
     answers = int((~text.is_in(_NO_NUMBER) & ~text.str.contains("^#.*[!?]$")).sum())
@@ -68,7 +68,7 @@ def attribute_kind(cells: pl.Series, clean: Callable[[pl.Series, Kind], Cleaned]
 
 def identifies_users(values: pl.Series) -> bool:
     """Whether a clean attribute, with one row per user, tells users apart and says nothing else of them."""
-    if values.name in _FIXED_KINDS:
+    if values.name in FIXED_KINDS:
         return False
     if _PERSONAL_NAME.fullmatch(plain_name(values.name)):
         return True
@@ -84,7 +84,8 @@ def identifies_users(values: pl.Series) -> bool:
     return bool(ordered[0] in (0, 1) and (ordered.diff() == 1).sum() >= _NEARLY_ALL * (len(values) - 1))
 
 
-def _categories(cells: pl.Series) -> pl.Series:
+def as_categories(cells: pl.Series) -> pl.Series:
+    """Trimmed, case-folded text, and null for the usual ways to write that a value is missing."""
     text = as_text(cells)
     spellings = text.unique().drop_nulls()
     folded = pl.Series(

@@ -11,7 +11,7 @@ from likeminded.data.reading.frames import read_frame, series_of
 from likeminded.data.reading.ids import few_and_clean
 from likeminded.data.reading.raw import Header, RawTable, row_numbers
 from likeminded.data.reading.settings import Settings
-from likeminded.data.reading.tables import clean_rows
+from likeminded.data.reading.tables import clean_id_table, clean_rows
 from likeminded.data.schema import Table, link_table
 
 _SETTINGS = Settings(in_folder=False)
@@ -29,9 +29,7 @@ def read_ids(
         raw = read_file(Path(source), table, _SETTINGS)
     else:
         raw = read_frame(source, table, _SETTINGS)
-    if may_be_empty and raw.cells.is_empty() and not raw.problems:
-        return pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
-    return clean_rows(raw)
+    return clean_id_table(raw) if may_be_empty else clean_rows(raw)
 
 
 def clean_ids(values: Iterable[object], name: str) -> pl.Series:

@@ -93,6 +93,13 @@ def _plain(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Time) else cells
 
 
+def clean_id_table(raw: RawTable) -> pl.DataFrame:
+    """As `clean_rows`, for a list of ids that may have a header alone."""
+    if raw.cells.is_empty() and not raw.problems:
+        return pl.DataFrame(schema=dict.fromkeys(raw.table.required, pl.String))
+    return clean_rows(raw)
+
+
 def clean_rows(raw: RawTable) -> pl.DataFrame:
     """The clean columns, row for row."""
     columns, problems = clean_columns(with_plain_cells(raw))

@@ -1,0 +1,203 @@
+"""Erased users: the hashes that stand for their ids, and the places in the data where those ids appear."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from likeminded.arrays import Bool, Int64, UInt8
+from likeminded.data.reading.attributes import FIXED_KINDS, as_categories
+from likeminded.data.reading.ids import as_text
+from likeminded.data.reading.raw import counted, listed
+from likeminded.data.schema import TABLES, USER_COLUMNS
+from likeminded.errors import require
+
+_SALT_BYTES = 16
+_AS_ATTRIBUTE = b"attribute"
+"""Keeps the hash of `U7` as an attribute spells it, `u7`, apart from the hash of another user called `u7`."""
+
+_WORD = r"\w(?:[\w.@+-]*\w)?"
+_NAMES_A_USER = re.compile(
+    r"(^|_)(referr?er|inviter)(_?u?id)?$|_by(_?u?id)?$"
+    r"|(^|_)(user|member|friend|referral|sponsor|mentor|manager|parent|partner|spouse|owner)_?u?id$"
+)
+_FEWEST_REFERENCES = 10
+_NEARLY_ALL = 0.9
+_LEAST_SPREAD = 1 / 3
+
+
+@dataclass(frozen=True)
+class Erasures:
+    """Salted hashes of erased ids. They can confirm an id that is put to them, and list none."""
+
+    salt: UInt8  # One or more, end to end: hashes that came from another model keep that model's salt.
+    hashes: Int64  # Sorted, so that their order says nothing.
+
+    @classmethod
+    def nobody(cls) -> Self:
+        return cls(np.empty(0, np.uint8), np.empty(0, np.int64))
+
+    @classmethod
+    def of(cls, ids: pl.Series) -> Self:
+        """For use in memory only, since the salt is the same everywhere."""
+        return cls.nobody().including(ids, np.empty(0, np.uint8))
+
+    def __bool__(self) -> bool:
+        return bool(len(self.hashes))
+
+    def including(self, ids: pl.Series, entropy: UInt8) -> Self:
+        """With these ids too. A first salt is a digest of `entropy`, so the same data gives the same file."""
+        if ids.is_empty():
+            return self
+        salts = self._salts or [hashlib.blake2b(entropy.data, digest_size=_SALT_BYTES).digest()]
+        return self._made(salts, np.union1d(self.hashes, _all_hashes(ids, salts[0])))
+
+    def joined(self, other: Self, ids: pl.Series) -> Self:
+        """The erasures of both.
+
+        `ids` are any of our own that are still known in the clear. They move to the other's salt, or a model
+        that is fitted to the same path every week would gain a salt every week.
+        """
+        if not other:
+            return self
+        own = self.hashes
+        for salt in self._salts:
+            own = np.setdiff1d(own, _all_hashes(ids, salt))
+        salts = list(dict.fromkeys(other._salts + (self._salts if len(own) else [])))
+        return self._made(salts, np.union1d(other.hashes, own)).including(ids, other.salt)
+
+    def covers(self, other: Self) -> bool:
+        """Whether these hold every hash of the other."""
+        return bool(np.isin(other.hashes, self.hashes).all())
+
+    def holds(self, ids: pl.Series) -> Bool:
+        """Which of the ids were erased."""
+        return self._has(ids, b"")
+
+    def holds_as_attribute(self, values: pl.Series) -> Bool:
+        """Which of an attribute's values, as text, spell an erased id."""
+        return self._has(values, b"") | self._has(values, _AS_ATTRIBUTE)
+
+    def in_texts(self, texts: pl.Series, *, folded: bool = False) -> Bool:
+        """Which tags, titles or `folded` categories have an erased id as one of their words.
+
+        Only an id that mixes digits with letters is looked for: `1984` or `paris` may mean anything.
+        """
+        words = texts.str.extract_all(_WORD).to_frame("word").with_row_index()
+        words = words.explode("word", empty_as_null=False).filter(_is_distinctive(pl.col("word")))
+        distinct = words["word"].unique()
+        erased = distinct.filter(self.holds_as_attribute(distinct) if folded else self.holds(distinct))
+        found = words.filter(pl.col("word").is_in(erased.implode()))["index"]
+        return np.isin(np.arange(len(texts)), found.to_numpy())
+
+    def in_attribute(self, values: pl.Series, user_ids: pl.Series) -> Bool:
+        """Which of an attribute's distinct values, under its name, point at an erased user."""
+        texts = as_text(values)
+        found = self.in_texts(texts, folded=True)
+        equal = self.holds_as_attribute(texts)
+        if (equal & ~found).any() and _points_at_users(texts, equal, user_ids):
+            found |= equal
+        return found
+
+    def check(self) -> None:
+        whole = self.salt.ndim == 1 and len(self.salt) > 0 and len(self.salt) % _SALT_BYTES == 0
+        require(whole and self.hashes.ndim == 1, "erased ids")
+
+    @property
+    def _salts(self) -> list[bytes]:
+        return [salt.tobytes() for salt in self.salt.reshape(-1, _SALT_BYTES)]
+
+    @classmethod
+    def _made(cls, salts: list[bytes], hashes: Int64) -> Self:
+        return cls(np.frombuffer(b"".join(salts), np.uint8), hashes)
+
+    def _has(self, texts: pl.Series, purpose: bytes) -> Bool:
+        found = np.zeros(len(texts), bool)
+        for salt in self._salts:
+            found |= np.isin(_hashes(texts, salt, purpose), self.hashes)
+        return found
+
+
+def tables_without(
+    tables: Mapping[str, pl.DataFrame], erasures: Erasures
+) -> tuple[dict[str, pl.DataFrame], list[str]]:
+    """Clean tables without the rows that name an erased user, or other mentions of their ids; and notes."""
+    named = [table[column].unique() for name, table in tables.items() for column in _user_columns(name)]
+    user_ids = pl.concat([pl.Series(dtype=pl.String), *named]).unique()
+    gone = user_ids.filter(erasures.holds(user_ids))
+    rest = {name: rows_without(table, name, gone) for name, table in tables.items()}
+    rows = sum(tables[name].height - table.height for name, table in rest.items())
+    notes = [f"Skipped {counted(rows, 'row')} of {counted(len(gone), 'erased user')}."] * bool(rows)
+    mentions = []
+    for column in rest["users"].drop("user_id") if "users" in rest else ():
+        values = column.drop_nulls().unique()
+        if len(theirs := values.filter(erasures.in_attribute(values, user_ids))):
+            rest["users"] = rest["users"].with_columns(column.replace(theirs, None))
+            mentions.append(column.name)
+    if "item_tags" in rest:
+        tags = rest["item_tags"]["tag"].unique()
+        if len(theirs := tags.filter(erasures.in_texts(tags))):
+            rest["item_tags"] = rest["item_tags"].remove(pl.col("tag").is_in(theirs.implode()))
+            mentions.append("tag")
+    if "items" in rest and (found := erasures.in_texts(rest["items"]["title"])).any():
+        ids, titles = rest["items"]
+        rest["items"] = rest["items"].with_columns(title=ids.zip_with(pl.Series(found), titles))
+        mentions.append("title")
+    return rest, notes + mention_notes(mentions)
+
+
+def rows_without(table: pl.DataFrame, name: str, user_ids: pl.Series) -> pl.DataFrame:
+    """The rows of the table called `name` that name none of these users."""
+    return table.remove(pl.any_horizontal(False, pl.col(_user_columns(name)).is_in(user_ids.implode())))
+
+
+def mention_notes(columns: list[str]) -> list[str]:
+    return [f"Removed the values that held an erased id from {listed(columns)}."] * bool(columns)
+
+
+def _user_columns(name: str) -> list[str]:
+    return [column for column in TABLES[name].required if column in USER_COLUMNS]
+
+
+def _is_distinctive(text: pl.Expr) -> pl.Expr:
+    return text.str.contains(r"\d") & text.str.contains(r"\p{L}")
+
+
+def _points_at_users(values: pl.Series, erased: Bool, user_ids: pl.Series) -> bool:
+    """Whether an attribute holds users' ids, so that a plain `7` or `paris` in it is no coincidence.
+
+    Its name may say so. Otherwise nearly all of its values must be ids, and if those are numbers, be about
+    as spread out: where users are numbered from 1, small counts, codes and years are all ids too.
+    """
+    if values.name in FIXED_KINDS:
+        return False
+    if _NAMES_A_USER.search(values.name):
+        return True
+    ids = values.filter(values.is_in(as_categories(user_ids).implode()) | pl.Series(erased))
+    if len(ids) < max(_FEWEST_REFERENCES, _NEARLY_ALL * len(values)):
+        return False
+    numbers, everyone = (texts.cast(pl.Float64, strict=False).drop_nulls() for texts in (ids, user_ids))
+    return len(numbers) < len(ids) or _spread(numbers) >= _LEAST_SPREAD * _spread(everyone)
+
+
+def _spread(numbers: pl.Series) -> float:
+    """The interquartile range."""
+    return (numbers.quantile(0.75) or 0) - (numbers.quantile(0.25) or 0)
+
+
+def _all_hashes(ids: pl.Series, salt: bytes) -> Int64:
+    """Of the ids, and of how attributes store them if that differs: case-folded, or rounded to a float32."""
+    rounded = ids.cast(pl.Int64, strict=False).cast(pl.Float32).cast(pl.Float64)
+    spellings = [one.filter(one != ids) for one in (as_categories(ids), as_text(rounded))]
+    return np.append(_hashes(ids, salt, b""), _hashes(pl.concat(spellings), salt, _AS_ATTRIBUTE))
+
+
+def _hashes(texts: pl.Series, salt: bytes, purpose: bytes) -> Int64:
+    digests = (
+        hashlib.blake2b(text.encode(), digest_size=8, salt=salt, person=purpose).digest() for text in texts
+    )
+    return np.frombuffer(b"".join(digests), "<i8")
