@@ -19,6 +19,9 @@ Sparse: TypeAlias = sp.csr_array
 NOBODY = -1
 """The row of an id that the data never mentions."""
 
+_NOISE = 1e-5
+"""What rounding leaves differs between processors, so nothing may be learned from it."""
+
 
 def tidy(matrix: Any) -> Sparse:
     """The form that kernels are compiled for: CSR, float32, 32-bit indices, columns sorted and distinct."""
@@ -177,6 +180,17 @@ def take(values: Array, rows: Array, missing: float) -> Array:
     result = np.full((len(rows), *values.shape[1:]), missing, values.dtype)
     result[rows != NOBODY] = values[rows[rows != NOBODY]]
     return result
+
+
+def without_noise(values: Array) -> Float32:
+    """Zero where a value, made of float32 terms of about 1, is no further from it than rounding could be."""
+    return np.where(np.abs(values) > _NOISE, values, 0).astype(np.float32, copy=False)
+
+
+def varies(values: Array) -> Bool:
+    """For each column, whether its values differ by more than rounding. Missing ones do not count."""
+    low, high = (extreme.reduce(values, initial=np.nan, dtype=float) for extreme in (np.fmin, np.fmax))
+    return np.asarray(high - low > _NOISE * np.maximum(np.abs(low), np.abs(high)))
 
 
 def within(rows: Array, count: int) -> bool:

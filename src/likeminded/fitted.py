@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from likeminded.arrays import within
+from likeminded.arrays import Float32, within
 from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods
 from likeminded.data.snapshot import Snapshot
@@ -29,6 +29,7 @@ from likeminded.similarity.hybrid import HybridScorer
 from likeminded.similarity.index import SearchIndex
 from likeminded.similarity.scorer import Predictor, Scorer
 from likeminded.similarity.search import Search, Shortcut
+from likeminded.similarity.tastes import trust_in
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,10 @@ class Fitted:
     derived: Derived
 
     @cached_property
+    def trust(self) -> Float32:
+        return trust_in(self.derived.everyone.seen)
+
+    @cached_property
     def scorer(self) -> Scorer:
         predictor = self.parameters.predictor
         return Scorer(predictor, Features(predictor.features, self.evidence, self.derived.population))
@@ -91,7 +96,7 @@ class Fitted:
     def recommender(self) -> Blend | NeighbourVotes:
         derived, ranker, scorer = self.derived, self.parameters.ranker, self.scorer
         if ranker is None or derived.sources is None or derived.panel is None:
-            return NeighbourVotes(self.search, derived.everyone, derived.popularity)
+            return NeighbourVotes(self.search, derived.everyone, derived.popularity, self.trust)
         return Blend(
             Electorate(
                 scorer.features, scorer.regression, derived.panel, derived.sources, derived.popularity

@@ -125,7 +125,7 @@ class LikeMinded(Model[Fitted, Snapshot]):
     def explain(self, user: object, *, other: object = None, item: object = None) -> pl.DataFrame:
         """`reason, contribution, detail`: parts that add up to the pair's similarity, or to the item's score.
 
-        It is for operators: it can show what a user's few friends watched, and how much two users write.
+        A pair's reasons are for operators: they show the other user's tags, and how much the two write.
         """
         if (other is None) == (item is None):
             raise UsageError("explain needs either another user or an item, and not both")
@@ -148,7 +148,9 @@ class LikeMinded(Model[Fitted, Snapshot]):
         """
         fitted = self._fitted
         names = fitted.evidence.items if fitted.settings.profile == "item" else fitted.evidence.tags
-        lists = self._lists(Asked.users(users), k, lambda who, _: interests(fitted.search, who, k), names)
+        lists = self._lists(
+            Asked.users(users), k, lambda who, _: interests(fitted.search, who, k, fitted.trust), names
+        )
         return lists.rename({"id": "tag", "score": "weight"})
 
     def suggest_friends(self, users: object, k: int = 10) -> pl.DataFrame:

@@ -1,5 +1,8 @@
 """A user with one friend must not be shown that friend's history."""
 
+import operator
+from copy import copy
+
 import numpy as np
 import polars as pl
 import pytest
@@ -46,3 +49,67 @@ def test_an_only_contact_casts_no_vote_of_any_kind(best_model):
     voters = fitted.recommender.electorate.ballot(who).roll.voters
     assert (voters.sum(axis=1) > 1).all()
     assert voters.multiply(who.contacts).sum() == 0
+
+
+@pytest.fixture(scope="module")
+def rare_items(community):
+    """Two sets of 15 items that each have a few viewers."""
+    viewers = community.tables["events"].group_by("item_id").agg(pl.col("user_id").n_unique())
+    items = viewers.filter(pl.col("user_id").is_between(2, 4))["item_id"].sort()
+    return items[0:30:2].to_list(), items[1:30:2].to_list()
+
+
+def with_pal(model, community, pals, strangers):
+    """A pal and a stranger, alike but for their rare items, and a puppet with one event."""
+    events = community.tables["events"]
+    usual = events["item_id"].value_counts().sort("count", "item_id")["item_id"][-20:].to_list()
+    histories = {"pal": usual + pals, "stranger": usual + strangers, "puppet": usual[:1]}
+    added = pl.DataFrame({"user_id": list(histories), "item_id": list(histories.values())})
+    return copy(model).update(events=added.explode("item_id").with_columns(time=events["time"].max()))
+
+
+@pytest.mark.parametrize("friends", [["pal"], ["pal", "puppet"]], ids="+".join)
+def test_no_list_or_reason_follows_one_friends_rare_items(model, community, rare_items, friends):
+    (first, second), person = rare_items, lm.Person(friends=friends)
+    before, after = with_pal(model, community, first, second), with_pal(model, community, second, first)
+    tops = (set(one.recommend(person, 15, only=first + second)["item_id"]) for one in (before, after))
+    assert len(operator.sub(*tops)) <= 1
+    for item in first:
+        reasons = (one.explain(person, item=item).filter(reason="friends") for one in (before, after))
+        assert operator.eq(*(one["detail"].to_list() for one in reasons))
+
+
+def test_reasons_count_no_single_friend(best_model, community):
+    events = community.tables["events"]
+    viewers = events.filter(item_id="v1")["user_id"].unique().sort()
+    others = events.filter(~pl.col("user_id").is_in(viewers.implode()))["user_id"].unique().sort()
+
+    def words(*friends):
+        return " ".join(best_model.explain(lm.Person(friends=friends), item="v1")["detail"])
+
+    assert "2 of 3 friends watched it" in words(*viewers[:2], others[0])
+    assert "few of 3 friends watched it" in words(viewers[0], *others[:2])
+    assert "few of 3 friends watched it" in words(*others[:3])
+    assert "friend" not in words(viewers[0]) + words(*viewers[:2])
+
+
+def test_an_only_friend_is_not_among_those_who_speak_for_a_user(paper_model):
+    fitted = paper_model._fitted
+    users = paper_model.users.filter(basis="recent")["user_id"][:40]
+    who = paper_model._locate(Asked.users([lm.Person(friends=[user]) for user in users])).take(np.arange(40))
+    assert fitted.search.neighbours(who, 15).as_matrix(len(fitted.trust)).multiply(who.contacts).sum() > 0
+    assert fitted.recommender.voters(who).multiply(who.contacts).sum() == 0
+
+
+def test_ratings_lists_do_not_show_one_followees_taste(ratings_model, community):
+    counts = (
+        community.tables["events"].drop_nulls("rating")["user_id"].value_counts().sort("count", "user_id")
+    )
+    puppet, (first, second) = counts["user_id"][0], counts["user_id"][-2:]
+
+    def lists(*friends):
+        person = lm.Person(friends=friends)
+        tags = ratings_model.interests(person).filter(part="shared")["tag"].drop_nulls()
+        return ratings_model.recommend(person)["item_id"].to_list(), tags.to_list()
+
+    assert lists(first) == lists(second) == lists(first, puppet) != lists(first, second)

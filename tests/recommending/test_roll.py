@@ -5,7 +5,7 @@ from likeminded.kernels.workspace import scratch
 from likeminded.recommending.roll import Roll
 
 
-def test_votes_equal_dense_products_without_lone_or_idle_voters():
+def test_votes_equal_dense_sums_in_which_no_voter_gives_over_half():
     rng = np.random.default_rng(0)
     kinds = dict(
         zip(
@@ -19,20 +19,20 @@ def test_votes_equal_dense_products_without_lone_or_idle_voters():
     roll = Roll.of({name: tidy(weights) for name, weights in kinds.items()}, trust)
     votes = roll.votes(tidy(history), tidy(items))
 
-    def too_few(weights):
-        return np.count_nonzero(weights, axis=1, keepdims=True) < 2
+    def capped(weights):
+        terms = weights[:, :, None] * history
+        largest = terms.max(axis=1)
+        others = terms.sum(axis=1) - largest
+        return (others + np.minimum(largest, others))[items]
 
-    lone = (kinds["contacts"] * trust > 0) & too_few(kinds["contacts"] * trust)
-    assert lone.any()
     voting = {}
     for name, weights in kinds.items():
-        weights = weights * trust * ~lone
-        weights *= ~too_few(weights)
+        weights = weights * trust
         shares, voting[name] = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9), weights > 0
         np.testing.assert_allclose(roll.totals[name], weights.sum(axis=1), atol=1e-6)
         np.testing.assert_allclose(roll.of_kind(name).toarray(), shares, atol=1e-6)
-        np.testing.assert_allclose(votes[name], (shares @ history)[items], atol=1e-5)
+        np.testing.assert_allclose(votes[name], capped(shares), atol=1e-5)
         np.testing.assert_array_equal(roll.votes(tidy(history), tidy(items), [name])[name], votes[name])
-    np.testing.assert_allclose(votes["friend count"], (voting["friends"] @ history)[items], atol=1e-5)
-    np.testing.assert_allclose(votes["anyone"], ((sum(voting.values()) > 0) @ history)[items], atol=1e-5)
+    np.testing.assert_allclose(votes["friend count"], capped(voting["friends"]), atol=1e-5)
+    np.testing.assert_allclose(votes["anyone"], capped(sum(voting.values()) > 0), atol=1e-5)
     assert not scratch(200).any()

@@ -18,7 +18,9 @@ from likeminded.explaining.reasons import (
 from likeminded.recommending.ballot import Ballot
 from likeminded.recommending.blend import Blend
 from likeminded.recommending.neighbour_votes import NeighbourVotes
+from likeminded.recommending.popularity import FEWEST_USERS
 from likeminded.recommending.signal_kinds import SIGNALS
+from likeminded.similarity.circles import without_self
 from likeminded.similarity.features import Features
 
 _LINKS_NAMED = 2
@@ -49,11 +51,13 @@ def _votes(ballot: Ballot, viewers: Sparse) -> dict[str, str]:
     who, voters = ballot.who, {kind: ballot.roll.of_kind(kind) for kind in ballot.roll.totals}
 
     def tally(*kinds: tuple[Sparse, str]) -> str:
-        counts = [
-            f"{(ones(some) @ viewers).sum():,.0f} of {counted(some.nnz, noun)}"
-            for some, noun in kinds
-            if some.nnz
-        ]
+        """A count that could be about one person is not given."""
+        counts = []
+        for some, noun in kinds:
+            watched = int((ones(without_self(some, ballot.near.lone)) @ viewers).sum())
+            how_many = f"{watched:,}" if watched >= FEWEST_USERS else "few"
+            if some.nnz > FEWEST_USERS:
+                counts.append(f"{how_many} of {counted(some.nnz, noun)}")
         return "; ".join([f"{counts[0]} watched it", *counts[1:]]) if counts else ""
 
     contacts = [(who.contacts, "direct contact")] if who.contacts.nnz > who.friends.nnz else []

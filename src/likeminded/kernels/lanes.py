@@ -14,6 +14,8 @@ from numba.extending import intrinsic
 LANES = 16
 """32-bit values in a cache line."""
 
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, which: int, kind: Any) -> Any:
     """Of the element that arguments `which` (an array) and `which + 1` (a place) name."""
@@ -32,18 +34,33 @@ def _prefetch(_: Any, array: Any, place: Any) -> Any:
     return types.void(array, place), emit
 
 
-def _add_scaled(_: Any, out: Any, at: Any, source: Any, start: Any, weight: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector, word = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
-        target, given = (_address(context, builder, signature, arguments, which, vector) for which in (0, 2))
-        first = builder.insert_element(vector(ir.Undefined), arguments[4], word(0))
-        weights = builder.shuffle_vector(first, first, ir.VectorType(word, LANES)([0] * LANES))
-        scaled = builder.fmul(weights, builder.load(given, align=4, typ=vector))
-        builder.store(builder.fadd(builder.load(target, align=4, typ=vector), scaled), target, align=4)
+def _scaling(combine: Callable[[Any, Any, Any], None]) -> Any:
+    """An instruction that scales `LANES` values, and has `combine(builder, target, scaled)` store them."""
 
-    if not out.dtype == source.dtype == types.float32 or not out.layout == source.layout == "C":
-        return None
-    return types.void(out, at, source, start, types.float32), emit
+    def typed(_: Any, out: Any, at: Any, source: Any, start: Any, weight: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            target, given = (_address(context, builder, signature, arguments, one, _FLOATS) for one in (0, 2))
+            word = ir.IntType(32)
+            first = builder.insert_element(_FLOATS(ir.Undefined), arguments[4], word(0))
+            weights = builder.shuffle_vector(first, first, ir.VectorType(word, LANES)([0] * LANES))
+            combine(builder, target, builder.fmul(weights, builder.load(given, align=4, typ=_FLOATS)))
+
+        if not out.dtype == source.dtype == types.float32 or not out.layout == source.layout == "C":
+            return None
+        return types.void(out, at, source, start, types.float32), emit
+
+    return intrinsic(typed)
+
+
+def _add(builder: Any, target: Any, values: Any) -> None:
+    builder.store(builder.fadd(builder.load(target, align=4, typ=_FLOATS), values), target, align=4)
+
+
+def _add_beside_largest(builder: Any, target: Any, values: Any) -> None:
+    largest = builder.load(target, align=4, typ=_FLOATS)
+    is_larger = builder.fcmp_ordered(">", values, largest)
+    builder.store(builder.select(is_larger, values, largest), target, align=4)
+    _add(builder, builder.gep(target, [ir.IntType(32)(1)]), builder.select(is_larger, largest, values))
 
 
 def _and_lanes(_: Any, out: Any, at: Any, left: Any, one: Any, right: Any, other: Any) -> Any:
@@ -64,8 +81,11 @@ def _and_lanes(_: Any, out: Any, at: Any, left: Any, one: Any, right: Any, other
 prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)
 """Start loading `array[place]`. A place outside the array does no harm."""
 
-add_scaled: Callable[[Any, Any, Any, Any, Any], None] = intrinsic(_add_scaled)
+add_scaled: Callable[[Any, Any, Any, Any, Any], None] = _scaling(_add)
 """`out[at : at + LANES] += weight * source[start : start + LANES]`, rounded as single values would be."""
+
+add_beside_largest: Callable[[Any, Any, Any, Any, Any], None] = _scaling(_add_beside_largest)
+"""As `add_scaled`, but those lanes keep the largest term so far, and the next `LANES` the sum of the rest."""
 
 and_lanes: Callable[[Any, Any, Any, Any, Any, Any], None] = intrinsic(_and_lanes)
 """`out[at : at + LANES] = left[one : one + LANES] & right[other : other + LANES]`"""

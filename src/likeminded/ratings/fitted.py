@@ -17,6 +17,7 @@ from likeminded.ratings.raters import Raters
 from likeminded.ratings.spreads import Spreads
 from likeminded.ratings.tastes import Tastes
 from likeminded.ratings.terms import tag_matrix
+from likeminded.similarity.tastes import trust_in
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class Fitted:
     evidence: Evidence
     parameters: Parameters
     derived: Derived
+
+    @cached_property
+    def trust(self) -> Float32:
+        return trust_in(self.derived.everyone.ratings)
 
     @cached_property
     def tags(self) -> Sparse:

@@ -22,7 +22,7 @@ from likeminded.data.vocabulary import Vocabulary
 from likeminded.products import all_dots
 from likeminded.ranking import figures
 from likeminded.ratings.fitted import Fitted
-from likeminded.ratings.predictions import highest
+from likeminded.ratings.predictions import highest, shares_with_one
 from likeminded.ratings.raters import Raters
 
 PARTS = ("individual", "shared")
@@ -77,6 +77,7 @@ def interests(fitted: Fitted, who: Raters, topics: Topics, k: int) -> pl.DataFra
             "strength": scale.points(np.sqrt(variances)),
         }
     )
+    parts[1::2][shares_with_one(fitted, who)] = 0
     ranked = highest(parts, topics.vectors, k)
     typical = pl.DataFrame(
         {

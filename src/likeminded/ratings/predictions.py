@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from likeminded.arrays import Float32, Float64, Int32, cell_rows, row_sums, with_values
+from likeminded.arrays import NOBODY, Bool, Float32, Float64, Int32, cell_rows, row_sums, with_values
 from likeminded.kernels.threads import spans
 from likeminded.products import all_dots, row_dots
 from likeminded.ranking import Ranked
@@ -14,6 +14,7 @@ from likeminded.ratings.intervals import error_causes
 from likeminded.ratings.raters import Raters
 from likeminded.ratings.spreads import Spreads
 from likeminded.recommending.offers import Offer
+from likeminded.similarity.tastes import lone_sources
 
 _MOST_CELLS = 1_000_000
 
@@ -40,7 +41,8 @@ def predictions(fitted: Fitted, who: Raters, users: Int32, items: Int32, level: 
 
 def best_items(fitted: Fitted, who: Raters, offer: Offer, k: int) -> Ranked:
     """Scores are not clipped, or many items at the top of the range would tie."""
-    predictor, vectors = fitted.parameters.predictor, _discreet(fitted, who)
+    predictor, tastes = fitted.parameters.predictor, fitted.tastes(who)
+    vectors = np.where(shares_with_one(fitted, who)[:, None], tastes.individual, tastes.whole)
     baselines, items = predictor.baselines[:-1], fitted.derived.items
     # The paper's method predicts the mean of every item for someone it knows nothing of. Such a list is put
     # in the order of the items' own mean ratings.
@@ -57,17 +59,11 @@ def best_items(fitted: Fitted, who: Raters, offer: Offer, k: int) -> Ranked:
     return replace(ranked, scores=np.where(blank[ranked.owners], np.float32(0), ranked.scores))
 
 
-def _discreet(fitted: Fitted, who: Raters) -> Float32:
-    """Without the shared part where that comes from one other user, whose favourites a list would show."""
-    starts, tastes = fitted.derived.everyone.ratings.indptr, fitted.tastes(who)
-    followees, followers = (
-        row_sums(
-            links, starts[links.indices + 1] > starts[links.indices]
-        )  # Only raters have a taste to show.
-        for links in (who.followees, who.followers)
-    )
-    lone = np.where(followees > 0, followees, followers) == 1
-    return np.where(lone[:, None], tastes.individual, tastes.whole)
+def shares_with_one(fitted: Fitted, who: Raters) -> Bool:
+    """Whose shared part is nearly all one other user's taste, which a list made from it would show."""
+    follows_raters = row_sums(who.followees, fitted.trust[who.followees.indices]) > 0
+    followee, follower = (lone_sources(links, fitted.trust) for links in (who.followees, who.followers))
+    return np.asarray(np.where(follows_raters, followee, follower) != NOBODY)
 
 
 def _ranked(vectors: Float32, columns: Float32, baselines: Float32, offer: Offer, k: int) -> Ranked:

@@ -20,6 +20,7 @@ from likeminded.arrays import (
     union,
     unit_rows,
     with_values,
+    without_noise,
 )
 from likeminded.data.snapshot import Snapshot
 from likeminded.products import all_dots, cell_dots, largest_products, times
@@ -70,8 +71,8 @@ class Ballot:
         personal = {**self._votes(items), **self._tastes(items), **self._linked(items)}
         backed, sizes = (personal.pop(ANYONE) >= FEWEST_USERS).astype(np.float32), row_sizes(items)
         profiles = self.near.space.vectors(self.population.recent.units(ones(self.own)))
-        own_tags, personal["circle's tags"] = cell_dots(
-            [profiles, self.near.predicted], self.sources.tag_vectors, items
+        own_tags, personal["circle's tags"] = without_noise(
+            cell_dots([profiles, self.near.predicted], self.sources.tag_vectors, items)
         )
         return {
             **{name: values * backed for name, values in personal.items()},
@@ -89,7 +90,7 @@ class Ballot:
             **votes,
             **{f"{kind}, liked": values for kind, values in liked.items()},
             **{f"{kind}, lately": values for kind, values in fresh.items()},
-            "contacts, liked more": liked["contacts"] - votes["contacts"],
+            "contacts, liked more": without_noise(liked["contacts"] - votes["contacts"]),
         }
 
     def _tastes(self, items: Sparse) -> dict[str, Float32]:
@@ -107,7 +108,8 @@ class Ballot:
             "own taste": own,
             "own broad taste": own * sources.importance,
         }
-        return dict(zip(vectors, cell_dots(list(vectors.values()), sources.item_vectors, items), strict=True))
+        scores = without_noise(cell_dots(list(vectors.values()), sources.item_vectors, items))
+        return dict(zip(vectors, scores, strict=True))
 
     def _linked(self, items: Sparse) -> dict[str, Float32]:
         links, signals = self.sources.links, {}

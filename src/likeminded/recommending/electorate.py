@@ -49,13 +49,14 @@ class Electorate:
 
         def nearest(mine: Sparse, holders: Sparse, count: int) -> Sparse:
             found = without_self(largest_products(mine, holders, count + 1), who.user_rows)
+            found = without_self(found, near.lone)
             return with_values(found, found.data**2)
 
         peers = nearest(unit_rows(rare), sources.viewers, _PEERS)
         voters = {
             **near.around.voters,
             "group mates": nearest(near.around.blocks["groups"], sources.members, _GROUP_MATES),
-            "like-minded": self.panel.voters(self.model, self.features, who, near),
+            "like-minded": without_self(self.panel.voters(self.model, self.features, who, near), near.lone),
             "peers": peers,
             "close peers": largest(peers, _CLOSE_PEERS),
         }

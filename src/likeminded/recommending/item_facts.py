@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from likeminded.arrays import Array, Float32, cell_rows, column_sizes, row_sizes
+from likeminded.arrays import Array, Float32, cell_rows, column_sizes, row_sizes, without_noise
 from likeminded.data.snapshot import Snapshot
 from likeminded.recommending.popularity import FEWEST_USERS
 
@@ -26,7 +26,7 @@ def item_facts(everyone: Snapshot) -> dict[str, Float32]:
     facts: dict[str, Array] = {
         "popularity": viewers / users,
         "popularity with light users": total(1 / lengths) / users,
-        "reception": total(np.log(everyone.strengths.data)) / (viewers + _PRIOR_VIEWS),
+        "reception": without_noise(total(np.log(everyone.strengths.data)) / (viewers + _PRIOR_VIEWS)),
         "viewers' activity": total(np.log(lengths)) / np.maximum(viewers, 1),
         "age": first,
     }

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from likeminded.arrays import Sparse, kept, ones, tidy, with_values
+from likeminded.arrays import Float32, Sparse, kept, ones, tidy, with_values
 from likeminded.data.snapshot import Snapshot
 from likeminded.products import values_at
 from likeminded.ranking import Ranked
@@ -20,6 +20,7 @@ class NeighbourVotes:
     search: Search
     everyone: Snapshot
     popularity: Popularity
+    trust: Float32
 
     def recommend(self, who: Snapshot, offer: Offer, k: int) -> Ranked:
         votes = self.votes(who)
@@ -28,9 +29,7 @@ class NeighbourVotes:
         return Ranked.of_sparse(with_values(candidates, scores), k)
 
     def voters(self, who: Snapshot) -> Sparse:
-        """Users with nothing in common are left out: they are neighbours only by the order of their ids."""
-        neighbours = self.search.neighbours(who, _NEIGHBOURS).as_matrix(len(self.everyone))
-        return ones(kept(neighbours, neighbours.data > 0))
+        return ones(self.search.voters(who, _NEIGHBOURS, self.trust))
 
     def votes(self, who: Snapshot) -> Sparse:
         votes = tidy(self.voters(who) @ self.everyone.recent)

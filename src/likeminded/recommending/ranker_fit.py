@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from likeminded import progress
-from likeminded.arrays import Array, Bool, Float32, Float64, places_in_lists
+from likeminded.arrays import Array, Bool, Float32, Float64, places_in_lists, varies
 from likeminded.recommending.ranker import Ranker, matrix, settledness, shapes
 from likeminded.recommending.ranker_examples import Lists
 from likeminded.recommending.signal_kinds import SIGNALS, may_be_negative
@@ -36,7 +36,7 @@ def fit_ranker(lists: Lists, names: tuple[str, ...], seed: int, threads: int) ->
     ranker = Ranker(names, np.where(scales > 0, scales, 1).astype(np.float32), prior, no_trees(numeric))
     steps = progress.track("Learning to rank", range(3))
     if len(lists.sizes):
-        free = np.array([SIGNALS[name].reason != AMOUNTS for name in names]) & (scales > 0)
+        free = np.array([SIGNALS[name].reason != AMOUNTS for name in names]) & varies(values)
         signed = np.array(
             [[[may_be_negative(name, settled) for name in names]] * 2 for settled in (False, True)]
         )

@@ -12,7 +12,6 @@ from likeminded.errors import require
 from likeminded.kernels.runtime import csr
 from likeminded.kernels.voting import enrol, tally
 from likeminded.kernels.workspace import scratch
-from likeminded.recommending.popularity import FEWEST_USERS
 
 ANYONE, FRIEND_COUNT = "anyone", "friend count"
 """Two more kinds, in which each voter, and each friend, counts for 1."""
@@ -20,10 +19,7 @@ ANYONE, FRIEND_COUNT = "anyone", "friend count"
 
 @dataclass(frozen=True)
 class Roll:
-    """A vote of one would show that person's history, so a kind with a lone voter has none.
-
-    An only contact is a bridge to others, and never a voter of any kind.
-    """
+    """No voter gives over half of an item's vote, so what only one of them saw gets none."""
 
     kinds: tuple[str, ...]
     voters: Sparse  # (users, all users), with columns in no order.
@@ -33,15 +29,9 @@ class Roll:
     @classmethod
     def of(cls, kinds: Mapping[str, Sparse], trust: Float32) -> Self:
         """Those without `trust` have no history, and no vote."""
-        kinds = {"contacts": kinds["contacts"], **kinds}
-        require(
-            len({weights.shape for weights in kinds.values()} | {(kinds["contacts"].shape[0], len(trust))})
-            == 1,
-            "users",
-        )
-        starts, voters, shares, totals = enrol(
-            tuple(map(csr, kinds.values())), trust, FEWEST_USERS, scratch(len(trust))
-        )
+        require(len({weights.shape for weights in kinds.values()}) == 1, "users")
+        require(kinds["friends"].shape[1] == len(trust), "users")
+        starts, voters, shares, totals = enrol(tuple(map(csr, kinds.values())), trust, scratch(len(trust)))
         shares[:, len(kinds)], shares[:, len(kinds) + 1] = 1, shares[:, list(kinds).index("friends")] > 0
         everyone = from_rows(starts, voters, np.ones(len(voters), np.float32), len(trust))
         return cls((*kinds, ANYONE, FRIEND_COUNT), everyone, shares, dict(zip(kinds, totals.T, strict=True)))

@@ -6,13 +6,24 @@ from typing import Self
 
 import numpy as np
 
-from likeminded.arrays import Float32, Sparse, row_sizes, scaled_rows, shares
+from likeminded.arrays import (
+    NOBODY,
+    Float32,
+    Int32,
+    Sparse,
+    cell_rows,
+    kept,
+    row_sizes,
+    scaled_rows,
+    shares,
+    without_noise,
+)
 from likeminded.data.evidence import Evidence
 from likeminded.data.snapshot import Snapshot
 from likeminded.products import chained, leading_directions, times
-from likeminded.similarity.circles import Around, Circles
+from likeminded.similarity.circles import Around, Circles, without_self
 from likeminded.similarity.profiles import Profiler
-from likeminded.similarity.tastes import Tastes
+from likeminded.similarity.tastes import Tastes, lone_sources
 
 AMOUNTS = "amount of evidence"
 """What an explanation calls the features that say only how much is known of a user."""
@@ -46,38 +57,45 @@ class ProfileSpace:
 
     def of_voters(self, voters: Sparse) -> Float32:
         """The weighted mean leaning of those with history, and of one more who has the mean taste."""
-        informed = self.tastes.informed(voters)
+        informed = self.tastes.informed(without_self(voters, lone_sources(voters, self.tastes.trust)))
         counts = row_sizes(informed)
-        return times(scaled_rows(shares(informed), counts / (counts + 1)), self.leanings)
+        return without_noise(times(scaled_rows(shares(informed), counts / (counts + 1)), self.leanings))
 
     def typical(self, vectors: Float32) -> Float32:
         """The similarity to the mean user."""
-        return np.asarray((vectors * self.tastes.mean).sum(axis=1))
+        return without_noise((vectors * self.tastes.mean).sum(axis=1))
 
 
 @dataclass(frozen=True)
 class Surroundings:
-    """Some targets' circles and older history. Their recent events are no part of it."""
+    """Some targets' circles and older history. Their recent events are no part of it.
+
+    A lone contact is a bridge to others, and their own history is no part of it either.
+    """
 
     space: ProfileSpace
     around: Around
+    lone: Int32  # See `lone_sources`.
     predicted: Float32
     older: Sparse
     older_vectors: Float32
 
     @classmethod
     def of(cls, space: ProfileSpace, profiler: Profiler, who: Snapshot) -> Self:
-        around = space.circles.around(who)
-        return cls(
-            space, around, space.tastes.predicted(around), who.older, space.vectors(profiler.units(who.older))
+        (voters, blocks), lone = space.circles.around(who), lone_sources(who.contacts, space.tastes.trust)
+        network = kept(blocks["network"], lone[cell_rows(blocks["network"])] == NOBODY)
+        around = Around(
+            {kind: without_self(some, lone) for kind, some in voters.items()}, {**blocks, "network": network}
         )
+        older_vectors = space.vectors(profiler.units(who.older))
+        return cls(space, around, lone, space.tastes.predicted(around), who.older, older_vectors)
 
     def voters(self, name: str) -> Float32:
         return self.space.of_voters(self.around.voters[name])
 
     def own(self) -> Float32:
-        return np.where(
-            row_sizes(self.older)[:, None] > 0, self.older_vectors - self.space.tastes.mean, np.float32(0)
+        return without_noise(
+            (row_sizes(self.older)[:, None] > 0) * (self.older_vectors - self.space.tastes.mean)
         )
 
     def informed(self, name: str) -> Float32:

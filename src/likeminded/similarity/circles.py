@@ -132,4 +132,5 @@ class Circles:
 
 
 def without_self(voters: Sparse, user_rows: Array) -> Sparse:
+    """Each row without the one user that `user_rows` gives for it, if any."""
     return kept(voters, voters.indices != user_rows[cell_rows(voters)])

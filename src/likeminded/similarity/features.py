@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from likeminded.arrays import NOBODY, Array, Float32, Int32, Sparse, marked, take_rows, unit_rows
+from likeminded.arrays import NOBODY, Array, Float32, Int32, Sparse, marked, take_rows, unit_rows, varies
 from likeminded.data.evidence import Evidence
 from likeminded.data.snapshot import Snapshot
 from likeminded.errors import ModelFileError, require
@@ -166,8 +166,8 @@ class Features:
             sample = np.random.default_rng(0).permutation(np.flatnonzero(everyone.active))[:5000]
             near = Surroundings.of(space, population.recent, everyone.take(sample))
             penalties = space.tastes.penalties
-            tastes = tuple(name for name, taste in TASTE_FEATURES.items() if np.abs(taste(near)).max() > 1e-6)
-            amounts = tuple(name for name, of in TARGET_FEATURES.items() if tastes and np.ptp(of(near)) > 0)
+            tastes = tuple(name for name, taste in TASTE_FEATURES.items() if taste(near).any())
+            amounts = tuple(name for name, of in TARGET_FEATURES.items() if tastes and varies(of(near)))
         chosen = FeatureSet(
             method, profile, penalties, tuple(filter(None, attributes)), amounts, tuple(overlaps), tastes
         )

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
-from likeminded.arrays import Array, Float32, Float64, Int32, Sparse, starts_of
+from likeminded.arrays import Array, Float32, Float64, Int32, Sparse, starts_of, varies
 from likeminded.errors import require
 from likeminded.kernels.masks import LEAVES, Bins, narrow
 from likeminded.kernels.scoring import PairModel, Side, score_listed
@@ -37,7 +37,10 @@ class Scaling:
     def of(cls, values: Float32, category_counts: Int32) -> Self:
         known = [column[~np.isnan(column)].astype(np.float64) for column in values.T]
         # The median keeps a mostly zero feature sparse.
-        figures = [(x.min(), x.max(), np.median(x), x.std() or 1) if len(x) else (0, 0, 0, 1) for x in known]
+        figures = [
+            (x.min(), x.max(), np.median(x), x.std() if varies(x) else 1) if len(x) else (0, 0, 0, 1)
+            for x in known
+        ]
         low, high, centre, spread = np.array(figures, np.float64).T.copy()
         return cls(category_counts, low.astype(np.float32), high.astype(np.float32), centre, spread)
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import brentq, minimize_scalar
 from scipy.special import expit
 
-from likeminded.arrays import Array, Bool, Float64, Int32, Sparse
+from likeminded.arrays import Array, Bool, Float64, Int32, Sparse, varies
 from likeminded.kernels.masks import LEAVES
 from likeminded.similarity.hybrid import Hybrid, Scaling, encode
 from likeminded.similarity.linear import Line, lasso, logistic
@@ -60,7 +60,7 @@ class Lesson:
         """Both sides of each fold that has enough to learn from."""
         for fold in self.folds:
             tuning, held_out = map(self.examples.take, fold)
-            if len(tuning.labels) >= _FEWEST_PAIRS and len(held_out.labels) and np.ptp(tuning.labels) > 0:
+            if len(tuning.labels) >= _FEWEST_PAIRS and len(held_out.labels) and varies(tuning.labels):
                 yield tuning, held_out
 
 

@@ -5,17 +5,19 @@ from typing import Self
 
 import numpy as np
 
-from likeminded.arrays import Array, Float32, Sparse, from_rows, starts_of, take_rows, with_values
+from likeminded.arrays import Array, Float32, Sparse, from_rows, kept, starts_of, take_rows, with_values
 from likeminded.data.snapshot import Snapshot
 from likeminded.errors import require
 from likeminded.kernels.threads import spans
 from likeminded.kernels.workspace import spread
 from likeminded.ranking import Ranked
 from likeminded.similarity.circle_features import Surroundings
+from likeminded.similarity.circles import without_self
 from likeminded.similarity.features import Features, Targets
 from likeminded.similarity.hybrid import HybridScorer
 from likeminded.similarity.index import SearchIndex
 from likeminded.similarity.sketch import ANCHORS, Sketch, leaders_of, tied
+from likeminded.similarity.tastes import lone_sources
 
 _BLOCK = 2_000_000
 """The most scores that one thread holds at a time, unless a single target has more."""
@@ -83,6 +85,15 @@ class Search:
             )
         ranked = Ranked.joined(parts).take(np.argsort(np.concatenate([active, inactive])))
         return replace(ranked, rows=self.index.user_rows[ranked.rows])
+
+    def voters(self, who: Snapshot, k: int, trust: Float32) -> Sparse:
+        """(who, all users): the similarities of those of the k most similar who may speak for each user.
+
+        A lone contact may not (see `lone_sources`). Nor may someone with nothing in common, who is a
+        neighbour only by the order of the ids.
+        """
+        found = self.neighbours(who, k).as_matrix(len(trust))
+        return without_self(kept(found, found.data > 0), lone_sources(who.contacts, trust))
 
     def measured(self, who: Snapshot) -> Float32:
         """(who, users in the index)"""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from likeminded.arrays import Array, Float32, Int32
+from likeminded.arrays import Array, Float32, Int32, varies
 from likeminded.errors import LikeMindedError
 from likeminded.kernels.masks import LEAVES
 from likeminded.trees.forest import MOST_CATEGORIES, SPLITS, UNUSED, Forest
@@ -46,6 +46,10 @@ def boost(
         "deterministic": True,
         "force_col_wise": True,
         "verbose": -1,
+        # No split is made on differences of rounding.
+        "feature_contri": (varies(examples.values) | np.isnan(examples.values).any(axis=0))
+        .astype(float)
+        .tolist(),
         **settings,
     }
     categorical = np.flatnonzero(category_counts).tolist()

@@ -24,6 +24,7 @@ from likeminded.arrays import (
     scaled_rows,
     shares,
     tidy,
+    varies,
 )
 from likeminded.data.snapshot import Snapshot
 from likeminded.products import chained, transposed_times
@@ -68,7 +69,7 @@ class Likeness:
         is_seed = np.arange(len(sample)) >= len(others)
         folds = np.r_[rng.permutation(len(others)), rng.permutation(is_seed.sum())] % _FOLDS
         learned, applied = self._signals(sample, is_seed, folds)
-        names = [name for name, values in learned.items() if np.ptp(values) > 0]
+        names = [name for name, values in learned.items() if varies(values)]
         means, spreads = ({n: of(learned[n], dtype=float) for n in names} for of in (np.mean, np.std))
 
         def standard(signals: dict[str, Array], name: str) -> Array:

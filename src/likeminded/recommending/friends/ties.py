@@ -30,6 +30,7 @@ from likeminded.recommending.friends.directory import Directory
 from likeminded.recommending.offers import Offer
 from likeminded.similarity.circles import Around, without_self
 from likeminded.similarity.profiles import Profiler
+from likeminded.similarity.tastes import lone_sources, trust_in
 
 _MOST_CONTACTS = 1000
 _MOST_ITEMS = 200
@@ -108,7 +109,8 @@ class Ties:
         common, theirs = linked(ones(contacts)), scales[cells.indices]
         own = (row_sizes(who.contacts)[rows] + 1) ** -0.5
         their_items = _rarest(take_rows(everyone.seen, distinct), directory)
-        circle_items = unit_rows(largest_products(voters["contacts"], everyone.seen, _MOST_ITEMS))
+        circle = without_self(voters["contacts"], lone_sources(who.contacts, trust_in(everyone.seen)))
+        circle_items = unit_rows(largest_products(circle, everyone.seen, _MOST_ITEMS))
         circle_items = _rarest(circle_items, directory)
         their_tags = self.profiler.units(ones(their_items))
         their_groups = unit_rows(
