@@ -77,15 +77,16 @@ class Server:
         return float(found[1]) if found else 0
 
 
-def serving(model, folder, token=None):
+def serving(model, folder, token=None, setup=""):
     model.save(folder / "model.lm")
-    return started(["serve", folder / "model.lm", "--port", "0"], folder, token)
+    return started(["serve", folder / "model.lm", "--port", "0"], folder, token, setup)
 
 
 @contextmanager
-def started(words, folder, token=None):
+def started(words, folder, token=None, setup=""):
+    """`setup` is Python code that the process runs first."""
     (folder / "temporary").mkdir()
-    command = [sys.executable, "-m", "likeminded", *words]
+    command = [sys.executable, "-c", f"{setup}\nfrom likeminded.cli.main import run; run()", *words]
     variables = os.environ | {"LIKEMINDED_TOKEN": token or "", "TMPDIR": str(folder / "temporary")}
     with (
         (folder / "log").open("w") as log,

@@ -10,8 +10,10 @@ from pathlib import Path
 import uvicorn
 
 from likeminded.errors import LikeMindedError
+from likeminded.service import limits
 from likeminded.service.access import check_address, read_token
 from likeminded.service.app import application
+from likeminded.service.connections import Connection
 from likeminded.service.logs import log_to_stderr
 from likeminded.service.swapping import Live
 
@@ -34,6 +36,8 @@ def serve(path: Path, host: str, port: int, token_file: Path | None, threads: in
         with application(live, token) as app:
             config = uvicorn.Config(
                 app,
+                http=Connection,
+                h11_max_incomplete_event_size=limits.HEADER_BYTES,
                 log_config=None,
                 access_log=False,
                 lifespan="off",
