@@ -85,6 +85,36 @@ def test_without_a_token_only_local_names_and_pages_are_answered(server):
         assert server.ask("/recommend", U2, **{"Content-Type": kind}).fault == (415, "Content-Type")
 
 
+@pytest.mark.parametrize(
+    "header",
+    [
+        *("Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-IP"),
+        *("CF-Connecting-IP", "True-Client-IP", "X-Cluster-Client-IP", "X-Azure-ClientIP", "CDN-Loop"),
+        *("X-Original-Forwarded-For", "X-Original-URI", "X-Envoy-External-Address", "Tailscale-User-Login"),
+    ],
+)
+def test_a_forwarded_request_needs_a_token(server, ratings_server, header):
+    for value in "192.0.2.1", "127.0.0.1", "":
+        refused = server.ask("/recommend", U2, **{header: value})
+        assert refused.fault == (403, header.title())
+        assert VARIABLE in refused.text
+    assert ratings_server.ask("/recommend", U2, **{header: "192.0.2.1"}).rows
+
+
+def test_nginx_without_forwarding_headers_is_told_from_local_callers(server, ratings_server):
+    def status(asked, version, header):
+        head = f"GET /model HTTP/{version}\r\nHost: 127.0.0.1:{asked.port}\r\n{header}\r\n"
+        with socket.create_connection(("127.0.0.1", asked.port)) as connection:
+            connection.sendall(f"{head}Authorization: Bearer {TOKEN}\r\n\r\n".encode())
+            return int(connection.recv(100).split()[1])
+
+    assert status(server, "1.0", "Connection: close") == 403
+    assert status(ratings_server, "1.0", "Connection: close") == 200
+    assert status(server, "1.0", "Connection: Keep-Alive") == status(server, "1.0", "Accept: */*") == 200
+    for header in "Connection: close", "X-Request-Id: 1", "X-Client-Id: 1", "Traceparent: 1":
+        assert status(server, "1.1", header) == 200
+
+
 def test_with_a_token_every_answer_needs_it(ratings_server):
     paths = set(ratings_server.ask("/openapi.json", Authorization=None).json["paths"]) - {"/health"}
     assert {"/metrics", "/model", "/predict"} < paths

@@ -15,6 +15,12 @@ from likeminded.service.refusals import Refusal
 VARIABLE = "LIKEMINDED_TOKEN"
 # These hold nothing from the data, and a browser or a probe asks for them without a header.
 _PUBLIC = re.compile(r"/(health|docs|openapi\.json|(assets|swagger)/[\w.-]+)?")
+# Names of headers that proxies, load balancers and tunnels add.
+_FORWARDING = re.compile(
+    r"(.+-)?(forwarded|(real|client|connecting)-?ip(v6)?)(-.+)?|via|cdn-loop|cf-(ray|visitor)|x-varnish"
+    r"|(x-(original|envoy|proxy|proxyuser|arr)|tailscale)-.+|x-(remote-(addr|ip)|scheme|host)|front-end-https"
+)
+_SET_A_TOKEN = f"Start it with a token, in {VARIABLE} or with --token-file"
 
 
 def read_token(file: Path | None) -> str | None:
@@ -57,7 +63,8 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
         if self._token is None:
-            refusal, challenge = _from_another_site(headers), None
+            refusal = _through_proxy(headers, scope["http_version"]) or _from_another_site(headers)
+            challenge = None
         else:
             refusal = None if _PUBLIC.fullmatch(scope["path"]) else _without_token(headers, self._token)
             challenge = {"WWW-Authenticate": "Bearer"}
@@ -71,11 +78,26 @@ def _without_token(headers: Headers, token: str) -> Refusal | None:
     return Refusal("Authorization", "Send the service's token as Authorization: Bearer TOKEN", 401)
 
 
+def _through_proxy(headers: Headers, http_version: str) -> Refusal | None:
+    """A proxy on this machine connects from loopback, on behalf of anyone who can reach it."""
+    sign = next(filter(_FORWARDING.fullmatch, headers), None)
+    # A bare `proxy_pass` in older nginx adds no header but this. `ab` and `curl -0` speak 1.0 without it.
+    if sign is None and http_version == "1.0" and headers.get("connection", "").lower() == "close":
+        sign = "connection"
+    if sign is None:
+        return None
+    message = (
+        f"Without a token, the service answers no request that looks forwarded by a proxy. {_SET_A_TOKEN}"
+    )
+    return Refusal(sign.title(), message, 403)
+
+
 def _from_another_site(headers: Headers) -> Refusal | None:
     """A web page can reach loopback through its visitor's browser, directly or by a name that it repoints."""
     host = headers.get("host", "")
     if not is_loopback(re.sub(r":\d+$", "", host).strip("[]")):
-        return Refusal("Host", "Without a token, the service answers only as localhost or 127.0.0.1", 400)
+        message = f"Without a token, the service answers only as localhost or 127.0.0.1. {_SET_A_TOKEN}"
+        return Refusal("Host", message, 400)
     if headers.get("origin", f"http://{host}") != f"http://{host}":
         return Refusal("Origin", "Without a token, the service answers no other site's pages", 403)
     return None
