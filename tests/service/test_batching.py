@@ -1,4 +1,5 @@
 import asyncio
+import json
 from contextlib import closing
 from threading import Event
 from types import SimpleNamespace
@@ -66,7 +67,16 @@ def test_a_shared_call_gives_each_request_the_reply_that_it_gets_alone(paper_mod
     assert [reply.count("item_id") for reply in replies] == [3, 2, 3, 0]
 
 
-def test_a_large_request_does_not_hold_up_a_small_one():
+def test_a_shared_call_tells_each_request_only_its_own_unknown_ids(paper_model):
+    requests = [bodies.Recommend(user_id=user, only=["v1", "slip"]) for user in ("typo", "u2")]
+    replies = lists(paper_model, requests, lambda users: paper_model.recommend(users, only=["v1"]))
+    assert [json.loads(reply)["unmatched"] for reply in replies] == [
+        ["item 'slip' in only", "user 'typo'"],
+        ["item 'slip' in only"],
+    ]
+
+
+def test_a_large_request_does_not_hold_up_a_small_one(paper_model):
     small_done = Event()
 
     def ask(model, body, users):
@@ -74,7 +84,7 @@ def test_a_large_request_does_not_hold_up_a_small_one():
         return users.to_frame()
 
     async def both():
-        live = SimpleNamespace(kind=lm.LikeMinded, current=SimpleNamespace(model=None, generation=1))
+        live = SimpleNamespace(kind=lm.LikeMinded, current=SimpleNamespace(model=paper_model, generation=1))
         with closing(Route(Question("/", ask, bodies.Lists, None), live)) as route:
             large = asyncio.create_task(route.endpoint()(bodies.Lists(user_id="a", k=limits.K)))
             await asyncio.sleep(0)

@@ -138,6 +138,42 @@ def test_what_was_passed_over_is_reported(server, best_model):
     assert server.ask("/explain", {"user_id": "u2", "other_id": "typo"}).json["unmatched"] == ["user 'typo'"]
 
 
+@pytest.mark.parametrize(
+    ("path", "body", "unmatched"),
+    [
+        ("/recommend", {"user_id": "u2", "only": ITEMS, "exclude": {"u7": ["v1"]}}, None),
+        (
+            "/recommend",
+            {"user_id": "u2", "only": [" v1", "x", "x ", 0]},
+            ["item 'x' in only", "item '0' in only"],
+        ),
+        ("/recommend", {"person": {}, "exclude": ["x"]}, ["item 'x' in exclude"]),
+        ("/recommend", {"person": {}, "only": {"person-1": ["v1"]}, "exclude": []}, None),
+        ("/recommend", {"person": ZOE, "only": {"zoe": ["v1"], "x": ["v2"]}}, ["user 'x' in only"]),
+        (
+            "/recommend",
+            {"user_ids": ["u2", "x"], "only": {"u2": ["v1", "y"]}, "exclude": {"z": ["v1"]}},
+            ["item 'y' in only", "user 'z' in exclude", "user 'x'"],
+        ),
+        *((path, {"user_id": "x"}, ["user 'x'"]) for path in ("/similar", "/interests", "/suggest-friends")),
+        ("/score", {"pairs": pairs("other_id", ["x", "u7", "u2", "x"])}, ["user 'x'", "user 'typo'"]),
+        (
+            "/lookalike",
+            {"seeds": ["u2", "x"], "exclude": ["u7", "y"]},
+            ["user 'x' in seeds", "user 'y' in exclude"],
+        ),
+        ("/predict", {"user_id": "x", "item_id": "y"}, ["user 'x'", "item 'y'"]),
+        ("/predict", {"pairs": [{"person": {}, "item_id": one} for one in ("v1", "y")]}, ["item 'y'"]),
+        ("/titles", {"item_ids": ["v1", "x"]}, ["item 'x'"]),
+        ("/titles", {"item_ids": []}, None),
+    ],
+)
+def test_every_unknown_id_is_reported(server, ratings_server, path, body, unmatched):
+    reply = (ratings_server if path == "/predict" else server).ask(path, body)
+    assert reply.status == 200
+    assert reply.json.get("unmatched") == unmatched
+
+
 def test_text_is_an_id_and_never_a_path(server, tmp_path):
     (file := tmp_path / "ids.csv").write_text("user_id,other_id,item_id\nu2,u7,v1")
     assert {row["basis"] for row in server.ask("/similar", {"user_id": str(file)}).rows} == {"unknown"}

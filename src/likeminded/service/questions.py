@@ -45,7 +45,10 @@ def score(model: lm.LikeMinded, body: bodies.Score) -> str:
     """How alike the two users of each pair are."""
     asking = Asking(model)
     with blaming("pairs" if body.pairs else "person"):
-        return asking.reply(model.score(asking.pairs(body, "other_id")))
+        pairs = asking.pairs(body, "other_id")
+        rows = model.score(pairs)
+    asking.note_users(one for pair in pairs for one in pair)
+    return asking.reply(rows)
 
 
 def explain(model: lm.LikeMinded, body: bodies.Explain) -> str:
@@ -54,9 +57,7 @@ def explain(model: lm.LikeMinded, body: bodies.Explain) -> str:
     user, other = asking.one(body), body.other_id and ids([body.other_id], "other_id").item()
     with blaming("item_id", lm.DataError), blaming("person", lm.UsageError):
         rows = model.explain(user, other=other, item=body.item_id)
-    # These rows have no basis to show a typo by.
-    unknown = model.unknown([one for one in (user, other) if isinstance(one, str)])
-    asking.unmatched += [f"user {one!r}" for one in unknown]
+    asking.note_users([user, other] if other else [user])
     return asking.reply(rows)
 
 
@@ -68,14 +69,20 @@ def lookalike(model: lm.LikeMinded, body: bodies.Lookalike) -> str:
     with blaming("seeds", lm.DataError), blaming("people", lm.UsageError):
         test = {"lift": model.lookalike_lift(named, body.k, exclude=exclude).to_dicts()} if body.lift else {}
         rows = model.lookalike(named, body.k, exclude=exclude)
-    return asking.reply(rows, unknown_seeds=len(model.unknown(seeds)), **test)
+    unknown_seeds = asking.note_users(seeds, "seeds")
+    asking.note_users(exclude, "exclude")
+    return asking.reply(rows, unknown_seeds=unknown_seeds, **test)
 
 
 def predict(model: lm.SharedInterests, body: bodies.Predict) -> str:
     """The rating that each user would give the item."""
     asking = Asking(model)
     with blaming("pairs" if body.pairs else "person"):
-        return asking.reply(model.predict(asking.pairs(body, "item_id"), level=body.level))
+        pairs = asking.pairs(body, "item_id")
+        rows = model.predict(pairs, level=body.level)
+    asking.note_users(user for user, _ in pairs)
+    asking.note_items([item for _, item in pairs])
+    return asking.reply(rows)
 
 
 def influencers(model: lm.SharedInterests, body: bodies.Influencers) -> str:
@@ -92,8 +99,9 @@ def controversial(model: lm.SharedInterests, body: bodies.Controversial) -> str:
 
 def titles(model: AnyModel, body: bodies.Titles) -> str:
     """The titles of those items that the data knows."""
-    asked = ids(body.item_ids, "item_ids").to_frame("item_id")
-    return Asking(model).reply(asked.join(model.items, "item_id", maintain_order="left"))
+    asking, asked = Asking(model), ids(body.item_ids, "item_ids")
+    asking.note_items(asked)
+    return asking.reply(asked.to_frame("item_id").join(model.items, "item_id", maintain_order="left"))
 
 
 def describe(model: AnyModel, _: None) -> str:

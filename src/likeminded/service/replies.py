@@ -112,7 +112,12 @@ R = TypeVar("R")
 
 class Results(Row, Generic[R]):
     results: list[R]
-    unmatched: list[str] = Field([], description="What the request names and the model passed over, if any.")
+    unmatched: list[str] = Field(
+        [],
+        description="Each id in the request that the data does not know, and likewise for a person. "
+        "Left out if there is none.",
+        examples=[["user 'u0'", "item 'v0' in only", "1 of 2 friends ('u0')"]],
+    )
 
 
 class Lift(Row):
