@@ -7,7 +7,6 @@ from hypothesis import settings
 import likeminded as lm
 from likeminded.model import METHODS
 
-os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # As the command does.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

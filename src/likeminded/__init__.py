@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from likeminded import forks as _forks  # noqa: F401  It must be listening before the process forks.
 from likeminded.errors import DataError, LikeMindedError, ModelFileError, OutputError, UsageError
 from likeminded.progress import watch
 

@@ -11,13 +11,14 @@ import numpy as np
 import polars as pl
 
 from likeminded import progress
-from likeminded.arguments import whole_number
+from likeminded.arguments import one_of, whole_number
 from likeminded.arrays import NOBODY, Array, Bool, Float64
 from likeminded.data.asking import Asked, Located, Who, items_in
 from likeminded.data.batch import Batch
 from likeminded.data.dataset import Dataset, without
 from likeminded.data.erasure import Erasures
 from likeminded.data.evidence import Evidence
+from likeminded.data.joining import AMOUNTS
 from likeminded.data.periods import Instant, Periods
 from likeminded.data.person import Person, unmatched
 from likeminded.data.reading.raw import counted, listed
@@ -26,6 +27,7 @@ from likeminded.data.snapshot import Basis
 from likeminded.data.updating import updated
 from likeminded.data.vocabulary import Vocabulary
 from likeminded.errors import DataError, UsageError
+from likeminded.forks import refuse_if_forked
 from likeminded.kernels.threads import core_count, in_threads, spans
 from likeminded.kernels.workspace import using
 from likeminded.ranking import Ranked, figures
@@ -114,22 +116,25 @@ class Model(ABC, Generic[State, Who]):
         data: Dataset | str | os.PathLike[str] | None = None,
         *,
         as_of: Instant | None = None,
+        amounts: str | None = None,
         date_order: str | None = None,
         **frames: object,
     ) -> Self:
         """Take new rows into this model and move its window on, without training again. Then `save` it.
 
-        Give a folder, a `Dataset`, or frames by their tables' names, such as `users=frame`. A row replaces
-        the stored row with its key. `as_of` is by default just after the last event. See `notes` afterwards.
+        Give a folder, a `Dataset`, or frames by their tables' names, such as `users=frame`. `as_of` is by
+        default just after the last event. `amounts` is "add" or "replace": what a weight or count does to
+        the stored one with its key. By default it replaces, unless it is smaller. See `notes` afterwards.
         """
         fitted, frames = self._fitted, {name: frame for name, frame in frames.items() if frame is not None}
         if bool(frames) == (data is not None) or not isinstance(data, Dataset | str | os.PathLike | None):
             raise UsageError("update takes a folder, a Dataset, or frames such as events=frame")
         asked, evidence = Periods.parse(as_of, None, None).as_of, fitted.evidence
+        amounts = amounts and one_of("amounts", amounts, AMOUNTS)
         if not isinstance(data, Dataset):
             data = Batch(frames if data is None else Path(data), evidence, date_order)
         batch, notes = without(data, evidence.erasures)
-        evidence, periods, changes = updated(evidence, fitted.settings.periods, batch, asked)
+        evidence, periods, changes = updated(evidence, fitted.settings.periods, batch, asked, amounts)
         if erasures := evidence.erasures.including(data.erased, evidence.users.utf8):
             gone = _among(evidence.users, data.erased)
             evidence, more = _erased_from(evidence, erasures, gone)
@@ -221,6 +226,7 @@ class Model(ABC, Generic[State, Who]):
 
     @property
     def _fitted(self) -> State:
+        refuse_if_forked()
         if self._state is None:
             raise UsageError("the model is not fitted: call fit(data) first, or use load(path)")
         return self._state

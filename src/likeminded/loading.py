@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from likeminded import fitted
+from likeminded.forks import refuse_if_forked
 from likeminded.model import LikeMinded
 from likeminded.ratings import fitted as ratings
 from likeminded.shared_interests import SharedInterests
@@ -16,7 +17,13 @@ _RECORDS: dict[str, type[Any]] = {LikeMinded.KIND: fitted.Fitted, SharedInterest
 
 def load(path: str | os.PathLike[str], *, threads: int | None = None) -> LikeMinded | SharedInterests:
     """Open a saved model. Nothing in the file is run, and LightGBM and scikit-learn are not imported."""
-    state = read_model(Path(path), _RECORDS)
+    return read(Path(path), threads, mapped=False)
+
+
+def read(path: Path, threads: int | None, *, mapped: bool) -> LikeMinded | SharedInterests:
+    """As `load`. Only a private copy of a model file may be `mapped`."""
+    refuse_if_forked()
+    state = read_model(path, _RECORDS, mapped=mapped)
     model = (LikeMinded if isinstance(state, fitted.Fitted) else SharedInterests)(threads=threads)
     settings = state.settings
     # Another fit of this object must not leave out all that has happened since.

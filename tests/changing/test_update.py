@@ -1,6 +1,7 @@
 """An updated model holds what a model of all the rows would, with the same parameters."""
 
 import copy
+import re
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -62,7 +63,7 @@ def test_the_evidence_becomes_that_of_all_the_rows(early, parts, community):
     assert len(evidence.users) > len(before.evidence.users)
     assert same_arrays(early._fitted.evidence, evidence)
     assert early._fitted.settings.periods == periods
-    assert early._fitted.parameters is before.parameters
+    assert same_arrays(early._fitted.parameters, before.parameters)
 
 
 def test_rows_that_a_model_has_change_nothing(model, community, tmp_path):
@@ -150,10 +151,120 @@ def test_times_are_rounded_as_the_fits_were(parts, tmp_path):
     assert same_arrays(model.update(events=parts[0]["events"])._fitted.evidence, before)
 
 
-def test_a_mistyped_time_is_noted_and_can_be_undone(early, tmp_path):
-    before, as_of = saved(early, tmp_path / "m"), early.summary["periods"].split()[2].rstrip(";")
-    assert "Active users fell" in early.update(events=event("u1", "v1", CUT + 20 * DAY)).notes[-1]
-    assert saved(early.update(users=table("user_id", "u1"), as_of=as_of), tmp_path / "m") == before
+def first_day(parts):
+    return parts[1]["events"].filter(pl.col("time") < CUT + DAY).select("user_id", "item_id", "time")
+
+
+@pytest.mark.parametrize("days", [[3], [6.5], [20], [400], [2.5, 4, 5.5, 7], [20] * 15, [-20_000]], ids=str)
+def test_stray_times_are_refused_by_row(early, parts, days):
+    strays = pl.concat(event(f"u{n}", "v1", CUT + day * DAY) for n, day in enumerate(days, 1))
+    with pytest.raises(lm.DataError, match=rf"{len(days)} of [\d,]+ times .*for user 'u1' and item 'v1'"):
+        early.update(events=pl.concat([first_day(parts), strays]))
+    assert early.update(events=first_day(parts)).summary["periods"].startswith("as of 2025-02-20T23")
+
+
+def test_a_stray_is_refused_alone_and_whatever_was_accepted_before(early):
+    early.update(events=event("u1", "v1", datetime(1970, 1, 2, tzinfo=UTC)), as_of=CUT)
+    for days in 6, 200:
+        with pytest.raises(lm.DataError, match="far from the rest"):
+            early.update(events=event("u1", "v1", CUT + days * DAY))
+
+
+def test_the_as_of_that_a_refusal_names_leaves_the_stray_out_or_takes_it_in(early, parts):
+    batch = pl.concat([first_day(parts), event("u1", "stray", CUT + 20 * DAY)])
+    with pytest.raises(lm.DataError) as refusal:
+        early.update(events=batch)
+    for as_of, taken in zip(re.findall(r"--as-of (\S+)", str(refusal.value)), (False, True), strict=True):
+        assert ("stray" in early.update(events=batch, as_of=as_of).items["item_id"]) == taken
+    assert "Active users fell" in early.notes[-1]
+
+
+@pytest.mark.parametrize("days", [0.1, 1.5])
+def test_a_few_events_of_the_next_day_move_the_window(early, days):
+    before = early.summary["periods"]
+    assert early.update(events=event("u1", "v1", CUT + days * DAY)).summary["periods"] > before
+
+
+def test_a_whole_day_after_a_pause_is_no_stray(early, parts):
+    early.update(events=first_day(parts).with_columns(pl.col("time") + 14 * DAY))
+    assert early.summary["periods"].startswith("as of 2025-03-06")
+
+
+def test_an_old_as_of_drops_no_stored_row_even_after_a_quiet_week(early, parts):
+    early.update(events=parts[1]["events"]).update(users=table("user_id", "u1"), as_of="2025-03-09")
+    before = early._fitted
+    with pytest.raises(lm.UsageError, match="already as of 2025-03-09"):
+        early.update(events=first_day(parts), as_of=CUT + DAY)
+    assert early._fitted is before
+
+
+@pytest.fixture
+def plays():
+    events = table("user_id item_id weight rating", "a x 500 4, b x 1 2")
+    messages = table("user_id other_id count", "a b 500")
+    return lm.LikeMinded(method="paper").fit(lm.Dataset(events, messages=messages))
+
+
+@pytest.mark.parametrize(
+    ("name", "columns", "ids"),
+    [("events", "user_id item_id weight", "a x"), ("messages", "user_id other_id count", "a b")],
+)
+def test_a_smaller_amount_is_added_or_replaces_only_when_asked(plays, name, columns, ids):
+    def amount_after(amount, **options):
+        updated = copy.copy(plays).update(**{name: table(columns, f"{ids} {amount}")}, **options)
+        return updated._fitted.evidence.tables[name].amount[0]
+
+    with pytest.raises(lm.DataError, match=r"1 for 500 of 'a' and .*--amounts add.*--amounts replace"):
+        amount_after(1)
+    assert (amount_after(1, amounts="add"), amount_after(1, amounts="replace")) == (501, 1)
+    assert amount_after(502) == 502
+
+
+def test_rows_without_a_weight_count_by_their_repeats(plays):
+    batch = table("user_id item_id", "a x, a x, b x, b x")
+    assert copy.copy(plays).update(events=batch, amounts="add")._fitted.evidence.events.amount.tolist() == [
+        502,
+        3,
+    ]
+    assert plays.update(events=batch)._fitted.evidence.events.amount.tolist() == [500, 2]
+    assert "1 row had been stored" in plays.notes[-1]
+
+
+def test_an_unrated_row_keeps_the_stored_rating(plays):
+    plays.update(events=pl.DataFrame({"user_id": ["a", "b"], "item_id": "x", "rating": [None, 5]}))
+    assert plays._fitted.evidence.events.rating.tolist() == [4, 5]
+
+
+@pytest.mark.parametrize(
+    ("rows", "column", "message"),
+    [
+        (
+            500,
+            (2025 - pl.col("age")).alias("age"),
+            r"row \d+, column age: '\d{4}(.0)?' is not a possible value",
+        ),
+        (1, pl.lit(1990).alias("age"), "'1990' is not a possible value"),
+        (500, pl.lit(None).alias("age"), "column age: .* stored values would become missing"),
+        (500, pl.lit("n/a").alias("gender"), "column gender: .* stored values would become missing"),
+    ],
+)
+def test_a_column_that_mostly_turns_missing_is_refused(early, parts, rows, column, message):
+    users = parts[0]["users"].head(rows)
+    with pytest.raises(lm.DataError, match=message):
+        early.update(users=users.select("user_id", users.select(column).columns[0]).with_columns(column))
+
+
+def test_a_ratings_model_hears_new_ratings_and_links(ratings_model):
+    model, now = copy.copy(ratings_model), datetime(2025, 3, 1, tzinfo=UTC)
+    items, low, high = model.items["item_id"][:40], model.summary["lowest"], model.summary["highest"]
+    rows = (
+        event(user, item, now, rating=r) for user, r in {"fan": high, "foe": low}.items() for item in items
+    )
+    model.update(events=pl.concat(rows), follows=table("user_id followee_id time", "fan u1 2025-03-01"))
+    fan, foe = (model.predict([(user, item) for item in items])["rating"].mean() for user in ("fan", "foe"))
+    assert fan > foe
+    assert set(model.followee_weights("fan")["followee_id"]) == {"u1"}
+    assert not set(model.recommend("fan", k=1000)["item_id"]) & set(items)
 
 
 def test_ids_of_another_form_are_noted(early):
@@ -185,6 +296,7 @@ def test_an_undated_model_passes_over_times():
             lm.DataError,
             "shares no",
         ),
+        ({"events": event("u1", "v1", CUT), "amounts": "sum"}, lm.UsageError, "amounts"),
         ({"event": event("u1", "v1", CUT)}, lm.UsageError, "no table 'event'"),
         ({"data": event("u1", "v1", CUT)}, lm.UsageError, "events=frame"),
         ({}, lm.UsageError, "takes a folder"),

@@ -53,6 +53,13 @@ def test_stray_times_are_named_unless_the_cut_is_given(stray, year):
     assert cut(data, Periods.parse(END, None, None))[1].window == 30 * DAY
 
 
+def test_a_stray_that_would_empty_the_window_is_named(community):
+    stray = pl.DataFrame({"user_id": ["u1"], "item_id": "v1", "time": datetime(2025, 3, 21, tzinfo=UTC)})
+    data = lm.Dataset(pl.concat([community.tables["events"].select(stray.columns), stray]))
+    with pytest.raises(lm.DataError, match=r"1 of [\d,]+ times \(2025-03-21T00:00:00Z for user 'u1'"):
+        cut(data, Periods())
+
+
 def test_the_cut_is_strict_and_holds_in_every_table():
     data = lm.Dataset(
         table("user_id item_id time", "ana a 2020-01-01, late b 2020-01-02"),

@@ -85,9 +85,8 @@ def serving(model, folder, token=None, setup=""):
 @contextmanager
 def started(words, folder, token=None, setup=""):
     """`setup` is Python code that the process runs first."""
-    (folder / "temporary").mkdir()
     command = [sys.executable, "-c", f"{setup}\nfrom likeminded.cli.main import run; run()", *words]
-    variables = os.environ | {"LIKEMINDED_TOKEN": token or "", "TMPDIR": str(folder / "temporary")}
+    variables = os.environ | {"LIKEMINDED_TOKEN": token or ""}
     with (
         (folder / "log").open("w") as log,
         subprocess.Popen(command, stdout=log, stderr=log, env=variables, cwd=folder) as process,

@@ -2,10 +2,8 @@
 
 import signal
 import socket
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 from threading import Event
 
 import pytest
@@ -34,11 +32,6 @@ def steady_requests(server):
                 caller.result()
 
 
-def mapped_copies(server):
-    lines = Path(f"/proc/{server.process.pid}/maps").read_text().splitlines()
-    return {line.split()[4] for line in lines if str(server.folder) in line}
-
-
 def test_a_file_is_replaced_broken_and_copied_over(tmp_path, paper_model, best_model, paper_ratings):
     def in_use(generation):
         eventually(lambda: replies and replies[-1][0] == generation)
@@ -65,9 +58,6 @@ def test_a_file_is_replaced_broken_and_copied_over(tmp_path, paper_model, best_m
         paper, best = (model.recommend("u2").to_dicts() for model in (paper_model, best_model))
         assert paper != best
         assert all(rows == (best if generation == 2 else paper) for generation, rows in replies)
-        if sys.platform == "linux":
-            eventually(lambda: len(mapped_copies(server)) == 1)
-        assert not list((tmp_path / "temporary").iterdir())
         server.process.send_signal(signal.SIGINT)
         assert server.process.wait(PATIENCE) == 130
         assert "Traceback" not in server.log

@@ -11,6 +11,7 @@ from safetensors.numpy import save
 
 import likeminded as lm
 from likeminded.arrays import Float64
+from likeminded.loading import read
 from likeminded.storage import model_file
 from likeminded.storage.model_file import read_model, write_model
 
@@ -166,12 +167,5 @@ def test_arrays_that_are_not_contiguous_keep_their_values(tmp_path):
     assert read_model(tmp_path / "g", {"grid": Grid}).turned.tolist() == [[0, 3, 6], [1, 4, 7], [2, 5, 8]]
 
 
-def test_large_arrays_are_mapped_rather_than_copied(saved):
-    fitted = lm.load(saved)._fitted
-    tastes = getattr(fitted.derived, "tastes", None)
-    arrays = (
-        fitted.derived.index.offsets if tastes is None else tastes.individual,
-        fitted.evidence.events.time,
-    )
-    places = [saved.read_bytes().find(array.tobytes()) for array in arrays]
-    assert arrays[0].ctypes.data - arrays[1].ctypes.data == places[0] - places[1]
+def test_a_mapped_file_gives_the_same_answers(saved):
+    assert read(saved, None, mapped=True).recommend("u1").equals(lm.load(saved).recommend("u1"))

@@ -26,6 +26,14 @@ def update(
     data: Annotated[Path, Argument(metavar="DATA", help="A folder with new rows of any of the tables.")],
     output: Target,
     as_of: options.AsOf = None,
+    amounts: Annotated[
+        str | None,
+        Option(
+            metavar="add|replace",
+            help="What a weight or count does to the stored one with the same ids and time. "
+            "[default: replace it, but refuse to lower it]",
+        ),
+    ] = None,
     threads: options.Threads = None,
 ) -> None:
     """Take in new rows without training again."""
@@ -34,7 +42,7 @@ def update(
 
     check_beside(output, data)
     with _changing(model, output, threads) as changed:
-        changed.update(data, as_of=as_of)
+        changed.update(data, as_of=as_of, amounts=amounts)
     active = changed.users.filter(basis="recent").height
     note(f"Periods: {changed.summary['periods']}. Active users: {active:,}")
 

@@ -56,8 +56,6 @@ app.add_typer(ratings.app, name="ratings")
 
 def run() -> None:
     """Exit 0 on success, 1 on bad data and 2 on bad usage. Typer ends a closed pipe quietly."""
-    # LightGBM's idle threads otherwise spin, which on a busy machine makes a fit many times slower.
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     try:
         with quiet_stops():
             app(prog_name="likeminded")

@@ -20,6 +20,7 @@ from likeminded.data.reading.readers import Readers
 from likeminded.data.reading.tables import clean_id_table, clean_table
 from likeminded.data.schema import TABLES
 from likeminded.errors import DataError
+from likeminded.forks import refuse_if_forked
 from likeminded.progress import track
 
 __all__ = ["Dataset", "Source", "subset", "without"]
@@ -71,6 +72,7 @@ class Dataset:
     @property
     def tables(self) -> Mapping[str, pl.DataFrame]:
         """The tables that are present, by name."""
+        refuse_if_forked()
         return MappingProxyType(self._tables)
 
     @property
@@ -94,7 +96,7 @@ class Dataset:
         # An attribute of users may be called `time` without dating anything.
         tables = {
             name: table.filter(earlier) if "time" in table and "time" in TABLES[name].columns else table
-            for name, table in self._tables.items()
+            for name, table in self.tables.items()
         }
         return subset(self, tables)
 
@@ -103,6 +105,7 @@ class Dataset:
         return f"<Dataset {sizes}>"
 
     def _load(self, readers: Readers) -> None:
+        refuse_if_forked()
         self._tables: dict[str, pl.DataFrame] = {}
         self._sources: dict[str, Source] = {}
         self._erased = pl.Series("user_id", dtype=pl.String)

@@ -1,23 +1,27 @@
-"""Stored evidence and new evidence as one. A new row replaces the stored row with its key."""
+"""Stored evidence and new evidence as one. A new row meets the stored row with its key."""
 
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from likeminded.arrays import Int32, take
-from likeminded.data.dataset import Dataset
+from likeminded.arrays import Array, Int32, take
+from likeminded.data.dataset import Dataset, Source
 from likeminded.data.evidence import SIDES, Attribute, Evidence, Relation, attribute_values
 from likeminded.data.reading.attributes import clean_attribute
+from likeminded.data.reading.raw import brief, counted
 from likeminded.data.removal import narrowed
 from likeminded.data.schema import LOGS
 from likeminded.data.vocabulary import Texts, Vocabulary
+from likeminded.errors import DataError
 
+AMOUNTS = ("add", "replace")
+_FEW_EMPTIED = 10
 _KINDS = ("users", "items", "tags", "group_ids")
 
 
-def joined(old: Evidence, new: Evidence, batch: Dataset) -> tuple[Evidence, int]:
-    """Also how many stored rows got other values. `new` is the batch's, and is dated where `old` is."""
+def joined(old: Evidence, new: Evidence, batch: Dataset, amounts: str | None) -> tuple[Evidence, list[str]]:
+    """Also notes on the stored rows that were met. `new` is the batch's, and is dated where `old` is."""
     ids = {kind: Vocabulary.gather(getattr(old, kind).series, getattr(new, kind).series) for kind in _KINDS}
     before, added = (
         {kind: ids[kind].rows(getattr(part, kind).series) for kind in _KINDS} for part in (old, new)
@@ -25,28 +29,29 @@ def joined(old: Evidence, new: Evidence, batch: Dataset) -> tuple[Evidence, int]
     tables = {
         name: table.renumbered(*(before[side] for side in SIDES[name])) for name, table in old.tables.items()
     }
-    changed = 0
+    notes = []
     for name, table in new.tables.items():
         table = table.renumbered(*(added[side] for side in SIDES[name]))
         if name not in tables:
             tables[name] = table
         elif len(table.left):
-            tables[name], count = _merged(tables[name], table, name in LOGS, batch.sources[name].columns)
-            changed += count
+            rows, kept, met = _matched(tables[name], table, name in LOGS)
+            sides = tuple(ids[side] for side in SIDES[name])
+            notes += _settle(rows, met, sides, batch.sources[name], amounts) if name in LOGS else []
+            tables[name] = rows.where(kept)
     titles = pl.repeat("", len(ids["items"]), eager=True).scatter(before["items"], old.titles.series)
     # The reader lets the id stand in for an empty title, which is no reason to lose a stored one.
     stand_in = (new.titles.series == new.items.series) & (titles.gather(added["items"]) != "")
     given = ((new.titles.series != "") & ~stand_in).arg_true().to_numpy()
     titles.scatter(added["items"][given], new.titles.texts(given))
-    described = batch.tables.get("users")
-    attributes = tuple(_attribute(one, before["users"], ids["users"], described) for one in old.attributes)
-    return old.with_parts({**ids, **tables, "titles": Texts.of(titles), "attributes": attributes}), changed
+    attributes = tuple(_attribute(one, before["users"], ids["users"], batch) for one in old.attributes)
+    return old.with_parts({**ids, **tables, "titles": Texts.of(titles), "attributes": attributes}), notes
 
 
-def _merged(old: Relation, new: Relation, is_log: bool, columns: tuple[str, ...]) -> tuple[Relation, int]:
-    """In a log the time is part of the key. A link keeps its earliest time, as when tables are read.
+def _matched(old: Relation, new: Relation, is_log: bool) -> tuple[Relation, Array, tuple[Array, Array]]:
+    """All rows, the places of those to keep in order, and the places of new and stored rows that share a key.
 
-    A stored value stays where the new file had no such column among its `columns`.
+    In a log the time is part of the key, and the new row is kept. A link keeps its earliest time.
     """
 
     def column(name: str) -> Any:
@@ -64,18 +69,54 @@ def _merged(old: Relation, new: Relation, is_log: bool, columns: tuple[str, ...]
         keys["index"].to_numpy(),
         keys.select(pl.any_horizontal(key.ne_missing(key.shift()))).to_series().to_numpy(),
     )
-    winners, losers = order[np.flatnonzero(~first) - 1], order[~first]
-    changed = np.zeros(len(winners), bool)
-    for values, names in (rows.amount, {"weight", "count"}), (rows.rating, {"rating"}):
-        if values is not None and names.isdisjoint(columns):
-            values[winners] = values[losers]
-        elif values is not None:
-            changed |= ~np.isclose(values[winners], values[losers], equal_nan=True)
-    return rows.where(order[first]), int(changed.sum())
+    return rows, order[first], (order[np.flatnonzero(~first) - 1], order[~first])
 
 
-def _attribute(old: Attribute, places: Int32, users: Vocabulary, described: pl.DataFrame | None) -> Attribute:
+def _settle(
+    rows: Relation,
+    met: tuple[Array, Array],
+    sides: tuple[Vocabulary, ...],
+    source: Source,
+    amounts: str | None,
+) -> list[str]:
+    """Give the new rows of a log their final amounts and ratings, in place. Returns notes."""
+    new, stored = met
+    amount, rating = np.asarray(rows.amount), rows.rating
+    if amounts == "add":
+        amount[new] += np.nan_to_num(amount[stored])
+    elif {"weight", "count"}.isdisjoint(source.columns):  # Only repeats of a row tell its amount.
+        amount[new] = np.where(amount[new] > 1, np.fmax(amount[new], amount[stored]), amount[stored])
+    elif amounts is None and (smaller := _differ(amount, met) & (amount[new] < amount[stored])).any():
+        row, stored_row = new[smaller][0], stored[smaller][0]
+        left, right = sides[0].texts(rows.left[[row]])[0], sides[1].texts(rows.right[[row]])[0]
+        raise DataError(
+            f"{source.name}: in {counted(int(smaller.sum()), 'row')}, a smaller amount would replace the "
+            f"stored one, such as {amount[row]:g} for {amount[stored_row]:g} of '{brief(left)}' and "
+            f"'{brief(right)}'. Give --amounts add if the file holds only what is new, or --amounts replace "
+            "if it holds totals."
+        )
+    changed = _differ(amount, met)
+    if rating is not None:
+        rating[new] = np.where(np.isnan(rating[new]), rating[stored], rating[new])
+        changed |= _differ(rating, met)
+    verb, again = "Added to" if amounts == "add" else "Replaced", len(new) - int(changed.sum())
+    notes = {
+        f"{verb} the weight, count or rating of {counted(int(changed.sum()), 'stored row')}.": changed.any(),
+        f"{source.name}: {counted(again, 'row')} had been stored, and changed nothing. If such rows are "
+        "further events, give --amounts add.": again and amounts is None,
+    }
+    return [note for note, holds in notes.items() if holds]
+
+
+def _differ(values: Array, met: tuple[Array, Array]) -> Array:
+    """Beyond the rounding of a sum."""
+    new, stored = values[met[0]], values[met[1]]
+    return np.asarray(~np.isclose(new, stored, rtol=1e-12, atol=0, equal_nan=True))
+
+
+def _attribute(old: Attribute, places: Int32, users: Vocabulary, batch: Dataset) -> Attribute:
     """A column that the new table lacks stays as it is. An empty cell empties the stored one."""
+    described = batch.tables.get("users")
     values, categories = np.full(len(users), np.nan, np.float32), old.categories
     values[places] = old.values
     if described is None or old.name not in described:
@@ -85,5 +126,13 @@ def _attribute(old: Attribute, places: Int32, users: Vocabulary, described: pl.D
         categories = Vocabulary.gather(old.categories.series, cells)
         codes = attribute_values(old.categories.series, categories)
         values = take(codes, np.nan_to_num(values, nan=-1).astype(np.int32), np.nan)
-    values[users.rows(described["user_id"])] = attribute_values(cells, categories)
+    user_rows, given = users.rows(described["user_id"]), attribute_values(cells, categories)
+    were_known = ~np.isnan(values[user_rows])
+    if (emptied := np.sum(were_known & np.isnan(given))) > max(_FEW_EMPTIED, were_known.sum() / 2):
+        raise DataError(
+            f"{batch.sources['users'].name}, column {old.name}: {emptied:,} of {were_known.sum():,} stored "
+            "values would become missing. Correct the column, or leave it out to keep them. To drop the "
+            "attribute, fit again without it."
+        )
+    values[user_rows] = given
     return narrowed(Attribute(old.name, values, categories), np.arange(len(users)))

@@ -12,6 +12,7 @@ from likeminded.arrays import Bool, Int64
 from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence
 from likeminded.data.reading import parse_instant
+from likeminded.data.reading.raw import SHOWN_FAULTS, brief
 from likeminded.errors import DataError, UsageError
 
 Instant: TypeAlias = str | date | datetime
@@ -26,6 +27,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _WINDOW_DAYS = (1, 7, 30, 90, 365)
 _ENOUGH_ACTIVE = 1000
 _PAST_WINDOWS = 30
+_LOSS_PER_STRAY = 10
 
 
 @dataclass(frozen=True)
@@ -80,15 +82,15 @@ def cut(data: Dataset, asked: Periods) -> tuple[Evidence, Periods]:
             )
         return Evidence.of(data if as_of is None else data.before(instant(as_of))), Periods(as_of)
     times = events["time"].to_physical().to_numpy()
-    if as_of is None:
-        _refuse_strays(times, source)
-        as_of = just_after(times, step)
+    as_of = just_after(times, step) if as_of is None else as_of
     evidence = Evidence.of(data.before(instant(as_of)))
     if evidence.events.time is None or not len(evidence.events.time):
         raise DataError(
             f"{source} has no event before {instant_text(as_of)}: give an --as-of after its first, "
             f"{instant_text(int(times.min()))}"
         )
+    if asked.as_of is None:
+        refuse_strays(evidence, _strays_in_export(evidence, evidence.events.time, asked.window), source, step)
     window = asked.window or _default_window(evidence, evidence.events.time, as_of)
     return evidence, Periods(as_of, window, asked.past or _PAST_WINDOWS * window)
 
@@ -125,11 +127,25 @@ def _default_window(evidence: Evidence, times: Int64, as_of: int) -> int:
     half = math.ceil((as_of - int(times[~_strays(times)].min())) / 2)
     unit = DAY if half >= 2 * DAY else SECOND
     half = math.ceil(half / unit) * unit
-    latest = np.full(len(evidence.users), np.iinfo(np.int64).min)
-    np.maximum.at(latest, evidence.events.left, times)
+    latest = _latest_times(evidence, times)
     enough = min(_ENOUGH_ACTIVE, len(evidence.users) / 3)
     spans = sorted([half, *(days * DAY for days in _WINDOW_DAYS)])
     return next((span for span in spans if np.sum(latest >= as_of - span) >= enough), half)
+
+
+def _latest_times(evidence: Evidence, times: Int64) -> Int64:
+    """The time of each user's last event: the least integer for those who have none."""
+    latest = np.full(len(evidence.users), np.iinfo(np.int64).min)
+    np.maximum.at(latest, evidence.events.left, times)
+    return latest
+
+
+def _strays_in_export(evidence: Evidence, times: Int64, window: int | None) -> Bool:
+    """An export often thins out at its end, so late events count only if they cost many active users."""
+    if (stray := _strays(times)).any():
+        return stray
+    bulk_end = int(np.quantile(times, 0.99, method="lower")) + 1
+    return late_strays(evidence, window or _default_window(evidence, times, bulk_end), bulk_end, 1 / 4)
 
 
 def _strays(times: Int64) -> Bool:
@@ -149,17 +165,60 @@ def _strays(times: Int64) -> Bool:
     return np.asarray((times < first) | (times > last))
 
 
+def early_strays(times: Int64) -> Bool:
+    """The first few times, where years part them from all the others."""
+    return _strays(times) & (times < np.median(times))
+
+
+def late_strays(evidence: Evidence, window: int, since: int, least_loss: float = 0) -> Bool:
+    """The last few events, if moving the window on to them would leave many more users inactive.
+
+    They follow a silence that ends after `since`, and cost at least the share `least_loss` of the active
+    users. An honest lull costs few, because it pushes only a like number of users out of the window.
+    """
+    times = np.asarray(evidence.events.time)
+    ticks = np.unique(times[times >= since - window])
+    # Where times are whole days, the first event of a day moves the window by a day.
+    tick = min(np.diff(ticks[ticks < since]).min(initial=DAY), DAY)
+    slack, end = max(tick, min(window // 4, 2 * DAY)), times.max()
+    moments = np.append(since, ticks[ticks > since])
+    cuts = moments[:-1][(np.diff(moments) > slack / 8) & (end - moments[:-1] > slack)]
+    latest = np.sort(_latest_times(evidence, times))
+    before_cut = np.searchsorted(latest, cuts, "right")
+    users, rows = len(latest) - before_cut, _count_after(times, cuts)
+    first_active = np.searchsorted(latest, cuts - window)
+    lost = np.minimum(np.searchsorted(latest, end - window), before_cut) - first_active
+    are_few = (users <= max(5, len(latest) // 100)) | (rows <= len(times) // 100)
+    do_harm = lost >= np.maximum(_LOSS_PER_STRAY * users, least_loss * (len(latest) - first_active))
+    return np.asarray(times > cuts[are_few & do_harm].min(initial=end))
+
+
+def _count_after(times: Int64, cuts: Int64) -> Int64:
+    later = np.sort(times[times > cuts.min(initial=times.max())])
+    return len(later) - np.searchsorted(later, cuts, "right")
+
+
 def just_after(times: Int64, step: int) -> int:
     return (int(times.max()) // max(step, SECOND) + 1) * max(step, SECOND)
 
 
-def _refuse_strays(times: Int64, source: str) -> None:
-    stray = _strays(times)
-    if stray.any():
-        named = ", ".join(instant_text(int(time)) for time in np.unique(times[stray])[:5])
-        first, last = int(times[~stray].min()), int(times[~stray].max())
-        raise DataError(
-            f"{source}, column time: {stray.sum():,} of {len(times):,} times ({named}) lie far from the "
-            f"rest, which run from {instant_text(first)} to {instant_text(last)}. Correct them, or give "
-            f"--as-of {instant_text(just_after(times[~stray], 1))}"
-        )
+def refuse_strays(evidence: Evidence, stray: Bool, source: str, step: int, as_of: int | None = None) -> None:
+    """Name the stray events, if there are any. `as_of` is that of a model that is being updated."""
+    if not stray.any():
+        return
+    times, rows = np.asarray(evidence.events.time), np.flatnonzero(stray)[:SHOWN_FAULTS]
+    users = evidence.users.texts(evidence.events.left[rows])
+    items = evidence.items.texts(evidence.events.right[rows])
+    named = "; ".join(
+        f"{instant_text(int(time))} for user '{brief(user)}' and item '{brief(item)}'"
+        for time, user, item in zip(times[rows], users, items, strict=True)
+    )
+    without, including = (max(just_after(some, step), as_of or 0) for some in (times[~stray], times))
+    choices = f"--as-of {instant_text(including)} to take them in"
+    if without < including:
+        choices = f"--as-of {instant_text(without)} to leave out the late ones, or {choices}"
+    raise DataError(
+        f"{source}, column time: {stray.sum():,} of {len(times):,} times ({named}) lie far from the rest, "
+        f"which run from {instant_text(int(times[~stray].min()))} to "
+        f"{instant_text(int(times[~stray].max()))}. Correct them, or give {choices}."
+    )

@@ -19,6 +19,7 @@ from likeminded.data.schema import TABLES, Table, attribute_name, plain_name
 from likeminded.data.snapshot import Accounts
 from likeminded.data.vocabulary import Vocabulary
 from likeminded.errors import DataError, UsageError
+from likeminded.forks import refuse_if_forked
 
 _TABLES = {
     "events": Table("events", ("item_id",), ("time", "weight", "rating")),
@@ -40,6 +41,7 @@ class Person:
     """
 
     def __init__(self, /, user_id: object = None, **evidence: object) -> None:
+        refuse_if_forked()
         self.user_id: str | None = None if user_id is None else clean_ids([user_id], "user_id").item()
         given = {_known_as(name): value for name, value in evidence.items() if value is not None}
         tables = {name: _clean(given[name], table) for name, table in _TABLES.items() if name in given}

@@ -5,12 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likeminded.arrays import NOBODY, Int64
+from likeminded.arrays import NOBODY
 from likeminded.data.conforming import dated_alike, row_count
 from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence
 from likeminded.data.joining import joined
-from likeminded.data.periods import DAY, Periods, instant, instant_text, just_after, span_text
+from likeminded.data.periods import (
+    DAY,
+    Periods,
+    early_strays,
+    instant,
+    instant_text,
+    just_after,
+    late_strays,
+    refuse_strays,
+)
 from likeminded.data.reading.raw import counted, listed
 from likeminded.errors import DataError, UsageError
 
@@ -18,7 +27,9 @@ _TOO_MANY_STRANGERS = 100
 """Events, among which some user or item would be known if the export used the model's ids."""
 
 _COLLAPSE = 4
-"""Active users falling by this factor suggest a mistyped time, not a quiet day."""
+"""Active users falling by this factor are worth a note."""
+
+_LONGEST_SILENCE = 30 * DAY
 
 
 class Update(NamedTuple):
@@ -27,80 +38,61 @@ class Update(NamedTuple):
     notes: list[str]
 
 
-def updated(old: Evidence, then: Periods, batch: Dataset, as_of: int | None) -> Update:
-    """Without `as_of`, no row is too late: one left out today might never be sent again."""
+def updated(old: Evidence, then: Periods, batch: Dataset, as_of: int | None, amounts: str | None) -> Update:
+    """No stored row is dropped. Without `as_of`, nor is a new one: it might never be sent again."""
     notes: list[str] = []
-    batch = dated_alike(batch, old, notes)
-    now, active = _moved(then, old, batch, as_of), _active_count(old, then)
-    if as_of is not None and now.as_of is not None:
-        whole = row_count(batch) + old.row_count
-        batch, old = (
-            batch.before(instant(now.as_of)),
-            old.before(now.as_of) if now.as_of < (then.as_of or 0) else old,
-        )
-        if late := whole - row_count(batch) - old.row_count:
-            notes.append(f"Left out {counted(late, 'row')} from {instant_text(now.as_of)} on.")
+    batch, source = dated_alike(batch, old, notes), batch.sources["events"].name
+    step = max([*old.time_steps.values(), *(one.time_step for one in batch.sources.values())])
+    if as_of is not None:
+        as_of, whole = _checked_as_of(then, old, as_of // step * step), row_count(batch)
+        batch = batch.before(instant(as_of))
+        if late := whole - row_count(batch):
+            notes.append(f"Left out {counted(late, 'row')} from {instant_text(as_of)} on.")
     new = Evidence.of(batch)
-    notes += _strangers(old, new, batch.sources["events"].name)
-    evidence, changed = joined(old, new, batch)
+    notes += _strangers(old, new, source)
+    evidence, merge_notes = joined(old, new, batch, amounts)
+    now = _moved(then, old, evidence, step, source) if as_of is None else replace(then, as_of=as_of)
     if unknown := sorted({one.name for one in new.attributes} - {one.name for one in old.attributes}):
         notes.append(f"Left out {listed(unknown)}: only a new fit can take in a new attribute.")
     if first := sorted(evidence.tables.keys() - old.tables.keys()):
         notes.append(
             f"The model was fitted without {listed(first)}, and will make full use of it after a new fit."
         )
-    if changed:
-        notes.append(f"Replaced the weight, count or rating of {counted(changed, 'stored row')}.")
-    if (left := _active_count(evidence, now)) * _COLLAPSE <= active and now != then:
-        notes.append(
-            f"Active users fell from {active:,} to {left:,}. If a wrong time moved the window, update again "
-            "with an --as-of before that time."
-        )
+    notes += merge_notes
+    active, left = _active_count(old, then), _active_count(evidence, now)
+    if left * _COLLAPSE <= active and now != then:
+        notes.append(f"Active users fell from {active:,} to {left:,}. Check that no batch is missing.")
     return Update(evidence, now, [_growth(old, evidence, row_count(batch)), *notes])
 
 
-def _moved(then: Periods, old: Evidence, batch: Dataset, asked: int | None) -> Periods:
-    """The same spans, back from `asked`, or else from just after the last event if that is later."""
-    if then.as_of is None or then.window is None or old.events.time is None:
-        if asked is not None:
-            raise DataError("The model's events have no times: leave out --as-of")
-        return then
-    step = max([*old.time_steps.values(), *(source.time_step for source in batch.sources.values())])
-    if asked is not None:
-        now = replace(then, as_of=asked // step * step)
-        # Going back drops stored rows. That can mend a wrong time, but must not follow from an old script.
-        if asked // step * step < then.as_of and _active_count(old, now) < _COLLAPSE * max(
-            _active_count(old, then), 1
-        ):
-            raise UsageError(
-                f"the model is already as of {instant_text(then.as_of)}: give a later --as-of or none, or "
-                "fit again"
-            )
-        return now
-    times = batch.tables["events"]["time"].to_physical().to_numpy()
-    if not len(later := np.sort(times[times >= then.as_of])):
-        return then
-    longest = max(30 * DAY, then.window, min(then.as_of - int(old.events.time.min()), 365 * DAY))
-    _refuse_leap(later, then.as_of, longest, step, batch.sources["events"].name)
-    return replace(then, as_of=just_after(later, step))
-
-
-def _refuse_leap(times: Int64, as_of: int, longest: int, step: int, source: str) -> None:
-    if len(leaps := np.flatnonzero(np.diff(times, prepend=as_of) > longest)):
-        near, far = np.split(times, leaps[:1])
-        raise DataError(
-            f"{source}, column time: {len(far):,} of the times, from {instant_text(int(far[0]))} on, lie far "
-            f"from the rest: over {span_text(longest // DAY * DAY)} later. Correct them, or give --as-of "
-            f"{instant_text(just_after(near, step) if len(near) else as_of)} to leave them out, or --as-of "
-            f"{instant_text(just_after(far, step))} to take them in."
+def _checked_as_of(then: Periods, old: Evidence, as_of: int) -> int:
+    if then.as_of is None or old.events.time is None:
+        raise DataError("The model's events have no times: leave out --as-of")
+    if as_of < then.as_of:
+        raise UsageError(
+            f"the model is already as of {instant_text(then.as_of)}: give a later --as-of or none, or "
+            "fit again"
         )
+    return as_of
+
+
+def _moved(then: Periods, old: Evidence, evidence: Evidence, step: int, source: str) -> Periods:
+    """The same spans, back from just after the last event if that is later. Stray times are refused."""
+    times = evidence.events.time
+    if then.as_of is None or then.window is None or times is None or old.events.time is None:
+        return then
+    later = np.unique(times[times >= then.as_of])
+    leaps = later[np.diff(later, prepend=then.as_of) > max(_LONGEST_SILENCE, then.window)]
+    stray = times >= leaps[0] if len(leaps) else late_strays(evidence, then.window, then.as_of)
+    if (earlier := times < old.events.time.min()).any():
+        stray |= earlier & early_strays(times)
+    refuse_strays(evidence, stray, source, step, then.as_of)
+    return replace(then, as_of=just_after(later, step)) if len(later) else then
 
 
 def _active_count(evidence: Evidence, periods: Periods) -> int:
     events = evidence.events
     recent = periods.in_window(events.time, len(events.left))
-    if events.time is not None and periods.as_of is not None:
-        recent &= events.time < periods.as_of
     return len(np.unique(events.left[recent]))
 
 

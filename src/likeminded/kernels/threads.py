@@ -1,11 +1,12 @@
 """How work is cut into jobs, and spread over threads."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
+
+import joblib
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -15,7 +16,8 @@ _FOREVER = threading.TIMEOUT_MAX / 2
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use, within its affinity and a container's CPU quota."""
+    return int(joblib.cpu_count())
 
 
 def spans(count: int, size: int) -> list[slice]:

@@ -78,7 +78,7 @@ class Asking:
         self.unmatched += _entries("item", (one for one in dict.fromkeys(asked) if one not in known), where)
 
     def note_item_lists(self, body: bodies.Lists) -> None:
-        """Add the unknown items of `only` and `exclude` to `unmatched`, and the unknown users they are for."""
+        """Add the unknown items and users in `only` and `exclude` to `unmatched`."""
         for name in "only", "exclude":
             listed = items(getattr(body, name, None), name)
             if isinstance(listed, pl.DataFrame):

@@ -14,12 +14,11 @@ from threading import Event, Thread
 
 import likeminded as lm
 from likeminded.service import metrics
-from likeminded.service.opening import AnyModel, open_copy, warm
+from likeminded.service.opening import AnyModel, warm
 
 _POLL_SECONDS = 0.25
 _RETRY_SECONDS = 30
-# At full speed, copying and checking a model would take a whole core from the answers for seconds.
-_NICENESS, _REST = 10, 2
+_NICENESS = 10  # Reading and checking a model would otherwise take a whole core from the answers for seconds.
 _log = logging.getLogger(__name__)
 
 Stamp = tuple[int, ...] | None
@@ -39,7 +38,7 @@ class Live:
     def __init__(self, path: Path, threads: int | None) -> None:
         self._path, self._threads, self._stopping = path, threads, Event()
         self.stale = False
-        self.current = self._load(1, self._stamp(), 0)
+        self.current = self._load(1, self._stamp())
         self.kind = type(self.current.model)
         metrics.LOADED.inc()
         metrics.LOADED_AT.set_function(lambda: self.current.loaded_at)
@@ -69,23 +68,23 @@ class Live:
                 tried, retry_at = seen, None if self._try(seen) else time.monotonic() + _RETRY_SECONDS
 
     def _try(self, stamp: Stamp) -> bool:
-        """False if the same file is worth another try, as after a full disk."""
+        """False if the same file is worth another try, as when memory ran short."""
         try:
             self._swap(stamp)
         except Exception as error:
             if not self._stopping.is_set():
                 metrics.FAILED.inc()
-                ours = isinstance(error, lm.ModelFileError | lm.OutputError)  # These quote no data.
+                ours = isinstance(error, lm.ModelFileError)  # These quote no data.
                 reason = error if ours else "the new one failed"
                 _log.warning("Keeping model %d: %s", self.current.generation, reason, exc_info=not ours)
-            settled = not isinstance(error, lm.OutputError | MemoryError)
+            settled = not isinstance(error.__cause__ or error, OSError | MemoryError)
         else:
             settled = True
-        gc.collect()  # A cycle through a traceback would keep a whole model mapped.
+        gc.collect()  # A cycle through a traceback would keep a whole model in memory.
         return settled
 
     def _swap(self, stamp: Stamp) -> None:
-        new = self._load(self.current.generation + 1, stamp, _REST)
+        new = self._load(self.current.generation + 1, stamp)
         if not isinstance(new.model, self.kind):
             raise lm.ModelFileError(
                 f"{self._path} now holds a {new.model.KIND} model, which answers other questions. "
@@ -100,8 +99,10 @@ class Live:
             gc.collect()
         del old
 
-    def _load(self, generation: int, stamp: Stamp, rest: float) -> Served:
-        model = open_copy(self._path, self._threads, self._stopping, rest)
+    def _load(self, generation: int, stamp: Stamp) -> Served:
+        if not self._path.is_file():  # Opening a pipe would wait for ever.
+            raise lm.ModelFileError(f"{self._path} is not a file. Give the file that `likeminded fit` wrote")
+        model = lm.load(self._path, threads=self._threads)
         warm(model)
         return Served(model, generation, time.time(), stamp)
 

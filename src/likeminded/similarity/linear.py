@@ -10,10 +10,13 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, lasso_path
 
 from likeminded.arrays import Array, Float64, Sparse
+from likeminded.trees.openmp import passive_openmp
+
+with passive_openmp():  # In some builds, scikit-learn and LightGBM share one OpenMP.
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression, lasso_path
 
 _LIBLINEAR = threading.Lock()
 """It has one random generator for the whole process, so two fits at once would not be repeatable."""

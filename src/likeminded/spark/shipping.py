@@ -12,16 +12,16 @@ import xxhash
 from pyspark import SparkContext, SparkFiles, TaskContext
 
 from likeminded.errors import ModelFileError, UsageError
-from likeminded.loading import load
+from likeminded.loading import read
 from likeminded.model import LikeMinded
 
 _MOST_OPEN = 4
 
 
-def open_model(path: object, threads: int | None = None) -> LikeMinded:
+def open_model(path: object, threads: int | None = None, *, mapped: bool = False) -> LikeMinded:
     if not isinstance(path, str | os.PathLike):
         raise UsageError("Spark takes the path of a model file: call model.save(path), and give the path")
-    if not isinstance(model := load(path, threads=threads), LikeMinded):
+    if not isinstance(model := read(Path(path), threads, mapped=mapped), LikeMinded):
         raise ModelFileError(f"{path} holds a ratings model, and Spark takes one from `likeminded fit`")
     return model
 
@@ -56,4 +56,4 @@ def _open_once(path: str, threads: int) -> LikeMinded:
     # Spark lets everyone on the machine read what it fetches. A copy that is not ours cannot be changed.
     with suppress(PermissionError):
         Path(path).chmod(0o600)
-    return open_model(path, threads)
+    return open_model(path, threads, mapped=True)  # The workers of one machine share its pages.

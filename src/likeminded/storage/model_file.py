@@ -2,8 +2,10 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from io import BufferedReader
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +24,7 @@ T = TypeVar("T")
 FORMAT = 1
 _KEY = "likeminded"
 _LONGEST_HEADER = 100_000_000  # The limit of safetensors itself.
+_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, RecursionError)
 _TYPES = {"BOOL": "?", "U8": "u1", "U32": "<u4", "I32": "<i4", "I64": "<i8", "F32": "<f4", "F64": "<f8"}
 
 
@@ -38,15 +41,22 @@ def write_model(path: Path, kind: str, record: object) -> None:
             raise OSError(str(error)) from error
 
 
-def read_model(path: Path, kinds: Mapping[str, type[T]]) -> T:
-    """The record in the file, checked whole, with its arrays memory-mapped."""
-    header, body = _open(path)
+def read_model(path: Path, kinds: Mapping[str, type[T]], *, mapped: bool = False) -> T:
+    """The record in the file, checked whole and held in memory, so that the file may change afterwards.
+
+    Processes share the pages of a `mapped` file, and crash if it changes: it must be a private copy.
+    """
+    with _opened(path) as (header, file):
+        # Copy-on-write, though nothing writes: numba would compile each kernel again for read-only arrays.
+        body = (
+            np.asarray(np.memmap(file, mode="c", offset=file.tell())) if mapped else np.fromfile(file, "u1")
+        )
     try:
         manifest = json.loads(header.pop("__metadata__")[_KEY])
         if manifest["format"] <= FORMAT:
             arrays = {name: _view(body, entry) for name, entry in header.items()}
             return _checked(manifest, arrays, len(body), kinds)
-    except (ModelFileError, LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+    except (ModelFileError, *_MALFORMED) as error:
         reason = error if isinstance(error, ModelFileError) else "it is cut short or altered"
         raise ModelFileError(f"{path} is damaged: {reason}. Copy it again, or fit a new model") from error
     raise ModelFileError(
@@ -57,20 +67,21 @@ def read_model(path: Path, kinds: Mapping[str, type[T]]) -> T:
 
 def read_erasures(path: Path, kind: type[T]) -> T | None:
     """The erasures of the model at `path`, without reading the rest. None if it has none, or is no model."""
-    try:
-        header, body = _open(path)
-    except ModelFileError as error:
-        if isinstance(error.__cause__, PermissionError):
-            raise _unknown_erasures(path, "it may not be read") from error
-        return None
-    try:
-        manifest = json.loads(header["__metadata__"][_KEY])
-        if manifest["format"] <= FORMAT:
-            outline = manifest["model"]["evidence"]["forgotten"]
-            arrays = {name: _view(body, header[name]).copy() for name in (outline or {}).values()}
-            return outline and restore(kind, outline, arrays)
-    except (ModelFileError, LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
-        raise _unknown_erasures(path, "it is damaged") from error
+    with ExitStack() as stack:
+        try:
+            header, file = stack.enter_context(_opened(path))
+        except ModelFileError as error:
+            if isinstance(error.__cause__, PermissionError):
+                raise _unknown_erasures(path, "it may not be read") from error
+            return None
+        try:
+            manifest, body_start = json.loads(header["__metadata__"][_KEY]), file.tell()
+            if manifest["format"] <= FORMAT:
+                outline = manifest["model"]["evidence"]["forgotten"]
+                arrays = {name: _read(file, body_start, header[name]) for name in (outline or {}).values()}
+                return outline and restore(kind, outline, arrays)
+        except (ModelFileError, OSError, *_MALFORMED) as error:
+            raise _unknown_erasures(path, "it is damaged") from error
     raise _unknown_erasures(path, "a newer release wrote it")
 
 
@@ -95,25 +106,30 @@ def _checked(
                 raise ModelFileError("its checksum does not match")
 
 
-def _open(path: Path) -> tuple[dict[str, Any], Array]:
-    """The safetensors header and the bytes after it. The library's own loader would copy every array."""
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[dict[str, Any], BufferedReader]]:
+    """The safetensors header, and the file at the end of it. The library's own loader maps the file."""
     try:
-        # Copy-on-write, though nothing writes: numba would compile each kernel again for read-only arrays.
-        content = np.asarray(np.memmap(path, np.uint8, mode="c"))
-        end = 8 + min(int.from_bytes(content[:8].tobytes(), "little"), _LONGEST_HEADER)
-        header = json.loads(content[8:end].tobytes())
-        if _KEY not in header["__metadata__"]:
-            raise KeyError(_KEY)
+        with path.open("rb") as file:
+            header = json.loads(file.read(min(int.from_bytes(file.read(8), "little"), _LONGEST_HEADER)))
+            if _KEY not in header["__metadata__"]:
+                raise KeyError(_KEY)
+            yield header, file
     except OSError as error:
         raise ModelFileError(
             f"cannot open the model {path}: {error.strerror}. Give the file that `likeminded fit` wrote"
         ) from error
-    except (LookupError, TypeError, ValueError, RecursionError) as error:
+    except _MALFORMED as error:
         raise ModelFileError(
             f"{path} is not a likeminded model, or its start is damaged. "
             "Give the file that `likeminded fit` wrote"
         ) from error
-    return header, content[end:]
+
+
+def _read(file: BufferedReader, body_start: int, entry: Mapping[str, Any]) -> Array:
+    start, end = entry["data_offsets"]
+    file.seek(body_start + start)
+    return np.frombuffer(file.read(end - start), _TYPES[entry["dtype"]]).reshape(entry["shape"])
 
 
 def _view(body: Array, entry: Mapping[str, Any]) -> Array:

@@ -1,5 +1,7 @@
 """Grow trees with LightGBM and copy them into arrays. Only fitting imports this module."""
 
+import os
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
@@ -11,9 +13,14 @@ from likeminded.arrays import Array, Float32, Int32, varies
 from likeminded.errors import LikeMindedError
 from likeminded.kernels.masks import LEAVES
 from likeminded.trees.forest import MOST_CATEGORIES, SPLITS, UNUSED, Forest
+from likeminded.trees.openmp import passive_openmp
+
+_MAY_SPIN = "lightgbm" in sys.modules and "OMP_WAIT_POLICY" not in os.environ
+"""The caller loaded it first, so its idle threads spin. One thread is then the only safe number."""
 
 try:
-    import lightgbm
+    with passive_openmp():
+        import lightgbm
 except OSError as error:
     raise LikeMindedError(
         f"fitting needs LightGBM, which could not load the system's OpenMP library ({error}). Install it "
@@ -51,6 +58,7 @@ def boost(
         .astype(float)
         .tolist(),
         **settings,
+        **({"num_threads": 1} if _MAY_SPIN else {}),
     }
     categorical = np.flatnonzero(category_counts).tolist()
     data = lightgbm.Dataset(

@@ -9,6 +9,7 @@ from likeminded.data.importing.catalogue import public_set
 from likeminded.data.importing.copies import files_of
 from likeminded.data.reading.raw import RawTable
 from likeminded.data.reading.readers import Readers
+from likeminded.forks import refuse_if_forked
 from likeminded.storage.atomic import scratch_folder
 
 __all__ = ["import_data", "public_set"]
@@ -20,6 +21,7 @@ def import_data(name: str, source: str | os.PathLike[str] | None = None) -> Data
     `name` is hetrec2011-lastfm-2k, ml-100k, ml-1m, ml-latest-small or filmtrust. `source` is its zip file,
     the unpacked folder, or the web address of the zip file. Without it, the publisher's is downloaded.
     """
+    refuse_if_forked()
     public = public_set(name)
     with scratch_folder("likeminded-") as scratch:
         files = files_of(public, public.url if source is None else source, scratch)

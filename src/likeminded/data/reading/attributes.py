@@ -56,14 +56,19 @@ def attribute_kind(cells: pl.Series, clean: Callable[[pl.Series, Kind], Cleaned]
     """Numeric if nearly all values are numbers or dates, unless the name or a leading zero shows a code."""
     if cells.name in FIXED_KINDS:
         return FIXED_KINDS[cells.name]
-    text = as_categories(cells)
-    if _CODE_NAME.search(cells.name) or text.str.contains("^0[0-9]+$").any():
+    if _CODE_NAME.search(cells.name) or as_text(cells).str.contains("^0[0-9]+$").any():
         return "categorical"
-    answers = int((~text.is_in(_NO_NUMBER) & ~text.str.contains("^#.*[!?]$")).sum())
+    answers = int(is_answer(cells).sum())
     numbers = clean(cells, "numeric").values.count()
     # One slip of the hand is more than a tenth of a small table.
     slips = max((1 - _NEARLY_ALL) * answers, numbers >= 3)
     return "numeric" if numbers and answers - numbers <= slips else "categorical"
+
+
+def is_answer(cells: pl.Series) -> pl.Series:
+    """Which cells are neither empty nor a usual way to say that a number is missing."""
+    text = as_categories(cells)
+    return (~text.is_in(_NO_NUMBER) & ~text.str.contains("^#.*[!?]$")).fill_null(False)
 
 
 def identifies_users(values: pl.Series) -> bool:

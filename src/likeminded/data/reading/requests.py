@@ -13,6 +13,7 @@ from likeminded.data.reading.raw import Header, RawTable, row_numbers
 from likeminded.data.reading.settings import Settings
 from likeminded.data.reading.tables import clean_id_table, clean_rows
 from likeminded.data.schema import Table, link_table
+from likeminded.forks import refuse_if_forked
 
 _SETTINGS = Settings(in_folder=False)
 
@@ -21,6 +22,7 @@ def read_ids(
     source: object, columns: Sequence[str], optional: Sequence[str] = (), *, may_be_empty: bool = False
 ) -> pl.DataFrame:
     """Id columns of a file or a frame, row for row, with any repeats."""
+    refuse_if_forked()
     is_pairs = tuple(columns) == ("user_id", "other_id")
     table = (
         link_table("request", "other_id") if is_pairs else Table("request", tuple(columns), tuple(optional))
@@ -34,6 +36,7 @@ def read_ids(
 
 def clean_ids(values: Iterable[object], name: str) -> pl.Series:
     """Ids of any types as text, in order. `name` is the series' name, and names the argument in errors."""
+    refuse_if_forked()
     is_one = isinstance(values, str | bytes) or hasattr(values, "columns") or not hasattr(values, "__iter__")
     given = series_of([values] if is_one else values)
     if given.is_empty() or few_and_clean(given):

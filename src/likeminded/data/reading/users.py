@@ -5,7 +5,13 @@ from functools import partial
 
 import polars as pl
 
-from likeminded.data.reading.attributes import Kind, attribute_kind, clean_attribute, identifies_users
+from likeminded.data.reading.attributes import (
+    Kind,
+    attribute_kind,
+    clean_attribute,
+    identifies_users,
+    is_answer,
+)
 from likeminded.data.reading.raw import Fault, RawTable, counted
 
 
@@ -29,10 +35,22 @@ def clean_users(
             users = users.with_columns(values.alias(name))
             for fault in (*cleaned.faults, conflicts):
                 problems += raw.describe(name, fault)
+            if name in kinds:
+                problems += raw.describe(name, _mostly_unreadable(cells, cleaned.values))
             if missing := values.null_count():
                 gap = "missing or impossible" if values.dtype == pl.Float64 else "missing"
                 notes.append(f"{raw.name}: {name} is {gap} for {counted(missing, 'user')}.")
     return users, notes, problems
+
+
+def _mostly_unreadable(cells: pl.Series, values: pl.Series) -> Fault:
+    """Such a column of a batch is in another form than the stored one, such as birth years for ages."""
+    given = is_answer(cells)
+    unreadable = given & values.is_null()
+    complaint = (
+        "is not a possible value, nor are most in this column. Send it as at the fit, or leave it out."
+    )
+    return Fault(unreadable & (2 * unreadable.sum() > given.sum()), complaint)
 
 
 def _one_per_user(ids: pl.Series, values: pl.Series) -> tuple[pl.Series, Fault]:

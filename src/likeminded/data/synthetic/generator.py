@@ -13,6 +13,7 @@ from likeminded.data.synthetic.columns import published
 from likeminded.data.synthetic.people import draw_people, users_table
 from likeminded.data.synthetic.tastes import draw_tastes
 from likeminded.data.synthetic.viewing import events_table
+from likeminded.forks import refuse_if_forked
 
 MIN_USERS = 20
 MAX_USERS = 10_000_000
@@ -28,6 +29,7 @@ def community(
     and groups say about taste; `demographics` is how much gender, age and location do; `drift` is how fast
     tastes change. The same arguments give the same tables.
     """
+    refuse_if_forked()
     user_count = whole_number("user_count", user_count, MIN_USERS, MAX_USERS)
     for name, strength in ("homophily", homophily), ("demographics", demographics), ("drift", drift):
         fraction(name, strength, 0, MAX_STRENGTH)
