@@ -163,11 +163,19 @@ def test_stray_times_are_refused_by_row(early, parts, days):
     assert early.update(events=first_day(parts)).summary["periods"].startswith("as of 2025-02-20T23")
 
 
-def test_a_stray_is_refused_alone_and_whatever_was_accepted_before(early):
+def test_a_few_late_events_alone_are_taken_in_and_never_move_the_window(early, parts):
+    before = early.summary["periods"]
+    assert early.update(events=event("u1", "stray", CUT + 20 * DAY)).summary["periods"] == before
+    assert "stray" in early.items["item_id"]
+    assert "The window stays" in early.notes[-1]
+    assert early.update(events=first_day(parts)).summary["periods"].startswith("as of 2025-02-20T23")
+
+
+def test_an_accepted_time_of_1970_does_not_widen_the_guard(early, parts):
     early.update(events=event("u1", "v1", datetime(1970, 1, 2, tzinfo=UTC)), as_of=CUT)
     for days in 6, 200:
         with pytest.raises(lm.DataError, match="far from the rest"):
-            early.update(events=event("u1", "v1", CUT + days * DAY))
+            early.update(events=pl.concat([first_day(parts), event("u1", "v1", CUT + days * DAY)]))
 
 
 def test_the_as_of_that_a_refusal_names_leaves_the_stray_out_or_takes_it_in(early, parts):

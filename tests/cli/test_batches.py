@@ -30,7 +30,7 @@ def test_a_known_user_is_answered_without_listing_all(likeminded, model_path, mo
 def test_the_command_keeps_no_hold_on_the_data_while_fitting(likeminded, paper_model, monkeypatch):
     freed = []
 
-    def fit(_, data):
+    def fit(_, data, **options):
         held = weakref.ref(data)
         del data
         freed.append(held() is None)

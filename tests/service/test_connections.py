@@ -26,7 +26,7 @@ LARGE = json.dumps({"user_ids": [f"{n:01000}" for n in range(100)], "k": 100}).e
 
 # `/controversial` stands for any slow question: it is answered once the file "go" exists.
 SETUP = """
-import resource, time
+import os, resource, time
 resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
 import likeminded as lm
 from likeminded.service import limits

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likeminded.arrays import NOBODY
+from likeminded.arrays import NOBODY, Int64
 from likeminded.data.conforming import dated_alike, row_count
 from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence
@@ -51,7 +51,10 @@ def updated(old: Evidence, then: Periods, batch: Dataset, as_of: int | None, amo
     new = Evidence.of(batch)
     notes += _strangers(old, new, source)
     evidence, merge_notes = joined(old, new, batch, amounts)
-    now = _moved(then, old, evidence, step, source) if as_of is None else replace(then, as_of=as_of)
+    now = replace(then, as_of=as_of)
+    if as_of is None:
+        now, more = _moved(then, old, evidence, np.asarray(new.events.time), step, source)
+        notes += more
     if unknown := sorted({one.name for one in new.attributes} - {one.name for one in old.attributes}):
         notes.append(f"Left out {listed(unknown)}: only a new fit can take in a new attribute.")
     if first := sorted(evidence.tables.keys() - old.tables.keys()):
@@ -76,18 +79,30 @@ def _checked_as_of(then: Periods, old: Evidence, as_of: int) -> int:
     return as_of
 
 
-def _moved(then: Periods, old: Evidence, evidence: Evidence, step: int, source: str) -> Periods:
-    """The same spans, back from just after the last event if that is later. Stray times are refused."""
-    times = evidence.events.time
-    if then.as_of is None or then.window is None or times is None or old.events.time is None:
-        return then
-    later = np.unique(times[times >= then.as_of])
+def _moved(
+    then: Periods, old: Evidence, evidence: Evidence, new_times: Int64, step: int, source: str
+) -> tuple[Periods, list[str]]:
+    """The same spans, back from just after the last new event if that is later; and notes.
+
+    Stray times among other new events are refused. A few late events alone may be all that happened, so they
+    are taken in, but the window stays.
+    """
+    if then.as_of is None or then.window is None or old.events.time is None:
+        return then, []
+    later, times = np.unique(new_times[new_times >= then.as_of]), np.asarray(evidence.events.time)
+    evidence = replace(evidence, events=evidence.events.where((times < then.as_of) | np.isin(times, later)))
+    times = np.asarray(evidence.events.time)
     leaps = later[np.diff(later, prepend=then.as_of) > max(_LONGEST_SILENCE, then.window)]
     stray = times >= leaps[0] if len(leaps) else late_strays(evidence, then.window, then.as_of)
+    if not len(leaps) and stray.sum() >= len(new_times) > 0:
+        return then, [
+            "The window stays, since so few events would move it far. To move it, give --as-of "
+            f"{instant_text(just_after(later, step))}."
+        ]
     if (earlier := times < old.events.time.min()).any():
         stray |= earlier & early_strays(times)
     refuse_strays(evidence, stray, source, step, then.as_of)
-    return replace(then, as_of=just_after(later, step)) if len(later) else then
+    return replace(then, as_of=just_after(later, step)) if len(later) else then, []
 
 
 def _active_count(evidence: Evidence, periods: Periods) -> int:

@@ -35,8 +35,7 @@ def fit_ranker(lists: Lists, names: tuple[str, ...], seed: int, threads: int) ->
     prior[:, 1] = [SIGNALS[name].prior for name in names]
     ranker = Ranker(names, np.where(scales > 0, scales, 1).astype(np.float32), prior, no_trees(numeric))
     steps = progress.track("Learning to rank", range(3))
-    if len(lists.sizes):
-        free = np.array([SIGNALS[name].reason != AMOUNTS for name in names]) & varies(values)
+    if (free := np.array([SIGNALS[name].reason != AMOUNTS for name in names]) & varies(values)).any():
         signed = np.array(
             [[[may_be_negative(name, settled) for name in names]] * 2 for settled in (False, True)]
         )
