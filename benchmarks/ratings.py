@@ -15,15 +15,13 @@ from threadpoolctl import threadpool_limits
 
 import likeminded as lm
 from likeminded.data.periods import Periods
-from likeminded.data.snapshot import Accounts
 from likeminded.data.synthetic.sharing import Planted
-from likeminded.evaluation.ratings.split import Split
-from likeminded.ratings import best, paper
-from likeminded.ratings.chain import Chain
+from likeminded.data.user_matrices import UserRecords
+from likeminded.evaluation.ratings import Split
+from likeminded.ratings import training
 from likeminded.ratings.fitting import rated_evidence
-from likeminded.ratings.raters import Raters, latest_ratings
-from likeminded.ratings.scale import Scale
-from likeminded.ratings.terms import Counts, tag_matrix
+from likeminded.ratings.raters import Counts, Raters, Scale, latest_ratings, tag_matrix
+from likeminded.ratings.solver import Chain
 
 ROUNDS = 5
 FACETS = 5
@@ -71,15 +69,15 @@ def sweeps(options):
     for user_count in options.user_counts:
         evidence, periods = rated_evidence(lm.synthesize(user_count), Periods())
         scale = Scale.of(latest_ratings(evidence.events)[1], standardised=True)
-        everyone = Raters.of(Accounts.of(evidence), evidence, periods, scale)
+        all_users = Raters.of(UserRecords.from_evidence(evidence), evidence, periods, scale)
         size, tags = (
-            everyone.ratings.nnz + everyone.followees.nnz,
+            all_users.ratings.nnz + all_users.followees.nnz,
             tag_matrix(evidence, len(evidence.items) + 1),
         )
-        problem = best.problem_of(everyone, Counts.of_users(everyone), tags)
+        problem = training.best_problem(all_users, Counts.of_users(all_users), tags)
         steps = {
             "best": Chain.start(problem, FACETS, np.random.default_rng(0)).step,
-            "paper": paper.solver_of(paper.problem_of(everyone), 4.0, 0.5, 0).sweep,
+            "paper": training.solver_of(training.paper_problem(all_users), 4.0, 0.5, 0).sweep,
         }
         for method, step in steps.items():
             seconds = min(timed(step)[0] for _ in range(ROUNDS))
@@ -106,10 +104,10 @@ def recovery(truth, method):
     model, rng = fit(truth.data, method), np.random.default_rng(0)
     users, items = rng.integers(len(truth.shared), size=50_000), rng.integers(len(truth.items), size=50_000)
     parts = model.predict(pl.DataFrame({"user_id": users, "item_id": items}))
-    everyone = np.arange(len(truth.shared))
-    shares = model.interests(everyone, 1).filter(part="shared")["share"].to_numpy()
+    all_users = np.arange(len(truth.shared))
+    shares = model.interests(all_users, 1).filter(part="shared")["share"].to_numpy()
     # Facets have no identity, so a link's weights are compared by their mean, times the follower's followees.
-    links = model.followee_weights(everyone).cast({"user_id": int, "followee_id": int})
+    links = model.followee_weights(all_users).cast({"user_id": int, "followee_id": int})
     weights = links.group_by("user_id", "followee_id").agg(pl.mean("weight")).sort("user_id", "followee_id")
     weights = weights["weight"].to_numpy() * np.bincount(truth.links[0])[truth.links[0]]
     return {

@@ -88,23 +88,25 @@ def next_batch(data, folder):
 
 def measure(data, steps, options):
     model, users, out = (data.with_suffix(ending) for ending in (".lm", ".users.parquet", ".out.parquet"))
-    everyone = pl.read_parquet(data / "users.parquet", columns=["user_id"])
-    asked = everyone.sample(min(options.most_users or everyone.height, everyone.height), seed=0, shuffle=True)
+    all_users = pl.read_parquet(data / "users.parquet", columns=["user_id"])
+    asked = all_users.sample(
+        min(options.most_users or all_users.height, all_users.height), seed=0, shuffle=True
+    )
     asked.write_parquet(users)
     seeds, batch, changed = (data.with_suffix(ending) for ending in (".seeds.parquet", ".next", ".next.lm"))
-    asked.head(everyone.height // 10).write_parquet(seeds)
+    asked.head(all_users.height // 10).write_parquet(seeds)
     if not batch.exists():
         next_batch(data, batch)
-    who = ["--all"] if asked.height == everyone.height else ["--users", users]
+    batch = ["--all"] if asked.height == all_users.height else ["--users", users]
     ours, threads = ["-m", "likeminded"], ["--threads", options.threads]
     commands = {
         "check": [*ours, "check", data],
         "fit": [*ours, "fit", data, "-o", model, *threads],
         "lightfm": [HERE / "peers.py", "lightfm", data, *threads, "--epochs-timed", options.epochs_timed],
-        "recommend": [*ours, "recommend", model, *who, "-o", out, *threads],
+        "recommend": [*ours, "recommend", model, *batch, "-o", out, *threads],
         "als": [HERE / "peers.py", "als", data, *threads],
-        "similar": [*ours, "similar", model, *who, "-k", 15, "-o", out, *threads],
-        "friends": [*ours, "suggest-friends", model, *who, "-o", out, *threads],
+        "similar": [*ours, "similar", model, *batch, "-k", 15, "-o", out, *threads],
+        "friends": [*ours, "suggest-friends", model, *batch, "-o", out, *threads],
         "lookalike": [
             *ours,
             "lookalike",
@@ -112,14 +114,14 @@ def measure(data, steps, options):
             "--seeds",
             seeds,
             "-k",
-            everyone.height // 5,
+            all_users.height // 5,
             "-o",
             out,
             *threads,
         ],
         "update": [*ours, "update", model, batch, "-o", changed, *threads],
-        "forget": [*ours, "forget", model, "--user", everyone.item(0, 0), "-o", changed, *threads],
-        "answers": [HERE / "answers.py", model, everyone.item(0, 0)],
+        "forget": [*ours, "forget", model, "--user", all_users.item(0, 0), "-o", changed, *threads],
+        "answers": [HERE / "answers.py", model, all_users.item(0, 0)],
         "ratings": [*ours, "ratings", "fit", data, "-o", data.with_suffix(".ratings.lm"), *threads],
         "study": [*ours, "study", data, "-o", data.with_suffix(".html"), *threads],
         "scorer": [HERE / "scorer.py", data],

@@ -13,27 +13,25 @@ import time
 import numpy as np
 
 import likeminded as lm
+from likeminded.core.threads import in_threads
+from likeminded.core.trees import as_forest, boost
 from likeminded.data.periods import Periods, cut
-from likeminded.data.snapshot import Snapshot
-from likeminded.kernels.threads import in_threads
-from likeminded.similarity.features import Features, feature_matrix
-from likeminded.similarity.hybrid import Hybrid, HybridScorer, Scaling
-from likeminded.similarity.hybrid_fit import TREES
-from likeminded.similarity.index import SearchIndex
-from likeminded.similarity.search import Search
+from likeminded.data.user_matrices import UserMatrices
+from likeminded.similarity.features import PairFeatures, feature_matrix
+from likeminded.similarity.hybrid import TREES, Hybrid, HybridScorer, Scaling
+from likeminded.similarity.search import NeighbourSearch, SearchIndex
 from likeminded.similarity.training import PairTraining
-from likeminded.trees.boosting import as_forest, boost
 
 TARGETS = 128
 ROUNDS = 3
 PAIRS_FOR_LIGHTGBM = 600_000
 
 
-def same_trees(features, everyone, periods):
+def same_trees(features, all_users, periods):
     """A booster of 100 trees with 32 leaves, and our scorer over it, with a linear term of zero."""
     counts, examples = (
         features.chosen.category_counts,
-        PairTraining.of(features, everyone, periods, 0, 2).lesson.examples,
+        PairTraining.of(features, all_users, periods, 0, 2).lesson.examples,
     )
     booster, scaling = boost(examples, counts, TREES), Scaling.of(examples.values, counts)
     model = Hybrid(as_forest(booster, counts), scaling, np.zeros(scaling.starts[-1]), 0.0, 0.0)
@@ -48,12 +46,12 @@ def timed(work):
 
 def main(folder):
     evidence, periods = cut(lm.Dataset.read(folder), Periods())
-    everyone = Snapshot.of(evidence, periods)
-    features, rng = Features.choose(evidence, everyone, "paper", "ptp"), np.random.default_rng(0)
-    booster, model = same_trees(features, everyone, periods)
-    active = everyone.take(np.flatnonzero(everyone.active))
-    search = Search(model, features, SearchIndex.of(model, features, active))
-    targets = everyone.take(rng.choice(np.flatnonzero(~everyone.active), TARGETS))
+    all_users = UserMatrices.build(evidence, periods)
+    features, rng = PairFeatures.choose(evidence, all_users, "paper", "ptp"), np.random.default_rng(0)
+    booster, model = same_trees(features, all_users, periods)
+    active = all_users.take(np.flatnonzero(all_users.active))
+    search = NeighbourSearch(model, features, SearchIndex.of(model, features, active))
+    targets = all_users.take(rng.choice(np.flatnonzero(~all_users.active), TARGETS))
     rows = np.int32(np.divmod(np.sort(rng.choice(TARGETS * len(active), PAIRS_FOR_LIGHTGBM)), len(active)))
     matrix = feature_matrix(features.targets(targets), features.others(active), *rows)
     expected = np.clip(booster.predict(matrix), 0, 1)

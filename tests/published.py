@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from likeminded.data.importing.catalogue import PUBLIC_SETS
+from likeminded.data.public import PUBLIC_SETS
 
 NOON = datetime(2001, 2, 3, 12, tzinfo=UTC)
 _FLAGS = "|".join("0001000000000000001")

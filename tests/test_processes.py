@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import likeminded as lm
-from likeminded.kernels.threads import core_count
+from likeminded.core.threads import core_count
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
@@ -120,7 +120,7 @@ def test_openmp_threads_sleep_unless_the_caller_chose_otherwise(given, spins):
 def test_trees_grow_on_one_thread_if_openmp_was_loaded_to_spin():
     script = """
 import lightgbm, numpy as np
-from likeminded.trees.boosting import Examples, boost
+from likeminded.core.trees import Examples, boost
 examples = Examples(np.arange(99, dtype=np.float32)[:, None], np.arange(99.0), np.ones(99))
 print(boost(examples, np.zeros(1, np.int32), {"num_threads": 2}).params["num_threads"])
 """

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from likeminded import products
-from likeminded.arrays import tidy, union
-from likeminded.kernels.selection import largest_dots
-from likeminded.kernels.workspace import scratch, using
-from likeminded.ranking import largest
+from likeminded.core import products
+from likeminded.core.arrays import canonical, union
+from likeminded.core.kernels.selection import largest_dots
+from likeminded.core.ranking import largest
+from likeminded.core.threads import scratch, using
 
 SEEDS = st.integers(0, 2**32 - 1)
 
@@ -30,7 +30,7 @@ def test_paired_dots_of_empty_short_and_huge_rows():
     left, right = sparse(rng, (2, 6, 1000), np.array([0, 0.002, 0.01, 0.1, 0.9, 1])[:, None])
     rows = rng.integers(6, size=(2, 200)).astype(np.int32)
     np.testing.assert_allclose(
-        products.paired_dots(tidy(left), tidy(right), *rows), (left @ right.T)[*rows], rtol=1e-5
+        products.paired_dots(canonical(left), canonical(right), *rows), (left @ right.T)[*rows], rtol=1e-5
     )
     assert not scratch(1000).any()
 
@@ -40,12 +40,12 @@ def test_products_at_chosen_cells():
     rows, expected = np.int32(cells.nonzero()), (left @ right.T)[cells > 0]
     np.testing.assert_allclose(products.row_dots(left, right, *rows), expected, atol=1e-6)
     np.testing.assert_allclose(
-        products.cell_dots([left, -left], right, tidy(cells)), [expected, -expected], atol=1e-6
+        products.cell_dots([left, -left], right, canonical(cells)), [expected, -expected], atol=1e-6
     )
     np.testing.assert_array_equal(
         products.all_dots(left, right.T)[*rows], products.row_dots(left, right, *rows)
     )
-    np.testing.assert_array_equal(products.values_at(tidy(left), tidy(cells)), left[*rows])
+    np.testing.assert_array_equal(products.values_at(canonical(left), canonical(cells)), left[*rows])
 
 
 @pytest.mark.parametrize("width", [0, 3, 16, 37])
@@ -61,7 +61,10 @@ def test_products_with_dense_matrices_do_not_depend_on_threads(width):
         with using(threads):
             found.append(
                 np.vstack(
-                    [products.times(tidy(matrix), right), products.transposed_times(tidy(matrix), left)]
+                    [
+                        products.matmul(canonical(matrix), right),
+                        products.transposed_matmul(canonical(matrix), left),
+                    ]
                 )
             )
     np.testing.assert_array_equal(*found)
@@ -76,17 +79,17 @@ def test_a_product_and_a_union():
         sparse(rng, (40, 20), 0.1),
     )
     for found, expected in (
-        (products.product(tidy(left), tidy(right)), left @ right),
-        (union([tidy(left), tidy(other)]), left + other > 0),
+        (products.sparse_matmul(canonical(left), canonical(right)), left @ right),
+        (union([canonical(left), canonical(other)]), left + other > 0),
     ):
-        np.testing.assert_array_equal(found.indices, tidy(expected).indices)
+        np.testing.assert_array_equal(found.indices, canonical(expected).indices)
         np.testing.assert_array_equal(found.toarray(), expected)
 
 
 def test_the_sizes_of_a_product():
     rng = np.random.default_rng(3)
     left, right = sparse(rng, (9000, 200), 0.5), sparse(rng, (200, 30), 0.01)
-    lengths, holders = products.product_sizes(tidy(left), tidy(right))
+    lengths, holders = products.product_sizes(canonical(left), canonical(right))
     np.testing.assert_allclose(lengths, np.linalg.norm(left @ right, axis=1), rtol=1e-5)
     np.testing.assert_array_equal(holders, np.count_nonzero(left @ right, axis=0))
 
@@ -96,10 +99,10 @@ def test_the_largest_cells_of_a_product_are_those_of_a_stable_sort(seed, k, leve
     rng = np.random.default_rng(seed)
     left, right = sparse(rng, (4, 12), rng.random((4, 1)), levels), sparse(rng, (12, 400), 0.3, levels)
     allowed, excluded = rng.random(400) < rng.choice([0, 0.05, 0.9]), sparse(rng, (4, 400), 0.1)
-    found = products.largest_products(tidy(left), tidy(right), k, allowed, tidy(excluded))
+    found = products.largest_products(canonical(left), canonical(right), k, allowed, canonical(excluded))
     assert found.has_canonical_format
     np.testing.assert_array_equal(found.toarray(), only_largest(left @ right * allowed * (excluded == 0), k))
-    np.testing.assert_array_equal(largest(tidy(right), k).toarray(), only_largest(right, k))
+    np.testing.assert_array_equal(largest(canonical(right), k).toarray(), only_largest(right, k))
     assert not scratch(400).any()
 
 
@@ -122,7 +125,7 @@ def test_leading_directions_find_a_planted_low_rank():
     factors = rng.normal(size=(200, 3)), rng.normal(size=(3, 50))
     matrix, (directions, sizes) = (
         np.matmul(*factors),
-        products.leading_directions(list(map(tidy, factors)), 10),
+        products.truncated_svd(list(map(canonical, factors)), 10),
     )
     np.testing.assert_allclose(sizes, np.linalg.svd(matrix, compute_uv=False)[:3], rtol=1e-4)
     np.testing.assert_allclose(matrix @ directions @ directions.T, matrix, atol=1e-3)

@@ -5,8 +5,8 @@ import polars as pl
 
 import likeminded as lm
 from likeminded.data.periods import Periods, cut
-from likeminded.data.snapshot import Snapshot
-from likeminded.similarity.features import Features, feature_matrix
+from likeminded.data.user_matrices import UserMatrices
+from likeminded.similarity.features import PairFeatures, feature_matrix
 
 
 def table(columns, text):
@@ -21,20 +21,20 @@ def changed(data, **tables):
 
 def features_of(data, periods=None, profile="ptp", method="paper"):
     evidence, periods = cut(data, periods or Periods())
-    everyone = Snapshot.of(evidence, periods)
-    return Features.choose(evidence, everyone, method, profile), everyone, periods
+    all_users = UserMatrices.build(evidence, periods)
+    return PairFeatures.choose(evidence, all_users, method, profile), all_users, periods
 
 
-def matrix_of(features, everyone, users, others):
-    return feature_matrix(features.targets(everyone), features.others(everyone), users, others)
+def matrix_of(features, all_users, users, others):
+    return feature_matrix(features.targets(all_users), features.others(all_users), users, others)
 
 
-def some_pairs(everyone, count, seed=0):
+def some_pairs(all_users, count, seed=0):
     """Rows of pairs of different users: some random, some friends, some message partners."""
     rng = np.random.default_rng(seed)
     kinds = [
-        rng.integers(len(everyone), size=(2, count)),
-        *(m.nonzero() for m in (everyone.friends, everyone.message_days)),
+        rng.integers(len(all_users), size=(2, count)),
+        *(m.nonzero() for m in (all_users.friends, all_users.message_days)),
     ]
     pairs = np.hstack([rng.permutation(np.array(kind), axis=1)[:, :count] for kind in kinds]).astype(np.int32)
     return np.ascontiguousarray(pairs[:, pairs[0] != pairs[1]])

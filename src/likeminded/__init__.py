@@ -3,24 +3,24 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from likeminded import forks as _forks  # noqa: F401  It must be listening before the process forks.
-from likeminded.errors import DataError, LikeMindedError, ModelFileError, OutputError, UsageError
-from likeminded.progress import watch
+from likeminded.core import process as _forks  # noqa: F401  It must be listening before the process forks.
+from likeminded.core.errors import DataError, LikeMindedError, ModelFileError, OutputError, UsageError
+from likeminded.core.progress import watch
 
 if TYPE_CHECKING:
     from likeminded.data.dataset import Dataset
-    from likeminded.data.importing import import_data
     from likeminded.data.overview import check
     from likeminded.data.person import Person
+    from likeminded.data.public import import_data
     from likeminded.data.synthetic import synthesize
-    from likeminded.evaluation.backtest import evaluate
-    from likeminded.evaluation.ratings.run import evaluate_ratings
+    from likeminded.evaluation.lists import evaluate
+    from likeminded.evaluation.ratings import evaluate_ratings
     from likeminded.loading import load
     from likeminded.model import LikeMinded
-    from likeminded.reports.saving import save_report
+    from likeminded.reports import save_report
     from likeminded.shared_interests import SharedInterests
-    from likeminded.similarity.listing import profiles
-    from likeminded.studying.run import study
+    from likeminded.similarity.profiles import profiles
+    from likeminded.studies.run import study
 
 __all__ = [
     "DataError",
@@ -51,13 +51,13 @@ _HOMES = {
     "Person": "data.person",
     "SharedInterests": "shared_interests",
     "check": "data.overview",
-    "evaluate": "evaluation.backtest",
-    "evaluate_ratings": "evaluation.ratings.run",
-    "import_data": "data.importing",
+    "evaluate": "evaluation.lists",
+    "evaluate_ratings": "evaluation.ratings",
+    "import_data": "data.public",
     "load": "loading",
-    "profiles": "similarity.listing",
-    "save_report": "reports.saving",
-    "study": "studying.run",
+    "profiles": "similarity.profiles",
+    "save_report": "reports",
+    "study": "studies.run",
     "synthesize": "data.synthetic",
 }
 

@@ -1,68 +1,210 @@
-"""From evidence to a fitted model. Importing this brings in LightGBM and scikit-learn."""
+"""The state of a fitted `LikeMinded`, and the steps that train and build it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from likeminded import progress
+from likeminded.core import progress
+from likeminded.core.arrays import Float32
+from likeminded.core.errors import require
+from likeminded.core.ranker import Ranker
+from likeminded.core.threads import lent_threads, one_blas_thread, side_by_side
 from likeminded.data.evidence import Evidence
-from likeminded.data.snapshot import Snapshot
-from likeminded.errors import DataError
-from likeminded.fitted import Fitted, Parameters, Settings, derive
-from likeminded.kernels.threads import in_threads
-from likeminded.kernels.workspace import one_blas_thread, using
-from likeminded.recommending.friends.training import fit_friend_ranker
-from likeminded.recommending.ranker import Ranker
-from likeminded.recommending.ranker_examples import Lists, Stage
-from likeminded.recommending.ranker_fit import fit_ranker
-from likeminded.recommending.rehearsals import rehearsals
-from likeminded.recommending.signal_kinds import usable_signals
-from likeminded.recommending.sources import item_penalties
-from likeminded.similarity.features import Features
-from likeminded.similarity.profiles import possible_profile
-from likeminded.similarity.scorer import Predictor
+from likeminded.data.fold import EventFolds
+from likeminded.data.periods import Periods, active_count
+from likeminded.data.state import ModelSettings, ModelState
+from likeminded.data.user_matrices import UserMatrices
+from likeminded.recommend.component import Context, Popularity
+from likeminded.recommend.paper import PaperRecommender
+from likeminded.recommend.pipeline import COMPONENTS, Components, TwoStageRecommender, build_components
+from likeminded.recommend.training import TrainingSetBuilder, fit_item_ranker
+from likeminded.similarity.embeddings import shrinkage_of
+from likeminded.similarity.features import PairFeatures, Population
+from likeminded.similarity.hybrid import HybridScorer
+from likeminded.similarity.scorer import PairModel, PairScorer
+from likeminded.similarity.search import ApproximateIndex, NeighbourSearch, SearchIndex
 from likeminded.similarity.training import PairTraining, worlds_at_once
+from likeminded.social.audiences import LookalikeModel, Traits
+from likeminded.social.friends import InvertedIndex, LinkFeatures, fit_friend_ranker, friend_features
 
 
-def fit(evidence: Evidence, asked: Settings, threads: int) -> Fitted:
-    settings = replace(asked, profile=possible_profile(evidence, asked.profile))
-    with one_blas_thread(), using(threads):
-        learned = _learn(evidence, settings, threads)
-        # After the rehearsals' memory is freed, since it builds worlds of its own.
+@dataclass(frozen=True)
+class Parameters:
+    """What training learned. It has no row for a user or an item, so it outlives changes to the evidence."""
+
+    pair_model: PairModel
+    item_ranker: Ranker | None  # The paper's method has none.
+    tuned: dict[str, dict[str, float]]  # By component.
+    friend_ranker: Ranker
+
+    def without_erased(self, evidence: Evidence) -> Self:
+        """Drop the names of erased categories, since a category can be a user's id."""
+        features = self.pair_model.features
+        attributes = tuple(one.without_erased(evidence) for one in features.attributes)
+        return replace(
+            self, pair_model=replace(self.pair_model, features=replace(features, attributes=attributes))
+        )
+
+
+@dataclass(frozen=True)
+class Cache:
+    """What `build` computes from the evidence and the parameters."""
+
+    all_users: UserMatrices
+    population: Population
+    index: SearchIndex
+    approximate_index: ApproximateIndex | None
+    popularity: Popularity
+    components: Components  # The paper's method has none.
+    friend_index: InvertedIndex
+
+
+@dataclass(frozen=True)
+class LikeMindedState(ModelState[Parameters, Cache]):
+    """It puts its stored parts together into what answers each question."""
+
+    VERSION = 1
+
+    parameters: Parameters
+    cache: Cache
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {
+            "users": len(self.evidence.users),
+            "active_users": len(self.cache.index),
+            "items": len(self.evidence.items),
+            "events": len(self.evidence.events.left),
+        }
+
+    @cached_property
+    def shrinkage(self) -> Float32:
+        return shrinkage_of(self.cache.all_users.seen)
+
+    @cached_property
+    def scorer(self) -> PairScorer:
+        pair_model = self.parameters.pair_model
+        return PairScorer(pair_model, PairFeatures(pair_model.features, self.evidence, self.cache.population))
+
+    @cached_property
+    def search(self) -> NeighbourSearch:
+        return NeighbourSearch(
+            self.scorer.regression, self.scorer.features, self.cache.index, self.cache.approximate_index
+        )
+
+    @cached_property
+    def recommender(self) -> TwoStageRecommender | PaperRecommender:
+        cache, parameters, scorer = self.cache, self.parameters, self.scorer
+        if parameters.item_ranker is None:
+            return PaperRecommender(self.search, cache.all_users, cache.popularity, self.shrinkage)
+        context = Context(
+            cache.all_users, cache.popularity, scorer.features, scorer.regression, parameters.tuned
+        )
+        return TwoStageRecommender(context, cache.components, parameters.item_ranker)
+
+    @cached_property
+    def lookalike_model(self) -> LookalikeModel:
+        all_users = self.cache.all_users
+        traits = Traits.of(self.evidence, all_users, self.cache.friend_index.circles)
+        return LookalikeModel(traits, all_users, self.settings.seed)
+
+    def link_features(self, batch: UserMatrices) -> LinkFeatures:
+        cache = self.cache
+        return LinkFeatures.of(
+            cache.friend_index, self.evidence, cache.all_users, cache.population.recent, batch
+        )
+
+    def check(self) -> None:
+        cache, parameters, shape = (
+            self.cache,
+            self.parameters,
+            (len(self.evidence.users), len(self.evidence.items)),
+        )
+        require(
+            cache.all_users.recent.shape == shape and cache.popularity.scores.shape == shape[1:],
+            "users and items",
+        )
+        require(
+            (len(cache.friend_index.in_degree), len(cache.friend_index.rarity)) == shape, "users and items"
+        )
+        require(all(one.fits(*shape) for one in cache.components.values()), "components")
+        stored = {feature.name for one in cache.components.values() for feature in one.FEATURES}
+        require(parameters.item_ranker is None or set(parameters.item_ranker.names) <= stored, "features")
+        require(
+            set(parameters.friend_ranker.names) <= {one.name for one in friend_features(self.evidence)},
+            "features",
+        )
+        require(np.array_equal(cache.index.user_rows, np.flatnonzero(cache.all_users.active)), "active users")
+        require(cache.index.masks.shape[1:] == (parameters.pair_model.regression.forest.mask_width,), "trees")
+
+
+def train(settings: ModelSettings, evidence: Evidence) -> Parameters:
+    """Learn the pair model, the item ranker and the friend ranker, on the threads that `using` lends."""
+    with one_blas_thread():
+        learned = _train_pairs_and_items(settings, evidence)
+        # After those folds' memory is freed, since it has folds of its own.
         friend_ranker = fit_friend_ranker(
-            evidence, settings.periods, settings.profile, settings.seed, threads
+            evidence, settings.periods, settings.profile, settings.seed, lent_threads()
         )
-        progress.report("Indexing", 0, 1)
-        fitted = derive(settings, evidence, Parameters(*learned, friend_ranker))
-    progress.report("Indexing", 1, 1)
-    return fitted
+    return Parameters(*learned, friend_ranker)
 
 
-def _learn(
-    evidence: Evidence, settings: Settings, threads: int
-) -> tuple[Predictor, Ranker | None, dict[str, float]]:
-    periods, seed = settings.periods, settings.seed
-    everyone = Snapshot.of(evidence, periods)
-    if (active := everyone.active.sum()) < 2:
-        advice = (
-            "Add events of more users"
-            if periods.window is None
-            else "Try a longer --window or another --as-of"
+def build(settings: ModelSettings, evidence: Evidence, parameters: Parameters) -> LikeMindedState:
+    """Compute all that answering needs, with no training. `fit`, `update` and `forget` all end here."""
+    parameters, all_users = (
+        parameters.without_erased(evidence),
+        UserMatrices.build(evidence, settings.periods),
+    )
+    feature_set = parameters.pair_model.features
+    model = HybridScorer.of(parameters.pair_model.regression, feature_set)
+    with one_blas_thread():
+        features = PairFeatures.within(feature_set, evidence, all_users)
+        context = Context(all_users, Popularity.count(all_users), features, model, parameters.tuned)
+        components = {} if parameters.item_ranker is None else build_components(context)
+        index = SearchIndex.of(model, features, all_users.take(np.flatnonzero(all_users.active)))
+        graph = None if features.population.space is None else features.population.space.circles
+        approximate_index, friend_index = side_by_side(
+            # What a copy of the index caches is let go.
+            lambda: ApproximateIndex.of(NeighbourSearch(model, features, replace(index)), all_users),
+            lambda: InvertedIndex.of(evidence, all_users, graph, context.viewers),
         )
-        raise DataError(
-            f"Learning about pairs takes two active users, and there are {active} ({periods}). {advice}."
-        )
-    worlds = worlds_at_once(everyone, threads)
-    features = Features.choose(evidence, everyone, settings.method, settings.profile)
-    penalties = item_penalties(everyone, features.population) if settings.method == "best" else {}
+    cache = Cache(
+        all_users=all_users,
+        population=features.population,
+        index=index,
+        approximate_index=approximate_index,
+        popularity=context.popularity,
+        components=components,
+        friend_index=friend_index,
+    )
+    return LikeMindedState(settings, evidence, parameters, cache)
+
+
+def _train_pairs_and_items(
+    settings: ModelSettings, evidence: Evidence
+) -> tuple[PairModel, Ranker | None, dict[str, dict[str, float]]]:
+    periods, seed, threads = _with_active_users(settings.periods, evidence), settings.seed, lent_threads()
+    all_users = UserMatrices.build(evidence, periods)
+    folds_at_once = worlds_at_once(all_users, threads)
+    features = PairFeatures.choose(evidence, all_users, settings.method, settings.profile)
     progress.report("Preparing", 1, 1)
-    pairs = PairTraining.of(features, everyone, periods, seed, worlds)
-    predictor = pairs.predictor(seed, threads)
-    if settings.method != "best":
-        return predictor, None, penalties
-    stage = Stage(evidence, periods, features.chosen, pairs.stand_ins(seed, threads), penalties)
-    jobs = rehearsals(evidence, everyone, np.random.default_rng(seed))
-    del everyone, features, pairs  # Each rehearsal needs as much memory again.
-    lists = progress.track("Rehearsing", in_threads(stage.rehearse, jobs, worlds), len(jobs))
-    signals = usable_signals(dated=evidence.events.time is not None)
-    return predictor, fit_ranker(Lists.joined(list(lists)), signals, seed, threads), penalties
+    pairs = PairTraining.of(features, all_users, periods, seed, folds_at_once)
+    pair_model = pairs.predictor(seed, threads)
+    if settings.method == "paper":
+        return pair_model, None, {}
+    context = Context(all_users, Popularity.count(all_users), features)
+    tuned = {kind.NAME: kind.tune(context) for kind in COMPONENTS}
+    builder = TrainingSetBuilder(features.chosen, tuned, pairs.stand_ins(seed, threads))
+    folds = EventFolds().split(evidence, periods, all_users, np.random.default_rng(seed))
+    del all_users, features, pairs, context  # Each fold needs as much memory again.
+    return pair_model, fit_item_ranker(builder, folds, folds_at_once, seed, threads), tuned
+
+
+def _with_active_users(periods: Periods, evidence: Evidence) -> Periods:
+    """A stored model's window may have moved on past its events. To train it again, take in all of them."""
+    times = evidence.events.time
+    if times is None or periods.as_of is None or active_count(evidence, periods) >= 2:
+        return periods
+    return replace(periods, window=periods.as_of - int(times.min()))

@@ -1,31 +1,58 @@
-"""A model file, as the kind of model that it holds."""
+"""Opening a model file as the kind of model that it holds, and training it again if it is stale."""
 
+import logging
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from likeminded import fitted
-from likeminded.forks import refuse_if_forked
+from likeminded.core.process import refuse_if_forked
+from likeminded.data.state import read_state
 from likeminded.model import LikeMinded
-from likeminded.ratings import fitted as ratings
 from likeminded.shared_interests import SharedInterests
-from likeminded.storage.model_file import read_model
 
-_RECORDS: dict[str, type[Any]] = {LikeMinded.KIND: fitted.Fitted, SharedInterests.KIND: ratings.Fitted}
+_KINDS: dict[str, type[LikeMinded | SharedInterests]] = {
+    kind.KIND: kind for kind in (LikeMinded, SharedInterests)
+}
+_log = logging.getLogger("likeminded")
 
 
 def load(path: str | os.PathLike[str], *, threads: int | None = None) -> LikeMinded | SharedInterests:
-    """Open a saved model. Nothing in the file is run, and LightGBM and scikit-learn are not imported."""
+    """Open a saved model. Nothing in the file is run, and the file may change afterwards.
+
+    A file that an earlier version of the method wrote is trained again from its own evidence and settings, which
+    takes as long as a fit. That is logged as a warning, and is in the model's `notes`. Save it to do that only once.
+
+    Args:
+        path: A file that `save` or `likeminded fit` wrote.
+        threads: By default, all cores.
+
+    Returns:
+        A model of the class that saved it.
+
+    Example:
+        >>> model.save("model.lm")
+        >>> lm.load("model.lm").recommend("u2").equals(model.recommend("u2"))
+        True
+    """
     return read(Path(path), threads, mapped=False)
 
 
 def read(path: Path, threads: int | None, *, mapped: bool) -> LikeMinded | SharedInterests:
     """As `load`. Only a private copy of a model file may be `mapped`."""
     refuse_if_forked()
-    state = read_model(path, _RECORDS, mapped=mapped)
-    model = (LikeMinded if isinstance(state, fitted.Fitted) else SharedInterests)(threads=threads)
-    settings = state.settings
+    stored = read_state(path, {name: kind.STATE for name, kind in _KINDS.items()}, mapped=mapped)
+    model, settings = _KINDS[stored.kind](threads=threads), stored.settings
     # Another fit of this object must not leave out all that has happened since.
-    model._state, model._asked = state, replace(settings, periods=replace(settings.periods, as_of=None))
+    model._settings = replace(settings, periods=replace(settings.periods, as_of=None))
+    if stored.state is None:
+        _log.warning(
+            "%s is from another version of the method, so it is being trained again from its own data. To do that "
+            "only once, save it, or run: likeminded upgrade MODEL -o MODEL",
+            path,
+        )
+        model._train(settings, stored.evidence)
+        model.notes = (f"Trained {path} again from its own data.",)
+    else:
+        model._state = cast(Any, stored.state)
     return model

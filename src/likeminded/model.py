@@ -1,45 +1,56 @@
-"""The public face of the model: ids in, frames out."""
+"""The public model of like-minded users: ids in, frames out."""
 
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
-from likeminded.answering import MOST_K, PAIRS_PER_JOB, Model
-from likeminded.arguments import one_of, seed_number, whole_number
-from likeminded.arrays import NOBODY, Array
-from likeminded.data.asking import Asked, Located, item_row
+from likeminded import fitting, options
+from likeminded.base_model import PAIRS_PER_JOB, BaseModel
+from likeminded.core.arrays import NOBODY, Array
+from likeminded.core.errors import DataError, UsageError, argument, one_of, seed_number
+from likeminded.core.ranking import Ranked, rounded
+from likeminded.core.threads import one_blas_thread, spans, using
 from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence
 from likeminded.data.overview import basis_counts
-from likeminded.data.periods import Instant, Periods, Span, cut
-from likeminded.data.snapshot import Basis, Snapshot
-from likeminded.errors import DataError, UsageError
-from likeminded.explaining.items import explain_item
-from likeminded.explaining.pairs import explain_pair
-from likeminded.explaining.reasons import Reason, as_frame
-from likeminded.fitted import Fitted, Settings, derive
-from likeminded.kernels.threads import spans
-from likeminded.kernels.workspace import one_blas_thread, using
-from likeminded.ranking import Ranked, figures
-from likeminded.recommending.audiences.audience import FEWEST_TO_TEST, Audience
-from likeminded.similarity.interests import interests
-from likeminded.similarity.profiles import PROFILES
+from likeminded.data.periods import Instant, Periods, Span, active_count, cut
+from likeminded.data.query import Id, IdPairs, Ids, Query, User, Users, item_row
+from likeminded.data.state import ModelSettings
+from likeminded.data.user_matrices import Basis, UserMatrices, UserRecords
+from likeminded.fitting import LikeMindedState
+from likeminded.similarity.profiles import PROFILES, possible_profile
+from likeminded.similarity.reasons import Reason, as_frame, explain_pair
+from likeminded.similarity.search import interests
+from likeminded.social.audiences import FEWEST_TO_TEST, Audience
+from likeminded.social.friends import suggest_friends
 
 METHODS = ("best", "paper")
 
 
-class LikeMinded(Model[Fitted, Snapshot]):
+class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
     """Learns which users are alike in taste, and what to show them.
 
-    `method` is "best", or "paper" for the published one. `profile` is "ptp", "rtp" or "item". `as_of` keeps
-    only what is strictly before it; `window` is the span before it that counts as recent, and `past` the span
-    before that, each in days or as "12h", "7d" or a `timedelta`. All three are chosen from the data by
-    default. Answers never depend on `threads`.
+    Args:
+        method: "best", or "paper" for the published method.
+        profile: How a user's tags are weighted: "ptp" by count, "rtp" by count and rarity, or "item" to use
+            items in place of tags. Without tags it is "item".
+        as_of: Use only what is strictly before this time. By default, everything.
+        window: The span before `as_of` that counts as recent: days, a `timedelta`, or text such as "12h" or
+            "7d". By default it is chosen from the data.
+        past: The span before the window, for past similarity and messages. By default, 30 windows.
+        seed: The same seed gives the same model.
+        threads: By default, all cores. Answers never depend on it.
+
+    Example:
+        >>> model = lm.LikeMinded().fit(lm.Dataset.read("export"))
+        >>> model.recommend("u2", k=3)["rank"].to_list()
+        [1, 2, 3]
     """
 
-    KIND, COMMAND = "LikeMinded", "likeminded fit"
+    KIND, COMMAND, STATE = "LikeMinded", "likeminded fit", LikeMindedState
 
     def __init__(
         self,
@@ -52,140 +63,229 @@ class LikeMinded(Model[Fitted, Snapshot]):
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
-        self._asked = Settings(
-            one_of("method", method, METHODS),
-            one_of("profile", profile, PROFILES),
-            Periods.parse(as_of, window, past),
-            seed_number(seed),
+        self._settings = ModelSettings(
+            method=one_of("method", method, METHODS),
+            profile=one_of("profile", profile, PROFILES),
+            periods=Periods.parse(as_of, window, past),
+            seed=seed_number(seed),
         )
         super().__init__(threads)
 
-    def score(self, pairs: object) -> pl.DataFrame:
-        """`user_id, other_id, similarity, probability, basis`, row for row.
+    @options.RECOMMEND
+    def recommend(
+        self,
+        users: Users,
+        k: int = options.K.default,
+        *,
+        only: Ids | None = None,
+        exclude: Ids | None = None,
+        include_seen: bool = options.INCLUDE_SEEN.default,
+    ) -> pl.DataFrame:
+        """Choose the items to show each user.
 
-        `pairs` is a list of pairs of ids or people, a frame with the first two columns, or the path of such a
-        file. `basis` is that of the user of whom less is known.
+        Args:
+            users: An id or a `Person`, a list of them, a frame with `user_id`, or the `Path` of such a file.
+            k: The length of each list. A list is shorter only when nothing is left.
+            only: Offer only these items: a list, or a frame or `Path` with `item_id`. With a `user_id` column
+                too, each row holds for that user alone.
+            exclude: Never offer these items, given likewise.
+            include_seen: Also offer what the user has seen.
+
+        Returns:
+            `user_id, rank, item_id, score, basis`. A score orders one list, and is no probability.
+
+        Example:
+            >>> model.recommend(["u2", lm.Person(age=24, friends=["u2", "u7"])], k=5, exclude=["v1"]).height
+            10
         """
-        asked, places = Asked.pairs(pairs)
-        located, order = self._locate(asked), np.argsort(places[0], kind="stable")
+        state = self._fitted
+        rank = partial(state.recommender.recommend, k=k)
+        return self._item_lists(
+            users, k, rank, state.cache.popularity.eligible, (only, exclude, include_seen)
+        )
+
+    @options.SIMILAR
+    def similar(
+        self, users: Users, k: int = options.K.default, *, exact: bool = options.EXACT.default
+    ) -> pl.DataFrame:
+        """Find the active users who are most like each user.
+
+        Args:
+            users: An id or a `Person`, a list of them, a frame with `user_id`, or the `Path` of such a file.
+            k: The length of each list.
+            exact: With over 4,000 active users, predict the similarity of all, not only of likely candidates.
+
+        Returns:
+            `user_id, rank, other_id, similarity, basis`. Similarity is measured if the user is active too, and
+            is otherwise predicted.
+
+        Example:
+            >>> model.similar(lm.Person(age=24, friends=["u2"]), k=2)["basis"].to_list()
+            ['circle', 'circle']
+        """
+        state = self._fitted
+        search = replace(state.search, shortcut=None) if exact else state.search
+        lists = self._lists(
+            Query.users(users), k, lambda batch, _: search.neighbours(batch, k), state.evidence.users
+        )
+        return lists.rename({"id": "other_id", "score": "similarity"})
+
+    @options.SCORE
+    def score(self, pairs: IdPairs) -> pl.DataFrame:
+        """Say how alike the two users of each pair are.
+
+        Args:
+            pairs: Pairs of ids or people, a frame with `user_id` and `other_id`, or the path of such a file.
+
+        Returns:
+            `user_id, other_id, similarity, probability, basis`, row for row. `probability` is the chance that the
+            pair is more alike than the mean pair. `basis` is that of the user of whom less is known.
+
+        Example:
+            >>> model.score([("u2", "u7"), ("u2", "u2")])["similarity"][1]
+            1.0
+        """
+        query, places = Query.pairs(pairs)
+        located, order = self._locate(query), np.argsort(places[0], kind="stable")
 
         def work(span: slice) -> Array:
             distinct, rows = np.unique(places[:, order[span]], return_inverse=True)
-            who, (first, second) = located.take(distinct), rows.reshape(2, -1).astype(np.int32)
-            scores = np.where(first == second, 1, self._fitted.scorer.pairs(who, first, second))
-            return np.vstack([scores, np.maximum(who.basis[first], who.basis[second])])
+            batch, (first, second) = located.take(distinct), rows.reshape(2, -1).astype(np.int32)
+            scores = np.where(first == second, 1, self._fitted.scorer.pairs(batch, first, second))
+            return np.vstack([scores, np.maximum(batch.basis[first], batch.basis[second])])
 
         results = np.hstack(self._in_parts("Scoring pairs", work, spans(len(order), PAIRS_PER_JOB)))
         similarity, probability, basis = results[:, np.argsort(order)]
         return pl.DataFrame(
             {
-                "user_id": asked.ids.gather(places[0]),
-                "other_id": asked.ids.gather(places[1]),
-                "similarity": figures(similarity),
-                "probability": figures(probability),
+                "user_id": query.ids.gather(places[0]),
+                "other_id": query.ids.gather(places[1]),
+                "similarity": rounded(similarity),
+                "probability": rounded(probability),
                 "basis": Basis.words(basis.astype(np.uint8)),
             }
         )
 
-    def similar(self, users: object, k: int = 10, *, exact: bool = False) -> pl.DataFrame:
-        """`user_id, rank, other_id, similarity, basis`: the k most alike of all active users.
+    @options.EXPLAIN
+    def explain(self, user: User, *, other: User | None = None, item: Id | None = None) -> pl.DataFrame:
+        """Split a pair's similarity, or an item's score, into reasons. Give one of `other` and `item`.
 
-        `users` is an id or a `Person`, a list of them, a frame with `user_id`, or the `Path` of such a file.
-        With over 4,000 active users, similarity is predicted only for likely candidates, unless `exact`.
-        """
-        fitted = self._fitted
-        search = replace(fitted.search, shortcut=None) if exact else fitted.search
-        lists = self._lists(
-            Asked.users(users), k, lambda who, _: search.neighbours(who, k), fitted.evidence.users
-        )
-        return lists.rename({"id": "other_id", "score": "similarity"})
+        Args:
+            user: An id or a `Person`.
+            other: Another. A pair's reasons are for operators: they show this user's tags and messages.
+            item: An item's id.
 
-    def recommend(
-        self,
-        users: object,
-        k: int = 10,
-        *,
-        only: object = None,
-        exclude: object = None,
-        include_seen: bool = False,
-    ) -> pl.DataFrame:
-        """`user_id, rank, item_id, score, basis`: up to k items for each of `users`, given as for `similar`.
+        Returns:
+            `reason, contribution, detail`. The contributions add up to the similarity or the score.
 
-        `only` and `exclude` are lists of items, or frames or `Path`s with `item_id`. With a `user_id` column
-        too, each row holds for that user alone.
-        """
-        fitted, asked = self._fitted, Asked.users(users)
-        offer = self._offer(asked, fitted.derived.popularity.shared, only, exclude)
-
-        def rank(who: Snapshot, places: Array) -> Ranked:
-            return fitted.recommender.recommend(who, offer.for_rows(places, who.seen, include_seen), k)
-
-        return self._lists(asked, k, rank, fitted.evidence.items).rename({"id": "item_id"})
-
-    def explain(self, user: object, *, other: object = None, item: object = None) -> pl.DataFrame:
-        """`reason, contribution, detail`: parts that add up to the pair's similarity, or to the item's score.
-
-        A pair's reasons are for operators: they show the other user's tags, and how much the two write.
+        Example:
+            >>> "popularity" in model.explain("u2", item="v1")["reason"]
+            True
         """
         if (other is None) == (item is None):
             raise UsageError("explain needs either another user or an item, and not both")
-        fitted, (asked, places) = self._fitted, Asked.pairs([(user, user if other is None else other)])
-        pair = self._locate(asked).take(places[:, 0])
-        if item is None and len(asked.ids) == 1:
+        state, (query, places) = self._fitted, Query.pairs([(user, user if other is None else other)])
+        pair = self._locate(query).take(places[:, 0])
+        if item is not None:
+            return as_frame(
+                state.recommender.explain(pair.take(np.array([0])), item_row(item, state.evidence.items))
+            )
+        if len(query.ids) == 1:
             return as_frame([Reason("same user", 1.0, "everyone is just like themselves")])
-        if item is None:
-            return as_frame(explain_pair(fitted.scorer, pair))
-        row = item_row(item, fitted.evidence.items)
-        return as_frame(
-            explain_item(fitted.recommender, fitted.derived.everyone, pair.take(np.array([0])), row)
-        )
+        return as_frame(explain_pair(state.scorer, pair))
 
-    def interests(self, users: object, k: int = 10) -> pl.DataFrame:
-        """`user_id, rank, tag, weight, basis`: the top of each unit profile, for `users` as in `similar`.
+    @options.INTERESTS
+    def interests(self, users: Users, k: int = options.K.default) -> pl.DataFrame:
+        """List each user's main tags: measured if they are active, and otherwise read from their neighbours.
 
-        It is measured for an active user, and otherwise read from their most similar users. In a profile by
-        item, `tag` holds the item's id.
+        Args:
+            users: An id or a `Person`, a list of them, a frame with `user_id`, or the `Path` of such a file.
+            k: How many tags to list.
+
+        Returns:
+            `user_id, rank, tag, weight, basis`. In a profile by item, `tag` holds the item's id.
+
+        Example:
+            >>> model.interests("u2", k=3).columns
+            ['user_id', 'rank', 'tag', 'weight', 'basis']
         """
-        fitted = self._fitted
-        names = fitted.evidence.items if fitted.settings.profile == "item" else fitted.evidence.tags
+        state = self._fitted
+        names = state.evidence.items if state.settings.profile == "item" else state.evidence.tags
         lists = self._lists(
-            Asked.users(users), k, lambda who, _: interests(fitted.search, who, k, fitted.trust), names
+            Query.users(users), k, lambda batch, _: interests(state.search, batch, k, state.shrinkage), names
         )
         return lists.rename({"id": "tag", "score": "weight"})
 
-    def suggest_friends(self, users: object, k: int = 10) -> pl.DataFrame:
-        """`user_id, rank, other_id, score, basis`: whom each of `users` may next befriend or follow."""
-        fitted = self._fitted
+    @options.SUGGEST_FRIENDS
+    def suggest_friends(self, users: Users, k: int = options.K.default) -> pl.DataFrame:
+        """Suggest whom each user may next befriend or follow. It also serves users with no links.
 
-        def rank(who: Snapshot, _: Array) -> Ranked:
-            return fitted.parameters.friend_ranker.suggest(fitted.ties(who), k)
+        Args:
+            users: An id or a `Person`, a list of them, a frame with `user_id`, or the `Path` of such a file.
+            k: The length of each list.
 
-        return self._lists(Asked.users(users), k, rank, fitted.evidence.users).rename({"id": "other_id"})
+        Returns:
+            `user_id, rank, other_id, score, basis`, never with a present friend or followee.
 
-    def lookalike(self, seeds: object, k: int = 1000, *, exclude: object = None) -> pl.DataFrame:
-        """`rank, user_id, score, basis`: the k users who most look like the seeds, with or without history.
-
-        `seeds` and `exclude` are given as `users` are for `similar`. Unknown seeds are passed over.
+        Example:
+            >>> model.suggest_friends("u2", k=5).height
+            5
         """
-        k, fitted = whole_number("k", k, 1, MOST_K), self._fitted
+        state = self._fitted
+
+        def rank(batch: UserMatrices, _: Array) -> Ranked:
+            return suggest_friends(state.link_features(batch), state.parameters.friend_ranker, k)
+
+        return self._lists(Query.users(users), k, rank, state.evidence.users).rename({"id": "other_id"})
+
+    @options.LOOKALIKE
+    def lookalike(
+        self, seeds: Users, k: int = options.AUDIENCE_K.default, *, exclude: Ids | None = None
+    ) -> pl.DataFrame:
+        """Find an audience: the users who most look like the seeds, with or without history.
+
+        Args:
+            seeds: Ids or people, a frame with `user_id`, or the `Path` of such a file. Unknown ids are passed over.
+            k: The size of the audience.
+            exclude: Users to leave out, given likewise.
+
+        Returns:
+            `rank, user_id, score, basis`, without any seed.
+
+        Example:
+            >>> model.lookalike(["u2", "u7", "u9"], k=20, exclude=["u1"]).height
+            20
+        """
         with one_blas_thread(), using(self._threads):
             ranked = self._audience(seeds, exclude).best(k)
         return pl.DataFrame(
             {
                 "rank": ranked.ranks,
-                "user_id": fitted.evidence.users.texts(ranked.rows),
-                "score": figures(ranked.scores),
-                "basis": Basis.words(fitted.derived.everyone.basis[ranked.rows]),
+                "user_id": self._fitted.evidence.users.texts(ranked.rows),
+                "score": rounded(ranked.scores),
+                "basis": Basis.words(self._all_users.basis[ranked.rows]),
             }
         )
 
-    def lookalike_lift(self, seeds: object, k: int | None = None, *, exclude: object = None) -> pl.DataFrame:
-        """`size, held_out, recall, low, high, lift, most_active_recall, most_active_lift`, by audience size.
+    def lookalike_lift(
+        self, seeds: Users, k: int | None = None, *, exclude: Ids | None = None
+    ) -> pl.DataFrame:
+        """Test `lookalike`: hold some seeds out, and see whether an audience made from the others finds them.
 
-        `recall` is the share of held-out seeds that an audience made from the other seeds finds, `low` to
-        `high` its 95% interval, and `lift` its ratio to chance. Sizes run from 1% to 20% of the users, and k.
+        Args:
+            seeds: As for `lookalike`. At least five must be in the data.
+            k: An audience size to test, besides 1% to 20% of the users.
+            exclude: As for `lookalike`.
+
+        Returns:
+            `size, held_out, recall, low, high, lift, most_active_recall, most_active_lift`. `recall` is the share of
+            held-out seeds found, `low` to `high` its 95% interval, and `lift` its ratio to chance.
+
+        Example:
+            >>> model.lookalike_lift([f"u{number}" for number in range(1, 21)])["held_out"][0]
+            20
         """
-        k = None if k is None else whole_number("k", k, 1, MOST_K)
+        k = None if k is None else cast(int, options.AUDIENCE_K.checked(k))
         with one_blas_thread(), using(self._threads):
             audience = self._audience(seeds, exclude)
             if (count := len(audience.seed_rows)) < FEWEST_TO_TEST:
@@ -197,50 +297,56 @@ class LikeMinded(Model[Fitted, Snapshot]):
 
     @property
     def summary(self) -> dict[str, Any]:
-        """The settings as the fit settled them, the size of the data, and the features in use."""
-        fitted = self._fitted
-        settings, predictor = fitted.settings, fitted.parameters.predictor
+        """The settings as the fit settled them, the size of the data, and the pair features in use.
+
+        Example:
+            >>> model.summary["profile"]
+            'ptp'
+        """
+        state = self._fitted
+        settings, pair_model = state.settings, state.parameters.pair_model
         return {
             "method": settings.method,
             "profile": settings.profile,
             "periods": str(settings.periods),
             "seed": settings.seed,
-            **fitted.summary,
-            "basis": dict(basis_counts(fitted.derived.everyone).iter_rows()),
-            "features": predictor.features.names,
-            "trees": len(predictor.regression.forest),
-            "mean_similarity": predictor.mean_similarity,
+            **state.sizes,
+            "basis": dict(basis_counts(self._all_users).iter_rows()),
+            "features": pair_model.features.names,
+            "trees": len(pair_model.regression.forest),
+            "mean_similarity": pair_model.mean_similarity,
         }
 
     def _cut(self, data: Dataset) -> tuple[Evidence, Periods]:
-        return cut(data, self._asked.periods)
+        evidence, periods = cut(data, self._settings.periods)
+        if (active := active_count(evidence, periods)) < 2:
+            advice = f"Try a longer {argument('window')} or another {argument('as_of')}"
+            raise DataError(
+                f"Learning about pairs takes two active users, and there are {active} ({periods}). "
+                f"{'Add events of more users' if periods.window is None else advice}."
+            )
+        return evidence, periods
 
-    def _fit(self, evidence: Evidence, periods: Periods) -> Fitted:
-        from likeminded.fitting import fit
+    def _settle(self, evidence: Evidence, periods: Periods) -> ModelSettings:
+        return replace(
+            self._settings, periods=periods, profile=possible_profile(evidence, self._settings.profile)
+        )
 
-        return fit(evidence, replace(self._asked, periods=periods), self._threads)
+    _learn, _build = staticmethod(fitting.train), staticmethod(fitting.build)
 
-    def _derive(self, evidence: Evidence, periods: Periods) -> Fitted:
-        parameters = self._fitted.parameters.without_erased(evidence)
-        return derive(replace(self._fitted.settings, periods=periods), evidence, parameters)
+    def _describe(self, records: UserRecords) -> UserMatrices:
+        return self._all_users.describe(self._fitted.evidence, self._fitted.settings.periods, records)
 
-    def _audience(self, seeds: object, exclude: object) -> Audience:
-        fitted, asked = self._fitted, Asked.users(seeds)
-        users, located = fitted.evidence.users, self._locate(asked)
+    def _audience(self, seeds: Users, exclude: Ids | None) -> Audience:
+        state, query = self._fitted, Query.users(seeds)
+        users, located = state.evidence.users, self._locate(query)
         rows = np.unique(located.user_rows[(located.user_rows != NOBODY) & (located.people_rows == NOBODY)])
-        if not len(rows) and not asked.people:
-            given = f"the list has {asked.ids[0]!r}" if len(asked.ids) else "the list is empty"
+        if not len(rows) and not query.people:
+            given = f"the list has {query.ids[0]!r}" if len(query.ids) else "the list is empty"
             raise DataError(
                 f"None of the seeds is in the data: {given}, and the data has {users.series[0]!r}. "
                 "Use the same ids as in events."
             )
-        barred = users.rows(Asked.users([] if exclude is None else exclude, may_be_empty=True).ids)
-        outsiders = located.take(np.array(list(asked.people), np.int64))
-        return Audience(fitted.likeness, rows, outsiders, ~np.isin(np.arange(len(users)), barred))
-
-    @property
-    def _everyone(self) -> Snapshot:
-        return self._fitted.derived.everyone
-
-    def _locate(self, asked: Asked) -> Located[Snapshot]:
-        return asked.located(self._fitted.evidence, self._fitted.settings.periods, self._everyone)
+        barred = users.rows(Query.users([] if exclude is None else exclude, may_be_empty=True).ids)
+        outsiders = located.take(np.array(list(query.people), np.int64))
+        return Audience(state.lookalike_model, rows, outsiders, ~np.isin(np.arange(len(users)), barred))

@@ -1,157 +1,248 @@
-"""The public face of the ratings model: ids in, frames out."""
+"""The public model of ratings: ids in, frames out."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from likeminded.answering import MOST_K, PAIRS_PER_JOB, Model
-from likeminded.arguments import fraction, one_of, seed_number, whole_number
-from likeminded.arrays import Array
-from likeminded.data.asking import Asked, Located, item_row
+from likeminded import options
+from likeminded.base_model import PAIRS_PER_JOB, BaseModel
+from likeminded.core.arrays import Array
+from likeminded.core.errors import DataError, one_of, seed_number
+from likeminded.core.threads import spans
 from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Instant, Periods
 from likeminded.data.person import Person
-from likeminded.data.snapshot import Basis
-from likeminded.errors import DataError
-from likeminded.kernels.threads import spans
-from likeminded.ranking import Ranked
-from likeminded.ratings import controversy, influence, interests
-from likeminded.ratings.fitted import Fitted, Settings, derive
-from likeminded.ratings.predictions import best_items, predictions
-from likeminded.ratings.raters import Raters, needed
-from likeminded.recommending.popularity import FEWEST_USERS
+from likeminded.data.query import Id, IdPairs, Ids, Query, Users, item_row
+from likeminded.data.state import ModelSettings
+from likeminded.data.user_matrices import Basis, UserRecords
+from likeminded.ratings import fitting, influence, predictions
+from likeminded.ratings.fitting import RatingsState, rated_evidence
+from likeminded.ratings.predictions import best_items, predicted_columns
+from likeminded.ratings.raters import Raters
 
 METHODS = ("best", "paper")
-FEWEST_RATINGS = 5
 
 
-class SharedInterests(Model[Fitted, Raters]):
+class SharedInterests(BaseModel[RatingsState, Raters]):
     """Predicts ratings as the sum of a user's own taste and the taste that they share with their links.
 
-    `method` is "best", or "paper" for our reconstruction of the published one. `as_of` keeps only what is
-    strictly before it. Answers never depend on `threads`.
+    Args:
+        method: "best", or "paper" for our reconstruction of the published method.
+        as_of: Use only what is strictly before this time. By default, everything.
+        seed: The same seed gives the same model.
+        threads: By default, all cores. Answers never depend on it.
+
+    Example:
+        >>> lm.SharedInterests().fit(lm.Dataset.read("export"))
+        <SharedInterests best, 100 users>
     """
 
-    KIND, COMMAND = "SharedInterests", "likeminded ratings fit"
+    KIND, COMMAND, STATE = "SharedInterests", "likeminded ratings fit", RatingsState
 
     def __init__(
         self, *, method: str = "best", as_of: Instant | None = None, seed: int = 0, threads: int | None = None
     ) -> None:
-        self._asked = Settings(
+        self._settings = ModelSettings(
             one_of("method", method, METHODS),
             Periods.parse(as_of, None, None),
             seed_number(seed),
         )
         super().__init__(threads)
 
-    def predict(self, pairs: object, *, level: float = 0.9) -> pl.DataFrame:
-        """`user_id, item_id, rating, baseline, individual, shared, low, high, basis`, row for row.
+    @options.PREDICT
+    def predict(self, pairs: IdPairs, *, level: float = options.LEVEL.default) -> pl.DataFrame:
+        """Predict the rating that each user would give an item.
 
-        `pairs` is a list of pairs of a user or `Person` and an item, a frame with the first two columns, or
-        the path of such a file. `rating` is the sum of the next three, kept within the range of the ratings.
-        A share `level` of true ratings should lie from `low` to `high`, which the paper's method lacks.
+        Args:
+            pairs: Pairs of a user or `Person` and an item, a frame with `user_id` and `item_id`, or such a file.
+            level: The share of true ratings that should lie from `low` to `high`: 0.5 to 0.99.
+
+        Returns:
+            `user_id, item_id, rating, baseline, individual, shared, low, high, basis`, row for row. `rating` is the
+            sum of the next three, kept within the range of the ratings. The paper's method has no interval.
+
+        Example:
+            >>> 1 <= ratings.predict([("u2", "v1")])["rating"].item() <= 5
+            True
         """
-        fitted, level = self._fitted, fraction("level", level, 0.5, 0.99)
-        asked, places, item_ids = Asked.with_items(pairs)
-        located, order = self._locate(asked), np.argsort(places, kind="stable")
-        items = fitted.evidence.items.rows(item_ids)
+        state = self._fitted
+        query, places, item_ids = Query.with_items(pairs)
+        located, order = self._locate(query), np.argsort(places, kind="stable")
+        items = state.evidence.items.rows(item_ids)
 
         def work(span: slice) -> pl.DataFrame:
             distinct, users = np.unique(places[order[span]], return_inverse=True)
-            who = located.take(distinct)
-            columns = predictions(fitted, who, users.astype(np.int32), items[order[span]], level)
-            return pl.DataFrame({**columns, "basis": Basis.words(who.basis[users])})
+            batch = located.take(distinct)
+            columns = predicted_columns(state, batch, users.astype(np.int32), items[order[span]], level)
+            return pl.DataFrame({**columns, "basis": Basis.words(batch.basis[users])})
 
         results = pl.concat(self._in_parts("Predicting", work, spans(len(order), PAIRS_PER_JOB)))
-        named = pl.DataFrame({"user_id": asked.ids.gather(places), "item_id": item_ids})
+        named = pl.DataFrame({"user_id": query.ids.gather(places), "item_id": item_ids})
         return named.hstack(results[np.argsort(order)])
 
+    @options.RECOMMEND_RATED
     def recommend(
         self,
-        users: object,
-        k: int = 10,
+        users: Users,
+        k: int = options.K.default,
         *,
-        only: object = None,
-        exclude: object = None,
-        include_seen: bool = False,
-        min_ratings: int = FEWEST_RATINGS,
+        only: Ids | None = None,
+        exclude: Ids | None = None,
+        include_seen: bool = options.INCLUDE_SEEN.default,
+        min_ratings: int = options.MIN_RATINGS.default,
     ) -> pl.DataFrame:
-        """`user_id, rank, item_id, score, basis`: up to k items each, by predicted rating before clipping.
+        """Choose the items that each user would rate highest.
 
-        An item with fewer than `min_ratings` ratings is offered only when `only` names it. A shared part
-        that comes from one other user is left out, for their privacy. The other arguments are those of
-        `LikeMinded.recommend`.
+        A shared part that comes from one other user is left out, for their privacy.
+
+        Args:
+            users: An id or a `Person`, a list of them, a frame with `user_id`, or the `Path` of such a file.
+            k: The length of each list.
+            only: Offer only these items, given as for `LikeMinded.recommend`.
+            exclude: Never offer these items.
+            include_seen: Also offer what the user has seen.
+            min_ratings: An item with fewer ratings is offered only when `only` names it.
+
+        Returns:
+            `user_id, rank, item_id, score, basis`. The score is the predicted rating before clipping.
+
+        Example:
+            >>> ratings.recommend("u2", k=3, min_ratings=2).height
+            3
         """
-        fitted, asked = self._fitted, Asked.users(users)
-        offer = self._offer(asked, fitted.derived.items.counts >= _fewest(min_ratings), only, exclude)
+        state = self._fitted
+        rank, eligible = partial(best_items, state, k=k), state.cache.items.counts >= min_ratings
+        return self._item_lists(
+            users, k, rank, eligible, (only, exclude, include_seen), state.parameters.scale.levels
+        )
 
-        def rank(who: Raters, places: Array) -> Ranked:
-            return best_items(fitted, who, offer.for_rows(places, who.seen, include_seen), k)
+    @options.SHARED_INTERESTS
+    def interests(
+        self, users: Users, k: int = options.TAGS_K.default, *, by: str | None = None
+    ) -> pl.DataFrame:
+        """Split each user's taste into an individual and a shared part, and list what each part favours.
 
-        lists = self._lists(asked, k, rank, fitted.evidence.items, fitted.parameters.scale.levels)
-        return lists.rename({"id": "item_id"})
+        Args:
+            users: An id or a `Person`, a list of them, a frame with `user_id`, or the `Path` of such a file.
+            k: How many tags or items to list for each part.
+            by: "tag" or "item". By default tags, if there are any.
 
-    def interests(self, users: object, k: int = 5, *, by: str | None = None) -> pl.DataFrame:
-        """`user_id, part, share, strength, rank, tag, lift, basis`: the individual and the shared part.
+        Returns:
+            `user_id, part, share, strength, rank, tag, lift, basis`, with `item_id` in place of `tag` if by item.
+            `strength` is how much the part varies over items, in points of rating, and `share` is its share of the
+            two parts' variances.
 
-        `strength` is how much the part varies over items, in points of rating, and `share` is its share of
-        the two parts' variances. Each part lists up to k tags that it lifts most, or with `by="item"`, the
-        default without tags, `item_id`s.
+        Example:
+            >>> ratings.interests("u2")["part"].unique(maintain_order=True).to_list()
+            ['individual', 'shared']
         """
-        fitted, k = self._fitted, whole_number("k", k, 1, MOST_K)
-        tagged = bool(fitted.tags.nnz)
-        by_tag = tagged if by is None else one_of("by", by, ("tag", "item")) == "tag"
+        state = self._fitted
+        tagged = bool(state.tags.nnz)
+        by_tag = tagged if by is None else by == "tag"
         if by_tag and not tagged:
             raise DataError("The model's data has no item_tags. Ask by item, or fit it with that table.")
-        topics = interests.Topics.of(fitted, by_tag=by_tag)
+        topics = predictions.Topics.of(state, by_tag=by_tag)
         rows_each = 2 * min(k, len(topics.rows))
-        return self._by_user(users, rows_each, lambda who: interests.interests(fitted, who, topics, k))
+        return self._by_user(users, rows_each, lambda batch: predictions.interests(state, batch, topics, k))
 
-    def followee_weights(self, users: object) -> pl.DataFrame:
-        """`user_id, followee_id, facet, weight, basis`: the learned similarity w of each link and facet.
+    @options.FOLLOWEE_WEIGHTS
+    def followee_weights(self, users: Users) -> pl.DataFrame:
+        """List the learned similarity of each link, on each facet.
 
         Single weights are mostly their prior, and facets mean nothing outside one fit: do not act on them.
+
+        Args:
+            users: An id or a `Person`, a list of them, a frame with `user_id`, or the `Path` of such a file.
+
+        Returns:
+            `user_id, followee_id, facet, weight, basis`.
+
+        Example:
+            >>> set(ratings.followee_weights(lm.Person(follows=["u2"]))["followee_id"])
+            {'u2'}
         """
-        return self._by_user(users, 1, lambda who: interests.followee_weights(self._fitted, who))
+        return self._by_user(users, 1, lambda batch: predictions.followee_weights(self._fitted, batch))
 
-    def influencers(self, item: object = None, k: int = 10) -> pl.DataFrame:
-        """`rank, user_id, score, reach, followers, phi, eta`: up to k seed users, for an item or overall.
+    @options.INFLUENCERS
+    def influencers(self, item: Id | None = None, k: int = options.K.default) -> pl.DataFrame:
+        """Choose the seed users who together reach the most likely adopters. This is association, not cause.
 
-        `score` is the share of the next adopters expected among a seed's followers, leaving out those of
-        earlier seeds, and `reach` is its running total. It is association, not proof of cause.
+        Args:
+            item: The item to spread. By default, any item.
+            k: How many seeds to choose.
+
+        Returns:
+            `rank, user_id, score, reach, followers, phi, eta`. `score` is the share of the next adopters expected
+            among a seed's followers, leaving out those of earlier seeds, and `reach` is its running total.
+
+        Example:
+            >>> ratings.influencers("v1", k=3)["reach"].is_sorted()
+            True
         """
-        fitted = self._fitted
-        row = None if item is None else item_row(item, fitted.evidence.items)
-        return influence.influencers(fitted, row, whole_number("k", k, 1, MOST_K))
+        state = self._fitted
+        row = None if item is None else item_row(item, state.evidence.items)
+        return influence.influencers(state, row, k)
 
-    def controversial(self, k: int = 10, *, fans: int = 3, min_ratings: int = FEWEST_RATINGS) -> pl.DataFrame:
-        """`rank, item_id, ratings, mean, spread, fan_rank, user_id, liking, theta`: a row for each fan.
+    @options.CONTROVERSIAL
+    def controversial(
+        self,
+        k: int = options.K.default,
+        *,
+        fans: int = options.FANS.default,
+        min_ratings: int = options.MIN_RATINGS.default,
+    ) -> pl.DataFrame:
+        """Find the items whose ratings disagree most, and the users who like each most.
 
-        Items are ranked by `spread`, the shrunk standard deviation of their ratings. Fans are ranked by
-        `liking`, their predicted rating less the item's baseline, whether or not they have rated it.
+        Args:
+            k: How many items to list.
+            fans: How many users to list for each item, whether or not they have rated it.
+            min_ratings: Leave out items with fewer ratings.
+
+        Returns:
+            `rank, item_id, ratings, mean, spread, fan_rank, user_id, liking, theta`: a row for each fan. `spread` is
+            the shrunk standard deviation of the ratings, and `liking` a fan's predicted rating less the baseline.
+
+        Example:
+            >>> ratings.controversial(k=2, fans=3).height
+            6
         """
-        k, fans = whole_number("k", k, 1, MOST_K), whole_number("fans", fans, 1, MOST_K)
-        return controversy.controversial(self._fitted, k, fans, _fewest(min_ratings))
+        return influence.controversial(self._fitted, k, fans, min_ratings)
 
     def unmatched(self, person: Person) -> list[str]:
-        """What in a description counts for nothing: unknown ids, and all attributes, groups and messages."""
+        """Say what in a description the model does not use: unknown ids, and all attributes, groups and messages.
+
+        Args:
+            person: Someone who is not in the data.
+
+        Returns:
+            A phrase for each part of the description that counts for nothing.
+
+        Example:
+            >>> ratings.unmatched(lm.Person(friends=["u2", "typo"]))
+            ["1 of 2 friends ('typo')"]
+        """
         lost = [text for text in super().unmatched(person) if " messages (" not in text]
         return lost + ["messages"] * ("messages" in person.tables)
 
     @property
     def summary(self) -> dict[str, Any]:
-        """The settings as the fit settled them, the size of the data, and the range of its ratings."""
-        fitted = self._fitted
-        settings, parameters = fitted.settings, fitted.parameters
+        """The settings as the fit settled them, the size of the data, and the range of its ratings.
+
+        Example:
+            >>> ratings.summary["lowest"], ratings.summary["highest"]
+            (1.0, 5.0)
+        """
+        state = self._fitted
+        settings, parameters = state.settings, state.parameters
         return {
             "method": settings.method,
             "periods": str(settings.periods),
             "seed": settings.seed,
-            **fitted.summary,
+            **state.sizes,
             "lowest": parameters.scale.low,
             "highest": parameters.scale.high,
             "mean": parameters.scale.mean,
@@ -159,39 +250,20 @@ class SharedInterests(Model[Fitted, Raters]):
         }
 
     def _cut(self, data: Dataset) -> tuple[Evidence, Periods]:
-        from likeminded.ratings.fitting import rated_evidence
+        return rated_evidence(data, self._settings.periods)
 
-        return rated_evidence(data, self._asked.periods)
+    _learn, _build = staticmethod(fitting.train), staticmethod(fitting.build)
 
-    def _fit(self, evidence: Evidence, periods: Periods) -> Fitted:
-        from likeminded.ratings.fitting import fit
+    def _describe(self, records: UserRecords) -> Raters:
+        return self._fitted.describe(records)
 
-        return fit(evidence, replace(self._asked, periods=periods), self._threads)
+    def _by_user(self, users: Users, rows_each: int, ask: Callable[[Raters], pl.DataFrame]) -> pl.DataFrame:
+        query = Query.users(users)
 
-    def _derive(self, evidence: Evidence, periods: Periods) -> Fitted:
-        return derive(
-            replace(self._fitted.settings, periods=periods), needed(evidence), self._fitted.parameters
-        )
-
-    @property
-    def _everyone(self) -> Raters:
-        return self._fitted.derived.everyone
-
-    def _locate(self, asked: Asked) -> Located[Raters]:
-        fitted = self._fitted
-        return asked.among(fitted.evidence, fitted.settings.periods, self._everyone, fitted.describe)
-
-    def _by_user(self, users: object, rows_each: int, ask: Callable[[Raters], pl.DataFrame]) -> pl.DataFrame:
-        asked = Asked.users(users)
-
-        def named(who: Raters, places: Array) -> pl.DataFrame:
-            rows = ask(who)
+        def named(batch: Raters, places: Array) -> pl.DataFrame:
+            rows = ask(batch)
             owners = rows["owner"].to_numpy()
-            ids, basis = asked.ids.gather(places[owners]), Basis.words(who.basis[owners])
+            ids, basis = query.ids.gather(places[owners]), Basis.words(batch.basis[owners])
             return pl.DataFrame([ids, *rows.drop("owner"), basis])
 
-        return pl.concat(self._by_batch(asked, rows_each, named))
-
-
-def _fewest(min_ratings: object) -> int:
-    return whole_number("min_ratings", min_ratings, FEWEST_USERS, 2**31 - 1)
+        return pl.concat(self._by_batch(query, rows_each, named))

@@ -11,7 +11,7 @@ from worlds import table
 
 import likeminded as lm
 from likeminded.data.periods import Periods, cut
-from likeminded.storage.records import flatten
+from likeminded.storage.model_file import flatten
 
 CUT = datetime(2025, 2, 20, tzinfo=UTC)
 DAY = timedelta(days=1)

@@ -5,8 +5,8 @@ import pytest
 from published import FILES, TABLES, publisher, rows_of, unpacked, zipped
 
 import likeminded as lm
-from likeminded.cli import folder
-from likeminded.data.importing.catalogue import PUBLIC_SETS
+from likeminded.cli import files as cli_files
+from likeminded.data.public import PUBLIC_SETS
 
 
 def files():
@@ -55,7 +55,7 @@ def test_a_mistake_changes_no_file(likeminded, words, code, message):
 
 @pytest.mark.parametrize("output", ["new", "empty"])
 def test_a_disk_that_fills_after_the_first_table_leaves_nothing(likeminded, monkeypatch, output):
-    def write_rows(batches, path, ending, write=folder.write_rows):
+    def write_rows(batches, path, ending, write=files.write_rows):
         if path.stem != "events":
             raise OSError(errno.ENOSPC, "No space left on device")
         write(batches, path, ending)
@@ -63,7 +63,7 @@ def test_a_disk_that_fills_after_the_first_table_leaves_nothing(likeminded, monk
     unpacked(Path("copy"), FILES["filmtrust"])
     Path("empty").mkdir()
     before = files()
-    monkeypatch.setattr(folder, "write_rows", write_rows)
+    monkeypatch.setattr(cli_files, "write_rows", write_rows)
     done = likeminded("import", "filmtrust", "copy", "-o", output)
     assert (done.code, files()) == (1, before)
     assert f"cannot write {output}: No space left on device" in done.err

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import likeminded as lm
-from likeminded.data.reading import read_ids
+from likeminded.io.cleaning import read_ids
 
 USERS = ["=1+1", "-5", "[red]x[/red]", "@me"]
 

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from likeminded.data.cells import inert, inert_table, original
-from likeminded.data.reading import read_ids
+from likeminded.io.cleaning import read_ids
+from likeminded.io.text import inert, inert_table, original
 
 
 def through(function, texts):

@@ -7,9 +7,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from likeminded.data.dataset import Dataset, Source
-from likeminded.errors import DataError, UsageError
-from likeminded.progress import watch
+from likeminded.core.errors import DataError, UsageError
+from likeminded.core.progress import watch
+from likeminded.data.dataset import Dataset
+from likeminded.io.raw import Source
 
 EVENTS = pl.DataFrame({"user_id": ["a", "b"], "item_id": ["x", "y"]})
 

@@ -5,7 +5,7 @@ import pytest
 from published import FILES, TABLES, publisher, rows_of, unpacked, zipped
 
 import likeminded as lm
-from likeminded.data.importing.catalogue import PUBLIC_SETS
+from likeminded.data.public import PUBLIC_SETS
 
 FILMTRUST = FILES["filmtrust"]
 

@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from likeminded import progress
-from likeminded.data.synthetic import community, words
-from likeminded.errors import UsageError
+from likeminded.core import progress
+from likeminded.core.errors import UsageError
+from likeminded.data.synthetic import catalogue, community
 
 END = datetime(2025, 3, 1, tzinfo=UTC)
 USER_COUNT = 6_000
@@ -174,8 +174,8 @@ def test_a_small_community_is_rich():
 
 
 def test_titles_and_tags_fit_one_subject():
-    topics = {subject: topic.name for topic in words.TOPICS for subject in topic.subjects}
-    assert len(topics) == len(words.TOPICS) * words.SUBJECTS_PER_TOPIC
+    topics = {subject: topic.name for topic in catalogue.TOPICS for subject in topic.subjects}
+    assert len(topics) == len(catalogue.TOPICS) * catalogue.SUBJECTS_PER_TOPIC
     tags = made()["item_tags"].group_by("item_id").agg("tag")
     for _, title, item_tags in made()["items"].join(tags, on="item_id").iter_rows():
         (subject,) = topics.keys() & item_tags
@@ -234,7 +234,7 @@ def test_ratings_follow_user_bias_and_item_quality(group):
 
 
 def test_ratings_follow_taste():
-    topics = made()["item_tags"].filter(pl.col("tag").is_in([topic.name for topic in words.TOPICS]))
+    topics = made()["item_tags"].filter(pl.col("tag").is_in([topic.name for topic in catalogue.TOPICS]))
     events = made()["events"].join(topics, on="item_id")
     share = pl.len().over("user_id", "tag") / pl.len().over("user_id")
     assert correlation(*events.select("rating", share=share).to_numpy().T) > 0.1

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import numpy as np
 import polars as pl
 
-from likeminded.evaluation import backtest
+from likeminded.evaluation import lists
 
 
 def viewed(events):
@@ -52,11 +52,11 @@ def stand_in(fits, ranker=popular, chances=guess):
             self.pairs = pairs
             return pairs.with_columns(probability=np.asarray(chances(pairs), float))
 
-    return patch.multiple(backtest, LikeMinded=StandIn, METHODS=("best", "paper"))
+    return patch.multiple(lists, LikeMinded=StandIn, METHODS=("best", "paper"))
 
 
 def run(data, ranker=popular, chances=guess, **settings):
     """The result, and the models that were fitted."""
     fits = []
     with stand_in(fits, ranker, chances):
-        return backtest.evaluate(data, **settings), fits
+        return lists.evaluate(data, **settings), fits

@@ -7,9 +7,8 @@ from evaluation.stand_ins import most_viewed, run, viewed
 
 import likeminded as lm
 from likeminded.data.periods import DAY, Periods, instant
+from likeminded.evaluation.backtest import World, split_of
 from likeminded.evaluation.baselines import baseline_lists
-from likeminded.evaluation.splits import split_of
-from likeminded.evaluation.world import World
 
 
 def test_baselines_match_plain_counting_of_what_precedes_the_cut(community):

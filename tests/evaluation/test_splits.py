@@ -10,15 +10,15 @@ from worlds import changed
 
 import likeminded as lm
 from likeminded.data.periods import Periods, instant
-from likeminded.evaluation import splits
-from likeminded.evaluation.world import World
+from likeminded.evaluation import backtest
+from likeminded.evaluation.backtest import World
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 
 
 def split_of(data, seed=0, window=None):
     asked = Periods.parse(None, window, None)
-    return splits.split_of(World.of(data, asked), asked, np.random.default_rng(seed))
+    return backtest.split_of(World.of(data, asked), asked, np.random.default_rng(seed))
 
 
 def truth_of(split):
@@ -69,7 +69,7 @@ def test_events_of_one_instant_are_split_by_user():
 
 @pytest.mark.parametrize("days", [1, 20])
 def test_the_number_of_test_users_is_bounded(monkeypatch, days):
-    monkeypatch.setattr(splits, "MOST_TEST_USERS", 12)
+    monkeypatch.setattr(backtest, "MOST_TEST_USERS", 12)
     assert len(split_of(daily(100, days)).users) == 12
 
 

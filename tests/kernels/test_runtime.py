@@ -2,7 +2,7 @@ import signal
 import threading
 import time
 
-from likeminded.kernels.threads import in_threads
+from likeminded.core.threads import in_threads
 
 
 def test_a_signal_is_handled_while_jobs_still_run():

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from likeminded.kernels.top_k import top_k
+from likeminded.core.kernels.selection import top_k
 
 # Few distinct values, so that ties are common.
 LISTS = st.lists(st.lists(st.sampled_from([-np.inf, -1, 0, 0.5, 1, 2]), max_size=40), max_size=4)

@@ -9,10 +9,10 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from likeminded.data.asking import items_in
+from likeminded.core.errors import DataError
 from likeminded.data.dataset import Dataset
-from likeminded.data.reading import read_ids
-from likeminded.errors import DataError
+from likeminded.data.query import items_in
+from likeminded.io.cleaning import read_ids
 
 IDS = ["007", "7", "9007199254740992", "9007199254740993", "José", "NA", "None", "null"]
 TEXTS = ["'80s", '12" single', "Amélie", "a, b", "café", "crème brûlée", "new wave", "été"]

@@ -2,8 +2,8 @@
 
 import pytest
 
-from likeminded.cli.people import read_people
-from likeminded.errors import DataError
+from likeminded.cli.answering import read_people
+from likeminded.core.errors import DataError
 
 ZOE = '{"user_id": "zoé", "location": "Zürich", "friends": [7, "007", "NA", 9007199254740993]}'
 SAVED_AS = {

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from likeminded.arrays import tidy
+from likeminded.core.arrays import canonical
 from likeminded.ratings.solver import OWN, Problem, Solver, Unknowns
 
 LINK_PENALTY = 0.6
@@ -14,10 +14,10 @@ def random_solver(seed, *, biased, facets=2, g=0.5, users=7, items=5):
     ratings = rng.normal(size=(users, items)) * (rng.random((users, items)) < 0.6)
     follows = (rng.random((users, users)) < 0.35) & ~np.eye(users, dtype=bool)
     designs = [
-        {"more": tidy(sp.random_array((n, 3), density=0.5, rng=rng))} if biased else {}
+        {"more": canonical(sp.random_array((n, 3), density=0.5, rng=rng))} if biased else {}
         for n in (users, items)
     ]
-    problem = Problem.of(tidy(ratings), tidy(follows), *designs)
+    problem = Problem.of(canonical(ratings), canonical(follows), *designs)
     sides = (
         Unknowns.start(side, facets, {OWN: 0.3, "more": 0.7}, g, rng)
         for side in (problem.users, problem.items)

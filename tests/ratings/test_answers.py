@@ -5,7 +5,7 @@ from worlds import changed, one_of_each_basis, table
 
 import likeminded as lm
 from likeminded.data.evidence import Evidence
-from likeminded.ratings.fitted import derive
+from likeminded.ratings.fitting import build
 from likeminded.ratings.raters import needed
 
 both_methods = pytest.mark.parametrize("method", ["best", "paper"])
@@ -213,7 +213,7 @@ def test_a_user_is_removed_without_training_by_deriving_again(ratings_model, com
     fitted, gone = ratings_model._fitted, ratings_model.influencers(k=1)["user_id"][0]
     rest = changed(community, **{n: without(t) for n, t in community.tables.items() if "user_id" in t})
     model = lm.SharedInterests()
-    model._state = derive(fitted.settings, needed(Evidence.of(rest)), fitted.parameters)
+    model._state = build(fitted.settings, needed(Evidence.from_dataset(rest)), fitted.parameters)
     model.save(tmp_path / "m.lm")
     model = lm.load(tmp_path / "m.lm")
     assert gone not in model._fitted.parameters.users.series
@@ -233,7 +233,7 @@ def test_a_user_is_removed_without_training_by_deriving_again(ratings_model, com
 
 def test_deriving_again_changes_nothing_and_unused_personal_data_is_not_kept(ratings_model, tmp_path):
     fitted, model = ratings_model._fitted, lm.SharedInterests()
-    model._state = derive(fitted.settings, fitted.evidence, fitted.parameters)
+    model._state = build(fitted.settings, fitted.evidence, fitted.parameters)
     assert model.predict(grid(model)).equals(ratings_model.predict(grid(model)))
     ratings_model.save(tmp_path / "m.lm")
     assert b"female" not in (tmp_path / "m.lm").read_bytes()

@@ -9,8 +9,8 @@ from worlds import changed, table
 import likeminded as lm
 from likeminded.data.periods import Periods
 from likeminded.data.synthetic.sharing import Planted
-from likeminded.evaluation.ratings.split import Split
-from likeminded.evaluation.result import estimate
+from likeminded.evaluation.lists import estimate
+from likeminded.evaluation.ratings import Split
 
 KEY = ["user_id", "item_id"]
 

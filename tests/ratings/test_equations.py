@@ -15,7 +15,7 @@ import pytest
 from worlds import table
 
 import likeminded as lm
-from likeminded.ratings.fitted import derive
+from likeminded.ratings.fitting import build
 from likeminded.ratings.parameters import Predictor, Profiles
 
 
@@ -32,7 +32,7 @@ def model():
         profiles=Profiles(x, v, np.full(2, 0.5), a),
         predictor=Predictor(np.zeros(3, np.float32), v, x, x / 2, a, {}, None, np.eye(2)),
     )
-    model._state = derive(fitted.settings, fitted.evidence, parameters)
+    model._state = build(fitted.settings, fitted.evidence, parameters)
     return model
 
 

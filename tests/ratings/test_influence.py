@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import likeminded as lm
-from likeminded.arrays import tidy
+from likeminded.core.arrays import canonical
 from likeminded.ratings.influence import Seeds
 
 
@@ -15,7 +15,7 @@ from likeminded.ratings.influence import Seeds
 def test_lazy_seeds_equal_plain_greedy_ones(seed, k):
     rng = np.random.default_rng(seed)
     followers, worths = rng.random((10, 10)) < 0.3, rng.integers(0, 4, 10).astype(float)
-    found, left, wanted = Seeds.covering(tidy(followers), worths, k), worths.copy(), []
+    found, left, wanted = Seeds.covering(canonical(followers), worths, k), worths.copy(), []
     while len(wanted) < k and (gains := followers @ left).any():
         wanted.append((gains.argmax(), gains.max()))
         left[followers[gains.argmax()]] = 0

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from ratings.plain import Twin, random_solver
 
 from likeminded.ratings import solver as solving
-from likeminded.ratings.averaging import WHOLE, RunningMean
+from likeminded.ratings.training import WHOLE, RunningMean
 
 
 def assert_agree(solver, twin):

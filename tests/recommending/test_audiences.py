@@ -52,11 +52,11 @@ def test_seeds_without_history_and_described_people_serve_too(tribes):
 
 def test_exclusions_leave_the_list_full_and_change_no_score(model):
     seeds = [f"u{number}" for number in range(1, 30)]
-    everyone = model.lookalike(seeds, k=10_000)
-    assert set(everyone["user_id"]) == set(model.users["user_id"]) - set(seeds)
-    assert everyone["score"].is_sorted(descending=True)
-    found = model.lookalike([*seeds[::-1], "a typo"], k=10, exclude=everyone.head(5))
-    assert found.drop("rank").equals(everyone[5:15].drop("rank"))
+    all_users = model.lookalike(seeds, k=10_000)
+    assert set(all_users["user_id"]) == set(model.users["user_id"]) - set(seeds)
+    assert all_users["score"].is_sorted(descending=True)
+    found = model.lookalike([*seeds[::-1], "a typo"], k=10, exclude=all_users.head(5))
+    assert found.drop("rank").equals(all_users[5:15].drop("rank"))
 
 
 @pytest.mark.parametrize("seeds", [["a typo"], []])

@@ -7,11 +7,10 @@ from worlds import one_of_each_basis, table
 
 import likeminded as lm
 from likeminded.data.periods import Periods, cut
-from likeminded.data.snapshot import Snapshot
-from likeminded.recommending.friends import training
-from likeminded.recommending.friends.directory import Directory
-from likeminded.recommending.friends.ties import Ties
+from likeminded.data.user_matrices import UserMatrices
 from likeminded.similarity.profiles import Profiler
+from likeminded.social import friends
+from likeminded.social.friends import InvertedIndex, LinkFeatures
 
 
 def test_never_oneself_or_a_friend_and_always_a_full_list(model, community):
@@ -66,12 +65,12 @@ def test_it_learns_what_decides_links_on_this_platform(name, column):
 def test_a_hidden_link_is_in_no_table_of_its_world(community, dated):
     links = {name: community.tables[name].drop([] if dated else "time") for name in ("friends", "follows")}
     evidence, periods = cut(lm.Dataset(**{**community.tables, **links}), Periods())
-    worlds = list(training._worlds(evidence, periods, np.random.default_rng(0)))
+    worlds = list(friends._worlds(evidence, periods, np.random.default_rng(0)))
     assert len(worlds) > 1
     for world in worlds:
-        everyone = Snapshot.of(world.evidence, world.periods)
-        assert world.wanted.nnz > 0 == world.wanted.multiply(everyone.friends).nnz
-        assert 0 in np.diff(everyone.friends.indptr)[world.user_rows]
+        all_users = UserMatrices.build(world.evidence, world.periods)
+        assert world.wanted.nnz > 0 == world.wanted.multiply(all_users.friends).nnz
+        assert 0 in np.diff(all_users.friends.indptr)[world.user_rows]
         # Friends write to each other, so later messages would give a link away.
         assert (world.evidence.messages.time.max() < world.periods.as_of < periods.as_of) == dated
 
@@ -85,8 +84,11 @@ def test_a_hub_a_bot_and_a_group_of_everyone_add_no_more_than_their_rows():
         groups=pl.DataFrame({"user_id": users, "group_id": "all"}),
     )
     evidence, periods = cut(data, Periods())
-    everyone = Snapshot.of(evidence, periods)
-    directory, profiler = Directory.of(evidence, everyone), Profiler.of(evidence, "item", everyone.recent)
-    ties = Ties.of(directory, evidence, everyone, profiler, everyone.take(np.arange(3)))
+    all_users = UserMatrices.build(evidence, periods)
+    directory, profiler = (
+        InvertedIndex.of(evidence, all_users),
+        Profiler.of(evidence, "item", all_users.recent),
+    )
+    ties = LinkFeatures.of(directory, evidence, all_users, profiler, all_users.take(np.arange(3)))
     lists = [*directory.holders.values(), directory.circles.steps, *ties.around.voters.values(), ties.items]
     assert max(np.diff(matrix.indptr).max(initial=0) for matrix in [*lists, ties.candidates(100)]) <= 500

@@ -1,13 +1,12 @@
 import numpy as np
 
-from likeminded.arrays import tidy
-from likeminded.recommending.item_links import ItemLinks
+from likeminded.core.arrays import canonical
 
 
 def test_each_items_links_are_the_ridge_regression_on_the_other_items():
     seen = (np.random.default_rng(0).random((200, 9)) < 0.3).astype(float)
     seen[1:, 4] = 0  # At most one viewer.
-    links = ItemLinks.of(tidy(seen))
+    links = ItemLinks.of(canonical(seen))
     assert links.items.tolist() == [0, 1, 2, 3, 5, 6, 7, 8]
     head = seen[:, links.items]
     rest, penalty = head[:, 1:], 45 * np.sqrt(head.sum(axis=0).mean())

@@ -2,6 +2,7 @@
 
 import operator
 from copy import copy
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,7 @@ import pytest
 from worlds import changed
 
 import likeminded as lm
-from likeminded.data.asking import Asked
+from likeminded.data.query import Query
 from likeminded.model import METHODS
 
 
@@ -44,11 +45,16 @@ def test_what_one_friend_alone_watched_gains_nothing_by_it(method, community):
 def test_an_only_contact_casts_no_vote_of_any_kind(best_model):
     fitted = best_model._fitted
     users = best_model.users.filter(basis="recent")["user_id"][:20]
-    asked = Asked.users([lm.Person(friends=[user], messages=[user]) for user in users])
-    who = asked.located(fitted.evidence, fitted.settings.periods, fitted.derived.everyone).take(np.arange(20))
-    voters = fitted.recommender.electorate.ballot(who).roll.voters
+    asked = Query.users([lm.Person(friends=[user], messages=[user]) for user in users])
+    batch = asked.locate(
+        fitted.evidence,
+        fitted.settings.periods,
+        fitted.cache.all_users,
+        partial(fitted.cache.all_users.describe, fitted.evidence, fitted.settings.periods),
+    ).take(np.arange(20))
+    voters = fitted.recommender.electorate.ballot(batch).roll.voters
     assert (voters.sum(axis=1) > 1).all()
-    assert voters.multiply(who.contacts).sum() == 0
+    assert voters.multiply(batch.contacts).sum() == 0
 
 
 @pytest.fixture(scope="module")
@@ -96,9 +102,11 @@ def test_reasons_count_no_single_friend(best_model, community):
 def test_an_only_friend_is_not_among_those_who_speak_for_a_user(paper_model):
     fitted = paper_model._fitted
     users = paper_model.users.filter(basis="recent")["user_id"][:40]
-    who = paper_model._locate(Asked.users([lm.Person(friends=[user]) for user in users])).take(np.arange(40))
-    assert fitted.search.neighbours(who, 15).as_matrix(len(fitted.trust)).multiply(who.contacts).sum() > 0
-    assert fitted.recommender.voters(who).multiply(who.contacts).sum() == 0
+    batch = paper_model._locate(Query.users([lm.Person(friends=[user]) for user in users])).take(
+        np.arange(40)
+    )
+    assert fitted.search.neighbours(batch, 15).as_matrix(len(fitted.trust)).multiply(batch.contacts).sum() > 0
+    assert fitted.recommender.voters(batch).multiply(batch.contacts).sum() == 0
 
 
 def test_ratings_lists_do_not_show_one_followees_taste(ratings_model, community):

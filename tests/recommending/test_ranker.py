@@ -1,8 +1,8 @@
 import numpy as np
 from twins import plain_leaf
 
-from likeminded.recommending.ranker import Ranker
-from likeminded.trees.boosting import Examples, as_forest, boost
+from likeminded.core.ranker import Ranker
+from likeminded.core.trees import Examples, as_forest, boost
 
 
 def test_the_score_is_the_blend_plus_a_plain_walk_of_the_trees():

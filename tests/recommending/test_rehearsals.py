@@ -6,24 +6,23 @@ import numpy as np
 import pytest
 from worlds import changed, features_of
 
-from likeminded.data.evidence import Relation
-from likeminded.recommending.rehearsals import rehearsals
-from likeminded.storage.records import flatten
+from likeminded.data.evidence import CodedTable
+from likeminded.storage.model_file import flatten
 
 
 @pytest.fixture(params=["dated", "undated"])
 def planned(request, community):
     events = community.tables["events"]
     data = community if request.param == "dated" else changed(community, events=events.drop("time"))
-    features, everyone, periods = features_of(data)
-    return features.evidence, periods, rehearsals(features.evidence, everyone, np.random.default_rng(0))
+    features, all_users, periods = features_of(data)
+    return features.evidence, periods, rehearsals(features.evidence, all_users, np.random.default_rng(0))
 
 
 def test_the_world_is_the_same_whatever_the_hidden_rows_hold(planned):
     evidence, periods, (_, rehearsal, *_) = planned
     scrambled = {}
     for name, table in vars(evidence).items():
-        if isinstance(table, Relation):
+        if isinstance(table, CodedTable):
             secret = np.zeros(len(table.left), bool) | (rehearsal.wanted if name == "events" else False)
             if rehearsal.cut is not None and table.time is not None:
                 secret |= table.time >= rehearsal.cut

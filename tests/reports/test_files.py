@@ -3,7 +3,7 @@ import os
 import pytest
 
 import likeminded as lm
-from likeminded.reports.files import write_report
+from likeminded.reports import write_report
 from likeminded.reports.page import Page
 
 PAGE = Page("caf\udce9", "", [], [])

@@ -6,10 +6,9 @@ import pytest
 from evaluation.stand_ins import run
 from pages import HOSTILE, Parsed, served
 
-from likeminded.reports import charts
+from likeminded.core.metrics import Estimate
+from likeminded.reports import charts, save_report
 from likeminded.reports.page import Cell, Chart, Page, Section, Table
-from likeminded.reports.saving import save_report
-from likeminded.validation.intervals import Estimate
 
 
 @pytest.fixture(scope="module")

@@ -8,12 +8,11 @@ import polars as pl
 from service.servers import PATIENCE
 
 import likeminded as lm
-from likeminded.service import bodies, limits
-from likeminded.service.asking import lists
-from likeminded.service.batching import Queue
-from likeminded.service.questions import Question
-from likeminded.service.refusals import Refusal
-from likeminded.service.routes import Route
+from likeminded.options import Question
+from likeminded.service import bodies
+from likeminded.service.app import Queue, Route
+from likeminded.service.questions import lists
+from likeminded.service.replies import Refusal
 
 
 def behind_a_busy_call(jobs):
@@ -46,10 +45,10 @@ def test_a_job_that_fails_does_so_alone():
 
 
 def test_a_full_queue_turns_requests_away():
-    outcomes, calls = behind_a_busy_call([(2, "a")] * limits.WAITING)
-    assert outcomes[:-1] == [0.5] * (limits.WAITING - 1)
+    outcomes, calls = behind_a_busy_call([(2, "a")] * bodies.WAITING)
+    assert outcomes[:-1] == [0.5] * (bodies.WAITING - 1)
     assert outcomes[-1].status == 429
-    assert 1 < len(calls) < limits.WAITING / 10
+    assert 1 < len(calls) < bodies.WAITING / 10
 
 
 def test_a_shared_call_gives_each_request_the_reply_that_it_gets_alone(paper_model):
@@ -86,7 +85,7 @@ def test_a_large_request_does_not_hold_up_a_small_one(paper_model):
     async def both():
         live = SimpleNamespace(kind=lm.LikeMinded, current=SimpleNamespace(model=paper_model, generation=1))
         with closing(Route(Question("/", ask, bodies.Lists, None), live)) as route:
-            large = asyncio.create_task(route.endpoint()(bodies.Lists(user_id="a", k=limits.K)))
+            large = asyncio.create_task(route.endpoint()(bodies.Lists(user_id="a", k=bodies.MOST_K)))
             await asyncio.sleep(0)
             small = await route.endpoint()(bodies.Lists(user_id="b", k=1))
             small_done.set()

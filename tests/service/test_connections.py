@@ -13,7 +13,7 @@ from http.client import HTTPResponse
 import pytest
 from service.servers import eventually, serving
 
-from likeminded.service import limits
+from likeminded.service import bodies
 
 SECONDS = 0.4
 WAIT = 15  # Under the real timeout, so that only eviction can free a place in that time.
@@ -29,8 +29,8 @@ SETUP = """
 import os, resource, time
 resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
 import likeminded as lm
-from likeminded.service import limits
-limits.CLIENT_SECONDS = {seconds}
+from likeminded.service import bodies
+bodies.CLIENT_SECONDS = {seconds}
 answer = lm.SharedInterests.controversial
 def slowly(*args, **options):
     open("asked", "w").close()
@@ -53,7 +53,7 @@ def impatient(paper_ratings, tmp_path_factory):
 def patient(paper_ratings, tmp_path_factory):
     allowed = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed[0], 4096), allowed[1]))
-    setup = SETUP.format(seconds=limits.CLIENT_SECONDS)
+    setup = SETUP.format(seconds=bodies.CLIENT_SECONDS)
     with serving(paper_ratings, tmp_path_factory.mktemp("service"), setup=setup) as server:
         yield server
     resource.setrlimit(resource.RLIMIT_NOFILE, allowed)
@@ -130,7 +130,7 @@ def test_a_caller_at_the_end_of_a_burst(patient):
 
 
 def test_a_client_that_is_sending_keeps_its_place(patient):
-    request = post(BODY.ljust(limits.BODY_BYTES))
+    request = post(BODY.ljust(bodies.BODY_BYTES))
     with ExitStack() as held, connect(patient) as caller:
         for start in range(0, len(request), 300_000):
             for _ in range(400):
@@ -167,7 +167,7 @@ def test_a_reply_that_is_never_read_times_out(impatient, sent):
 
 
 def test_a_slow_upload_answer_and_download_are_not_cut_off(impatient):
-    request, size = post(LARGE.ljust(limits.BODY_BYTES)), 2 * limits.PROGRESS_BYTES
+    request, size = post(LARGE.ljust(bodies.BODY_BYTES)), 2 * bodies.PROGRESS_BYTES
     with slow_question(impatient), connect(impatient) as connection, HTTPResponse(connection) as response:
         for start in range(0, len(request), size):
             time.sleep(SECONDS / 4)
@@ -192,12 +192,12 @@ def test_a_slow_upload_answer_and_download_are_not_cut_off(impatient):
     ids=["line", "header", "headers", "extension", "trailer"],
 )
 def test_oversized_headers_are_refused_before_they_end(server, start, filler):
-    with connect(server, start + filler * (limits.HEADER_BYTES // len(filler) + 1)) as connection:
+    with connect(server, start + filler * (bodies.HEADER_BYTES // len(filler) + 1)) as connection:
         assert connection.recv(100).startswith(b"HTTP/1.1 400")
 
 
 def test_headers_within_the_limit(server):
-    with connect(server, POST + b"Cookie: " + b"a" * (limits.HEADER_BYTES - 1000)) as connection:
+    with connect(server, POST + b"Cookie: " + b"a" * (bodies.HEADER_BYTES - 1000)) as connection:
         assert server.ask("/health").status == 200  # By now it has read the unfinished part.
         connection.sendall(b"\r\n" + post(BODY).removeprefix(POST))
         assert reply(connection)[0] == 200

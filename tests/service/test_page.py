@@ -29,14 +29,14 @@ def kept_to_itself(browser, server):
 
 
 def test_a_user_and_a_newcomer(browser, server, best_model):
-    def shows(who):
+    def shows(batch):
         browser.wait_for(FIRST_REASONS)
-        items = best_model.recommend(who).join(best_model.items, "item_id", maintain_order="left")
-        assert labels(browser, "#interests li") == [*best_model.interests(who)["tag"]]
-        assert labels(browser, "#neighbours summary.line") == [*best_model.similar(who)["other_id"]]
+        items = best_model.recommend(batch).join(best_model.items, "item_id", maintain_order="left")
+        assert labels(browser, "#interests li") == [*best_model.interests(batch)["tag"]]
+        assert labels(browser, "#neighbours summary.line") == [*best_model.similar(batch)["other_id"]]
         assert labels(browser, "#items summary.line") == [*items["title"]]
         assert labels(browser, FIRST_REASONS) == [
-            *best_model.explain(who, item=items["item_id"][0])["reason"]
+            *best_model.explain(batch, item=items["item_id"][0])["reason"]
         ]
 
     browser.open(server.address, FIRST_REASONS)

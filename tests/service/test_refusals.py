@@ -8,10 +8,10 @@ import sys
 import pytest
 from service.servers import PATIENCE, TOKEN
 
-from likeminded.errors import UsageError
-from likeminded.service import limits
+from likeminded.core.errors import UsageError
+from likeminded.service import bodies
 from likeminded.service.access import VARIABLE, check_address, read_token
-from likeminded.service.logs import Discreet
+from likeminded.service.monitoring import Discreet
 
 U2 = {"user_id": "u2"}
 
@@ -23,15 +23,15 @@ U2 = {"user_id": "u2"}
         ("/recommend", U2 | {"person": {}}, "user_id"),
         ("/recommend", {"user_id": " "}, "user_id"),
         ("/recommend", {"user_id": "\ud800"}, "user_id"),
-        ("/recommend", {"user_id": "u" * (limits.ID_LENGTH + 1)}, "user_id"),
+        ("/recommend", {"user_id": "u" * (bodies.ID_LENGTH + 1)}, "user_id"),
         ("/recommend", {"user_ids": ["u2", None]}, "user_ids.1"),
-        ("/recommend", {"user_ids": ["u2"] * (limits.BATCH + 1)}, "user_ids"),
-        ("/recommend", {"user_ids": ["u2"] * limits.BATCH, "k": limits.K}, "k"),
-        *(("/recommend", U2 | {"k": k}, "k") for k in (0, limits.K + 1, True, "ten", float("nan"))),
+        ("/recommend", {"user_ids": ["u2"] * (bodies.BATCH + 1)}, "user_ids"),
+        ("/recommend", {"user_ids": ["u2"] * bodies.BATCH, "k": bodies.MOST_K}, "k"),
+        *(("/recommend", U2 | {"k": k}, "k") for k in (0, bodies.MOST_K + 1, True, "ten", float("nan"))),
         ("/recommend", U2 | {"colour": "red"}, "colour"),
         ("/recommend", U2 | {"only": ["typo"]}, "only"),
         ("/recommend", U2 | {"exclude": [" "]}, "exclude"),
-        ("/recommend", U2 | {"exclude": ["v1"] * (limits.LIST + 1)}, "exclude"),
+        ("/recommend", U2 | {"exclude": ["v1"] * (bodies.LIST + 1)}, "exclude"),
         ("/recommend", U2 | {"min_ratings": 3}, "min_ratings"),
         ("/similar", {"person": {"height": 180}}, "person"),
         ("/similar", {"person": {"age": [24]}}, "person.age"),
@@ -44,8 +44,8 @@ U2 = {"user_id": "u2"}
         ("/explain", U2 | {"item_id": "typo"}, "item_id"),
         ("/lookalike", {}, "seeds"),
         ("/lookalike", {"seeds": ["typo"]}, "seeds"),
-        ("/lookalike", {"seeds": ["u2"] * (limits.SEEDS + 1)}, "seeds"),
-        ("/lookalike", {"seeds": ["u2"], "k": limits.AUDIENCE + 1}, "k"),
+        ("/lookalike", {"seeds": ["u2"] * (bodies.SEEDS + 1)}, "seeds"),
+        ("/lookalike", {"seeds": ["u2"], "k": bodies.AUDIENCE + 1}, "k"),
         ("/recommend", b"{", "body"),
         ("/recommend", b"[]", "body"),
         ("/recommend", b"", "body"),
@@ -61,7 +61,7 @@ def test_a_body_that_cannot_be_decoded(server, body):
 
 
 def test_the_size_of_a_body(server):
-    full = b'{"user_id": "u2"}'.ljust(limits.BODY_BYTES)
+    full = b'{"user_id": "u2"}'.ljust(bodies.BODY_BYTES)
     assert server.ask("/recommend", full).rows == server.ask("/recommend", [full]).rows
     assert server.ask("/recommend", [full, b" "]).fault == (413, "body")
     assert server.ask("/recommend", b"", **{"Content-Length": str(len(full) + 1)}).fault == (413, "body")

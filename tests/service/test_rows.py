@@ -32,7 +32,7 @@ WHO = [{"user_id": "u2"}, {"person": ZOE}, {"user_id": "typo"}, {"person": ZOE}]
 
 
 def pairs(column, ids):
-    return [{**who, column: one} for who, one in zip(WHO, ids, strict=True)]
+    return [{**batch, column: one} for batch, one in zip(WHO, ids, strict=True)]
 
 
 QUESTIONS = [

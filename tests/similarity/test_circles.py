@@ -2,9 +2,9 @@ import numpy as np
 from worlds import features_of, table
 
 import likeminded as lm
-from likeminded.arrays import tidy
-from likeminded.similarity.circles import Circles, Segments, segment_shares
-from likeminded.similarity.ridge import Ridge, choose_penalties
+from likeminded.core.arrays import canonical
+from likeminded.similarity.embeddings import Ridge, choose_penalties
+from likeminded.similarity.graph import Segments, SocialGraph, segment_shares
 
 
 def test_hops_are_powers_of_the_normalised_graph_through_users_without_history():
@@ -14,8 +14,8 @@ def test_hops_are_powers_of_the_normalised_graph_through_users_without_history()
         follows=table("user_id followee_id", "c b"),
         messages=table("user_id other_id", "c d"),
     )
-    features, everyone, _ = features_of(data, profile="item")
-    voters = Circles.of(features.evidence, everyone).around(everyone).voters
+    features, all_users, _ = features_of(data, profile="item")
+    voters = SocialGraph.of(features.evidence, all_users).around(all_users).voters
     path = np.eye(4, k=1) + np.eye(4, k=-1)
     scales = np.diag(np.array([2, 3, 3, 2]) ** -0.5)
     first, step = scales @ path @ scales, scales @ (path + np.eye(4)) @ scales
@@ -38,7 +38,7 @@ def test_the_ridge_equals_the_closed_form():
     groups, tastes = (rng.random((300, 8)) < 0.4).astype(float), rng.normal(3, 1, (300, 2)).astype(np.float32)
     groups[:, 0] = 1 - groups[:, 1]
     trust = np.float32(rng.choice([0, 0.5, 1], 300))
-    blocks = {"network": tidy(np.zeros((300, 300))), "groups": tidy(groups)}
+    blocks = {"network": canonical(np.zeros((300, 300))), "groups": canonical(groups)}
     found = Ridge.fit(blocks, blocks["network"], tastes, trust, {"groups": 3.0, "network": 1.0}).predict(
         blocks
     )
@@ -52,6 +52,10 @@ def test_a_block_that_says_nothing_gets_the_stronger_penalty():
     rng = np.random.default_rng(1)
     telling, idle = np.eye(30)[rng.integers(30, size=(2, 900))]
     tastes = (telling @ rng.normal(size=(30, 8)) + rng.normal(size=(900, 8))).astype(np.float32)
-    blocks = {"network": tidy(np.zeros((900, 900))), "groups": tidy(telling), "segments": tidy(idle)}
+    blocks = {
+        "network": canonical(np.zeros((900, 900))),
+        "groups": canonical(telling),
+        "segments": canonical(idle),
+    }
     penalties = choose_penalties(blocks, blocks["network"], tastes, np.ones(900, np.float32))
     assert penalties["groups"] <= 3 < 100 <= penalties["segments"]

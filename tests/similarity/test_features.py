@@ -8,7 +8,7 @@ from twins import PlainFeatures
 from worlds import changed, features_of, matrix_of, some_pairs, table
 
 import likeminded as lm
-from likeminded.arrays import tidy
+from likeminded.core.arrays import canonical
 from likeminded.data.periods import Periods, instant
 from likeminded.similarity.training import training_pairs
 
@@ -27,8 +27,8 @@ def test_the_pair_features_of_a_worked_example():
             "ana bo 2020-01-10 50, ana bo 2019-12-01 50",  # In the window, and before the past.
         ),
     )
-    features, everyone, _ = features_of(data, Periods.parse("2020-01-11", 1, 30), "item")
-    values = matrix_of(features, everyone, np.int32([0]), np.int32([1]))[:, 1:]
+    features, all_users, _ = features_of(data, Periods.parse("2020-01-11", 1, 30), "item")
+    values = matrix_of(features, all_users, np.int32([0]), np.int32([1]))[:, 1:]
     assert dict(zip(features.chosen.overlaps, values[0], strict=True)) == pytest.approx(
         {
             "friendship": 1,
@@ -43,11 +43,11 @@ def test_the_pair_features_of_a_worked_example():
 
 @pytest.mark.parametrize("profile", ["ptp", "rtp", "item"])
 def test_all_ten_features_equal_their_plain_twins(community, profile):
-    features, everyone, periods = features_of(community, Periods.parse(None, 7, 21), profile)
-    users, others = some_pairs(everyone, 150)
+    features, all_users, periods = features_of(community, Periods.parse(None, 7, 21), profile)
+    users, others = some_pairs(all_users, 150)
     plain, ids = PlainFeatures(community, periods, profile), features.evidence.users.series.to_list()
     expected = [plain.row(ids[u], ids[v], features.chosen) for u, v in zip(users, others, strict=True)]
-    found = matrix_of(features, everyone, users, others)
+    found = matrix_of(features, all_users, users, others)
     assert len(features.chosen.names) == 10
     assert (found > 0).any(axis=0).all()
     np.testing.assert_allclose(found, expected, atol=1e-5)
@@ -75,17 +75,17 @@ def test_any_attribute_is_a_feature_and_a_rare_category_is_missing(community):
     users = community.tables["users"].with_columns(
         plan=pl.when(pl.int_range(pl.len()) == 0).then(pl.lit("rare")).otherwise(pl.lit("usual"))
     )
-    features, everyone, _ = features_of(changed(community, users=users))
-    who = everyone.take(features.evidence.users.rows(users["user_id"][:2]))
+    features, all_users, _ = features_of(changed(community, users=users))
+    batch = all_users.take(features.evidence.users.rows(users["user_id"][:2]))
     assert features.chosen.names[3] == "plan pair"
-    np.testing.assert_array_equal(features.targets(who).values[:, 3], [np.nan, 0])
+    np.testing.assert_array_equal(features.targets(batch).values[:, 3], [np.nan, 0])
 
 
 @pytest.mark.parametrize(("method", "profile"), [("paper", "ptp"), ("paper", "rtp"), ("best", "ptp")])
 @pytest.mark.parametrize("edit", ["hide", "change"])
 def test_a_targets_recent_events_do_not_reach_its_training_features(community, method, profile, edit):
-    features, everyone, periods = features_of(community, None, profile, method)
-    fold = np.flatnonzero(everyone.active)[:20].astype(np.int32)
+    features, all_users, periods = features_of(community, None, profile, method)
+    fold = np.flatnonzero(all_users.active)[:20].astype(np.int32)
     events = community.tables["events"]
     theirs = pl.col("user_id").is_in(features.evidence.users.texts(fold).implode())
     theirs &= pl.col("time") >= instant(periods.as_of - periods.window)
@@ -98,7 +98,7 @@ def test_a_targets_recent_events_do_not_reach_its_training_features(community, m
         training_pairs(
             replace(world, chosen=features.chosen), users, periods, [fold], np.random.default_rng(0), 1
         )
-        for world, users in ((features, everyone), (altered, others))
+        for world, users in ((features, all_users), (altered, others))
     )
     assert not np.array_equal(features.population.recent.tag_shares, altered.population.recent.tag_shares)
     np.testing.assert_array_equal(before.values, after.values)
@@ -106,8 +106,8 @@ def test_a_targets_recent_events_do_not_reach_its_training_features(community, m
 
 def test_a_targets_own_recent_events_are_no_part_of_its_features_when_answering(best_model):
     fitted = best_model._fitted
-    who = fitted.derived.everyone.take(fitted.derived.index.user_rows[:30])
-    idle = replace(who, recent=tidy(who.recent * 0), strengths=who.older, ages=who.older)
-    full, hidden = (fitted.scorer.features.targets(one) for one in (who, idle))
+    batch = fitted.cache.all_users.take(fitted.cache.index.user_rows[:30])
+    idle = replace(batch, recent=canonical(batch.recent * 0), strengths=batch.older, ages=batch.older)
+    full, hidden = (fitted.scorer.features.targets(one) for one in (batch, idle))
     np.testing.assert_array_equal(full.values, hidden.values)
     np.testing.assert_array_equal(full.vectors, hidden.vectors)

@@ -4,7 +4,7 @@ import scipy.sparse as sp
 from scipy.special import expit
 from sklearn.linear_model import Lasso
 
-from likeminded.similarity.linear import lasso, logistic
+from likeminded.similarity.hybrid import lasso, logistic
 
 
 @pytest.fixture

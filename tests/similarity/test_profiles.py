@@ -14,7 +14,7 @@ from hypothesis.extra.numpy import arrays
 from worlds import table
 
 import likeminded as lm
-from likeminded.arrays import tidy, unit_rows
+from likeminded.core.arrays import canonical, l2_normalize
 from likeminded.similarity.profiles import mean_similarity
 
 ROCK, POP, JAZZ = log2(4 / 3), 1, 2
@@ -82,7 +82,10 @@ def test_a_profile_covers_the_window_before_the_cut():
 
 @given(arrays(np.int64, (4, 5), elements=st.integers(0, 3)), st.integers(2, 1000))
 def test_properties_of_the_cosine(counts, factor):
-    units, scaled = unit_rows(tidy(counts)), unit_rows(tidy(counts * [[factor], [1], [1], [1]]))
+    units, scaled = (
+        l2_normalize(canonical(counts)),
+        l2_normalize(canonical(counts * [[factor], [1], [1], [1]])),
+    )
     cosines = (units @ units.T).toarray()
     assert ((cosines >= 0) & (cosines <= 1 + 1e-6)).all()
     np.testing.assert_allclose(cosines.diagonal(), counts.any(axis=1), atol=1e-6)

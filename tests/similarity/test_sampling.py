@@ -3,18 +3,20 @@ import pytest
 from worlds import features_of, matrix_of
 
 import likeminded as lm
-from likeminded.similarity.sampling import draw_pairs, emphasis
+from likeminded.similarity.training import draw_pairs, emphasis
 
 
 @pytest.fixture(scope="module")
 def drawn():
     """A sample of the pairs of dormant and active users, and all such pairs."""
-    features, everyone, _ = features_of(lm.synthesize(2500, seed=2))
-    targets, others = (np.flatnonzero(mask).astype(np.int32) for mask in (~everyone.active, everyone.active))
+    features, all_users, _ = features_of(lm.synthesize(2500, seed=2))
+    targets, others = (
+        np.flatnonzero(mask).astype(np.int32) for mask in (~all_users.active, all_users.active)
+    )
     targets = targets[:400]
     rows = np.repeat(targets, len(others)), np.tile(others, len(targets))
-    every = matrix_of(features, everyone, *rows)
-    return features.chosen, draw_pairs(features, everyone, targets, 40_000, np.random.default_rng(0)), every
+    every = matrix_of(features, all_users, *rows)
+    return features.chosen, draw_pairs(features, all_users, targets, 40_000, np.random.default_rng(0)), every
 
 
 def test_rare_pairs_are_plentiful_and_weights_restore_their_true_shares(drawn):

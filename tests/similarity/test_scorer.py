@@ -9,13 +9,13 @@ from worlds import matrix_of, one_of_each_basis, some_pairs
 
 
 def test_predictions_equal_the_plain_model(model):
-    scorer, everyone = model._fitted.scorer, model._fitted.derived.everyone
+    scorer, all_users = model._fitted.scorer, model._fitted.cache.all_users
     features, predictor = scorer.features, scorer.predictor
-    users, others = some_pairs(everyone, 300)
-    directed = ~everyone.active[users] & everyone.active[others]
+    users, others = some_pairs(all_users, 300)
+    directed = ~all_users.active[users] & all_users.active[others]
     users, others = users[directed], others[directed]
-    rows = matrix_of(features, everyone, users, others)
-    found = scorer.pairs(everyone, users, others)
+    rows = matrix_of(features, all_users, users, others)
+    found = scorer.pairs(all_users, users, others)
     assert len(rows) > 100
     assert predictor.regression.forest.leaf_values.any()
     similarity = np.clip([plain_raw_score(predictor.regression, row) for row in rows], 0, 1)

@@ -6,7 +6,8 @@ import pytest
 
 import likeminded as lm
 from likeminded.data.periods import Periods, cut
-from likeminded.fitted import Settings, derive
+from likeminded.data.state import ModelSettings
+from likeminded.fitting import build
 from likeminded.similarity.search import MOST_EXACT
 
 
@@ -18,7 +19,7 @@ def larger():
 @pytest.fixture(scope="module")
 def wide(model, larger):
     small, (evidence, periods), wide = model._fitted, larger, lm.LikeMinded()
-    wide._state = derive(Settings(small.settings.method, "ptp", periods, 0), evidence, small.parameters)
+    wide._state = build(ModelSettings(small.settings.method, "ptp", periods, 0), evidence, small.parameters)
     assert wide.summary["active_users"] > 1.9 * MOST_EXACT
     return wide
 
@@ -50,10 +51,10 @@ def test_a_batch_gives_each_users_own_answer_also_after_saving(wide, users, tmp_
 
 def test_a_long_list_holds_everyone_and_equals_listed_pairs_to_the_bit(wide):
     fitted = wide._fitted
-    everyone, others = fitted.derived.everyone, fitted.derived.index.user_rows
-    users = np.flatnonzero(~everyone.active)[:5].astype(np.int32)
-    ranked = fitted.search.neighbours(everyone.take(users), len(others))
+    all_users, others = fitted.cache.all_users, fitted.cache.index.user_rows
+    users = np.flatnonzero(~all_users.active)[:5].astype(np.int32)
+    ranked = fitted.search.neighbours(all_users.take(users), len(others))
     assert (ranked.sizes == len(others)).all()
     np.testing.assert_array_equal(
-        ranked.scores, fitted.scorer.pairs(everyone, users[ranked.owners], ranked.rows).similarity
+        ranked.scores, fitted.scorer.pairs(all_users, users[ranked.owners], ranked.rows).similarity
     )

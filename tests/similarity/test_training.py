@@ -15,8 +15,8 @@ from likeminded.model import METHODS
 def judged(request):
     """Every pair of a hidden and an active user, with the prediction and the truth."""
     data = lm.synthesize(2000, seed=4, homophily=2)
-    whole, everyone, periods = features_of(data)
-    active = np.flatnonzero(everyone.active).astype(np.int32)
+    whole, all_users, periods = features_of(data)
+    active = np.flatnonzero(all_users.active).astype(np.int32)
     hidden, others = active[::4], np.setdiff1d(active, active[::4])
     ids = whole.evidence.users
     gone = pl.col("user_id").is_in(ids.texts(hidden).implode())
@@ -24,14 +24,14 @@ def judged(request):
     model = lm.LikeMinded(method=request.param, as_of=instant(periods.as_of), window=7)
     model.fit(changed(data, events=data.tables["events"].filter(~gone)))
     users, others = np.repeat(hidden, len(others)), np.tile(others, len(hidden))
-    units = whole.population.recent.units(everyone.recent)
+    units = whole.population.recent.units(all_users.recent)
     true = (units @ units.T).toarray()[users, others]
     return model.score(
         pl.DataFrame({"user_id": ids.texts(users), "other_id": ids.texts(others)})
     ).with_columns(
         true=true,
         alike=true > model.summary["mean_similarity"],
-        friends=everyone.friends[users, others] > 0,
+        friends=all_users.friends[users, others] > 0,
     )
 
 

@@ -66,7 +66,7 @@ def test_mistakes_are_refused_before_any_job(lms, paper_model, model_path, users
 
 
 def test_the_model_is_sent_once_kept_private_and_opened_once_a_worker(spark, master, model_path, tmp_path):
-    from likeminded.spark.shipping import ship, shipped
+    from likeminded.spark.scoring import ship, shipped
 
     context = spark.sparkContext
     name = ship(context, model_path)

@@ -10,7 +10,7 @@ from safetensors import safe_open
 from safetensors.numpy import save
 
 import likeminded as lm
-from likeminded.arrays import Float64
+from likeminded.core.arrays import Float64
 from likeminded.loading import read
 from likeminded.storage import model_file
 from likeminded.storage.model_file import read_model, write_model
@@ -108,12 +108,12 @@ def past_the_end(matrix):
         ("evidence.events.right", lambda rows: rows + 10**6),
         ("evidence.events.left", lambda rows: rows.astype(np.int64)),
         ("evidence.users.starts", lambda starts: starts * 9),
-        ("derived.everyone.contacts", past_the_end),
-        ("derived.index.masks", np.zeros_like),
-        ("derived.index.masks", lambda masks: masks[:, 1:]),
-        ("derived.index.offsets", lambda offsets: offsets[1:]),
-        ("derived.index.user_rows", lambda rows: rows + 1),
-        ("derived.everyone.recent", lambda matrix: matrix[1:]),
+        ("cache.all_users.contacts", past_the_end),
+        ("cache.index.masks", np.zeros_like),
+        ("cache.index.masks", lambda masks: masks[:, 1:]),
+        ("cache.index.offsets", lambda offsets: offsets[1:]),
+        ("cache.index.user_rows", lambda rows: rows + 1),
+        ("cache.all_users.recent", lambda matrix: matrix[1:]),
         ("parameters.predictor.regression.forest.left", lambda children: np.full_like(children, ~31)),
         ("parameters.predictor.regression.forest.leaf_values", lambda values: values[1:]),
     ],
@@ -127,7 +127,7 @@ def test_arrays_that_would_send_a_kernel_out_of_bounds_are_refused_despite_a_goo
 
 
 def test_a_panel_of_users_who_do_not_exist_is_refused(best_model, tmp_path):
-    fitted = with_part(best_model._fitted, "derived.panel.index.user_rows", lambda rows: rows + 10**9)
+    fitted = with_part(best_model._fitted, "cache.panel.index.user_rows", lambda rows: rows + 10**9)
     write_model(tmp_path / "m.lm", "LikeMinded", fitted)
     with pytest.raises(lm.ModelFileError, match="active users do not fit"):
         lm.load(tmp_path / "m.lm")
@@ -141,10 +141,10 @@ def test_a_panel_of_users_who_do_not_exist_is_refused(best_model, tmp_path):
         *(f"parameters.predictor.{name}" for name in ("baselines", "items", "own", "lent", "a", "freedom")),
         "parameters.intervals.quantiles",
         "parameters.adoption.weights",
-        *(f"derived.everyone.{name}" for name in ("basis", "ratings", "seen", "followers")),
-        "derived.tastes.shared",
-        "derived.items.counts",
-        "derived.ages",
+        *(f"cache.all_users.{name}" for name in ("basis", "ratings", "seen", "followers")),
+        "cache.tastes.shared",
+        "cache.items.counts",
+        "cache.ages",
     ],
 )
 def test_a_ratings_model_that_lacks_a_row_is_refused_despite_a_good_checksum(best_ratings, tmp_path, path):

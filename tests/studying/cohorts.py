@@ -3,10 +3,10 @@
 import numpy as np
 
 from likeminded.data.periods import Periods
-from likeminded.evaluation.world import World
-from likeminded.studying.cohort import Cohort
-from likeminded.studying.result import Figures
-from likeminded.studying.run import analyses
+from likeminded.evaluation.backtest import World
+from likeminded.studies.cohort import Cohort
+from likeminded.studies.findings import Figures
+from likeminded.studies.run import analyses
 
 
 def cohort_of(data, **periods):

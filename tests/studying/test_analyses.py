@@ -12,7 +12,7 @@ from worlds import changed
 
 import likeminded as lm
 from likeminded.data.periods import DAY, Periods
-from likeminded.studying.tags import breadth
+from likeminded.studies.profiles import breadth
 
 
 @pytest.fixture(scope="module")

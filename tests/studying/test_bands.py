@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from likeminded.studying.bands import MOST_BANDS, Bands
+from likeminded.studies.statistics import MOST_BANDS, Bands
 
 
 def labels(bands, values):

@@ -6,7 +6,7 @@ import pytest
 from studying.cohorts import analysed, cohort_of
 
 import likeminded as lm
-from likeminded.studying.findings import details
+from likeminded.studies.findings import details
 
 PLANTED = {
     "homophily": {

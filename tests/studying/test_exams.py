@@ -7,8 +7,7 @@ from studying.cohorts import cohort_of
 from worlds import changed
 
 from likeminded.data.periods import instant
-from likeminded.studying.exams import Exam, Split
-from likeminded.studying.protocol import QUICK
+from likeminded.studies.models import QUICK, Exam, Split
 
 PROTOCOL = replace(QUICK, pairs=4000, folds=3)
 
@@ -19,7 +18,9 @@ def split_of(data, way):
 
 def with_other_recent_items(data, split, users):
     world = split.cohort.world
-    theirs = pl.col("user_id").is_in(world.evidence.users.texts(split.cohort.who.user_rows[users]).implode())
+    theirs = pl.col("user_id").is_in(
+        world.evidence.users.texts(split.cohort.batch.user_rows[users]).implode()
+    )
     theirs &= pl.col("time") >= instant(world.periods.as_of - world.periods.window)
     item = pl.when(theirs).then(pl.col("item_id").shuffle(seed=0)).otherwise("item_id")
     return changed(data, events=data.tables["events"].with_columns(item_id=item))

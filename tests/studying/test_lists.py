@@ -9,11 +9,9 @@ import pytest
 from studying.cohorts import cohort_of
 
 import likeminded as lm
-from likeminded.studying.exams import Split
-from likeminded.studying.lists import lists
-from likeminded.studying.neighbours import Pools, strategies
-from likeminded.studying.protocol import QUICK
-from likeminded.studying.result import Figures
+from likeminded.studies.findings import Figures
+from likeminded.studies.lists import Pools, lists, strategies
+from likeminded.studies.models import QUICK, Split
 
 CLUBS, MEMBERS = 12, 40
 
@@ -56,9 +54,9 @@ def test_popularity_is_counted_over_the_pool_which_has_the_targets_friends(split
 
 
 def test_the_closest_friend_is_the_one_with_most_messaging_days(split):
-    helpers, who = split.known.take(np.flatnonzero(split.known.active)), split.known.take(split.hidden)
-    pools = Pools.draw(who, helpers, 10, np.random.default_rng(0))
+    helpers, batch = split.known.take(np.flatnonzero(split.known.active)), split.known.take(split.hidden)
+    pools = Pools.draw(batch, helpers, 10, np.random.default_rng(0))
     best = pools.best(strategies(split, helpers, {})["friends"](pools), 1)
-    wrote = who.message_days[:, helpers.user_rows].toarray()
+    wrote = batch.message_days[:, helpers.user_rows].toarray()
     assert wrote.any()
     np.testing.assert_array_equal(wrote[best.owners, best.rows], wrote.max(axis=1))

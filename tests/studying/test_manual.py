@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-from likeminded.studying.result import KEYS
+from likeminded.studies.findings import KEYS
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/study.md").read_text("utf-8")

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from likeminded.arrays import marked, tidy
-from likeminded.studying import draws
-from likeminded.studying.samples import Sample, deal
+from likeminded.core.arrays import canonical, indicator
+from likeminded.studies import statistics
+from likeminded.studies.statistics import Sample, deal
 
 
 def test_replicates_equal_leaving_each_group_out_by_hand():
@@ -31,7 +31,7 @@ def test_replicates_equal_leaving_each_group_out_by_hand():
 def test_intervals_cover_the_truth_where_those_over_pairs_would_not():
     rng, ours, over_pairs = np.random.default_rng(0), 0, 0
     for _ in range(200):
-        levels, pairs = rng.random(100), draws.any_pairs(deal(100, rng), 10_000, rng)
+        levels, pairs = rng.random(100), statistics.any_pairs(deal(100, rng), 10_000, rng)
         values = levels[pairs.first] * levels[pairs.second]
         found = pairs.only().means(values)[0].estimate()
         ours += found.low <= 0.25 <= found.high
@@ -42,7 +42,7 @@ def test_intervals_cover_the_truth_where_those_over_pairs_would_not():
 
 @pytest.mark.parametrize("count", [2, 7, 8])
 def test_few_users_give_every_pair_once(count):
-    pairs = draws.any_pairs(np.zeros(count, np.int32), 100, np.random.default_rng(0))
+    pairs = statistics.any_pairs(np.zeros(count, np.int32), 100, np.random.default_rng(0))
     assert sorted(map(sorted, zip(pairs.first, pairs.second, strict=True))) == list(
         map(list, combinations(range(count), 2))
     )
@@ -50,10 +50,10 @@ def test_few_users_give_every_pair_once(count):
 
 def test_the_pairs_of_one_user_are_not_shown():
     rng, groups = np.random.default_rng(0), np.arange(50, dtype=np.int32)
-    star = marked(np.full(40, 25), np.r_[0:20, 30:50], (50, 50))
-    ring = marked(np.arange(50), np.roll(np.arange(50), 1), (50, 50))
+    star = indicator(np.full(40, 25), np.r_[0:20, 30:50], (50, 50))
+    ring = indicator(np.arange(50), np.roll(np.arange(50), 1), (50, 50))
     figures = [
-        draws.linked_pairs(groups, links, 100, rng).only().figures(np.zeros((1, 51)))[0]
+        statistics.linked_pairs(groups, links, 100, rng).only().figures(np.zeros((1, 51)))[0]
         for links in (star, ring)
     ]
     assert [(figure.users, figure.shown) for figure in figures] == [(41, False), (50, True)]
@@ -61,10 +61,10 @@ def test_the_pairs_of_one_user_are_not_shown():
 
 def test_drawing_by_overlap_finds_rare_pairs_and_weighs_them_truly():
     rng = np.random.default_rng(0)
-    keys = tidy(sp.random_array((600, 60), density=0.02, rng=rng) > 0)
-    anyone = draws.any_pairs(deal(600, rng), 20_000, rng)
-    sample = draws.by_overlap(anyone, keys, rng)
+    keys = canonical(sp.random_array((600, 60), density=0.02, rng=rng) > 0)
+    anyone = statistics.any_pairs(deal(600, rng), 20_000, rng)
+    sample = statistics.by_overlap(anyone, keys, rng)
     true = np.bincount((keys @ keys.T).toarray()[np.triu_indices(600, 1)].astype(int))
-    found = draws.overlaps(keys, sample).astype(int)
+    found = statistics.overlaps(keys, sample).astype(int)
     np.testing.assert_allclose(np.bincount(found, sample.weights)[:3], true[:3], rtol=0.1)
-    assert sum(found == 2) > 5 * sum(draws.overlaps(keys, anyone) == 2)
+    assert sum(found == 2) > 5 * sum(statistics.overlaps(keys, anyone) == 2)

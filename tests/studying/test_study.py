@@ -7,9 +7,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import likeminded as lm
-from likeminded.studying.lists import STRATEGIES
-from likeminded.studying.models import MODELS
-from likeminded.studying.protocol import Protocol
+from likeminded.studies.lists import STRATEGIES
+from likeminded.studies.models import MODELS, Protocol
 
 
 def test_with_every_table_every_part_is_there(study):

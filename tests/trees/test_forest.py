@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from twins import plain_leaf
 
-from likeminded.trees.boosting import Examples, as_forest, boost
+from likeminded.core.trees import Examples, as_forest, boost
 
 CATEGORY_COUNTS = np.int32([0, 12, 0, 0])
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from likeminded.validation.intervals import Estimate, pair_masks, sum_replicates
+from likeminded.core.metrics import Estimate, pair_masks, sum_replicates
 
 
 def means(values):

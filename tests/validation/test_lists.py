@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from likeminded.arrays import tidy
-from likeminded.validation.lists import list_metrics
+from likeminded.core.arrays import canonical
+from likeminded.core.metrics import list_metrics
 
 K, ITEMS = 3, 8
 
@@ -16,7 +16,7 @@ def measured(lists, truths):
     ranks, truth = np.zeros((2, len(lists), ITEMS))
     for user, (listed, wanted) in enumerate(zip(lists, truths, strict=True)):
         ranks[user, listed], truth[user, list(wanted)] = range(1, len(listed) + 1), 1
-    return list_metrics(tidy(ranks), tidy(truth), K, ITEMS)
+    return list_metrics(canonical(ranks), canonical(truth), K, ITEMS)
 
 
 def naive(users):

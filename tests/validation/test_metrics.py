@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from likeminded.validation.metrics import aucs
+from likeminded.core.metrics import aucs
 
 
 def test_auc_agrees_with_scikit_learn_under_ties_and_weights():

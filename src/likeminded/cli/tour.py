@@ -10,10 +10,9 @@ from typing import Any
 import polars as pl
 
 import likeminded as lm
-from likeminded.cli.folder import write_folder
-from likeminded.cli.output import with_titles
+from likeminded.cli.files import with_titles, write_folder
 from likeminded.cli.terminal import progress_bars, say, show
-from likeminded.errors import UsageError
+from likeminded.core.errors import UsageError
 
 _USERS = 1200
 _FRIENDS = 4

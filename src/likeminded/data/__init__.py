@@ -1,1 +1,1 @@
-"""Tables in: reading, checking, cutting at a time, and turning into arrays."""
+"""The data as models see it: clean tables, id-coded evidence, and a row of matrices for each user."""

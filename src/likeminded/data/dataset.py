@@ -11,17 +11,16 @@ from typing import Self
 import polars as pl
 import pyarrow as pa
 
+from likeminded.core.errors import DataError, counted
+from likeminded.core.process import refuse_if_forked
+from likeminded.core.progress import track
 from likeminded.data.erasure import Erasures, tables_without
-from likeminded.data.reading import parse_instant
-from likeminded.data.reading.attributes import Kind
-from likeminded.data.reading.overlap import unrelated_tables
-from likeminded.data.reading.raw import RawTable, Source, counted
-from likeminded.data.reading.readers import Readers
-from likeminded.data.reading.tables import clean_id_table, clean_table
-from likeminded.data.schema import TABLES
-from likeminded.errors import DataError
-from likeminded.forks import refuse_if_forked
-from likeminded.progress import track
+from likeminded.io.attributes import Kind
+from likeminded.io.cleaning import clean_id_table, clean_table, unrelated_tables
+from likeminded.io.files import Readers
+from likeminded.io.raw import RawTable, Source
+from likeminded.io.schema import TABLES
+from likeminded.io.times import parse_instant
 
 __all__ = ["Dataset", "Source", "subset", "without"]
 
@@ -124,7 +123,7 @@ class Dataset:
         problems = problems or self._unrelated()
         if len(self._erased):
             listing = f"The erased table lists {counted(len(self._erased), 'user')}"
-            self._tables, notes = tables_without(self._tables, Erasures.of(self._erased))
+            self._tables, notes = tables_without(self._tables, Erasures.from_ids(self._erased))
             self._notes += (f"{listing}. {' '.join(notes) or 'No other table names any of them.'}",)
         if problems:
             raise DataError(*problems)

@@ -9,12 +9,11 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from likeminded.arrays import Bool, Int64, UInt8
-from likeminded.data.reading.attributes import FIXED_KINDS, as_categories
-from likeminded.data.reading.ids import as_text
-from likeminded.data.reading.raw import counted, listed
-from likeminded.data.schema import TABLES, USER_COLUMNS
-from likeminded.errors import require
+from likeminded.core.arrays import Bool, Int64, UInt8
+from likeminded.core.errors import counted, listed, require
+from likeminded.io.attributes import FIXED_KINDS, as_categories
+from likeminded.io.schema import TABLES, USER_COLUMNS
+from likeminded.io.values import as_text
 
 _SALT_BYTES = 16
 _AS_ATTRIBUTE = b"attribute"
@@ -42,7 +41,7 @@ class Erasures:
         return cls(np.empty(0, np.uint8), np.empty(0, np.int64))
 
     @classmethod
-    def of(cls, ids: pl.Series) -> Self:
+    def from_ids(cls, ids: pl.Series) -> Self:
         """For use in memory only, since the salt is the same everywhere."""
         return cls.nobody().including(ids, np.empty(0, np.uint8))
 
@@ -104,7 +103,9 @@ class Erasures:
         return found
 
     def check(self) -> None:
-        whole = self.salt.ndim == 1 and len(self.salt) > 0 and len(self.salt) % _SALT_BYTES == 0
+        whole = (
+            self.salt.ndim == 1 and bool(len(self.salt)) >= bool(self) and len(self.salt) % _SALT_BYTES == 0
+        )
         require(whole and self.hashes.ndim == 1, "erased ids")
 
     @property
@@ -180,8 +181,8 @@ def _points_at_users(values: pl.Series, erased: Bool, user_ids: pl.Series) -> bo
     ids = values.filter(values.is_in(as_categories(user_ids).implode()) | pl.Series(erased))
     if len(ids) < max(_FEWEST_REFERENCES, _NEARLY_ALL * len(values)):
         return False
-    numbers, everyone = (texts.cast(pl.Float64, strict=False).drop_nulls() for texts in (ids, user_ids))
-    return len(numbers) < len(ids) or _spread(numbers) >= _LEAST_SPREAD * _spread(everyone)
+    numbers, all_users = (texts.cast(pl.Float64, strict=False).drop_nulls() for texts in (ids, user_ids))
+    return len(numbers) < len(ids) or _spread(numbers) >= _LEAST_SPREAD * _spread(all_users)
 
 
 def _spread(numbers: pl.Series) -> float:

@@ -1,21 +1,111 @@
-"""A data set as compact arrays: what a model keeps of the tables."""
+"""A data set as id-coded arrays: what a model keeps of the tables."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
-from likeminded.arrays import NOBODY, Array, Bool, Float32, Float64, Int32, Int64, within
+from likeminded.core.arrays import (
+    NOBODY,
+    Array,
+    Bool,
+    Float32,
+    Float64,
+    Int32,
+    Int64,
+    UInt8,
+    starts_of,
+    within,
+)
+from likeminded.core.errors import require
 from likeminded.data.dataset import Dataset
 from likeminded.data.erasure import Erasures
-from likeminded.data.reading.attributes import Kind
-from likeminded.data.schema import TABLES, USER_COLUMNS
-from likeminded.data.vocabulary import Texts, Vocabulary
-from likeminded.errors import require
+from likeminded.io.attributes import Kind
+from likeminded.io.cleaning import coded
+from likeminded.io.schema import TABLES, USER_COLUMNS
+from likeminded.io.values import FEW_IDS
 
-_MEASURES = ("time",), ("weight", "count"), ("rating",)
+# SECTION: Text as plain arrays, and the one translation between ids and row numbers.
+
+
+@dataclass(frozen=True)
+class Texts:
+    """Text number i is `utf8[starts[i]:starts[i + 1]]`."""
+
+    utf8: UInt8
+    starts: Int64
+
+    @classmethod
+    def from_series(cls, texts: pl.Series) -> Self:
+        utf8 = np.frombuffer(texts.str.join("").item().encode(), np.uint8)
+        return cls(utf8, starts_of(texts.str.len_bytes().to_numpy()))
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @cached_property
+    def series(self) -> pl.Series:
+        texts = pa.LargeStringArray.from_buffers(
+            len(self), pa.py_buffer(self.starts), pa.py_buffer(self.utf8)
+        )
+        texts.validate(full=True)
+        return pl.Series(texts)
+
+    def texts(self, rows: Array) -> pl.Series:
+        return self.series.gather(rows)
+
+    def check(self) -> None:
+        require(len(self.series) == len(self), "texts")
+
+
+@dataclass(frozen=True)
+class Vocabulary(Texts):
+    """Distinct ids in sorted order, so that row numbers never depend on the order of the input."""
+
+    @classmethod
+    def gather(cls, *columns: pl.Series) -> Self:
+        distinct = [pl.Series(dtype=pl.String), *(column.unique() for column in columns)]
+        return cls.from_series(pl.concat(distinct).drop_nulls().unique().sort())
+
+    @classmethod
+    def numbering(cls, columns: list[pl.Series]) -> tuple[Self, list[Int32]]:
+        """The vocabulary of columns without gaps, and each one's rows in it, from one pass of hashing."""
+        distinct, places = coded(pl.concat(list(filter(len, columns)) or [pl.Series(dtype=pl.String)]))
+        order = distinct.arg_sort()
+        rows = np.argsort(order.to_numpy()).astype(np.int32)[places.to_numpy()]
+        ends = np.cumsum([len(column) for column in columns], dtype=int)
+        return cls.from_series(distinct.gather(order)), [part.copy() for part in np.split(rows, ends)[:-1]]
+
+    def rows(self, ids: pl.Series) -> Int32:
+        """The row of each id, or `NOBODY`."""
+        if len(ids) <= FEW_IDS and ids.dtype == pl.String and not ids.has_nulls():
+            return np.array([self._row(one.encode()) for one in ids.to_list()], np.int32)
+        if len(ids) >= len(self):  # Hashing pays once the ids outnumber the vocabulary.
+            codes = ids.cast(pl.Enum(self.series), strict=False).to_physical().cast(pl.Int32)
+            return codes.fill_null(NOBODY).to_numpy(writable=True)
+        near = self.series.search_sorted(ids).clip(upper_bound=len(self) - 1)
+        found = (self.series.gather(near) == ids).fill_null(False)
+        return np.where(found.to_numpy(), near.to_numpy().astype(np.int32), np.int32(NOBODY))
+
+    def _row(self, wanted: bytes) -> int:
+        def text(row: int) -> bytes:
+            return self.utf8[self.starts[row] : self.starts[row + 1]].tobytes()
+
+        row = bisect_left(range(len(self)), wanted, key=text)
+        return row if row < len(self) and text(row) == wanted else NOBODY
+
+    def check(self) -> None:
+        require((self.series[1:] > self.series[:-1]).all(), "ids")
+
+
+# SECTION: A data set as compact arrays: what a model keeps of the tables.
+
+
 SIDES = {
     "events": ("users", "items"),
     "item_tags": ("items", "tags"),
@@ -31,40 +121,57 @@ _LARGEST = 1e18
 
 
 @dataclass(frozen=True)
-class Relation:
-    """A table whose first two columns are ids, as their row numbers."""
+class CodedTable:
+    """A table whose two id columns are row numbers in vocabularies, with its other columns by name."""
 
     left: Int32
     right: Int32
-    time: Int64 | None  # Microseconds since 1970, UTC.
-    amount: Float64 | None  # An event's weight, or a count of messages.
-    rating: Float64 | None
+    columns: Mapping[str, Array] = field(default_factory=dict)
+    """Those of the schema's optional columns that are present. A missing rating is NaN."""
 
     @classmethod
     def empty(cls) -> Self:
-        return cls(np.empty(0, np.int32), np.empty(0, np.int32), None, None, None)
+        return cls(np.empty(0, np.int32), np.empty(0, np.int32))
 
-    def where(self, keep: Array | slice) -> Self:
-        return type(self)(*(None if column is None else column[keep] for column in vars(self).values()))  # type: ignore[arg-type]
+    @property
+    def time(self) -> Int64 | None:
+        """Microseconds since 1970, UTC."""
+        return self.columns.get("time")
+
+    @property
+    def amount(self) -> Float64 | None:
+        """An event's weight, or a count of messages."""
+        return self.columns.get("weight", self.columns.get("count"))
+
+    @property
+    def rating(self) -> Float64 | None:
+        return self.columns.get("rating")
+
+    def where(self, rows: Array | slice) -> Self:
+        return type(self)(self.left[rows], self.right[rows], {n: c[rows] for n, c in self.columns.items()})
+
+    def without_column(self, name: str) -> Self:
+        return replace(self, columns={other: c for other, c in self.columns.items() if other != name})
 
     def renumbered(self, left_places: Int32, right_places: Int32) -> Self:
         return replace(self, left=left_places[self.left], right=right_places[self.right])
 
     def turned(self) -> Self:
+        """Each link in the other direction."""
         return replace(self, left=self.right, right=self.left)
 
     def both_ways(self) -> Self:
-        time = None if self.time is None else np.tile(self.time, 2)
-        amount = None if self.amount is None else np.tile(self.amount, 2)
-        return type(self)(np.r_[self.left, self.right], np.r_[self.right, self.left], time, amount, None)
+        """Each link in both directions."""
+        columns = {name: np.tile(column, 2) for name, column in self.columns.items()}
+        return type(self)(np.r_[self.left, self.right], np.r_[self.right, self.left], columns)
 
     def lasts(self) -> Bool:
-        """Of rows sorted by their ids and time, the latest of each pair."""
+        """Mark the latest row of each pair of ids, where rows are sorted by their ids and time."""
         return np.append((np.diff(self.left) != 0) | (np.diff(self.right) != 0), True)[: len(self.left)]
 
     def fits(self, left: Vocabulary, right: Vocabulary) -> bool:
-        columns = (self.right, self.time, self.amount, self.rating)
-        aligned = all(column is None or column.shape == self.left.shape for column in columns)
+        """Whether the columns are alike in length, and the ids lie within these vocabularies."""
+        aligned = all(column.shape == self.left.shape for column in (self.right, *self.columns.values()))
         return aligned and within(self.left, len(left)) and within(self.right, len(right))
 
 
@@ -89,17 +196,17 @@ class Evidence:
     group_ids: Vocabulary
     titles: Texts  # One per item, empty where none was given.
     attributes: tuple[Attribute, ...]
-    events: Relation
-    item_tags: Relation | None
-    friends: Relation | None
-    follows: Relation | None
-    messages: Relation | None
-    groups: Relation | None
+    events: CodedTable
+    item_tags: CodedTable | None
+    friends: CodedTable | None
+    follows: CodedTable | None
+    messages: CodedTable | None
+    groups: CodedTable | None
     time_steps: dict[str, int] = field(default_factory=dict)  # Of the tables whose times were rounded down.
-    forgotten: Erasures | None = None
+    erasures: Erasures = field(default_factory=Erasures.nobody)
 
     @classmethod
-    def of(cls, data: Dataset) -> Self:
+    def from_dataset(cls, data: Dataset) -> Self:
         """Cut the data set first: an id that only later rows mention must not exist."""
         tables = {name: table for name, table in data.tables.items() if table.height or name == "events"}
 
@@ -111,13 +218,14 @@ class Evidence:
             rows.update(zip(keys, found, strict=True))
             return ids
 
-        def relation(name: str) -> Relation:
+        def coded_table(name: str) -> CodedTable:
             left, right = (rows[name, column] for column in TABLES[name].required)
-            return Relation(left, right, *(_numbers(tables[name], *names) for names in _MEASURES))
+            others = tables[name].drop(TABLES[name].required)
+            return CodedTable(left, right, {one.name: one.to_physical().to_numpy() for one in others})
 
         users, items = vocabulary(*USER_COLUMNS), vocabulary("item_id")
         tags, group_ids = vocabulary("tag"), vocabulary("group_id")
-        relations: dict[str, Any] = {name: relation(name) if name in tables else None for name in SIDES}
+        relations: dict[str, Any] = {name: coded_table(name) if name in tables else None for name in SIDES}
         return cls(
             users,
             items,
@@ -136,13 +244,9 @@ class Evidence:
         )
 
     @property
-    def tables(self) -> dict[str, Relation]:
+    def tables(self) -> dict[str, CodedTable]:
         """Those that are present."""
         return {name: table for name in SIDES if (table := getattr(self, name))}
-
-    @property
-    def erasures(self) -> Erasures:
-        return self.forgotten or Erasures.nobody()
 
     @property
     def row_count(self) -> int:
@@ -161,15 +265,11 @@ class Evidence:
             require(attribute.categories is None or within(known, len(attribute.categories)), "categories")
 
 
-def _numbers(table: pl.DataFrame, *names: str) -> Array | None:
-    return next((table[name].to_physical().to_numpy() for name in names if name in table.columns), None)
-
-
 def _titles(table: pl.DataFrame | None, items: Vocabulary) -> Texts:
     titles = pl.repeat("", len(items), eager=True)
     if table is not None:
         titles = titles.scatter(items.rows(table["item_id"]), table["title"].fill_null(""))
-    return Texts.of(titles)
+    return Texts.from_series(titles)
 
 
 def _attributes(table: pl.DataFrame, user_rows: Int32, count: int) -> tuple[Attribute, ...]:

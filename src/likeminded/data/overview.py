@@ -7,18 +7,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from likeminded.arrays import Array, column_sizes, row_sizes
+from likeminded.core.arrays import Array, column_sizes, row_sizes
+from likeminded.core.errors import DataError, argument
+from likeminded.core.threads import core_count, using
 from likeminded.data.dataset import Dataset
-from likeminded.data.evidence import Evidence
+from likeminded.data.evidence import Evidence, Vocabulary
 from likeminded.data.periods import Instant, Periods, Span, cut
-from likeminded.data.reading.overlap import unrelated_tables
-from likeminded.data.reading.readers import Readers
-from likeminded.data.schema import LOGS, TABLES
-from likeminded.data.snapshot import Basis, Snapshot, as_matrix
-from likeminded.data.vocabulary import Vocabulary
-from likeminded.errors import DataError
-from likeminded.kernels.threads import core_count
-from likeminded.kernels.workspace import using
+from likeminded.data.user_matrices import Basis, UserMatrices, as_matrix
+from likeminded.io.cleaning import unrelated_tables
+from likeminded.io.files import Readers
+from likeminded.io.schema import LOGS, TABLES
 
 Sizes = dict[str, tuple[Array, Vocabulary]]
 
@@ -99,21 +97,21 @@ def check(
     except DataError as error:
         return replace(read, problems=(*read.problems, *error.problems))
     with using(core_count()):
-        everyone = Snapshot.of(evidence, periods)
-    coverage, sizes = _coverage(evidence, everyone), _sizes(evidence, everyone)
+        all_users = UserMatrices.build(evidence, periods)
+    coverage, sizes = _coverage(evidence, all_users), _sizes(evidence, all_users)
     return replace(
         read,
-        warnings=(*_gaps(data, everyone, periods, coverage, read.problems), *_giants(evidence, sizes)),
+        warnings=(*_gaps(data, all_users, periods, coverage, read.problems), *_giants(evidence, sizes)),
         periods=str(periods),
-        basis=basis_counts(everyone),
+        basis=basis_counts(all_users),
         coverage=coverage,
         sizes=_size_table(sizes),
         attributes=_attributes(evidence),
     )
 
 
-def basis_counts(everyone: Snapshot) -> pl.DataFrame:
-    counts = np.bincount(everyone.basis, minlength=Basis.UNKNOWN)
+def basis_counts(all_users: UserMatrices) -> pl.DataFrame:
+    counts = np.bincount(all_users.basis, minlength=Basis.UNKNOWN)
     return pl.DataFrame([Basis.words(np.arange(len(counts))), pl.Series("users", counts)])
 
 
@@ -147,16 +145,16 @@ def _values(data: Dataset) -> pl.DataFrame:
     return pl.DataFrame(rows, schema, orient="row")
 
 
-def _sizes(evidence: Evidence, everyone: Snapshot) -> Sizes:
+def _sizes(evidence: Evidence, all_users: UserMatrices) -> Sizes:
     users, items = evidence.users, evidence.items
     tagged = as_matrix(evidence.item_tags, len(items), len(evidence.tags))
     members = as_matrix(evidence.groups, len(users), len(evidence.group_ids))
     return {
-        "items per user": (row_sizes(everyone.seen), users),
-        "users per item": (column_sizes(everyone.seen), items),
+        "items per user": (row_sizes(all_users.seen), users),
+        "users per item": (column_sizes(all_users.seen), items),
         "tags per item": (row_sizes(tagged), items),
         "items per tag": (column_sizes(tagged), evidence.tags),
-        "links to a user": (column_sizes(everyone.friends), users),
+        "links to a user": (column_sizes(all_users.friends), users),
         "members per group": (column_sizes(members), evidence.group_ids),
     }
 
@@ -170,7 +168,7 @@ def _size_table(sizes: Sizes) -> pl.DataFrame:
     return pl.DataFrame(rows, {"size": str, "ids": int, "median": int, "most": int, "of": str}, orient="row")
 
 
-def _coverage(evidence: Evidence, everyone: Snapshot) -> pl.DataFrame:
+def _coverage(evidence: Evidence, all_users: UserMatrices) -> pl.DataFrame:
     events = {
         "users": np.bincount(evidence.events.left, minlength=len(evidence.users)),
         "items": np.bincount(evidence.events.right, minlength=len(evidence.items)),
@@ -181,7 +179,7 @@ def _coverage(evidence: Evidence, everyone: Snapshot) -> pl.DataFrame:
     if evidence.titles.utf8.size:
         named.append(("items", "items", np.flatnonzero(np.diff(evidence.titles.starts))))
     if evidence.attributes:
-        named.append(("users", "users", np.flatnonzero(~np.isnan(everyone.attributes).all(axis=1))))
+        named.append(("users", "users", np.flatnonzero(~np.isnan(all_users.attributes).all(axis=1))))
     for name in ("friends", "follows", "messages"):
         if (links := getattr(evidence, name)) is not None:
             named.append((name, "users", np.r_[links.left, links.right]))
@@ -214,11 +212,19 @@ def _attributes(evidence: Evidence) -> pl.DataFrame:
 
 
 def _gaps(
-    data: Dataset, everyone: Snapshot, periods: Periods, coverage: pl.DataFrame, problems: tuple[str, ...]
+    data: Dataset,
+    all_users: UserMatrices,
+    periods: Periods,
+    coverage: pl.DataFrame,
+    problems: tuple[str, ...],
 ) -> Iterator[str]:
-    if (active := everyone.active.sum()) < _FEW_ACTIVE:
-        advice = "" if periods.window is None else " Try a longer --window or an earlier --as-of."
-        yield f"Only {active} of {len(everyone):,} users are active: that is little to learn from.{advice}"
+    if (active := all_users.active.sum()) < _FEW_ACTIVE:
+        advice = (
+            ""
+            if periods.window is None
+            else f" Try a longer {argument('window')} or an earlier {argument('as_of')}."
+        )
+        yield f"Only {active} of {len(all_users):,} users are active: that is little to learn from.{advice}"
     if "item_tags" not in data.tables and not problems:
         yield "There is no item_tags table, so users are alike only by the items that they share."
     for row in coverage.filter(
@@ -226,7 +232,7 @@ def _gaps(
     ).to_dicts():
         yield f"Few ids in {row['table']} match those in events. Check that both use the same numbering."
     for share in coverage.filter(pl.col("table") == "item_tags", pl.col("of_events") < 0.5)["of_events"]:
-        yield f"Only {share:.0%} of the events are of a tagged item. Only --profile item counts the others."
+        yield f"Only {share:.0%} of the events are of a tagged item. Only {argument('profile', 'item')} counts the others."
 
 
 def _giants(evidence: Evidence, sizes: Sizes) -> Iterator[str]:

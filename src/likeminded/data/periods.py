@@ -8,12 +8,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from likeminded.arrays import Bool, Int64
+from likeminded.core.arrays import Bool, Int64
+from likeminded.core.errors import DataError, UsageError, argument, brief
 from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence
-from likeminded.data.reading import parse_instant
-from likeminded.data.reading.raw import SHOWN_FAULTS, brief
-from likeminded.errors import DataError, UsageError
+from likeminded.io.raw import SHOWN_FAULTS
+from likeminded.io.times import parse_instant
 
 Instant: TypeAlias = str | date | datetime
 Span: TypeAlias = str | float | timedelta
@@ -78,15 +78,15 @@ def cut(data: Dataset, asked: Periods) -> tuple[Evidence, Periods]:
         dated = any("time" in table.columns for name, table in data.tables.items() if name != "users")
         if asked.window or asked.past or (as_of is not None and not dated):
             raise DataError(
-                f"{source} has no time column: add one, or leave out --as-of, --window and --past"
+                f"{source} has no time column: add one, or leave out {argument('as_of')}, {argument('window')} and {argument('past')}"
             )
-        return Evidence.of(data if as_of is None else data.before(instant(as_of))), Periods(as_of)
+        return Evidence.from_dataset(data if as_of is None else data.before(instant(as_of))), Periods(as_of)
     times = events["time"].to_physical().to_numpy()
     as_of = just_after(times, step) if as_of is None else as_of
-    evidence = Evidence.of(data.before(instant(as_of)))
+    evidence = Evidence.from_dataset(data.before(instant(as_of)))
     if evidence.events.time is None or not len(evidence.events.time):
         raise DataError(
-            f"{source} has no event before {instant_text(as_of)}: give an --as-of after its first, "
+            f"{source} has no event before {instant_text(as_of)}: give an {argument('as_of')} after its first, "
             f"{instant_text(int(times.min()))}"
         )
     if asked.as_of is None:
@@ -214,11 +214,18 @@ def refuse_strays(evidence: Evidence, stray: Bool, source: str, step: int, as_of
         for time, user, item in zip(times[rows], users, items, strict=True)
     )
     without, including = (max(just_after(some, step), as_of or 0) for some in (times[~stray], times))
-    choices = f"--as-of {instant_text(including)} to take them in"
+    choices = f"{argument('as_of', instant_text(including))} to take them in"
     if without < including:
-        choices = f"--as-of {instant_text(without)} to leave out the late ones, or {choices}"
+        choices = f"{argument('as_of', instant_text(without))} to leave out the late ones, or {choices}"
     raise DataError(
         f"{source}, column time: {stray.sum():,} of {len(times):,} times ({named}) lie far from the rest, "
         f"which run from {instant_text(int(times[~stray].min()))} to "
         f"{instant_text(int(times[~stray].max()))}. Correct them, or give {choices}."
     )
+
+
+def active_count(evidence: Evidence, periods: Periods) -> int:
+    """How many users have an event in the window."""
+    events = evidence.events
+    recent = periods.in_window(events.time, len(events.left))
+    return len(np.unique(events.left[recent]))

@@ -6,20 +6,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from likeminded.arrays import NOBODY, Float32
-from likeminded.data.evidence import Evidence, Relation, attribute_values
+from likeminded.core.arrays import NOBODY, Float32
+from likeminded.core.errors import DataError, UsageError, listed
+from likeminded.core.process import refuse_if_forked
+from likeminded.data.evidence import CodedTable, Evidence, Vocabulary, attribute_values
 from likeminded.data.periods import Periods
-from likeminded.data.reading import clean_ids
-from likeminded.data.reading.attributes import clean_attribute
-from likeminded.data.reading.frames import read_frame, series_of
-from likeminded.data.reading.raw import listed
-from likeminded.data.reading.settings import frame_settings
-from likeminded.data.reading.tables import clean_rows
-from likeminded.data.schema import TABLES, Table, attribute_name, plain_name
-from likeminded.data.snapshot import Accounts
-from likeminded.data.vocabulary import Vocabulary
-from likeminded.errors import DataError, UsageError
-from likeminded.forks import refuse_if_forked
+from likeminded.data.user_matrices import UserRecords
+from likeminded.io.attributes import clean_attribute
+from likeminded.io.cleaning import clean_ids, clean_rows
+from likeminded.io.frames import read_frame, series_of
+from likeminded.io.schema import TABLES, Table, attribute_name, frame_settings, plain_name
 
 _TABLES = {
     "events": Table("events", ("item_id",), ("time", "weight", "rating")),
@@ -56,14 +52,16 @@ class Person:
         return f"<Person {', '.join(parts)}>"
 
 
-def accounts_of(people: Sequence[Person], evidence: Evidence, periods: Periods) -> Accounts:
+def records_of(people: Sequence[Person], evidence: Evidence, periods: Periods) -> UserRecords:
     """The people's rows, built as those of known users are. Ids unknown to the data are passed over."""
     now = periods.as_of or 0
     # The message features look at the span before the window, so that is where undated messages go.
     times = {"events": now, "messages": now - (periods.window or 0) - 1}
     relations = {name: _relation(people, name, _ids(evidence, name), times.get(name, 0)) for name in _TABLES}
     attributes = np.array([_attributes(person, evidence) for person in people], np.float32)
-    return Accounts(np.full(len(people), NOBODY, np.int32), attributes.reshape(len(people), -1), **relations)
+    return UserRecords(
+        np.full(len(people), NOBODY, np.int32), attributes.reshape(len(people), -1), **relations
+    )
 
 
 def unmatched(person: Person, evidence: Evidence) -> Iterator[str]:
@@ -104,11 +102,11 @@ def _clean(given: Any, table: Table) -> pl.DataFrame:
     return clean_rows(read_frame(given, table, frame_settings(None)))
 
 
-def _relation(people: Sequence[Person], name: str, ids: Vocabulary, time: int) -> Relation | None:
-    defaults = {"time": time, "amount": 1.0, "rating": np.nan}
+def _relation(people: Sequence[Person], name: str, ids: Vocabulary, time: int) -> CodedTable | None:
+    defaults = {"time": time, "weight": 1.0, "rating": np.nan}
     parts = []
     for place, table in ((place, one.tables[name]) for place, one in enumerate(people) if name in one.tables):
-        table = table.rename({"weight": "amount", "count": "amount"}, strict=False)
+        table = table.rename({"count": "weight"}, strict=False)
         found = {
             column: table[column].to_physical() if column in table else value
             for column, value in defaults.items()
@@ -118,8 +116,9 @@ def _relation(people: Sequence[Person], name: str, ids: Vocabulary, time: int) -
         return None
     keys = ["left", "right", "time"]
     rows = pl.concat(parts, how="vertical_relaxed").filter(pl.col("right") != NOBODY).sort(pl.all())
-    rows = rows.group_by(keys).agg(pl.sum("amount"), pl.mean("rating")).sort(keys).cast({"time": pl.Int64})
-    return Relation(*(column.to_numpy() for column in rows))
+    rows = rows.group_by(keys).agg(pl.sum("weight"), pl.mean("rating")).sort(keys).cast({"time": pl.Int64})
+    columns = {column.name: column.to_numpy() for column in rows}
+    return CodedTable(columns.pop("left"), columns.pop("right"), columns)
 
 
 def _attributes(person: Person, evidence: Evidence) -> Float32:

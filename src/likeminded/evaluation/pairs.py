@@ -13,14 +13,12 @@ from dataclasses import astuple, dataclass
 import numpy as np
 import polars as pl
 
-from likeminded.arrays import Array, Bool, Float64
-from likeminded.evaluation.figures import ESTIMATE
-from likeminded.evaluation.world import World
-from likeminded.products import paired_dots
+from likeminded.core.arrays import Array, Bool, Float64
+from likeminded.core.metrics import SMALLEST_CELL, Estimate, aucs, pair_masks, squared_error
+from likeminded.core.products import paired_dots
+from likeminded.evaluation.backtest import ESTIMATE, World
 from likeminded.similarity.profiles import Profiler, mean_similarity, possible_profile
 from likeminded.similarity.scorer import above_mean
-from likeminded.validation.intervals import SMALLEST_CELL, Estimate, pair_masks
-from likeminded.validation.metrics import aucs, squared_error
 
 _HIDDEN_SHARE = 0.2
 _MOST_HIDDEN = 2500
@@ -40,7 +38,7 @@ class PairTest:
 
 def pair_test(whole: World, profile: str, rng: np.random.Generator) -> PairTest | None:
     """None where there are too few users, or no pair of one kind."""
-    active = rng.permutation(np.flatnonzero(whole.everyone.active))
+    active = rng.permutation(np.flatnonzero(whole.all_users.active))
     hidden, others = np.split(active, [min(int(len(active) * _HIDDEN_SHARE), _MOST_HIDDEN)])
     if len(hidden) < SMALLEST_CELL:
         return None
@@ -80,10 +78,10 @@ def _without_recent(whole: World, user_rows: Array) -> World:
 
 
 def _above_mean(whole: World, profile: str, user_rows: Array, other_rows: Array) -> Bool:
-    recent = whole.everyone.recent
+    recent = whole.all_users.recent
     units = Profiler.of(whole.evidence, possible_profile(whole.evidence, profile), recent).units(recent)
     cosines = paired_dots(units, units, user_rows.astype(np.int32), other_rows.astype(np.int32))
-    mean = mean_similarity(units[np.flatnonzero(whole.everyone.active)])
+    mean = mean_similarity(units[np.flatnonzero(whole.all_users.active)])
     return above_mean(cosines, mean) > 0
 
 

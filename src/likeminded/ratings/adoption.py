@@ -13,26 +13,25 @@ from typing import Self
 import numpy as np
 from numpy.random import Generator
 
-from likeminded.arrays import (
+from likeminded.core.arrays import (
     NOBODY,
     Array,
     Float64,
     Int32,
     Sparse,
+    canonical,
     cell_rows,
+    l1_normalize,
     row_sizes,
     row_sums,
     scaled_columns,
-    shares,
     take_rows,
-    tidy,
     with_values,
 )
-from likeminded.data.evidence import Evidence, Relation
-from likeminded.data.history import ages_of, clock_of
-from likeminded.data.snapshot import as_matrix
-from likeminded.errors import require
-from likeminded.products import paired_dots
+from likeminded.core.errors import require
+from likeminded.core.products import paired_dots
+from likeminded.data.evidence import CodedTable, Evidence
+from likeminded.data.user_matrices import ages_of, as_matrix, clock_of
 
 _HALF_LIVES = (0.004, 0.02, 0.1, np.inf)
 """In shares of all events, so that they mean the same on any platform."""
@@ -118,18 +117,18 @@ class _Activity:
 
         Also what is left of each item, for want of tags or of activity with them.
         """
-        alive, parts = self.totals > 1e-20, shares(wanted)
+        alive, parts = self.totals > 1e-20, l1_normalize(wanted)
         left = np.maximum(1 - row_sums(parts, parts.data * alive[parts.indices]), 0)
         return scaled_columns(parts, alive / np.where(alive, self.totals, 1)), left
 
 
-def ages_by_pair(events: Relation, user_count: int, item_count: int) -> Sparse:
+def ages_by_pair(events: CodedTable, user_count: int, item_count: int) -> Sparse:
     """(users, items): the share of all events that came after the user's last with the item."""
     ages = ages_of(events.where(events.lasts()), clock_of(events))
     return with_values(as_matrix(events, user_count, item_count), ages)
 
 
-def _held_out(events: Relation, rng: Generator) -> tuple[Relation, int | None, Array]:
+def _held_out(events: CodedTable, rng: Generator) -> tuple[CodedTable, int | None, Array]:
     """What was known, the time cut, and some first events that followed. Undated, they are a random share."""
     firsts, time, cut = np.roll(events.lasts(), 1), events.time, None
     if time is not None and (late := np.quantile(time, 1 - _HELD_SHARE, method="higher")) > time.min():
@@ -147,6 +146,6 @@ def _likelihoods(past: Past, users: Int32, items: Int32) -> Float64:
         theirs = take_rows(activity.weights, distinct)
         by_tag, left = activity.by_tag(take_rows(past.tags, items))
         plain, rows = row_sums(theirs)[places], np.arange(len(users), dtype=np.int32)
-        tagged = paired_dots(tidy(theirs @ past.tags), by_tag, places.astype(np.int32), rows)
+        tagged = paired_dots(canonical(theirs @ past.tags), by_tag, places.astype(np.int32), rows)
         columns += [plain, tagged + left * plain]
     return np.column_stack(columns)

@@ -1,18 +1,44 @@
-"""What training learned, and how it is carried over to evidence with other users, items or links."""
+"""The factor model's parameters, and the users' vectors and scores that follow from them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from likeminded.arrays import NOBODY, Array, Float32, Float64, Int32, Sparse, cell_rows, take
-from likeminded.data.evidence import Evidence
-from likeminded.data.vocabulary import Vocabulary
-from likeminded.errors import require
+from likeminded.core.arrays import (
+    NOBODY,
+    Array,
+    Float32,
+    Float64,
+    Int32,
+    Sparse,
+    cell_rows,
+    l1_normalize,
+    row_sizes,
+    row_sums,
+    take,
+    with_values,
+)
+from likeminded.core.errors import require
+from likeminded.data.evidence import Evidence, Vocabulary
 from likeminded.ratings.adoption import Adoption
-from likeminded.ratings.intervals import Intervals
-from likeminded.ratings.scale import Scale
-from likeminded.ratings.terms import COUNTS, FOLLOWEES, FOLLOWERS, SEEN, USER_COUNTS, Counts
+from likeminded.ratings.raters import (
+    COUNTS,
+    FOLLOWEES,
+    FOLLOWERS,
+    SEEN,
+    THROUGH_LINKS,
+    USER_COUNTS,
+    Counts,
+    Raters,
+    Scale,
+    user_terms,
+)
+from likeminded.ratings.uncertainty import Intervals
+
+# SECTION: What training learned, and how it is carried over to evidence with other users, items or links.
 
 
 @dataclass(frozen=True)
@@ -122,3 +148,113 @@ def _cells(old: Sparse, new: Sparse, user_rows: Int32) -> Array:
     wanted = np.where((followers == NOBODY) | (followees == NOBODY), -1, followers * width + followees)
     places = np.searchsorted(keys, wanted)
     return np.where(keys[places] == wanted, places, NOBODY)
+
+
+# SECTION: Each user's individual and shared vector, from their evidence and the parameters, with no training.
+
+
+@dataclass(frozen=True)
+class Tastes:
+    individual: Float32  # (users, rank)
+    shared: Float32
+
+    @classmethod
+    def of(cls, batch: Raters, predictor: Predictor, a: Float32 | None = None) -> Self:
+        """`a` is by the cells of `batch.followees`. Links that were not trained on have the prior, 1."""
+        own = take(predictor.own, batch.user_rows, np.nan)
+        individual, shared = np.zeros_like(own), through_links(batch.followees, a, predictor.lent)
+        for name, design in user_terms(batch, predictor.counts).items() if predictor.counts else ():
+            part = shared if name in THROUGH_LINKS else individual
+            part += design @ predictor.terms[name]
+        # Without ratings, an own vector is only what followers' ratings or chance made it.
+        own[row_sizes(batch.ratings) == 0] = 0
+        for row in np.flatnonzero(np.isnan(own[:, 0])).tolist():
+            own[row] = _folded_in(batch.ratings, row, individual[row] + shared[row], predictor)
+        return cls(individual + own, shared)
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(take(self.individual, rows, 0), take(self.shared, rows, 0))
+
+    @property
+    def whole(self) -> Float32:
+        return self.individual + self.shared
+
+
+def through_links(followees: Sparse, a: Float32 | None, lent: Float32) -> Float32:
+    """For each follower, the mean over their followees of a ⊙ lent."""
+    weights = l1_normalize(followees)
+    if a is None or len(a) == 1:
+        return np.asarray((weights if a is None else with_values(weights, weights.data * a[0])) @ lent)
+    return np.column_stack(
+        [with_values(weights, weights.data * part) @ column for part, column in zip(a, lent.T, strict=True)]
+    )
+
+
+def _folded_in(ratings: Sparse, row: int, rest: Float32, predictor: Predictor) -> Array:
+    """The own vector that best explains what the user's other terms leave of their ratings."""
+    cells = slice(*ratings.indptr[row : row + 2])
+    items = ratings.indices[cells]
+    vectors, freedom = predictor.items[items].astype(np.float64), predictor.freedom
+    left = ratings.data[cells] - predictor.baselines[items] - np.einsum("ij,j", vectors, rest)
+    gram, pull = np.einsum("ij,ik", vectors, vectors), np.einsum("ij,i", vectors, left)
+    return np.linalg.solve(np.eye(len(rest)) + freedom @ gram, freedom @ pull)
+
+
+# SECTION: The paper's scores for every user and one item: φ (eq. 28), η (eq. 29) and θ (eq. 30).
+#
+# Each is clip(vector·v + size * m, 0, size), with ratings scaled to [0, 1] and m their mean. The appendix
+# gives that form and the sizes. The vectors are our reconstruction.
+
+
+@dataclass(frozen=True)
+class Score:
+    vectors: Array  # (users, facets)
+    sizes: Float64  # (users,)
+
+    def of(self, users: Array, item: Array, scale: Scale) -> Float64:
+        """`item` is v, or a v for each of the users."""
+        sizes = self.sizes[users]
+        dots = (self.vectors[users] * item).sum(axis=1)
+        return np.asarray(sizes * scale.fractions(dots / np.where(sizes > 0, sizes, 1)))
+
+
+@dataclass(frozen=True)
+class Equations:
+    profiles: Profiles
+    links: Sparse  # (followers, followees)
+
+    @cached_property
+    def phi(self) -> Score:
+        """rho = Σ w ⊙ x and L = Σ ‖w‖₁ / K, over the user's followers."""
+        count = self.links.shape[0]
+        weights = np.column_stack([np.bincount(self.links.indices, w, count) for w in self._weights()])
+        return Score(weights * self.profiles.own, weights.mean(axis=1))
+
+    @cached_property
+    def eta(self) -> Score:
+        """T = Σ 1 / the follower's followees, over the user's followers, and t = T u."""
+        trust = np.bincount(self.links.indices, l1_normalize(self.links).data, self.links.shape[0])
+        return Score(trust[:, None] * self._users, trust.astype(np.float64))
+
+    @cached_property
+    def theta(self) -> Score:
+        """p = Σ h ⊙ w ⊙ u and P = Σ h·w / K, over the user's followees. h marks opposite signs."""
+        followers, followees, signs = cell_rows(self.links), self.links.indices, np.sign(self._users.T)
+        contested = np.column_stack(
+            [
+                row_sums(self.links, w * (sign[followers] * sign[followees] < 0))
+                for w, sign in zip(self._weights(), signs, strict=True)
+            ]
+        )
+        return Score(contested * self._users, contested.mean(axis=1))
+
+    @cached_property
+    def _users(self) -> Float32:
+        """u = x + Σ w ⊙ x, over the user's followees."""
+        own = self.profiles.own
+        return own + through_links(self.links, self.profiles.a, own * self.profiles.g.astype(np.float32))
+
+    def _weights(self) -> Iterator[Array]:
+        """w of every link, a facet at a time."""
+        parts = l1_normalize(self.links).data
+        return (g * a * parts for g, a in zip(self.profiles.g, self.profiles.a, strict=True))

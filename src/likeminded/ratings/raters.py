@@ -1,34 +1,91 @@
-"""What the ratings model knows of each user, as matrices with a row per user."""
+"""What the ratings model knows of each user, and the terms that it makes of that."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
 
-from likeminded.arrays import (
+from likeminded.core.arrays import (
     NOBODY,
     Array,
     Bool,
+    Float32,
+    Float64,
     Int32,
     Sparse,
     UInt8,
-    kept,
-    ones,
+    binarize,
+    canonical,
+    column_sizes,
+    filter_cells,
+    l2_normalize,
     row_sizes,
-    summed,
+    sum_cells,
     take,
     take_rows,
-    tidy,
     within,
 )
-from likeminded.data.evidence import Attribute, Evidence, Relation
+from likeminded.core.errors import require
+from likeminded.core.products import values_at
+from likeminded.data.evidence import Attribute, CodedTable, Evidence, Vocabulary
 from likeminded.data.periods import Periods
-from likeminded.data.snapshot import Accounts, Basis, as_matrix
-from likeminded.data.vocabulary import Vocabulary
-from likeminded.errors import require
-from likeminded.products import values_at
-from likeminded.ratings.scale import Scale
+from likeminded.data.user_matrices import Basis, UserRecords, as_matrix
+
+# SECTION: Between ratings as given and as fitted: less their mean, and divided by a unit.
+
+
+_DIGITS = 6
+
+
+@dataclass(frozen=True)
+class Scale:
+    low: float
+    high: float
+    mean: float
+    unit: float  # The range for the paper's method, else the standard deviation. 0 if all are equal.
+
+    @classmethod
+    def of(cls, ratings: Float64, *, standardised: bool) -> Self:
+        low, high = float(ratings.min()), float(ratings.max())
+        spread = float(ratings.std()) if standardised and low < high else high - low
+        return cls(low, high, float(ratings.mean().clip(low, high)), spread)
+
+    @property
+    def bounds(self) -> Float32:
+        """The lowest and the highest rating, as fitted."""
+        return self.fitted(np.array([self.low, self.high]))
+
+    def fitted(self, ratings: Array) -> Float32:
+        """A described person's rating from outside the range counts as the nearest end of it."""
+        return np.asarray((ratings.clip(self.low, self.high) - self.mean) / (self.unit or 1), np.float32)
+
+    def fractions(self, values: Array) -> Float64:
+        """Fitted values as places in the range, from 0 to 1: eq. 26."""
+        ratings = self.mean + self.unit * values.astype(np.float64)
+        return np.asarray(np.clip((ratings - self.low) / (self.high - self.low or 1), 0, 1))
+
+    def ratings(self, values: Array) -> Float64:
+        """Fitted values as ratings within the range: eq. 27."""
+        return self.levels(values).clip(self.low, self.high)
+
+    def levels(self, values: Array) -> Float64:
+        """The same, but free to leave the range."""
+        return self._rounded(self.mean + self.unit * values.astype(np.float64))
+
+    def points(self, differences: Array) -> Float64:
+        """Differences between fitted values, as differences between ratings."""
+        return self._rounded(self.unit * differences.astype(np.float64))
+
+    def _rounded(self, figures: Float64) -> Float64:
+        """Without the digits that float32 only appears to have, whatever the scale. Never minus zero."""
+        if self.low == self.high:
+            return figures + 0.0
+        return figures.round(min(_DIGITS - math.floor(math.log10(self.high - self.low)), 200)) + 0.0
+
+
+# SECTION: What the ratings model knows of each user, as matrices with a row per user.
 
 
 @dataclass(frozen=True)
@@ -41,20 +98,20 @@ class Raters:
     followers: Sparse
 
     @classmethod
-    def of(cls, accounts: Accounts, evidence: Evidence, periods: Periods, scale: Scale) -> Self:
-        count, events = len(accounts.user_rows), accounts.events or Relation.empty()
+    def of(cls, records: UserRecords, evidence: Evidence, periods: Periods, scale: Scale) -> Self:
+        count, events = len(records.user_rows), records.events or CodedTable.empty()
         rated, values = latest_ratings(events)
-        ratings = summed(rated.left, rated.right, scale.fitted(values), (count, len(evidence.items)))
+        ratings = sum_cells(rated.left, rated.right, scale.fitted(values), (count, len(evidence.items)))
         seen = as_matrix(events, *ratings.shape)
-        friends = as_matrix(accounts.friends, count, len(evidence.users))
+        friends = as_matrix(records.friends, count, len(evidence.users))
         followees, followers = (
-            ones(tidy(friends + as_matrix(links, *friends.shape)))
-            for links in (accounts.follows, accounts.followers)
+            binarize(canonical(friends + as_matrix(links, *friends.shape)))
+            for links in (records.follows, records.followers)
         )
         recent = np.bincount(events.left[periods.in_window(events.time, len(events.left))], minlength=count)
         holds = [recent > 0, row_sizes(seen) > 0, row_sizes(followees) + row_sizes(followers) > 0]
         basis = np.select(holds, [Basis.RECENT, Basis.PAST, Basis.CIRCLE], Basis.NONE).astype(np.uint8)
-        return cls(accounts.user_rows, basis, ratings, seen, followees, followers)
+        return cls(records.user_rows, basis, ratings, seen, followees, followers)
 
     def __len__(self) -> int:
         return len(self.user_rows)
@@ -71,13 +128,15 @@ class Raters:
         return type(self)(
             np.r_[self.user_rows, more.user_rows],
             np.r_[self.basis, more.basis],
-            *(tidy(sp.vstack(pair)) for pair in zip(self._matrices, more._matrices, strict=True)),
+            *(canonical(sp.vstack(pair)) for pair in zip(self._matrices, more._matrices, strict=True)),
         )
 
     def without(self, hidden: Bool) -> Self:
         """As if the marked ratings' items had never been seen by their raters."""
-        unseen = values_at(ones(kept(self.ratings, hidden)), self.seen) > 0
-        return replace(self, ratings=kept(self.ratings, ~hidden), seen=kept(self.seen, ~unseen))
+        unseen = values_at(binarize(filter_cells(self.ratings, hidden)), self.seen) > 0
+        return replace(
+            self, ratings=filter_cells(self.ratings, ~hidden), seen=filter_cells(self.seen, ~unseen)
+        )
 
     @property
     def _matrices(self) -> tuple[Sparse, ...]:
@@ -91,10 +150,10 @@ class Raters:
         require(self.followees.shape == self.followers.shape == (count, count), "links")
 
 
-def latest_ratings(events: Relation) -> tuple[Relation, Array]:
+def latest_ratings(events: CodedTable) -> tuple[CodedTable, Array]:
     """The last rated event of each pair of user and item, and its rating."""
     if events.rating is None:
-        return Relation.empty(), np.empty(0)
+        return CodedTable.empty(), np.empty(0)
     rated = events.where(~np.isnan(events.rating))
     rated = rated.where(rated.lasts())
     return rated, np.asarray(rated.rating)
@@ -108,9 +167,85 @@ def needed(evidence: Evidence) -> Evidence:
     nothing, blank = Vocabulary.gather(), np.full(len(evidence.users), np.nan, np.float32)
     return replace(
         evidence,
-        events=replace(evidence.events, amount=None),
+        events=evidence.events.without_column("weight"),
         attributes=tuple(Attribute(attribute.name, blank, nothing) for attribute in evidence.attributes),
         group_ids=nothing,
         groups=None,
         messages=None,
+    )
+
+
+# SECTION: The further terms of the default method. One definition serves training, users and described people.
+
+
+INTERCEPT, COUNTS, SEEN, FOLLOWEES, FOLLOWERS, TAGS = (
+    "intercept",
+    "counts",
+    "seen",
+    "followees",
+    "followers",
+    "tags",
+)
+THROUGH_LINKS = (FOLLOWEES, FOLLOWERS)
+USER_COUNTS = 3
+
+
+@dataclass(frozen=True)
+class Counts:
+    """How logarithms of counts are standardised."""
+
+    means: Float64
+    factors: Float64  # 0 for a count that does not vary.
+
+    @classmethod
+    def of(cls, counts: Array) -> Self:
+        logs = np.log1p(counts)
+        spreads = logs.std(axis=0)
+        return cls(logs.mean(axis=0), np.where(spreads > 1e-9, 1 / np.maximum(spreads, 1e-9), 0))
+
+    @classmethod
+    def of_users(cls, all_users: Raters) -> Self:
+        return cls.of(_user_counts(all_users)[row_sizes(all_users.ratings) > 0])
+
+    def standardised(self, counts: Array) -> Float64:
+        return np.asarray((np.log1p(counts) - self.means) * self.factors)
+
+    def check(self) -> None:
+        require(self.means.shape == self.factors.shape == (USER_COUNTS,), "counts")
+
+
+def user_terms(batch: Raters, counts: Counts) -> dict[str, Sparse]:
+    """(users, terms) of each kind. Someone without ratings has a typical rater's counts."""
+    logs = counts.standardised(_user_counts(batch)) * (row_sizes(batch.ratings) > 0)[:, None]
+    return {
+        COUNTS: canonical(logs),
+        SEEN: l2_normalize(batch.seen),
+        FOLLOWEES: l2_normalize(batch.followees),
+        FOLLOWERS: l2_normalize(batch.followers),
+    }
+
+
+def item_terms(ratings: Sparse, tags: Sparse) -> dict[str, Sparse]:
+    """(items, terms) of each kind. An item without ratings is most like those with one."""
+    counts = column_sizes(ratings)[:, None]
+    logs = Counts.of(counts[counts[:, 0] > 0]).standardised(np.maximum(counts, 1))
+    return {INTERCEPT: intercept(len(logs)), COUNTS: canonical(logs), TAGS: l2_normalize(tags)}
+
+
+def intercept(count: int) -> Sparse:
+    return canonical(np.ones((count, 1)))
+
+
+def tag_matrix(evidence: Evidence, height: int | None = None) -> Sparse:
+    return as_matrix(evidence.item_tags, height or len(evidence.items), len(evidence.tags))
+
+
+def with_blank_item(ratings: Sparse) -> Sparse:
+    """One more column, which nobody rated. What is learned for it answers for items that are unknown."""
+    return Sparse((ratings.data, ratings.indices, ratings.indptr), (ratings.shape[0], ratings.shape[1] + 1))
+
+
+def _user_counts(batch: Raters) -> Array:
+    return np.column_stack(
+        [row_sizes(matrix) for matrix in (batch.ratings, batch.followees, batch.followers)]
     )

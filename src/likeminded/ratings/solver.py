@@ -1,9 +1,4 @@
-"""Sweeps of coordinate updates over a factor model: to its minimum, or as a Gibbs chain.
-
-A rating is Σ u_k v_k over the facets k. A user's value is u_k = x_uk + Σ w_ufk x_fk + further terms, over
-their followees f, with w_ufk = g_k a_ufk / followees. An item's is its own plus further terms. With biases,
-facet 0 of each side is multiplied by 1 and not by the other side.
-"""
+"""Coordinate updates of a factor model: to its minimum, or as a Gibbs chain."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,9 +6,139 @@ from typing import Self
 import numpy as np
 from numpy.random import Generator
 
-from likeminded.arrays import Array, Float32, Float64, Int32, Sparse, cell_rows, shares, tidy, with_values
-from likeminded.kernels import facets
-from likeminded.kernels.runtime import csr
+from likeminded.core.arrays import (
+    Array,
+    Float32,
+    Float64,
+    Int32,
+    Sparse,
+    canonical,
+    cell_rows,
+    l1_normalize,
+    with_values,
+)
+from likeminded.core.kernels import Csr, csr, inlined, kernel, prefetch
+from likeminded.ratings.raters import COUNTS, FOLLOWEES, FOLLOWERS, INTERCEPT
+
+# SECTION: Coordinate updates of one facet of a factor model, for users or for items.
+#
+# `sums` is (owners, 4). For each user or item it holds A = Σ τ v² and B = Σ τ v e over its ratings, where v is
+# the other side's value and e the residual; how far its own value has moved since they were summed; and, once
+# links are updated, Σ a x / followees, which is the coefficient of g.
+#
+# A parameter z with prior mean z₀ and penalty λ, which enters each owner's value with coefficient c, becomes
+#
+#     (Σ c B + q z + λ z₀) / (q + λ) + ε / √(q + λ),  where q = Σ c² A.
+#
+# `noise` holds each parameter's ε: standard normal for a Gibbs draw, and zero for the exact minimum.
+
+
+_AHEAD = 64
+
+
+@inlined
+def _fetch_ahead(sums: Float32, owners: Int32, cell: int) -> None:
+    """A million users' sums outgrow the cache, and links visit them at random."""
+    owner = owners[np.uint32(min(cell + _AHEAD, len(owners) - 1))]
+    prefetch(sums, owner * sums.strides[0] // sums.itemsize)
+
+
+@kernel
+def sum_ratings(
+    owners: Int32, others: Int32, values: Float32, precisions: Float32, residuals: Float32, sums: Float32
+) -> None:
+    """Start `sums` afresh. `values` is by row of the other side; the other arrays are by rating."""
+    sums[:] = 0
+    for rating in range(len(owners)):
+        owner, value = np.uint32(owners[rating]), np.float64(values[np.uint32(others[rating])])
+        sums[owner, 0] += precisions[rating] * value * value
+        sums[owner, 1] += precisions[rating] * value * residuals[rating]
+
+
+@kernel
+def carry(owners: Int32, others: Int32, values: Float32, moves: Float32, residuals: Float32) -> None:
+    """Take each owner's move out of the residuals of its ratings."""
+    for rating in range(len(owners)):
+        residuals[rating] -= moves[np.uint32(owners[rating])] * values[np.uint32(others[rating])]
+
+
+@inlined
+def _drawn(pull: float, precision: float, noise: float) -> np.float32:
+    return np.float32((pull + noise * np.sqrt(precision)) / precision)
+
+
+@inlined
+def _move(sums: Float32, owner: np.uint32, step: float) -> None:
+    sums[owner, 1] -= sums[owner, 0] * step
+    sums[owner, 2] += step
+
+
+@kernel
+def update_terms(members: Csr, terms: Float32, penalty: float, noise: Float32, sums: Float32) -> None:
+    """Update parameters with z₀ = 0. `members` is (parameters, owners), and holds c."""
+    starts, owners, coefficients = members
+    for term in range(len(terms)):
+        q = pull = 0.0
+        for cell in range(starts[term], starts[term + 1]):
+            _fetch_ahead(sums, owners, cell)
+            owner, c = np.uint32(owners[cell]), np.float64(coefficients[cell])
+            q += c * c * sums[owner, 0]
+            pull += c * sums[owner, 1]
+        old = np.float64(terms[term])
+        terms[term] = _drawn(pull + q * old, q + penalty, noise[term])
+        step = terms[term] - old
+        for cell in range(starts[term], starts[term + 1]):
+            _move(sums, np.uint32(owners[cell]), coefficients[cell] * step)
+
+
+@kernel
+def update_own(
+    followers: Csr, a: Float32, g: float, own: Float32, penalty: float, noise: Float32, sums: Float32
+) -> None:
+    """Update each x, which enters its owner's value whole, and each follower's times w = g a / followees.
+
+    `followers` is (followees, followers) and holds 1 / the follower's followees. `a` is by its cells.
+    """
+    starts, owners, shares = followers
+    for row in range(len(own)):
+        q, pull = np.float64(sums[row, 0]), np.float64(sums[row, 1])
+        for link in range(starts[row], starts[row + 1]):
+            _fetch_ahead(sums, owners, link)
+            owner, c = np.uint32(owners[link]), g * a[link] * shares[link]
+            q += c * c * sums[owner, 0]
+            pull += c * sums[owner, 1]
+        old = np.float64(own[row])
+        own[row] = _drawn(pull + q * old, q + penalty, noise[row])
+        step = own[row] - old
+        _move(sums, np.uint32(row), step)
+        for link in range(starts[row], starts[row + 1]):
+            _move(sums, np.uint32(owners[link]), g * a[link] * shares[link] * step)
+
+
+@kernel
+def update_links(
+    followers: Csr, a: Float32, g: float, own: Float32, penalty: float, noise: Float32, sums: Float32
+) -> None:
+    """Update each a, with z₀ = 1, in the box from 0 to the follower's followees, which keeps w in [0, g]."""
+    starts, owners, shares = followers
+    for row in range(len(own)):
+        for link in range(starts[row], starts[row + 1]):
+            _fetch_ahead(sums, owners, link)
+            owner, part = np.uint32(owners[link]), np.float64(own[row]) * shares[link]
+            c, old = g * part, np.float64(a[link])
+            q = c * c * sums[owner, 0]
+            new = _drawn(c * sums[owner, 1] + q * old + penalty, q + penalty, noise[link])
+            a[link] = min(max(new, np.float32(0)), np.float32(1) / shares[link])
+            _move(sums, owner, c * (a[link] - old))
+            sums[owner, 3] += part * a[link]
+
+
+# SECTION: Sweeps of coordinate updates over a factor model: to its minimum, or as a Gibbs chain.
+#
+# A rating is Σ u_k v_k over the facets k. A user's value is u_k = x_uk + Σ w_ufk x_fk + further terms, over
+# their followees f, with w_ufk = g_k a_ufk / followees. An item's is its own plus further terms. With biases,
+# facet 0 of each side is multiplied by 1 and not by the other side.
+
 
 OWN = "own"
 _START_SPREAD = 0.1
@@ -31,7 +156,11 @@ class Side:
 
     @classmethod
     def of(cls, rows: Int32, followees: Sparse, designs: dict[str, Sparse]) -> Self:
-        return cls(rows, tidy(shares(followees).T), {name: tidy(part.T) for name, part in designs.items()})
+        return cls(
+            rows,
+            canonical(l1_normalize(followees).T),
+            {name: canonical(part.T) for name, part in designs.items()},
+        )
 
     def __len__(self) -> int:
         return int(self.followers.shape[0])
@@ -54,7 +183,7 @@ class Problem:
     def of(
         cls, ratings: Sparse, followees: Sparse, users: dict[str, Sparse], items: dict[str, Sparse]
     ) -> Self:
-        unlinked = tidy(Sparse((ratings.shape[1],) * 2))
+        unlinked = canonical(Sparse((ratings.shape[1],) * 2))
         return cls(
             ratings.data,
             Side.of(cell_rows(ratings), followees, users),
@@ -138,20 +267,20 @@ class Solver:
     ) -> Array:
         """Returns the noise in each own term, for a side without links."""
         sums, links, a = np.empty((len(side), 4), np.float32), csr(side.followers), unknowns.a[facet]
-        facets.sum_ratings(side.rows, other.rows, other_values, self.precisions, self.residuals, sums)
+        sum_ratings(side.rows, other.rows, other_values, self.precisions, self.residuals, sums)
         for name, members in side.members.items():
             terms, penalty = unknowns.terms[name][facet], unknowns.penalties[name][facet]
-            facets.update_terms(csr(members), terms, penalty, _noise(len(terms), rng), sums)
+            update_terms(csr(members), terms, penalty, _noise(len(terms), rng), sums)
         own, penalty, g = unknowns.terms[OWN][facet], unknowns.penalties[OWN][facet], unknowns.g[facet]
         noise = _noise(len(own), rng)
-        facets.update_own(links, a, g, own, penalty, noise, sums)
+        update_own(links, a, g, own, penalty, noise, sums)
         if len(a):
-            facets.update_links(links, a, g, own, self._link_penalty, _noise(len(a), rng), sums)
+            update_links(links, a, g, own, self._link_penalty, _noise(len(a), rng), sums)
             if rng is not None:
                 unknowns.g[facet] = _drawn_sharing(g, sums, rng)
                 sums[:, 2] += (unknowns.g[facet] - g) * sums[:, 3]
         moves = sums[:, 2].copy()
-        facets.carry(side.rows, other.rows, other_values, moves, self.residuals)
+        carry(side.rows, other.rows, other_values, moves, self.residuals)
         values += moves
         return np.asarray(noise / np.sqrt(sums[:, 0] + np.float32(penalty)))
 
@@ -168,3 +297,58 @@ def _drawn_sharing(g: float, sums: Float32, rng: Generator) -> float:
     draws = rng.normal((np.sum(lent * sums[:, 1]) + q * g) / precision, precision**-0.5, _SHARING_TRIES)
     # If every try misses, the mass lies hard against an end. The end itself would freeze the link weights.
     return float(np.clip(draws[np.argmax((draws > 0) & (draws < 1))], 1e-3, 1))
+
+
+# SECTION: The default method's Gibbs chain: the solver's sweeps, with draws of the precisions between them.
+
+
+_SPREADS = {OWN: 0.25, FOLLOWEES: 0.03, FOLLOWERS: 0.03}
+"""Prior standard deviations, or where they are drawn, their starting points. Links start with little to say:
+on sparse data the chain stays near its start, and must not show a shared part without evidence."""
+
+_OTHER_SPREAD, _LINK_SPREAD = 0.1, 0.5
+_START_SHARING = 0.05
+_STEADINESS = 10
+"""A user's noise precision has a Gamma(10, 10) prior, and multiplies one that all users share."""
+
+
+class Chain:
+    def __init__(self, problem: Problem, users: Unknowns, items: Unknowns, rng: Generator) -> None:
+        self.solver, self._rng = Solver(problem, users, items, _LINK_SPREAD**-2, biased=True), rng
+        self.precision = 1.0
+        self._counts = np.bincount(problem.users.rows, minlength=len(problem.users))
+        self._by_user = np.ones(len(self._counts))
+
+    @classmethod
+    def start(cls, problem: Problem, facets: int, rng: Generator) -> Self:
+        sides = problem.users, problem.items
+        penalties = {name: _usual_penalty(name) for side in sides for name in (OWN, *side.members)}
+        users, items = (Unknowns.start(side, facets + 1, penalties, _START_SHARING, rng) for side in sides)
+        return cls(problem, users, items, rng)
+
+    def step(self) -> None:
+        self.solver.sweep(self._rng)
+        self._draw_precisions()
+        # Under a fixed prior that is too tight, links would be used as spare room for users' own taste, and
+        # show a shared part where there is none. The items' taste facets stay fixed, which sets the scale.
+        self._draw_penalties(self.solver.users, slice(None))
+        self._draw_penalties(self.solver.items, slice(1))
+
+    def _draw_precisions(self) -> None:
+        rng, rows = self._rng, self.solver.problem.users.rows
+        squares = np.bincount(rows, np.square(self.solver.residuals), len(self._counts))
+        self.precision = rng.gamma(1 + len(rows) / 2) / (1 + np.sum(self._by_user * squares) / 2)
+        self._by_user = rng.gamma(_STEADINESS + self._counts / 2) / (
+            _STEADINESS + self.precision * squares / 2
+        )
+        self.solver.precisions[:] = (self.precision * self._by_user).astype(np.float32)[rows]
+
+    def _draw_penalties(self, side: Unknowns, facets: slice) -> None:
+        for name, terms in side.terms.items():
+            if name not in (INTERCEPT, COUNTS):
+                rates = 1 / _usual_penalty(name) + np.square(terms[facets]).sum(axis=1, dtype=np.float64) / 2
+                side.penalties[name][facets] = self._rng.gamma(1 + terms.shape[1] / 2, 1 / rates)
+
+
+def _usual_penalty(name: str) -> float:
+    return _SPREADS.get(name, _OTHER_SPREAD) ** -2

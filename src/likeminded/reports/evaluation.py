@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from likeminded.evaluation.result import Evaluation, estimate, group_label, groups
+from likeminded.core.metrics import Estimate
+from likeminded.evaluation.lists import Evaluation, estimate, group_label, groups
 from likeminded.reports import charts
 from likeminded.reports.page import Cell, Chart, Page, Section, Table, Tile, sections_of
-from likeminded.validation.intervals import Estimate
 
 _METRICS = {
     "ndcg": "NDCG",

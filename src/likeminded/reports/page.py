@@ -7,8 +7,8 @@ from typing import Self, TypeAlias, TypeVar
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from likeminded.progress import track
-from likeminded.validation.intervals import Estimate, Verdict
+from likeminded.core.metrics import Estimate, Verdict
+from likeminded.core.progress import track
 
 R = TypeVar("R")
 

@@ -4,13 +4,19 @@ from collections.abc import Iterator, Mapping
 
 import polars as pl
 
-from likeminded.evaluation.ratings.findings import SHOWN_LEVEL
-from likeminded.evaluation.ratings.influence import FEWEST_ADOPTERS
-from likeminded.evaluation.ratings.result import ALL, DEFAULT, GROUPS, LABELS, RatingsEvaluation
-from likeminded.evaluation.result import estimate
+from likeminded.core.metrics import Estimate
+from likeminded.evaluation.lists import estimate
+from likeminded.evaluation.ratings import (
+    ALL,
+    DEFAULT,
+    FEWEST_ADOPTERS,
+    GROUPS,
+    LABELS,
+    SHOWN_LEVEL,
+    RatingsEvaluation,
+)
 from likeminded.reports import charts
 from likeminded.reports.page import Cell, Chart, Page, Section, Table, Tile, sections_of
-from likeminded.validation.intervals import Estimate
 
 _COLOURS = {LABELS[DEFAULT]: charts.ACCENT, LABELS["paper"]: charts.SECOND}
 _COLOURS |= dict.fromkeys((LABELS["phi"], LABELS["eta"]), charts.SECOND)

@@ -1,16 +1,171 @@
 """The report of a study."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import product
 
 import polars as pl
+from markupsafe import Markup
 
-from likeminded.reports.charts import ACCENT, SECOND, Dots, Lines, Series, heat
-from likeminded.reports.frames import chart, grid, labelled, listing, topic_section
+from likeminded.core.metrics import Estimate
+from likeminded.reports.charts import ACCENT, PLAIN, SECOND, Dots, Lines, Series, heat
 from likeminded.reports.page import Cell, Chart, Page, Section, Table, Tile, sections_of
-from likeminded.reports.study_experiments import list_section, model_section
-from likeminded.studying.findings import details
-from likeminded.studying.result import PROFILE_LABELS, Study
-from likeminded.validation.intervals import Estimate
+from likeminded.studies.findings import PROFILE_LABELS, Study, details
+from likeminded.studies.lists import NEIGHBOURS
+from likeminded.studies.statistics import Topic
+
+# SECTION: A study's frames as parts of a page. An empty frame gives no chart and no table.
+
+
+_FIGURE = ("users", "pairs", "value", "low", "high")
+
+
+def labelled(frame: pl.DataFrame, column: str = "profile") -> pl.DataFrame:
+    """With profiles named as in a sentence."""
+    return frame.with_columns(pl.col(column).replace(PROFILE_LABELS)) if column in frame else frame
+
+
+def chart(
+    title: str, frame: pl.DataFrame, draw: Callable[[pl.DataFrame], Markup], source: str = "", size: str = ""
+) -> Iterator[Chart]:
+    """`source` is its place in the paper. Unless given, `size` is that of the sample behind each mark."""
+    if frame.height:
+        caption = " · ".join(filter(None, (source, size or _sizes(frame))))
+        yield Chart(title, caption, draw(frame))
+
+
+def grid(title: str, frame: pl.DataFrame, down: list[str], across: list[str]) -> Iterator[Table]:
+    """A folded table with a row for each value of the columns `down`, and a column for each of `across`."""
+    if frame.is_empty():
+        return
+    heads = frame.select(across).unique(maintain_order=True).rows()
+    rows = []
+    for keys, part in frame.partition_by(down, as_dict=True).items():
+        found = (
+            {key: _cell(one) for key, one in part.partition_by(across, as_dict=True).items()}
+            if across
+            else {(): _cell(part)}
+        )
+        rows.append(
+            [
+                *(Cell(_text(key)) for key in keys),
+                *(found.get(head, Cell("")) for head in heads or [()]),
+                Cell(_sizes(part)),
+            ]
+        )
+    names = [", ".join(head) for head in heads] if across else ["Figure"]
+    yield Table(
+        title,
+        [*(name.replace("_", " ").capitalize() for name in down), *names, "Sample"],
+        rows,
+        len(down),
+        True,
+    )
+
+
+def listing(title: str, frame: pl.DataFrame) -> Iterator[Table]:
+    return grid(title, frame, [name for name in frame.columns if name not in _FIGURE], [])
+
+
+def topic_section(
+    study: Study, topic: Topic, title: str, text: str, drawn: list[Chart], tables: list[Table]
+) -> Section:
+    """With what was found on the topic, and what was left out. `text` explains the charts, if any."""
+    points = list(details(study["comparisons"].filter(topic=topic)))
+    return Section(title, [*[text] * bool(drawn), *study.omitted(topic)], drawn, tables, points)
+
+
+def _cell(row: pl.DataFrame) -> Cell:
+    return Cell.of(Estimate(*row.select("value", "low", "high").row()))
+
+
+def _text(key: object) -> str:
+    return f"{key:.4g}" if isinstance(key, float) else str(key)
+
+
+def _sizes(frame: pl.DataFrame) -> str:
+    def extent(name: str) -> str:
+        return (
+            " to ".join(dict.fromkeys(f"{end:,}" for end in frame[name].sort().gather([0, -1]))) + f" {name}"
+        )
+
+    return extent("users") if frame["pairs"].has_nulls() else f"{extent('pairs')} of {extent('users')}"
+
+
+# SECTION: The part of a study's report that is about models and lists.
+
+
+_SPLITS = Series("split", {"by pair": PLAIN, "by user": ACCENT})
+_METRICS = {"auc": "AUC", "reduced_mae": "Reduced MAE"}
+_SOURCES = {"model": ("Table 4", "Table 5"), "features": ("Table 7", "Table 8")}
+_STRATEGIES = {
+    "PTP": ACCENT,
+    "RTP": SECOND,
+    "items": "#15784f",
+    "demographics": "#8b5cc7",
+    "friends": "#c8376d",
+    "past": "#1ba3b8",
+    "random": PLAIN,
+    "popularity": "#1c2430",
+}
+
+
+def model_section(study: Study) -> Iterator[Section]:
+    models, kinds = (
+        labelled(study[name]).with_columns(pl.col("metric").replace(_METRICS), split="by " + pl.col("split"))
+        for name in ("models", "feature_kinds")
+    )
+    profiles, hybrid = [PROFILE_LABELS[name] for name in study.setup.profiles], models.filter(model="hybrid")
+    models = models.filter(pl.col("profile").is_in(profiles))
+    drawn = list(_by_split("Models", models, "model", profiles))
+    for metric in _METRICS.values():
+        points, title = hybrid.filter(metric=metric), f"Profiles: {metric}"
+        drawn += chart(title, points, Dots("profile", metric, _SPLITS), "Table 6")
+    drawn += _by_split("Features", kinds, "features", profiles)
+    tables = [
+        *grid("Models", models, ["profile", "model"], ["metric", "split"]),
+        *grid("Profiles, with the hybrid model", hybrid, ["profile"], ["metric", "split"]),
+        *grid("Kinds of feature, with a pruned tree", kinds, ["profile", "features"], ["metric", "split"]),
+    ]
+    text = (
+        "Section 5. A model predicts a pair's similarity without the first user's window. AUC is for telling "
+        "pairs above the mean from the rest, and reduced MAE is the share of the mean's error that goes. The "
+        "paper splits by pair, which lets a model recognise the users that it was trained on. The split by "
+        "user tests on targets whose window it never saw, and is the one to go by. Our default is the hybrid "
+        "model with the taste of each user's circles added."
+    )
+    yield topic_section(study, "models", "Predicting similarity", text, drawn, tables)
+
+
+def _by_split(title: str, frame: pl.DataFrame, name: str, profiles: list[str]) -> Iterator[Chart]:
+    for (metric, source), profile in product(zip(_METRICS.values(), _SOURCES[name], strict=True), profiles):
+        points, heading = frame.filter(metric=metric, profile=profile), f"{title}: {metric}, {profile}"
+        yield from chart(heading, points, Dots(name, metric, _SPLITS), source)
+
+
+def list_section(study: Study) -> Iterator[Section]:
+    by_n, by_k, variety = (
+        labelled(study[name], "strategy") for name in ("accuracy_by_n", "accuracy_by_k", "diversification")
+    )
+    length, ways = "List length N", Series("strategy", _STRATEGIES)
+    drawn = [
+        *chart(f"Accuracy, K = {NEIGHBOURS}", by_n, Lines("n", (length, "F-measure"), ways), "Fig. 8"),
+        *chart("Accuracy, N as viewed", by_k, Lines("k", ("Neighbours K", "F-measure"), ways), "Fig. 9"),
+    ]
+    for (count,), points in variety.partition_by("k", as_dict=True).items():
+        lines = Lines("n", (length, "Diversification"), ways)
+        drawn += chart(f"Variety, K = {count}", points, lines, "Table 9")
+    tables = [
+        *grid("F-measure by N", by_n, ["n"], ["strategy"]),
+        *grid("F-measure by K", by_k, ["k"], ["strategy"]),
+        *grid("Diversification", variety, ["k", "n"], ["strategy"]),
+    ]
+    text = (
+        "Section 6. Each target's window is hidden, and their list holds the N items that most of K "
+        "neighbours viewed in it. Neighbours come from a random pool with the target's friends added, over "
+        f"which popularity is counted too. The sentences are of the mean over N, at K = {NEIGHBOURS}."
+    )
+    yield topic_section(study, "lists", "Recommending", text, drawn, tables)
+
 
 _PROFILES = Series("profile", {"PTP": ACCENT, "RTP": SECOND, "items": ACCENT})
 _MEAN = "Mean similarity"

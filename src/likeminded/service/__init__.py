@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from likeminded.errors import LikeMindedError
+from likeminded.core.errors import LikeMindedError
 
 if not all(map(find_spec, ("fastapi", "fastapi_offline", "prometheus_client", "uvicorn"))):
     raise LikeMindedError(

@@ -1,26 +1,155 @@
-"""The routes, the page and the checks around them, as one ASGI application."""
+"""The ASGI application: a route for each question, with queues that batch requests."""
 
-from collections.abc import Iterator
+import asyncio
+import logging
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from threading import Lock
+from typing import Any, Generic, TypeVar
 
 from fastapi import FastAPI, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
+from polars.exceptions import PanicException
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.types import ASGIApp
 
-from likeminded.service import replies
+from likeminded.service import bodies, monitoring, replies
 from likeminded.service.access import Guard
-from likeminded.service.metrics import Measured
-from likeminded.service.questions import QUESTIONS
-from likeminded.service.refusals import HANDLERS, SayingTheLimit
-from likeminded.service.routes import Route
-from likeminded.service.swapping import Live
+from likeminded.service.live import Live
+from likeminded.service.monitoring import Measured
+from likeminded.service.questions import ENDPOINTS, Endpoint
+from likeminded.service.replies import FAILED, HANDLERS, Refusal, SayingTheLimit
+
+# SECTION: A queue of calls to the model, in which requests that wait together are answered together.
+#
+# Most of the cost of a call does not depend on how many users it is about. No request waits for company: a
+# batch is whatever arrived while the call before it ran.
+
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_MOST_JOBS = 32
+_log = logging.getLogger(__name__)
+
+
+class Queue(Generic[Job, Result]):
+    """It has a thread of its own, so that it holds up neither the event loop nor another queue."""
+
+    def __init__(self, work: Callable[[list[Job]], Sequence[Result]]) -> None:
+        self._work, self._thread, self._lock = work, ThreadPoolExecutor(1, "answering"), Lock()
+        self._open: dict[Hashable, tuple[list[Job], asyncio.Future[list[Result | Refusal]]]] = {}
+        self._waiting = 0
+
+    async def answer(self, job: Job, key: Hashable) -> Result | Refusal:
+        """Jobs with equal keys may share a call."""
+        if self._waiting >= bodies.WAITING:
+            return Refusal(None, "Too many requests are waiting. Try again shortly.", 429)
+        with self._lock:
+            if key not in self._open or len(self._open[key][0]) == _MOST_JOBS:
+                jobs: list[Job] = []
+                self._open[key] = jobs, asyncio.wrap_future(self._thread.submit(self._run, key, jobs))
+            jobs, outcomes = self._open[key]
+            place = len(jobs)
+            jobs.append(job)
+        self._waiting += 1
+        try:
+            return (await asyncio.shield(outcomes))[place]
+        finally:
+            self._waiting -= 1
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+
+    def _run(self, key: Hashable, jobs: list[Job]) -> list[Result | Refusal]:
+        with self._lock:
+            if key in self._open and self._open[key][0] is jobs:
+                del self._open[key]
+        monitoring.BATCHES.observe(len(jobs))
+        return self._outcomes(jobs)
+
+    def _outcomes(self, jobs: list[Job]) -> list[Result | Refusal]:
+        """A batch that fails is halved until the job at fault stands alone."""
+        try:
+            return [*self._work(jobs)]
+        except (Exception, PanicException) as error:
+            if len(jobs) == 1:
+                return [_as_refusal(error)]
+        half = len(jobs) // 2
+        return self._outcomes(jobs[:half]) + self._outcomes(jobs[half:])
+
+
+def _as_refusal(error: BaseException) -> Refusal:
+    """A new one, since the frames of a traceback would keep the model alive."""
+    if isinstance(error, Refusal):
+        return Refusal(error.field, str(error), error.status)
+    _log.error("A question failed", exc_info=error)
+    return Refusal(None, FAILED, 500)
+
+
+# SECTION: A question as a route: which queue a request joins, and which model answers it.
+
+
+GENERATION = "X-Model-Generation"
+_SMALL_USERS, _SMALL_K = 10, 100
+
+
+class Route:
+    """Small requests by id have a queue to themselves, so that they never wait behind a large one."""
+
+    def __init__(self, declared: Endpoint, live: Live) -> None:
+        self._endpoint, self._live = declared, live
+        self._small, self._large = Queue(self._work), Queue(self._work)
+
+    def handler(self) -> Callable[..., Any]:
+        async def get() -> Response:
+            return await self._respond(None)
+
+        async def post(body: bodies.Body) -> Response:
+            return await self._respond(body)
+
+        post.__annotations__["body"] = self._endpoint.body  # FastAPI reads the body's type from here.
+        return get if self._endpoint.body is None else post
+
+    def close(self) -> None:
+        self._small.close()
+        self._large.close()
+
+    async def _respond(self, body: bodies.Body | None) -> Response:
+        needed, served = self._endpoint.kind, self._live.kind
+        if needed is not None and needed is not served:
+            message = f"This takes a model from `{needed.COMMAND}`, and ours is from `{served.COMMAND}`"
+            return Refusal(None, message, 409).response()
+        key = _shared_options(body)
+        outcome = await (self._small.answer(body, key) if key else self._large.answer(body, object()))
+        if isinstance(outcome, Refusal):
+            return outcome.response()
+        generation, reply = outcome
+        return Response(reply, headers={GENERATION: str(generation)}, media_type="application/json")
+
+    def _work(self, requests: list[Any]) -> list[tuple[int, str]]:
+        served = self._live.current
+        replies = self._endpoint.answer(served.model, requests)
+        return [(served.generation, reply) for reply in replies]
+
+
+def _shared_options(body: bodies.Body | None) -> Hashable:
+    """What another request must agree with to share this one's call, or None if this one goes alone."""
+    if not isinstance(body, bodies.Lists) or body.person is not None or getattr(body, "exact", False):
+        return None
+    if len(body.user_ids or ()) > _SMALL_USERS or (body.k or 0) > _SMALL_K:
+        return None
+    return body.model_dump_json(exclude={"user_id", "user_ids"})
+
+
+# SECTION: The routes, the page and the checks around them, as one ASGI application.
+
 
 _PAGE = Path(__file__).parent / "page"
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
@@ -42,18 +171,18 @@ def application(live: Live, token: str | None) -> Iterator[ASGIApp]:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     with ExitStack() as routes:
-        for question in QUESTIONS:
+        for declared in ENDPOINTS:
             app.add_api_route(
-                question.path,
-                routes.enter_context(closing(Route(question, live))).endpoint(),
-                methods=["POST" if question.body else "GET"],
-                name=question.ask.__name__,
-                operation_id=question.ask.__name__,
-                description=question.ask.__doc__,
-                tags=[f"For a {question.kind.KIND} model" if question.kind else "For any model"],
-                response_model=question.reply,
+                declared.path,
+                routes.enter_context(closing(Route(declared, live))).handler(),
+                methods=["POST" if declared.body else "GET"],
+                name=declared.path[1:],
+                operation_id=declared.path[1:].replace("-", "_"),
+                description=declared.summary,
+                tags=[f"For a {declared.kind.KIND} model" if declared.kind else "For any model"],
+                response_model=declared.reply,
                 responses=_REFUSED,
-                max_body_size=question.body_bytes,
+                max_body_size=declared.body_bytes,
             )
         _add_operations(app, live)
         _add_page(app)

@@ -1,4 +1,4 @@
-"""What a request may say. Every value is typed here, so that none can reach the model as a file's path."""
+"""What a request may say, and its limits. Every value is typed here, so that none can reach the model as a path."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -10,10 +10,27 @@ from pydantic import (
     Field,
     Tag,
     WithJsonSchema,
+    create_model,
     model_validator,
 )
 
-from likeminded.service import limits
+from likeminded import options
+
+MOST_K = 1_000
+BATCH = 1_000  # Users or pairs.
+ROWS = 100_000  # Users times k.
+LIST = 10_000  # Ids in a list of items, or in one of a person's lists.
+SEEDS = 100_000  # Also for those excluded from an audience.
+AUDIENCE = 200_000
+ID_LENGTH = 1_000
+BODY_BYTES = 1_000_000
+LOOKALIKE_BODY_BYTES = 10_000_000
+WAITING = 1_000  # Requests in one queue.
+HEADER_BYTES = 64_000  # Buffered of an unfinished request line with its headers, or of a trailer.
+CONNECTIONS = 10_000
+CLIENT_SECONDS = 20  # For a client to finish a request or take a reply, or else to move `PROGRESS_BYTES`.
+PROGRESS_BYTES = 100_000
+
 
 # Pydantic puts the tag of a union's member into the place of an error, where it names no field.
 FORMS = _IDS, _MAPPING, _ROWS = "<ids>", "<mapping>", "<rows>"
@@ -31,27 +48,25 @@ def _flag_as_text(value: object) -> object:
 
 Id = Annotated[
     str,
-    Field(min_length=1, max_length=limits.ID_LENGTH, coerce_numbers_to_str=True),
-    WithJsonSchema({"type": ["string", "integer"], "minLength": 1, "maxLength": limits.ID_LENGTH}),
+    Field(min_length=1, max_length=ID_LENGTH, coerce_numbers_to_str=True),
+    WithJsonSchema({"type": ["string", "integer"], "minLength": 1, "maxLength": ID_LENGTH}),
 ]
 Value = Annotated[
     str,
-    Field(max_length=limits.ID_LENGTH, coerce_numbers_to_str=True),
+    Field(max_length=ID_LENGTH, coerce_numbers_to_str=True),
     BeforeValidator(_flag_as_text),
-    WithJsonSchema({"type": ["string", "number", "boolean"], "maxLength": limits.ID_LENGTH}),
+    WithJsonSchema({"type": ["string", "number", "boolean"], "maxLength": ID_LENGTH}),
 ]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Flag = Annotated[bool, Field(strict=True)]
-K = Annotated[int, Field(strict=True, ge=1, le=limits.K, description="The length of each list.")]
-MinRatings = Annotated[int, Field(strict=True, ge=2, le=2**31 - 1)]
 
-_LIST = Field(max_length=limits.LIST, fail_fast=True)
-_BATCH = Field(min_length=1, max_length=limits.BATCH, fail_fast=True)
+_LIST = Field(max_length=LIST, fail_fast=True)
+_BATCH = Field(min_length=1, max_length=BATCH, fail_fast=True)
 Ids = Annotated[list[Id], _LIST]
 _Listed = Annotated[Ids, Tag(_IDS)]
-_Amounts = Annotated[dict[Id, Number], Field(max_length=limits.LIST), Tag(_MAPPING)]
+_Amounts = Annotated[dict[Id, Number], Field(max_length=LIST), Tag(_MAPPING)]
 Items = Annotated[
-    _Listed | Annotated[dict[Id, Ids], Field(max_length=limits.BATCH), Tag(_MAPPING)],
+    _Listed | Annotated[dict[Id, Ids], Field(max_length=BATCH), Tag(_MAPPING)],
     Discriminator(lambda value: _MAPPING if isinstance(value, dict) else _IDS),
 ]
 
@@ -125,23 +140,7 @@ class Lists(One):
     CHOICES = (("user_id", "user_ids", "person"),)
 
     user_ids: Annotated[list[Id], _BATCH] | None = None
-    k: K = 10
-
-
-class Similar(Lists):
-    exact: Flag = Field(False, description="Score every active user, however many there are.")
-
-
-class Recommend(Lists):
-    only: Items | None = Field(None, description="Offer only these items: a list, or one for each user's id.")
-    exclude: Items | None = Field(None, description="Never offer these, given likewise.")
-    include_seen: Flag = False
-    min_ratings: MinRatings | None = Field(None, description="For a ratings model.")
-
-
-class Interests(Lists):
-    k: K | None = Field(None, description="By default 10, or 5 with a ratings model.")  # type: ignore[assignment]
-    by: Literal["tag", "item"] | None = Field(None, description="For a ratings model.")
+    k: int | None = None  # Each route declares it.
 
 
 class UserPair(One):
@@ -174,7 +173,6 @@ class Predict(One):
 
     item_id: Id | None = None
     pairs: Annotated[list[ItemPair], _BATCH] | None = None
-    level: Number = Field(0.9, ge=0.5, le=0.99, description="The share of true ratings from low to high.")
 
 
 class Explain(One):
@@ -192,10 +190,8 @@ class Lookalike(Body):
 
     model_config = _example(seeds=["u2", "u7"], k=100)
 
-    seeds: list[Id] = Field([], max_length=limits.SEEDS, fail_fast=True)
-    people: list[Person] = Field([], max_length=limits.BATCH, description="Seeds who are not in the data.")
-    k: int = Field(1000, strict=True, ge=1, le=limits.AUDIENCE, description="The size of the audience.")
-    exclude: list[Id] = Field([], max_length=limits.SEEDS, fail_fast=True, description="Users to leave out.")
+    seeds: list[Id] = Field([], max_length=SEEDS, fail_fast=True)
+    people: list[Person] = Field([], max_length=BATCH, description="Seeds who are not in the data.")
     lift: Flag = Field(False, description="Also test how well such an audience finds held-out seeds.")
 
 
@@ -203,18 +199,50 @@ class Influencers(Body):
     model_config = _example(item_id="v1", k=10)
 
     item_id: Id | None = Field(None, description="The item to spread. By default, any item.")
-    k: K = 10
 
 
 class Controversial(Body):
     model_config = _example(k=10)
-
-    k: K = 10
-    fans: int = Field(3, strict=True, ge=1, le=limits.ROWS // limits.K)
-    min_ratings: MinRatings | None = None
 
 
 class Titles(Body):
     model_config = _example(item_ids=["v1", "v2"])
 
     item_ids: Ids
+
+
+def with_options(base: type[Body], *questions: options.Question) -> type[Body]:
+    """The body with a field for each declared option of a route's questions, one for each kind of model.
+
+    Where the kinds of model differ in an option, it is null by default, and the model in use decides.
+    """
+    declared: dict[str, list[options.Option[Any]]] = {}
+    for option in (option for question in questions for option in question.options):
+        declared.setdefault(option.name, []).append(option)
+    fields: dict[str, Any] = {}
+    for name, (option, *others) in declared.items():
+        default = (
+            option.default
+            if [one.default for one in others] == [option.default] * (len(questions) - 1)
+            else None
+        )
+        kind = _field_type(option) if default is not None else _field_type(option) | None
+        fields[name] = kind, Field(default, description=option.help)
+    return create_model(
+        questions[0].name.title().replace("-", ""), __base__=base, __doc__=base.__doc__, **fields
+    )
+
+
+def _field_type(option: options.Option[Any]) -> Any:
+    most = {options.AUDIENCE_K: AUDIENCE, options.FANS: ROWS // MOST_K}.get(
+        option, MOST_K if option.name == "k" else option.high
+    )
+    forms: dict[options.OptionKind, Any] = {
+        "count": Annotated[int, Field(strict=True, ge=option.low, le=most)],
+        "share": Annotated[Number, Field(ge=option.low, le=option.high)],
+        "flag": Flag,
+        "choice": Literal[option.choices or ("",)],
+        "items": Annotated[Items, Field(description="A list, or an object with a list for each user's id.")],
+        "users": Annotated[list[Id], Field(max_length=SEEDS, fail_fast=True)],
+    }
+    return forms[option.kind]

@@ -1,25 +1,226 @@
-"""The pair features, defined once for training and for answering.
-
-The predictor is directed. A feature belongs to the target, to the other user, or to the pair. Every pair
-feature is a dot product of two rows, one from each user: sparse for those of the paper's section 5, and
-dense for the circles' tastes. Nothing here reads a target's recent events.
-"""
+"""The pair features, defined once for training and for answering."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+import polars as pl
 
-from likeminded.arrays import NOBODY, Array, Float32, Int32, Sparse, marked, take_rows, unit_rows, varies
-from likeminded.data.evidence import Evidence
-from likeminded.data.snapshot import Snapshot
-from likeminded.errors import ModelFileError, require
-from likeminded.products import paired_dots, row_dots
-from likeminded.similarity.attribute_features import AttributeCoder, AttributeFeature
-from likeminded.similarity.circle_features import TARGET_FEATURES, TASTE_FEATURES, ProfileSpace, Surroundings
+from likeminded.core.arrays import (
+    NOBODY,
+    Array,
+    Bool,
+    Float32,
+    Int32,
+    Sparse,
+    cell_rows,
+    filter_cells,
+    indicator,
+    l1_normalize,
+    l2_normalize,
+    row_sizes,
+    scaled_rows,
+    take,
+    take_rows,
+    varies,
+    without_noise,
+)
+from likeminded.core.errors import ModelFileError, require
+from likeminded.core.products import chained_matmul, matmul, paired_dots, row_dots, truncated_svd
+from likeminded.core.trees import MOST_CATEGORIES
+from likeminded.data.evidence import Attribute, Evidence, Vocabulary, attribute_values
+from likeminded.data.user_matrices import UserMatrices
+from likeminded.similarity.embeddings import Embeddings, lone_sources
+from likeminded.similarity.graph import Circles, SocialGraph, without_self
 from likeminded.similarity.profiles import Profiler
+
+# SECTION: Attributes as the pair model knows them.
+
+
+_FEWEST_PER_CATEGORY = 5
+
+
+@dataclass(frozen=True)
+class AttributeFeature:
+    """Known by name, and with the categories common enough to learn from. Any other category is missing."""
+
+    name: str
+    categories: Vocabulary | None
+
+    @classmethod
+    def of(cls, attribute: Attribute, active: Bool) -> Self | None:
+        """None where no active user has a usable value."""
+        values = attribute.values[active]
+        values = values[~np.isnan(values)]
+        if attribute.categories is None:
+            return cls(attribute.name, None) if len(values) else None
+        counts = np.bincount(values.astype(np.int32))
+        common = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
+        common = common[counts[common] >= _FEWEST_PER_CATEGORY]
+        return (
+            cls(attribute.name, Vocabulary.gather(attribute.categories.texts(common)))
+            if len(common)
+            else None
+        )
+
+    def without_erased(self, evidence: Evidence) -> Self:
+        """With a blank for each category that was an erased user's id.
+
+        The trees know a category by its place in sorted order, so each blank sorts where the id did.
+        """
+        stored = next(one.categories for one in evidence.attributes if one.name == self.name)
+        if self.categories is None or stored is None or not evidence.erasures:
+            return self
+        names, erasures = self.categories.series, evidence.erasures
+        is_erased = erasures.holds_as_attribute(names) | erasures.in_texts(names, folded=True)
+        kept = names.to_list()
+        for place in np.flatnonzero(is_erased & (stored.rows(names) == NOBODY)):
+            kept[place] = (kept[place - 1] if place else "") + "\0"
+        return replace(self, categories=Vocabulary.from_series(pl.Series(kept)))
+
+
+@dataclass(frozen=True)
+class AttributeCoder:
+    """From a snapshot's attribute columns to the features' values."""
+
+    columns: list[int]
+    codes: list[Float32 | None]  # The feature's value for each of the attribute's categories.
+
+    @classmethod
+    def of(cls, features: tuple[AttributeFeature, ...], attributes: tuple[Attribute, ...]) -> Self:
+        names = [attribute.name for attribute in attributes]
+        columns = [names.index(feature.name) for feature in features]
+        sources = (attributes[column].categories for column in columns)
+        pairs = zip(sources, features, strict=True)
+        return cls(
+            columns, [None if s is None else attribute_values(s.series, f.categories) for s, f in pairs]
+        )
+
+    def __call__(self, attributes: Float32) -> Float32:
+        values = attributes[:, self.columns]
+        for column, codes in enumerate(self.codes):
+            if codes is not None:
+                rows = np.nan_to_num(values[:, column], nan=NOBODY).astype(np.int32)
+                values[:, column] = take(codes, rows, np.nan)
+        return values
+
+
+# SECTION: The pair features that the default method adds: how the taste around the target suits the other user.
+
+
+AMOUNTS = "amount of evidence"
+"""What an explanation calls the features that say only how much is known of a user."""
+
+_DIMENSIONS = 48
+
+
+@dataclass(frozen=True)
+class ProfileEmbeddings:
+    """Unit profiles along their leading directions, where a dot product is nearly their cosine."""
+
+    directions: Float32  # (tags, dimensions)
+    circles: SocialGraph
+    tastes: Embeddings  # Over all of a user's history.
+    leanings: Float32  # (users, dimensions) How each differs from the mean.
+
+    @classmethod
+    def of(
+        cls,
+        evidence: Evidence,
+        all_users: UserMatrices,
+        profiler: Profiler,
+        penalties: Mapping[str, float] | None,
+    ) -> Self:
+        """Without `penalties` for the ridge, they are chosen here."""
+        circles, units = SocialGraph.of(evidence, all_users), profiler.unit_factors(all_users.seen)
+        directions, _ = truncated_svd(units, _DIMENSIONS)
+        vectors = chained_matmul(units, directions)
+        tastes = Embeddings.of(vectors, all_users, circles, penalties)
+        vectors -= tastes.mean
+        return cls(directions, circles, tastes, vectors)
+
+    def vectors(self, units: Sparse) -> Float32:
+        return matmul(units, self.directions)
+
+    def of_voters(self, voters: Sparse) -> Float32:
+        """The weighted mean leaning of those with history, and of one more who has the mean taste."""
+        informed = self.tastes.informed(without_self(voters, lone_sources(voters, self.tastes.trust)))
+        counts = row_sizes(informed)
+        return without_noise(
+            matmul(scaled_rows(l1_normalize(informed), counts / (counts + 1)), self.leanings)
+        )
+
+    def typical(self, vectors: Float32) -> Float32:
+        """The similarity to the mean user."""
+        return without_noise((vectors * self.tastes.mean).sum(axis=1))
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    """Some targets' circles and older history. Their recent events are no part of it.
+
+    A lone contact is a bridge to others, and their own history is no part of it either.
+    """
+
+    space: ProfileEmbeddings
+    around: Circles
+    lone: Int32  # See `lone_sources`.
+    predicted: Float32
+    older: Sparse
+    older_vectors: Float32
+
+    @classmethod
+    def of(cls, space: ProfileEmbeddings, profiler: Profiler, batch: UserMatrices) -> Self:
+        (voters, blocks), lone = space.circles.around(batch), lone_sources(batch.contacts, space.tastes.trust)
+        network = filter_cells(blocks["network"], lone[cell_rows(blocks["network"])] == NOBODY)
+        around = Circles(
+            {kind: without_self(some, lone) for kind, some in voters.items()}, {**blocks, "network": network}
+        )
+        older_vectors = space.vectors(profiler.units(batch.older))
+        return cls(space, around, lone, space.tastes.predicted(around), batch.older, older_vectors)
+
+    def voters(self, name: str) -> Float32:
+        return self.space.of_voters(self.around.voters[name])
+
+    def own(self) -> Float32:
+        return without_noise(
+            (row_sizes(self.older)[:, None] > 0) * (self.older_vectors - self.space.tastes.mean)
+        )
+
+    def informed(self, name: str) -> Float32:
+        """How many voters of a kind have history."""
+        return row_sizes(self.space.tastes.informed(self.around.voters[name])).astype(np.float32)
+
+
+TASTE_FEATURES: dict[str, Callable[[Neighbourhood], Float32]] = {
+    "predicted taste": lambda near: near.predicted + near.space.tastes.mean,
+    "predicted leaning": lambda near: near.predicted,
+    "friends' taste": lambda near: near.voters("friends"),
+    "network's taste": lambda near: near.voters("three hops"),
+    "message partners' taste": lambda near: near.voters("partners"),
+    "groups' taste": lambda near: near.space.tastes.of_block(near.around, "groups"),
+    "segments' taste": lambda near: near.space.tastes.of_block(near.around, "segments"),
+    "earlier taste": lambda near: near.own(),
+}
+"""Each is a vector of the target's, to be multiplied with the other user's recent profile."""
+
+TARGET_FEATURES: dict[str, Callable[[Neighbourhood], Float32]] = {
+    "contacts with history": lambda near: near.informed("contacts"),
+    "number of groups": lambda near: row_sizes(near.around.blocks["groups"]).astype(np.float32),
+    "length of history": lambda near: row_sizes(near.older).astype(np.float32),
+    "predicted typicality": lambda near: near.space.typical(near.predicted),
+    "earlier typicality": lambda near: near.space.typical(near.own()),
+}
+"""How much evidence there is, and whether it points to mainstream taste."""
+
+
+# SECTION: The pair features, defined once for training and for answering.
+#
+# The predictor is directed. A feature belongs to the target, to the other user, or to the pair. Every pair
+# feature is a dot product of two rows, one from each user: sparse for those of the paper's section 5, and
+# dense for the circles' tastes. Nothing here reads a target's recent events.
 
 
 @dataclass(frozen=True)
@@ -28,26 +229,28 @@ class Population:
 
     recent: Profiler
     past: Profiler
-    space: ProfileSpace | None  # The paper's method has none.
+    space: ProfileEmbeddings | None  # The paper's method has none.
 
     @classmethod
     def of(
         cls,
         evidence: Evidence,
-        everyone: Snapshot,
+        all_users: UserMatrices,
         method: str,
         profile: str,
         penalties: Mapping[str, float] | None,
     ) -> Self:
-        recent, past = (Profiler.of(evidence, profile, viewed) for viewed in (everyone.recent, everyone.past))
+        recent, past = (
+            Profiler.of(evidence, profile, viewed) for viewed in (all_users.recent, all_users.past)
+        )
         return cls(
             recent,
             past,
-            None if method == "paper" else ProfileSpace.of(evidence, everyone, recent, penalties),
+            None if method == "paper" else ProfileEmbeddings.of(evidence, all_users, recent, penalties),
         )
 
     @property
-    def required_space(self) -> ProfileSpace:
+    def required_space(self) -> ProfileEmbeddings:
         """The space, for callers that only the default method has."""
         if self.space is None:
             raise ModelFileError("the model lacks the tastes that its method needs: fit it again")
@@ -59,16 +262,16 @@ class Overlap(NamedTuple):
 
     source: str  # The part of a snapshot that it is made of.
     half: str
-    target: Callable[[Snapshot, Population], Sparse]
+    target: Callable[[UserMatrices, Population], Sparse]
 
 
 OVERLAPS = {
-    "friendship": Overlap("friends", "self", lambda who, _: who.friends),
-    "common friends": Overlap("friends", "friends", lambda who, _: unit_rows(who.friends)),
-    "common groups": Overlap("groups", "groups", lambda who, _: who.groups),
-    "message count": Overlap("message_counts", "self", lambda who, _: who.message_counts),
-    "messaging days": Overlap("message_days", "self", lambda who, _: who.message_days),
-    "past similarity": Overlap("past", "past", lambda who, population: population.past.units(who.past)),
+    "friendship": Overlap("friends", "self", lambda batch, _: batch.friends),
+    "common friends": Overlap("friends", "friends", lambda batch, _: l2_normalize(batch.friends)),
+    "common groups": Overlap("groups", "groups", lambda batch, _: batch.groups),
+    "message count": Overlap("message_counts", "self", lambda batch, _: batch.message_counts),
+    "messaging days": Overlap("message_days", "self", lambda batch, _: batch.message_days),
+    "past similarity": Overlap("past", "past", lambda batch, population: population.past.units(batch.past)),
 }
 
 
@@ -146,7 +349,7 @@ class Others(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Features:
+class PairFeatures:
     """Computes a feature set within a population."""
 
     chosen: FeatureSet
@@ -154,17 +357,17 @@ class Features:
     population: Population
 
     @classmethod
-    def choose(cls, evidence: Evidence, everyone: Snapshot, method: str, profile: str) -> Self:
+    def choose(cls, evidence: Evidence, all_users: UserMatrices, method: str, profile: str) -> Self:
         """Every feature that the data gives anyone."""
-        population = Population.of(evidence, everyone, method, profile, None)
-        attributes = (AttributeFeature.of(attribute, everyone.active) for attribute in evidence.attributes)
-        overlaps = (name for name, overlap in OVERLAPS.items() if getattr(everyone, overlap.source).nnz)
+        population = Population.of(evidence, all_users, method, profile, None)
+        attributes = (AttributeFeature.of(attribute, all_users.active) for attribute in evidence.attributes)
+        overlaps = (name for name, overlap in OVERLAPS.items() if getattr(all_users, overlap.source).nnz)
         penalties: dict[str, float] = {}
         amounts: tuple[str, ...] = ()
         tastes: tuple[str, ...] = ()
         if (space := population.space) is not None:
-            sample = np.random.default_rng(0).permutation(np.flatnonzero(everyone.active))[:5000]
-            near = Surroundings.of(space, population.recent, everyone.take(sample))
+            sample = np.random.default_rng(0).permutation(np.flatnonzero(all_users.active))[:5000]
+            near = Neighbourhood.of(space, population.recent, all_users.take(sample))
             penalties = space.tastes.penalties
             tastes = tuple(name for name, taste in TASTE_FEATURES.items() if taste(near).any())
             amounts = tuple(name for name, of in TARGET_FEATURES.items() if tastes and varies(of(near)))
@@ -174,50 +377,50 @@ class Features:
         return cls(chosen, evidence, population)
 
     @classmethod
-    def within(cls, chosen: FeatureSet, evidence: Evidence, everyone: Snapshot) -> Self:
+    def within(cls, chosen: FeatureSet, evidence: Evidence, all_users: UserMatrices) -> Self:
         return cls(
             chosen,
             evidence,
-            Population.of(evidence, everyone, chosen.method, chosen.profile, chosen.penalties),
+            Population.of(evidence, all_users, chosen.method, chosen.profile, chosen.penalties),
         )
 
-    def targets(self, who: Snapshot, near: Surroundings | None = None) -> Targets:
+    def targets(self, batch: UserMatrices, near: Neighbourhood | None = None) -> Targets:
         """`near` saves working out the users' surroundings again."""
         chosen, population = self.chosen, self.population
-        halves = {name: OVERLAPS[name].target(who, population) for name in chosen.overlaps}
-        values = self._coder(who.attributes)
+        halves = {name: OVERLAPS[name].target(batch, population) for name in chosen.overlaps}
+        values = self._coder(batch.attributes)
         if population.space is None or not chosen.tastes:
-            return Targets(values, halves, np.empty((len(who), 0, 0), np.float32))
-        near = near or Surroundings.of(population.space, population.recent, who)
+            return Targets(values, halves, np.empty((len(batch), 0, 0), np.float32))
+        near = near or Neighbourhood.of(population.space, population.recent, batch)
         values = np.column_stack([values, *(TARGET_FEATURES[name](near) for name in chosen.amounts)])
         return Targets(
             values, halves, np.stack([TASTE_FEATURES[name](near) for name in chosen.tastes], axis=1)
         )
 
-    def others(self, who: Snapshot) -> Others:
-        population, inside = self.population, np.flatnonzero(who.user_rows != NOBODY)
+    def others(self, batch: UserMatrices) -> Others:
+        population, inside = self.population, np.flatnonzero(batch.user_rows != NOBODY)
         halves = {
-            "self": marked(inside, who.user_rows[inside], who.friends.shape),
-            "friends": unit_rows(who.friends),
-            "groups": who.groups,
-            "past": population.past.units(who.past),
-            "recent": population.recent.units(who.recent),
+            "self": indicator(inside, batch.user_rows[inside], batch.friends.shape),
+            "friends": l2_normalize(batch.friends),
+            "groups": batch.groups,
+            "past": population.past.units(batch.past),
+            "recent": population.recent.units(batch.recent),
         }
         figures, vectors = (
             [population.recent.individuality(halves["recent"])],
-            np.empty((len(who), 0), np.float32),
+            np.empty((len(batch), 0), np.float32),
         )
         if population.space is not None and self.chosen.tastes:
             vectors = population.space.vectors(halves["recent"])
             figures.append(population.space.typical(vectors))
-        figures = [np.where(who.active, figure, np.float32(np.nan)) for figure in figures]
-        return Others(np.column_stack([self._coder(who.attributes), *figures]), halves, vectors)
+        figures = [np.where(batch.active, figure, np.float32(np.nan)) for figure in figures]
+        return Others(np.column_stack([self._coder(batch.attributes), *figures]), halves, vectors)
 
-    def of_pairs(self, who: Snapshot, target_rows: Int32, other_rows: Int32) -> Float32:
-        """(pairs, columns) for pairs of rows of `who`."""
+    def of_pairs(self, batch: UserMatrices, target_rows: Int32, other_rows: Int32) -> Float32:
+        """(pairs, columns) for pairs of rows of `batch`."""
         targets, target_places = np.unique(target_rows, return_inverse=True)
         others, other_places = np.unique(other_rows, return_inverse=True)
-        sides = self.targets(who.take(targets)), self.others(who.take(others))
+        sides = self.targets(batch.take(targets)), self.others(batch.take(others))
         return feature_matrix(*sides, target_places.astype(np.int32), other_places.astype(np.int32))
 
     @cached_property

@@ -1,22 +1,30 @@
-"""The hybrid tree-encoded linear model of section 5.1, once fitted.
+"""The hybrid tree-encoded linear model of section 5.1."""
 
-It has a weight for each leaf and each original feature. So it is a tree ensemble with new leaf values plus a
-linear term, and answering needs no one-hot matrix.
-"""
-
-from dataclasses import dataclass
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from statistics import median_low
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import expit
 
-from likeminded.arrays import Array, Float32, Float64, Int32, Sparse, starts_of, varies
-from likeminded.errors import require
-from likeminded.kernels.masks import LEAVES, Bins, narrow
-from likeminded.kernels.scoring import PairModel, Side, score_listed
+from likeminded.core.arrays import Array, Bool, Float32, Float64, Int32, Sparse, starts_of, varies
+from likeminded.core.errors import require
+from likeminded.core.kernels.trees import LEAVES, Bins, PairTerms, Side, narrow, score_listed
+from likeminded.core.metrics import log_loss, squared_error
+from likeminded.core.process import passive_openmp
+from likeminded.core.trees import Examples, Forest, as_forest, boost, no_trees
 from likeminded.similarity.features import FeatureSet
-from likeminded.trees.forest import Forest
+
+# SECTION: The hybrid tree-encoded linear model of section 5.1, once fitted.
+#
+# It has a weight for each leaf and each original feature. So it is a tree ensemble with new leaf values plus a
+# linear term, and answering needs no one-hot matrix.
 
 
 @dataclass(frozen=True)
@@ -104,13 +112,13 @@ class HybridScorer:
     features: FeatureSet
     target_bins: Bins
     other_bins: Bins
-    pair: PairModel
+    pair: PairTerms
 
     @classmethod
     def of(cls, model: Hybrid, features: FeatureSet) -> Self:
         forest, scaling, columns = model.forest, model.scaling, features.pair_columns
         slopes = model.weights[scaling.starts[columns]] / scaling.spread[columns]
-        pair = PairModel(
+        pair = PairTerms(
             forest.bins(columns),
             slopes,
             scaling.low[columns],
@@ -144,3 +152,219 @@ class HybridScorer:
         for term in (self.model.weights[columns] * amounts).T:
             offsets += term
         return Side(narrow(bins, np.ascontiguousarray(values)), offsets)
+
+
+# SECTION: Lasso and L1 logistic regression on tree-encoded pairs.
+#
+# Each minimises the weighted mean loss plus `penalty` times the sum of absolute weights.
+
+
+_LIBLINEAR = threading.Lock()
+"""It has one random generator for the whole process, so two fits at once would not be repeatable."""
+
+
+@dataclass(frozen=True)
+class Line:
+    weights: Float64
+    intercept: float
+    penalty: float
+
+    def __call__(self, encoded: Sparse) -> Float64:
+        return np.asarray(encoded @ self.weights + self.intercept)
+
+
+def quiet_solvers() -> AbstractContextManager[object]:
+    """Threads share the warning filters, so this also goes around any that solve side by side."""
+    with passive_openmp():  # In some builds, scikit-learn and LightGBM share one OpenMP.
+        from sklearn.exceptions import ConvergenceWarning
+    return warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+
+
+def lasso(encoded: Sparse, labels: Array, weights: Array, penalties: Iterable[float]) -> Iterator[Line]:
+    """A fit for each penalty, each starting from the last.
+
+    Coordinate descent is far faster on the Gram matrix than on the pairs. Given that matrix, `lasso_path`
+    reads only the shape of X and the norm of y, so one row stands in for them.
+    """
+    from sklearn.linear_model import lasso_path
+
+    shares = weights / weights.sum()
+    means, mean = encoded.T @ shares, float(labels @ shares)
+    weighted = encoded.T.tocsr()
+    weighted.data *= shares[weighted.indices]
+    gram = np.ascontiguousarray((weighted @ encoded).toarray() - np.outer(means, means))
+    moments = weighted @ (labels - mean)
+    x, y = np.zeros((1, len(means)), order="F"), np.sqrt([shares @ (labels - mean) ** 2])
+    found = np.zeros(len(means))
+    for penalty in penalties:
+        with quiet_solvers():
+            # Leaves overlap so much that weights go on trading places long after predictions have settled.
+            _, path, _ = lasso_path(
+                x, y, alphas=[penalty], precompute=gram, Xy=moments, coef_init=found.copy(),
+                check_input=False, tol=1e-3, max_iter=200,
+            )  # fmt: skip
+        found = path[:, 0]
+        yield Line(found, mean - float(means @ found), penalty)
+
+
+def logistic(encoded: Sparse, labels: Array, weights: Array, penalties: Iterable[float]) -> Iterator[Line]:
+    from sklearn.linear_model import LogisticRegression
+
+    for penalty in penalties:
+        model = LogisticRegression(
+            C=1 / (penalty * weights.sum()), l1_ratio=1, solver="liblinear", tol=1e-2, random_state=0
+        )
+        with _LIBLINEAR, quiet_solvers():
+            model.fit(encoded, labels, sample_weight=weights)
+        yield Line(model.coef_[0], float(model.intercept_[0]), penalty)
+
+
+# SECTION: Fit the hybrid model: boosted trees as the encoder, then an L1 linear model.
+
+
+TREES = {"num_iterations": 100, "learning_rate": 0.1, "max_bin": 255, "min_data_in_leaf": 100}
+_FEWEST_PAIRS = 200
+_FARTHEST_SHIFT = 30.0
+
+
+@dataclass(frozen=True)
+class Task:
+    objective: str
+    solve: Callable[[Sparse, Array, Array, Iterable[float]], Iterator[Line]]
+    loss: Callable[[Array, Array, Array], float]
+    link: Callable[[Array], Array]  # From a raw score to the expected label.
+    penalties: tuple[float, ...]  # In standard deviations of the label, strongest first.
+
+
+REGRESSION = Task("l2", lasso, squared_error, lambda raw: raw, tuple(0.03 / 2.0 ** np.arange(10)))
+CLASSIFICATION = Task("binary", logistic, log_loss, expit, tuple(0.005 / 2.0 ** np.arange(7)))
+
+
+class ValidationSplit(NamedTuple):
+    """The pairs on which settings are tried, and those that judge them."""
+
+    tuning: Bool
+    held_out: Bool
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Labelled pairs, and the folds that choose a model's settings."""
+
+    examples: Examples
+    true_weights: Float64  # `examples.weights` stress rare pairs; these do not.
+    category_counts: Int32
+    folds: tuple[ValidationSplit, ...]
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        return Scaling.of(self.examples.values, self.category_counts)
+
+    def trials(self) -> Iterator[tuple[Examples, Examples]]:
+        """Both sides of each fold that has enough to learn from."""
+        for fold in self.folds:
+            tuning, held_out = map(self.examples.take, fold)
+            if len(tuning.labels) >= _FEWEST_PAIRS and len(held_out.labels) and varies(tuning.labels):
+                yield tuning, held_out
+
+
+class Encoder(NamedTuple):
+    """Trees with their own leaf values, and the penalty for a line on top. None leaves nothing to learn."""
+
+    forest: Forest
+    penalty: float | None
+
+
+def fit_hybrid(task: Task, lesson: TrainingSet, seed: int, threads: int) -> Hybrid:
+    """Pairs too few or too uniform to learn from give a constant."""
+    return fit_line(task, lesson, fit_encoder(task, lesson, seed, threads))
+
+
+def fit_encoder(task: Task, lesson: TrainingSet, seed: int, threads: int) -> Encoder:
+    """Each fold chooses a number of trees and a penalty. The median choices serve for all pairs."""
+    counts, sizes, penalties = lesson.category_counts, [], []
+    settings = {**TREES, "objective": task.objective, "seed": seed, "num_threads": threads}
+    for tuning, held_out in lesson.trials():
+        forest = as_forest(boost(tuning, counts, settings, held_out), counts)
+        sizes.append(len(forest))
+        penalties.append(_best_penalty(task, forest, lesson.scaling, tuning, held_out))
+    if not sizes:
+        return Encoder(no_trees(counts), None)
+    booster = boost(lesson.examples, counts, {**settings, "num_iterations": median_low(sizes)})
+    return Encoder(as_forest(booster, counts), median_low(penalties))
+
+
+def no_encoder(task: Task, lesson: TrainingSet) -> Encoder:
+    """For an L1 model of the original features alone."""
+    forest = no_trees(lesson.category_counts)
+    penalties = [_best_penalty(task, forest, lesson.scaling, *trial) for trial in lesson.trials()]
+    return Encoder(forest, median_low(penalties) if penalties else None)
+
+
+def fit_line(task: Task, lesson: TrainingSet, encoder: Encoder) -> Hybrid:
+    """A weight for each of the encoder's leaves and for each original feature."""
+    (forest, penalty), examples, scaling = encoder, lesson.examples, lesson.scaling
+    encoded, line = encode(forest, scaling, examples.values), Line(np.zeros(scaling.starts[-1]), 0.0, 0.0)
+    if penalty is not None:
+        (line,) = task.solve(encoded, examples.labels, examples.weights, [penalty])
+    line = _calibrated(task, line, line(encoded), examples.labels, lesson.true_weights)
+    leaf_values, weights = np.split(line.weights, [LEAVES * len(forest)])
+    forest = replace(forest, leaf_values=leaf_values.reshape(-1, LEAVES).astype(np.float32))
+    return Hybrid(forest, scaling, weights, line.intercept, line.penalty)
+
+
+def fit_trees_alone(examples: Examples, category_counts: Int32, seed: int, threads: int) -> Hybrid:
+    """A quick regression model that keeps the trees' own leaf values, and has no linear term."""
+    scaling, forest = Scaling.of(examples.values, category_counts), no_trees(category_counts)
+    if len(examples.labels) >= _FEWEST_PAIRS:
+        settings = {**TREES, "num_iterations": 50, "seed": seed, "num_threads": threads}
+        forest = as_forest(boost(examples, category_counts, settings), category_counts)
+    return Hybrid(forest, scaling, np.zeros(scaling.starts[-1]), 0.0, 0.0)
+
+
+def _best_penalty(
+    task: Task, forest: Forest, scaling: Scaling, tuning: Examples, held_out: Examples
+) -> float:
+    """Weaken the penalty for as long as that helps the held-out users."""
+    judged = encode(forest, scaling, held_out.values)
+    penalties = [float(penalty * np.std(tuning.labels)) for penalty in task.penalties]
+    best, found = np.inf, penalties[0]
+    for line in task.solve(encode(forest, scaling, tuning.values), tuning.labels, tuning.weights, penalties):
+        loss = task.loss(held_out.labels, line(judged), held_out.weights)
+        if loss > best:
+            break
+        best, found = loss, line.penalty
+    return found
+
+
+def _calibrated(task: Task, line: Line, raw: Array, labels: Array, weights: Array) -> Line:
+    """Undo what is left of the stress on some pairs, by a shift and a slope fitted at the true weights.
+
+    The slope may only flatten predictions, since a steeper one would undo the penalty.
+    """
+
+    from scipy.optimize import minimize_scalar
+
+    def loss(slope: float) -> float:
+        return task.loss(labels, slope * raw + _shift(task, slope * raw, labels, weights), weights)
+
+    slope = min(1.0, minimize_scalar(loss, bounds=(0, 1.1), options={"xatol": 0.01}).x)
+    return Line(
+        slope * line.weights,
+        slope * line.intercept + _shift(task, slope * raw, labels, weights),
+        line.penalty,
+    )
+
+
+def _shift(task: Task, raw: Array, labels: Array, weights: Array) -> float:
+    """What to add to the raw scores so that, over all pairs, the mean prediction is the mean label."""
+
+    from scipy.optimize import brentq
+
+    def excess(shift: float) -> float:
+        return float(np.average(task.link(raw + shift) - labels, weights=weights))
+
+    ends = [-_FARTHEST_SHIFT, _FARTHEST_SHIFT]
+    if excess(ends[0]) >= 0 or excess(ends[1]) <= 0:  # Every label is 0, or every one is 1.
+        return ends[excess(ends[0]) < 0]
+    return float(brentq(excess, *ends))

@@ -1,24 +1,30 @@
 """Interest profiles (eq. 1, 2), their cosines (eq. 3 to 5) and individuality (eq. 6, 7)."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
+import polars as pl
 
-from likeminded.arrays import (
+from likeminded.core.arrays import (
     Float32,
     Float64,
     Sparse,
     column_sizes,
+    l2_normalize,
     row_sizes,
     scaled_rows,
-    unit_rows,
     with_values,
 )
+from likeminded.core.errors import one_of, require
+from likeminded.core.products import product_sizes, sparse_matmul
+from likeminded.core.ranking import Ranked, rounded
+from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence
-from likeminded.data.snapshot import as_matrix
-from likeminded.errors import require
-from likeminded.products import product, product_sizes
+from likeminded.data.periods import Instant, Periods, Span, cut
+from likeminded.data.query import Query
+from likeminded.data.user_matrices import UserMatrices, as_matrix
 
 PROFILES = ("ptp", "rtp", "item")
 
@@ -46,12 +52,12 @@ class Profiler:
 
     def weights(self, viewed: Sparse) -> Sparse:
         """(users, tags): items viewed with the tag (eq. 1), for RTP times log2(|U| / |U_i|) (eq. 2)."""
-        return self._weighed(viewed if self.item_tags is None else product(viewed, self.item_tags))
+        return self._weighed(viewed if self.item_tags is None else sparse_matmul(viewed, self.item_tags))
 
     def unit_factors(self, viewed: Sparse) -> list[Sparse]:
         """Matrices whose product is `units`, which for everyone's history is several times their size."""
         if self.item_tags is None:
-            return [unit_rows(viewed)]
+            return [l2_normalize(viewed)]
         tags = self._weighed(self.item_tags)
         lengths, _ = product_sizes(viewed, tags)
         return [scaled_rows(viewed, 1 / np.where(lengths > 0, lengths, 1)), tags]
@@ -64,7 +70,7 @@ class Profiler:
 
     def units(self, viewed: Sparse) -> Sparse:
         """Profiles of length 1 or 0, whose dot products are the similarities of eq. 3 to 5."""
-        return unit_rows(self.weights(viewed))
+        return l2_normalize(self.weights(viewed))
 
     def individuality(self, units: Sparse) -> Float32:
         """Eq. 6 and 7. Despite the name, it is high for mainstream taste."""
@@ -80,3 +86,50 @@ def mean_similarity(units: Sparse) -> float:
     values = units.data.astype(np.float64)
     between = np.sum(np.bincount(units.indices, values) ** 2) - np.sum(values**2)
     return max(float(between), 0.0) / max(count * (count - 1), 1)
+
+
+# SECTION: Users' profiles as a table.
+
+
+def profiles(
+    data: Dataset,
+    users: object = None,
+    *,
+    profile: str = "ptp",
+    as_of: Instant | None = None,
+    window: Span | None = None,
+) -> pl.DataFrame:
+    """`user_id, tag, weight, individuality` over the window, heaviest tag first, for `users` or for everyone.
+
+    A user with no tagged item in the window has no rows. In a profile by item, `tag` holds the item's id.
+    Individuality is high for mainstream taste.
+    """
+    return Profiles(data, profile, as_of, window).of(users)
+
+
+class Profiles:
+    """The data cut once, to list the profiles of one batch of users after another."""
+
+    def __init__(self, data: Dataset, profile: str, as_of: Instant | None, window: Span | None) -> None:
+        profile = one_of("profile", profile, PROFILES)
+        self._evidence, self.periods = cut(data, Periods.parse(as_of, window, None))
+        self._all_users = UserMatrices.build(self._evidence, self.periods)
+        self._profile = possible_profile(self._evidence, profile)
+
+    def of(self, users: object) -> pl.DataFrame:
+        evidence, all_users, profile = self._evidence, self._all_users, self._profile
+        asked = Query.users(evidence.users.series if users is None else users)
+        batch = asked.locate(
+            evidence, self.periods, all_users, partial(all_users.describe, evidence, self.periods)
+        ).take(np.arange(len(asked.ids)))
+        profiler = Profiler.of(evidence, profile, all_users.recent)
+        weights = profiler.weights(batch.recent)
+        ranked = Ranked.from_sparse(weights, weights.shape[1])
+        return pl.DataFrame(
+            {
+                "user_id": asked.ids.gather(ranked.owners),
+                "tag": (evidence.items if profile == "item" else evidence.tags).texts(ranked.rows),
+                "weight": rounded(ranked.scores),
+                "individuality": rounded(profiler.individuality(l2_normalize(weights))[ranked.owners]),
+            }
+        )

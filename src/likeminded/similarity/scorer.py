@@ -8,18 +8,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from likeminded.arrays import NOBODY, Array, Float32, Float64, Int32
-from likeminded.data.snapshot import Snapshot
-from likeminded.errors import require
-from likeminded.products import paired_dots
-from likeminded.similarity.features import OVERLAPS, Features, FeatureSet
+from likeminded.core.arrays import NOBODY, Array, Float32, Float64, Int32
+from likeminded.core.errors import require
+from likeminded.core.products import paired_dots
+from likeminded.data.user_matrices import UserMatrices
+from likeminded.similarity.features import OVERLAPS, FeatureSet, PairFeatures
 from likeminded.similarity.hybrid import Hybrid, HybridScorer
 
 _ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
-class Predictor:
+class PairModel:
     """What fitting learns about pairs."""
 
     features: FeatureSet
@@ -43,47 +43,47 @@ def above_mean(similarities: Array, mean: float) -> Float64:
 
 
 @dataclass(frozen=True)
-class Scorer:
-    predictor: Predictor
-    features: Features
+class PairScorer:
+    predictor: PairModel
+    features: PairFeatures
 
-    def pairs(self, who: Snapshot, first: Int32, second: Int32) -> PairScores:
-        """Scores of the pairs of rows of `who`, which are the same either way round."""
+    def pairs(self, batch: UserMatrices, first: Int32, second: Int32) -> PairScores:
+        """Scores of the pairs of rows of `batch`, which are the same either way round."""
         scores = np.zeros((2, len(first)))
-        for chosen, share, values in self.directions(who, first, second):
+        for chosen, share, values in self.directions(batch, first, second):
             similarity, logits = self.regression(values), self.classification(values)
             scores[:, chosen] += share * np.array([np.clip(similarity, 0, 1), expit(logits.astype(float))])
-        both = who.active[first] & who.active[second]
-        units = self.features.population.recent.units(who.recent)
+        both = batch.active[first] & batch.active[second]
+        units = self.features.population.recent.units(batch.recent)
         measured = paired_dots(units, units, first[both], second[both])
         scores[:, both] = np.minimum(measured, 1), above_mean(measured, self.predictor.mean_similarity)
         return PairScores(*scores)
 
     def directions(
-        self, who: Snapshot, first: Int32, second: Int32
+        self, batch: UserMatrices, first: Int32, second: Int32
     ) -> Iterator[tuple[Array, Float64, Float32]]:
         """The pairs to predict in each direction, that direction's share in their score, and their features.
 
         Whoever is not active is the target, and two such users take turns.
         """
-        shares = np.where(who.active[first] | who.active[second], 1.0, 0.5)
+        shares = np.where(batch.active[first] | batch.active[second], 1.0, 0.5)
         for targets, others in (first, second), (second, first):
-            chosen = np.flatnonzero(~who.active[targets])
+            chosen = np.flatnonzero(~batch.active[targets])
             chosen = chosen[np.argsort(targets[chosen], kind="stable")]
             if len(chosen):
-                yield chosen, shares[chosen], self._values(who, targets[chosen], others[chosen])
+                yield chosen, shares[chosen], self._values(batch, targets[chosen], others[chosen])
 
-    def _values(self, who: Snapshot, target_rows: Int32, other_rows: Int32) -> Float32:
+    def _values(self, batch: UserMatrices, target_rows: Int32, other_rows: Int32) -> Float32:
         features = self.features
-        values = features.of_pairs(who, target_rows, other_rows)
+        values = features.of_pairs(batch, target_rows, other_rows)
         # The data has no link to someone outside it, so such a link is read from their end.
         outside = np.flatnonzero(
-            (who.user_rows[other_rows] == NOBODY) & (who.user_rows[target_rows] != NOBODY)
+            (batch.user_rows[other_rows] == NOBODY) & (batch.user_rows[target_rows] != NOBODY)
         )
         for column, name in zip(features.chosen.pair_columns, features.chosen.overlaps, strict=False):
             if len(outside) and OVERLAPS[name].half == "self":
-                links = OVERLAPS[name].target(who, features.population)
-                values[outside, column] = links[other_rows[outside], who.user_rows[target_rows[outside]]]
+                links = OVERLAPS[name].target(batch, features.population)
+                values[outside, column] = links[other_rows[outside], batch.user_rows[target_rows[outside]]]
         return values
 
     @cached_property

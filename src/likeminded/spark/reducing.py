@@ -1,24 +1,251 @@
-"""A data folder whose logs are too big for one machine, into one that is not."""
+"""Reducing a data folder whose logs are too big for one machine."""
 
+import io
 import os
+import pickle
 import shutil
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
+import xxhash
+from pyspark import RDD, SparkContext, TaskContext
 from pyspark.sql import DataFrame, SparkSession
 
-from likeminded.arguments import whole_number
-from likeminded.data.erasure import Erasures, tables_without
-from likeminded.data.reading.files import check_present, find_tables, read_file
-from likeminded.data.reading.settings import SETTINGS_FILE, Settings, read_settings, settings_text
-from likeminded.data.reading.tables import clean_id_table, clean_table
-from likeminded.data.schema import LOGS, TABLES
-from likeminded.errors import DataError, OutputError, UsageError
-from likeminded.spark.logs import reduce_log
-from likeminded.spark.pieces import file_pieces, frame_pieces
+from likeminded.core.errors import DataError, OutputError, UsageError, counted, whole_number
+from likeminded.core.progress import report
+from likeminded.data.erasure import Erasures, rows_without, tables_without
+from likeminded.io.cleaning import (
+    clean_columns,
+    clean_id_table,
+    clean_table,
+    coded,
+    merge_notes,
+    merged_rows,
+    reading_notes,
+    tally_columns,
+    with_plain_cells,
+)
+from likeminded.io.files import (
+    BYTES_PER_ROW,
+    Mould,
+    Stretch,
+    check_present,
+    find_tables,
+    read_file,
+    sample_of,
+    stretches,
+)
+from likeminded.io.frames import read_frame
+from likeminded.io.raw import ColumnStatistics, RawTable, match_columns, row_numbers
+from likeminded.io.schema import LOGS, SETTINGS_FILE, TABLES, Settings, Table, read_settings, settings_text
+from likeminded.spark.sessions import columns_at, kept, one_by_one, packed, unpacked
 from likeminded.storage.atomic import DRAFT_PREFIX, filling
+
+# SECTION: A log, from files or from a Spark DataFrame, as pieces on the executors.
+
+
+Piece = RawTable | DataError
+"""A fault travels as data. Raised, it would be tried again, and come back inside a Java stack trace."""
+
+
+def file_pieces(
+    context: SparkContext, path: Path, table: Table, settings: Settings, size: int
+) -> "RDD[Piece]":
+    def read(stretch: Stretch) -> Iterator[Piece]:
+        if not stretch.part.exists():
+            yield DataError(
+                f"{stretch.part} is not there for an executor. Mount the folder at this path on every "
+                "machine, or give the log as a Spark DataFrame."
+            )
+            return
+        try:
+            yield from stretch.pieces(table, settings, size)
+        except DataError as error:
+            yield error
+
+    found = stretches(path.absolute(), size)
+    weight = sum(part.stat().st_size for part in {stretch.part for stretch in found})
+    # Small files share a task, since starting one costs more than reading them.
+    tasks = min(len(found), max(context.defaultParallelism, 8 * weight // size))
+    pieces = context.parallelize(found, tasks).flatMap(read)
+    # A text file is read by one task from start to end, but the rest of the work on it can be shared.
+    return pieces.repartition(weight // size) if weight // size > 2 * tasks else pieces
+
+
+def frame_pieces(frame: DataFrame, table: Table, settings: Settings) -> "RDD[Piece]":
+    header = match_columns(frame.columns, table, settings, f"{table.name} frame")
+
+    def read(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        task, first = TaskContext.get(), 1
+        name = f"{header.where}, partition {task.partitionId() if task else 0}"
+        for batch in batches:
+            raw = read_frame(pa.table(batch), table, replace(settings, columns={}))
+            places = row_numbers(batch.num_rows, first)
+            yield pa.record_batch(
+                {"piece": [pickle.dumps(replace(raw, name=name, header=header, places=places))]}
+            )
+            first += batch.num_rows
+
+    pickled = columns_at(frame, dict(header.positions)).mapInArrow(read, "piece binary")
+    return pickled.rdd.map(lambda row: pickle.loads(row[0]))
+
+
+# SECTION: One log, cleaned and merged across the executors by the code that reads it on one machine.
+
+
+_MOST_MESSAGES = 30
+_STEPS = 4
+
+Part = tuple[bytes, int, int, int]
+"""Parquet; its rows; the rows dropped for saying nothing; and those skipped for naming an erased user."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What some pieces showed. Its size does not grow with their number."""
+
+    rows: int = 0
+    samples: Mapping[str, RawTable] = field(default_factory=dict)  # One for each layout.
+    tallies: Mapping[str, ColumnStatistics] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()
+    faulty: int = 0  # Pieces with problems.
+
+    def __add__(self, more: "Findings") -> "Findings":
+        return Findings(
+            self.rows + more.rows,
+            {**self.samples, **more.samples},
+            {
+                name: self.tallies.get(name, Counter()) + more.tallies.get(name, Counter())
+                for name in {*self.tallies, *more.tallies}
+            },
+            tuple(dict.fromkeys(self.notes + more.notes))[: _MOST_MESSAGES + 1],
+            tuple(dict.fromkeys(self.problems + more.problems))[: _MOST_MESSAGES + 1],
+            self.faulty + more.faulty,
+        )
+
+
+def reduce_log(
+    pieces: "RDD[Piece]", name: str, table: Table, folder: Path, size: int, erased: pl.Series
+) -> tuple[int, int, list[str]]:
+    """Write the merged log, less the `erased` users, to `folder` as Parquet parts.
+
+    Gives the rows read, the rows written, and notes.
+    """
+    task = f"Reducing {table.name}"
+    with kept(pieces):
+        report(task, 0, _STEPS)
+        outline = _sound(pieces.map(partial(_outline, name)), name)
+        if not outline.rows:
+            raise DataError(f"{name}: there is a header but no rows. Export it again with its rows.")
+        mould = Mould.of(list(outline.samples.values()), name)
+        raws = pieces.flatMap(lambda raw: [raw] if isinstance(raw, RawTable) and raw.cells.height else [])
+        report(task, 1, _STEPS)
+        mould = replace(mould, tallies=_sound(raws.map(partial(_tally, mould)), name).tallies)
+        report(task, 2, _STEPS)
+        _sound(raws.map(partial(_check, mould)), name)
+        report(task, 3, _STEPS)
+        count = -(-outline.rows * BYTES_PER_ROW // (2 * size))
+        shares = raws.flatMap(partial(_shares, mould, count)).partitionBy(count, int)
+        with kept(shares.mapPartitions(partial(_merge, table, erased))) as parts:
+            written, dropped, skipped = _write(parts, folder)
+    report(task, _STEPS, _STEPS)
+    notes = merge_notes(table, dropped, outline.rows - dropped - skipped - written)
+    notes += [f"skipped {counted(skipped, 'row')} of erased users."] * bool(skipped)
+    return outline.rows, written, [*outline.notes, *(f"{name}: {note}" for note in notes)]
+
+
+def _sound(each: "RDD[Findings]", name: str) -> Findings:
+    found = each.fold(Findings(), Findings.__add__)
+    if len(found.problems) > _MOST_MESSAGES:
+        rest = f"{name}: there are more faults, in {counted(found.faulty, 'piece')} of it in all."
+        raise DataError(*found.problems[:_MOST_MESSAGES], rest)
+    if found.problems:
+        raise DataError(*found.problems)
+    if len(found.notes) > _MOST_MESSAGES:
+        return replace(found, notes=(*found.notes[:_MOST_MESSAGES], f"{name}: there are more such notes."))
+    return found
+
+
+def _outline(name: str, piece: Piece) -> Findings:
+    if isinstance(piece, DataError):
+        return Findings(problems=piece.problems, faulty=1)
+    layout = f"{piece.cells.schema} {piece.unit} {piece.separator} {piece.cells.is_empty()}"
+    notes, faulty = (*piece.notes, *reading_notes(replace(piece, name=name))), int(bool(piece.problems))
+    return Findings(piece.cells.height, {layout: sample_of(piece)}, {}, notes, piece.problems, faulty)
+
+
+def _tally(mould: Mould, piece: RawTable) -> Findings:
+    return Findings(tallies=tally_columns(mould.cast(piece)))
+
+
+def _check(mould: Mould, piece: RawTable) -> Findings:
+    try:
+        _clean(mould, piece)
+    except DataError as error:
+        return Findings(problems=error.problems, faulty=1)
+    return Findings()
+
+
+def _clean(mould: Mould, piece: RawTable) -> pl.DataFrame:
+    columns, problems = clean_columns(with_plain_cells(mould.cast(piece)))
+    if problems:
+        raise DataError(*problems)
+    return pl.DataFrame({name: column.values for name, column in columns.items()})
+
+
+def _shares(mould: Mould, count: int, piece: RawTable) -> Iterator[tuple[int, bytes]]:
+    """The clean rows for each merging task. Sums taken here would depend on where pieces happen to end."""
+    rows = _clean(mould, piece)
+    tasks = _key_hashes(rows, piece.table) % np.uint64(count)
+    for (task,), share in (
+        rows.with_columns(task=tasks).partition_by("task", as_dict=True, include_key=False).items()
+    ):
+        yield int(task), packed(share)
+
+
+def _key_hashes(rows: pl.DataFrame, table: Table) -> np.ndarray:
+    """A hash of the whole key, which spreads even a bot's rows. Polars' own may differ between machines."""
+    hashes = np.zeros(rows.height, np.uint64)
+    if "time" in rows:
+        hashes += rows["time"].to_physical().to_numpy().view(np.uint64)
+    for column in table.required:
+        distinct, places = coded(rows[column])
+        each = np.fromiter((xxhash.xxh3_64_intdigest(text.encode()) for text in distinct), np.uint64)
+        hashes = (hashes ^ each[places.to_numpy()]) * np.uint64(0x9E3779B97F4A7C15)
+    return hashes >> np.uint64(32)  # A product's low bits are poorly mixed.
+
+
+def _merge(table: Table, erased: pl.Series, shares: Iterable[tuple[int, bytes]]) -> Iterator[Part]:
+    if frames := [unpacked(share) for _, share in shares]:
+        whole = pl.concat(frames)
+        rest = rows_without(whole, table.name, erased)
+        rows, dropped = merged_rows(rest, table)
+        rows.write_parquet(part := io.BytesIO())
+        yield part.getvalue(), rows.height, dropped, whole.height - rest.height
+
+
+def _write(parts: "RDD[Part]", folder: Path) -> list[int]:
+    """Give the totals of the parts' counts.
+
+    Parts pass through the driver one at a time, so executors need no right to write anywhere.
+    """
+    totals = [0, 0, 0]
+    for number, (content, *counts) in enumerate(one_by_one(parts)):
+        totals = [total + count for total, count in zip(totals, counts, strict=True)]
+        if counts[0]:
+            folder.mkdir(exist_ok=True)
+            (folder / f"part-{number:05}.parquet").write_bytes(content)
+    return totals
+
+
+# SECTION: A data folder whose logs are too big for one machine, into one that is not.
 
 
 @dataclass(frozen=True)
@@ -99,7 +326,9 @@ def _write_without(
 ) -> list[str]:
     """Write these tables clean and without the erased users, whom a plain copy would keep. Give notes."""
     raws = (read_file(path, TABLES[name], settings[name]) for name, path in paths.items() if name != "erased")
-    tables, notes = tables_without({raw.table.name: clean_table(raw)[0] for raw in raws}, Erasures.of(erased))
+    tables, notes = tables_without(
+        {raw.table.name: clean_table(raw)[0] for raw in raws}, Erasures.from_ids(erased)
+    )
     for name, table in tables.items():
         if table.height:
             table.write_parquet(draft / f"{name}.parquet")

@@ -1,108 +1,190 @@
 """Recommendations and neighbours for a Spark DataFrame of users."""
 
+import hashlib
 import os
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
-from pyspark import Broadcast
+import xxhash
+from pyspark import Broadcast, SparkContext, SparkFiles, TaskContext
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from likeminded.data.asking import items_in
-from likeminded.data.reading import read_ids
-from likeminded.data.reading.headers import match_columns
-from likeminded.data.reading.item_lists import ItemList
-from likeminded.data.reading.settings import Settings
-from likeminded.data.schema import Table
-from likeminded.errors import UsageError
+from likeminded import options
+from likeminded.base_model import BaseModel, BatchQuestion
+from likeminded.core.errors import ModelFileError, UsageError
+from likeminded.data.query import ItemList, items_in
+from likeminded.io.cleaning import read_ids
+from likeminded.io.raw import match_columns
+from likeminded.io.schema import Settings, Table
+from likeminded.loading import read
 from likeminded.model import LikeMinded
-from likeminded.queries import Query, Recommend, Similar, batch_size
-from likeminded.spark.shipping import open_model, ship, shipped
-from likeminded.spark.transport import columns_at, one_by_one, packed, unpacked
+from likeminded.spark.sessions import columns_at, one_by_one, packed, unpacked
 
 ModelPath = str | os.PathLike[str]
+
+_MOST_OPEN = 4
+
+
+def open_model(path: object, threads: int | None = None, *, mapped: bool = False) -> LikeMinded:
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError("Spark takes the path of a model file: call model.save(path), and give the path")
+    if not isinstance(model := read(Path(path), threads, mapped=mapped), LikeMinded):
+        raise ModelFileError(f"{path} holds a ratings model, and Spark takes one from `likeminded fit`")
+    return model
+
+
+def ship(context: SparkContext, path: ModelPath, model: BaseModel[Any, Any]) -> str:
+    """Send the file at `path`, which `model` was opened from, and give the name under which executors find it.
+
+    Spark knows a file by its name alone, so the name is made from the content. It also reads the file whenever an
+    executor joins, so it is given a copy that a later fit cannot replace.
+    """
+    with Path(path).open("rb") as file:
+        name = f"likeminded-{hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()}.lm"
+        if not any(sent.endswith(name) for sent in context.listFiles):
+            # Spark removes its folder when the session ends.
+            copy = Path(tempfile.mkdtemp(dir=SparkFiles.getRootDirectory()), name)
+            if model.notes:  # It was stale, and no executor should have to train it again.
+                model.save(copy)
+            else:
+                copy.touch(0o600)
+                file.seek(0)
+                with copy.open("wb") as target:
+                    shutil.copyfileobj(file, target)
+            context.addFile(str(copy))
+    return name
+
+
+def shipped(name: str) -> LikeMinded:
+    """On an executor: the model, with as many threads as the task has cores."""
+    task = TaskContext.get()
+    return _open_once(SparkFiles.get(name), int(task.cpus()) if task else 1)
+
+
+@lru_cache(_MOST_OPEN)
+def _open_once(path: str, threads: int) -> LikeMinded:
+    # Spark lets everyone on the machine read what it fetches. A copy that is not ours cannot be changed.
+    with suppress(PermissionError):
+        Path(path).chmod(0o600)
+    return open_model(path, threads, mapped=True)  # The workers of one machine share its pages.
+
+
 Batches = Iterator[pa.RecordBatch]
 
 _TASKS_PER_CORE = 4
 _NOBODY = pl.Series("user_id", dtype=pl.String)
 
 
-def similar(model: ModelPath, users: DataFrame, k: int = 10, *, exact: bool = False) -> DataFrame:
-    """The rows of `LikeMinded.similar` for the `user_id`s of `users`, in no order."""
-    query = Similar(k, exact)
-    return _answers(model, _distinct_users(users), query, query(open_model(model), _NOBODY))
+def similar(model: ModelPath, users: DataFrame, k: int = options.K.default, **given: Any) -> DataFrame:
+    """Find the active users who are most like each user, on the cluster.
 
+    Args:
+        model: The path of a model file on the driver.
+        users: A Spark DataFrame with `user_id`.
+        k: The length of each list.
+        **given: The other options of `LikeMinded.similar`.
 
-def recommend(
-    model: ModelPath,
-    users: DataFrame,
-    k: int = 10,
-    *,
-    only: object = None,
-    exclude: object = None,
-    include_seen: bool = False,
-) -> DataFrame:
-    """The rows of `LikeMinded.recommend` for the `user_id`s of `users`, in no order.
+    Returns:
+        The rows of `LikeMinded.similar`, in no order.
 
-    `only` and `exclude` may also be Spark DataFrames. Lists for each user then never pass through the driver.
+    Example:
+        >>> lms.similar("model.lm", spark.createDataFrame([("u2",)], ["user_id"]), k=3).count()
+        3
     """
-    local, asked = open_model(model), _distinct_users(users)
-    known, lists = local.items["item_id"], dict[str, ItemList]()
-    for name, given in {"only": only, "exclude": exclude}.items():
-        if isinstance(given, DataFrame):
-            rows = _clean_ids(given, ["item_id"], ["user_id"])
-            items = pl.DataFrame(rows.select("item_id").distinct().toArrow())
-            if "user_id" in rows.columns and items["item_id"].is_in(known.implode()).any():
-                own = rows.groupBy("user_id").agg(sql.collect_set("item_id").alias(name))
-                asked = asked.join(own, "user_id", "left")
-            else:
-                lists[name] = ItemList(items)
-        elif given is not None:
-            lists[name] = ItemList.of(items_in(given), known)
-    query = Recommend(k, lists.get("only"), lists.get("exclude"), include_seen)
-    return _answers(model, asked, query, query(local, _NOBODY))
+    return _answers(options.SIMILAR, model, users, {"k": k, **given})
+
+
+def recommend(model: ModelPath, users: DataFrame, k: int = options.K.default, **given: Any) -> DataFrame:
+    """Choose the items to show each user, on the cluster.
+
+    Args:
+        model: The path of a model file on the driver.
+        users: A Spark DataFrame with `user_id`.
+        k: The length of each list.
+        **given: The other options of `LikeMinded.recommend`. A list of items may also be a Spark DataFrame, and
+            if it has `user_id`, it never passes through the driver.
+
+    Returns:
+        The rows of `LikeMinded.recommend`, in no order.
+
+    Example:
+        >>> lms.recommend("model.lm", spark.createDataFrame([("u2",)], ["user_id"]), k=3, exclude=["v1"]).count()
+        3
+    """
+    return _answers(options.RECOMMEND, model, users, {"k": k, **given})
 
 
 def in_order(
-    spark: SparkSession, model: ModelPath, query: Query, groups: Sequence[pl.Series]
+    spark: SparkSession,
+    path: ModelPath,
+    model: BaseModel[Any, Any],
+    ask: BatchQuestion,
+    groups: Sequence[pl.Series],
 ) -> Iterator[pl.DataFrame]:
-    """The answer to each group of clean ids, as the driver would have given it."""
+    """The answer to each group of clean ids, as `model`, opened from `path`, would have given it on the driver."""
     context = spark.sparkContext
-    name, sent = ship(context, model), context.broadcast(query)
+    name, sent = ship(context, path, model), context.broadcast(ask)
     tasks = context.parallelize([packed(group.to_frame()) for group in groups], len(groups))
     answers = tasks.map(lambda group: packed(sent.value(shipped(name), unpacked(group).to_series())))
     return map(unpacked, one_by_one(answers))
 
 
-def _answers(model: ModelPath, asked: DataFrame, query: Query, no_rows: pl.DataFrame) -> DataFrame:
-    """`no_rows` is the answer for nobody, which shows that the options are sound and gives the columns."""
-    context, schema = asked.sparkSession.sparkContext, no_rows.to_arrow().schema
-    work = _answering(ship(context, model), context.broadcast(query))
+def _answers(
+    question: options.Question, path: ModelPath, users: DataFrame, given: dict[str, Any]
+) -> DataFrame:
+    model, users = open_model(path), _distinct_users(users)
+    known = model.items["item_id"]
+    for name in (
+        one.name for one in question.options if one.kind == "items" and given.get(one.name) is not None
+    ):
+        if not isinstance(given[name], DataFrame):
+            given[name] = ItemList.from_rows(items_in(given[name]), known)
+            continue
+        rows = _clean_ids(given.pop(name), ["item_id"], ["user_id"])
+        items = pl.DataFrame(rows.select("item_id").distinct().toArrow())
+        if "user_id" in rows.columns and items["item_id"].is_in(known.implode()).any():
+            users = users.join(
+                rows.groupBy("user_id").agg(sql.collect_set("item_id").alias(name)), "user_id", "left"
+            )
+        else:
+            given[name] = ItemList(items)
+    ask, context = BatchQuestion(question.method, given), users.sparkSession.sparkContext
+    schema = (
+        ask(model, _NOBODY).to_arrow().schema
+    )  # The answer for nobody also shows that the options are sound.
+    work = _answering(ship(context, path, model), context.broadcast(ask))
     # Ids are so small beside the work for each that Spark would put them all in one task.
-    spread = asked.repartition(_TASKS_PER_CORE * context.defaultParallelism, "user_id")
+    spread = users.repartition(_TASKS_PER_CORE * context.defaultParallelism, "user_id")
     return spread.mapInArrow(work, from_arrow_schema(schema))
 
 
-def _answering(name: str, sent: "Broadcast[Query]") -> Callable[..., Batches]:
+def _answering(name: str, sent: "Broadcast[BatchQuestion]") -> Callable[..., Batches]:
     def work(batches: Batches) -> Batches:
         for batch in batches:
-            model, query = shipped(name), sent.value
-            for users in pl.DataFrame(batch).iter_slices(batch_size(query.k)):
-                yield from _for_spark(_with_own_lists(query, users, model)(model, users["user_id"]))
+            model, ask = shipped(name), sent.value
+            for users in pl.DataFrame(batch).iter_slices(ask.batch_size):
+                yield from _for_spark(_with_own_lists(ask, users, model)(model, users["user_id"]))
 
     return work
 
 
-def _with_own_lists(query: Query, users: pl.DataFrame, model: LikeMinded) -> Query:
+def _with_own_lists(ask: BatchQuestion, users: pl.DataFrame, model: LikeMinded) -> BatchQuestion:
     """Beside `user_id`, each column holds the users' items for the option that it is named after."""
     for name in users.columns[1:]:
         rows = users.select("user_id", item_id=name).explode("item_id", empty_as_null=False)
         rows = rows.filter(pl.col("item_id").is_in(model.items["item_id"].implode()))
-        query = replace(query, **{name: ItemList(rows.sort("user_id"))})  # type: ignore[arg-type]
-    return query
+        ask = replace(ask, options={**ask.options, name: ItemList(rows.sort("user_id"))})
+    return ask
 
 
 def _distinct_users(users: object) -> DataFrame:

@@ -1,5 +1,6 @@
-"""A Spark session for one command, whose failures are put in a line."""
+"""A Spark session, its failures, and frames on their way between its machines."""
 
+import io
 import os
 import re
 import shutil
@@ -9,12 +10,69 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
+import polars as pl
 from py4j.protocol import Py4JError
+from pyspark import RDD, StorageLevel
 from pyspark.errors import PySparkException
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
-from likeminded.spark.failures import NO_JAVA, SparkError
+from likeminded.core.errors import LikeMindedError
+
+# SECTION: What goes wrong with Spark itself.
+
+
+NO_EXTRA = 'Spark support is not installed. In a clone of likeminded, run: pip install ".[spark]"'
+NO_JAVA = (
+    "Spark needs Java 17 or later. Install it, as with `apt install openjdk-17-jre-headless` or "
+    "`brew install openjdk@17`, and put it on PATH or name its folder in JAVA_HOME"
+)
+
+
+class SparkError(LikeMindedError):
+    """Spark is not installed, did not start, or gave up on a job."""
+
+
+# SECTION: Frames on their way between machines.
+
+
+T = TypeVar("T")
+
+
+def packed(rows: pl.DataFrame) -> bytes:
+    # In the newest layout, a few rows of text would take along the buffers of the frame that they came from.
+    return rows.write_ipc_stream(None, compression="lz4", compat_level=pl.CompatLevel.oldest()).getvalue()
+
+
+def unpacked(content: bytes) -> pl.DataFrame:
+    return pl.read_ipc_stream(io.BytesIO(content))
+
+
+@contextmanager
+def kept(results: "RDD[T]") -> Iterator["RDD[T]"]:
+    """Within the block, each partition is worked out once and stays on its executor's disk."""
+    try:
+        yield results.persist(StorageLevel.DISK_ONLY)
+    finally:
+        results.unpersist()
+
+
+def one_by_one(results: "RDD[T]") -> Iterator[T]:
+    """Work out all partitions at once, then fetch them in order, so that the driver holds only one."""
+    results.persist(StorageLevel.DISK_ONLY).count()
+    for partition in range(results.getNumPartitions()):
+        yield from results.context.runJob(results, iter, [partition])
+
+
+def columns_at(frame: DataFrame, places: dict[str, int]) -> DataFrame:
+    """Columns by their places, under new names. Spark would read a dot or a backtick in a name as syntax."""
+    numbered = frame.toDF(*(f"c{place}" for place in range(len(frame.columns))))
+    return numbered.select(*(numbered[f"c{place}"].alias(name) for name, place in places.items()))
+
+
+# SECTION: A Spark session for one command, whose failures are put in a line.
+
 
 _QUIET = {"spark.log.level": "OFF", "spark.ui.showConsoleProgress": "false", "spark.ui.enabled": "false"}
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import xxhash
 
-from likeminded.errors import OutputError
+from likeminded.core.errors import OutputError
 
 DRAFT_PREFIX = ".likeminded-"
 _drafts: set[str] = set()

@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
+from likeminded.core.errors import DataError
 from likeminded.data.dataset import Dataset
-from likeminded.errors import DataError
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from likeminded.core.errors import DataError
 from likeminded.data.dataset import Dataset
-from likeminded.data.reading.attributes import clean_attribute
-from likeminded.errors import DataError
+from likeminded.io.attributes import clean_attribute
 
 EVENTS = pl.DataFrame({"user_id": ["u00"], "item_id": ["x"]})
 

@@ -8,7 +8,7 @@ from datetime import datetime
 import polars as pl
 import pytest
 
-from likeminded.errors import DataError
+from likeminded.core.errors import DataError
 
 EVENTS = pl.DataFrame(
     {

@@ -2,10 +2,10 @@ import gzip
 
 import pytest
 
+from likeminded.core.errors import DataError
 from likeminded.data.dataset import Dataset
-from likeminded.data.reading.files import find_tables
-from likeminded.data.reading.settings import read_settings
-from likeminded.errors import DataError
+from likeminded.io.files import find_tables
+from likeminded.io.schema import read_settings
 
 EVENTS = "user_id,item_id\na,x\n"
 

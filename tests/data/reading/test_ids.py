@@ -7,9 +7,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from likeminded.core.errors import DataError
 from likeminded.data.dataset import Dataset
-from likeminded.data.reading import clean_ids, read_ids
-from likeminded.errors import DataError
+from likeminded.io.cleaning import clean_ids, read_ids
 
 
 @pytest.mark.parametrize(

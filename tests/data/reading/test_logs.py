@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 import likeminded as lm
-from likeminded.data.reading.settings import read_settings, settings_text
+from likeminded.io.schema import read_settings, settings_text
 
 
 @pytest.fixture

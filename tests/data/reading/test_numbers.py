@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
+from likeminded.core.errors import DataError
 from likeminded.data.dataset import Dataset
-from likeminded.errors import DataError
 
 
 def events(values, separator=",", column="weight"):

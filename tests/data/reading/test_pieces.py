@@ -11,12 +11,10 @@ from logs import FORMS, messy, save
 from polars.testing import assert_frame_equal
 
 import likeminded as lm
-from likeminded.data.reading.files import read_file
-from likeminded.data.reading.frames import read_frame
-from likeminded.data.reading.pieces import Mould, sample_of, stretches
-from likeminded.data.reading.settings import Settings
-from likeminded.data.reading.tables import clean_columns, tally_columns, with_plain_cells
-from likeminded.data.schema import TABLES
+from likeminded.io.cleaning import clean_columns, tally_columns, with_plain_cells
+from likeminded.io.files import Mould, read_file, sample_of, stretches
+from likeminded.io.frames import read_frame
+from likeminded.io.schema import TABLES, Settings
 
 EVENTS = TABLES["events"]
 

@@ -3,9 +3,9 @@ from datetime import UTC, date, datetime, timedelta, timezone
 import polars as pl
 import pytest
 
+from likeminded.core.errors import DataError, UsageError
 from likeminded.data.dataset import Dataset
-from likeminded.data.reading import parse_instant
-from likeminded.errors import DataError, UsageError
+from likeminded.io.times import parse_instant
 
 MIDNIGHT = datetime(2015, 8, 30, tzinfo=UTC)
 AFTERNOON = datetime(2015, 8, 30, 14, 5, tzinfo=UTC)

@@ -1,13 +1,212 @@
-"""Items: what each is about, how good and how popular it is, and when it came out."""
+"""Synthetic items: their subjects, quality and popularity, titles and tags."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import product
+from typing import Any, Self
 
 import numpy as np
+import polars as pl
 from numpy.random import Generator
+from numpy.typing import NDArray
 
-from likeminded.data.synthetic.columns import DAYS
-from likeminded.data.synthetic.sampling import Floats, Ints, zipf
-from likeminded.data.synthetic.words import SUBJECTS_PER_TOPIC, TOPICS
+# SECTION: Weighted draws, many at a time.
+
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.floating[Any]]
+
+
+@dataclass(frozen=True)
+class Urns:
+    """Rows shared out among numbered urns, to be drawn in proportion to their weights."""
+
+    rows: Ints
+    """Sorted by urn."""
+    edges: Floats
+    """The running weight before each of `rows`, then the total."""
+    starts: Ints
+    """Where each urn begins in `rows`, then the end."""
+
+    @classmethod
+    def fill(cls, urn: Ints, weight: Floats) -> Self:
+        rows = np.argsort(urn, kind="stable")
+        return cls(rows, np.append(0.0, weight[rows].cumsum()), np.append(0, np.bincount(urn).cumsum()))
+
+    def draw(self, rng: Generator, urn: Ints) -> Ints:
+        """One row from each urn named, with replacement. Each must hold some weight."""
+        start, stop = self.starts[urn], self.starts[urn + 1]
+        low, high = self.edges[start], self.edges[stop]
+        found = np.searchsorted(self.edges, low + rng.random(len(urn)) * (high - low), side="right") - 1
+        # Rounding can land a draw on the urn's upper edge.
+        return self.rows[np.minimum(found, stop - 1)]
+
+
+def weighted(rng: Generator, weight: Floats, count: int) -> Ints:
+    """`count` row numbers, each drawn in proportion to its weight."""
+    return rng.choice(len(weight), count, p=weight / weight.sum())
+
+
+def zipf(count: int, exponent: float) -> Floats:
+    """Weights that fall as a power of rank."""
+    return np.arange(1, count + 1, dtype=np.float64) ** -exponent
+
+
+# SECTION: The period, and the step from row numbers and seconds to ids and times.
+
+
+DAYS = 60
+DAY_SECONDS = 86_400
+END = datetime(2025, 3, 1, tzinfo=UTC)
+START = END - timedelta(days=DAYS)
+
+_ID_PREFIXES = {
+    "user_id": "u",
+    "friend_id": "u",
+    "followee_id": "u",
+    "other_id": "u",
+    "item_id": "v",
+    "group_id": "g",
+}
+
+
+def published(table: pl.DataFrame) -> pl.DataFrame:
+    """The table with text ids for its row numbers, and UTC times for its seconds since `START`."""
+    columns = [
+        pl.concat_str(pl.lit(prefix), pl.col(name) + 1).alias(name)
+        for name, prefix in _ID_PREFIXES.items()
+        if name in table.columns
+    ]
+    if "time" in table.columns:
+        seconds = pl.col("time").cast(pl.Int64) + int(START.timestamp())
+        columns.append((seconds * 1_000_000).cast(pl.Datetime("us", "UTC")))
+    return table.with_columns(columns)
+
+
+# SECTION: The words from which names, titles and tags are put together.
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    subjects: tuple[str, ...]
+    titles: tuple[str, ...]
+    """Patterns with a place for a subject, which may be singular or plural."""
+
+
+def _listed(text: str) -> tuple[str, ...]:
+    return tuple(text.split(", "))
+
+
+def _topic(name: str, subjects: str, titles: str) -> Topic:
+    return Topic(name, _listed(subjects), _listed(titles))
+
+
+# Every topic has as many subjects as the others, and as many titles.
+SUBJECTS_PER_TOPIC = 10
+TOPICS = (
+    _topic(
+        "cooking",
+        "baking, street food, noodles, barbecue, curry, soup, pickling, seafood, dumplings, desserts",
+        "{} in a tiny kitchen, Grandma's way with {}, {} for a crowd, A chef on {}, {} on a weeknight",
+    ),
+    _topic(
+        "travel",
+        "road trips, night trains, island hopping, city breaks, backpacking, river cruises, van life, "
+        "desert treks, old towns, mountain villages",
+        "{} on a shoestring, What to pack for {}, {} in the off season, Postcards from a year of {}, "
+        "{} without a map",
+    ),
+    _topic(
+        "music",
+        "jazz, piano, folk songs, hip hop, guitar, opera, techno, drumming, choirs, blues",
+        "{} live from the rooftop, An evening of {}, {} after midnight, Learning to hear {}, {} in one take",
+    ),
+    _topic(
+        "gaming",
+        "speedruns, puzzle games, retro games, board games, strategy games, racing games, platformers, "
+        "card games, role-playing, pinball",
+        "{} on hard mode, Game night: {}, Hidden tricks in {}, {} until sunrise, A champion's guide to {}",
+    ),
+    _topic(
+        "sport",
+        "football, basketball, tennis, cycling, cricket, boxing, surfing, skiing, volleyball, rowing",
+        "Great comebacks in {}, {}: the final minute, A coach breaks down {}, Underdogs of {}, "
+        "The season in {}",
+    ),
+    _topic(
+        "science",
+        "astronomy, volcanoes, chemistry, fossils, genetics, weather, mathematics, comets, microbes, optics",
+        "{} on one whiteboard, Open questions in {}, Five myths about {}, Lab notes on {}, "
+        "What we just learned about {}",
+    ),
+    _topic(
+        "comedy",
+        "stand-up, sketches, pranks, improv, satire, bloopers, parodies, slapstick, puns, sitcoms",
+        "Try not to laugh: {}, {} gone wrong, Open mic night: {}, {} for a tough crowd, An hour of {}",
+    ),
+    _topic(
+        "animals",
+        "cats, dogs, birds, horses, whales, insects, reptiles, foxes, elephants, otters",
+        "The secret life of {}, {} on a hidden camera, Rescuing {}, A year among {}, {} at play",
+    ),
+    _topic(
+        "fitness",
+        "yoga, running, weightlifting, climbing, swimming, stretching, dance cardio, rope skipping, tai chi, "
+        "hiking",
+        "Thirty days of {}, {} before breakfast, Warming up for {}, Getting back into {}, {} at any age",
+    ),
+    _topic(
+        "crafts",
+        "woodwork, pottery, knitting, watercolour, origami, sewing, calligraphy, weaving, printmaking, "
+        "glassblowing",
+        "A first project in {}, {} at the kitchen table, Gifts made with {}, The tools of {}, "
+        "A quiet afternoon of {}",
+    ),
+    _topic(
+        "film",
+        "thrillers, animation, westerns, science fiction, horror, musicals, period drama, silent films, "
+        "romances, documentaries",
+        "Best endings in {}, {} frame by frame, On the set: {}, Forgotten gems of {}, A director on {}",
+    ),
+    _topic(
+        "technology",
+        "robots, coding, phones, drones, cameras, electric cars, 3D printing, keyboards, solar power, radios",
+        "{} put to the test, The future of {}, {} on the workbench, An engineer explains {}, "
+        "Before you spend on {}",
+    ),
+)
+
+TITLES = _listed(
+    "{} for beginners, Why I love {}, A short history of {}, The best of {}, Your questions about {}, "
+    "A week of {}, What nobody tells you about {}, {} up close, Ten facts about {}, {} then and now"
+)
+EDITIONS = (
+    "",
+    *(f" ({name})" for name in _listed("revisited, extended cut, short version, with guests, uncut, encore")),
+)
+MOODS = _listed(
+    "feel-good, relaxing, fast-paced, in-depth, family-friendly, inspiring, nostalgic, offbeat, "
+    "beautifully shot, bite-sized, surprising, thoughtful, suspenseful, cosy, chatty, bittersweet"
+)
+FORMATS = _listed(
+    "tips, highlights, stories, basics, reviews, history, diaries, interviews, news, challenges, "
+    "lessons, trivia, rankings, clips, debates, myths, guides, livestreams"
+)
+ANGLES = _listed(
+    "classic, modern, unusual, everyday, weekend, summer, winter, local, international, underrated, famous, "
+    "rare, favourite, forgotten, new, amateur, expert, late-night, festive, vintage, essential, extreme"
+)
+
+GENDERS = ("female", "male", "other")
+TOWNS = _listed(
+    "Port Averly, Brindlemouth, Calderwick, Dunmarrow, Elverstead, Fennow Bay, Gorsehaven, Hollin Cross, "
+    "Ivelmere, Juniper Quay, Kestrelby, Larkmoor"
+)
+
+
+# SECTION: Items: what each is about, how good and how popular it is, and when it came out.
+
 
 USERS_PER_ITEM = 10
 MIN_ITEMS = 720
@@ -51,3 +250,60 @@ def draw_catalogue(rng: Generator, user_count: int) -> Catalogue:
         quality=rng.normal(0, QUALITY_SPREAD, count),
         release_day=np.where(released, rng.integers(0, DAYS, count), -DAYS),
     )
+
+
+# SECTION: Titles and tags that fit each item's subject.
+
+
+# A little over the 0.3 that are wanted, since the rarest niches go unused.
+TAGS_PER_ITEM = 0.33
+MIN_NICHES = 4
+NICHE_EXPONENT = 0.7
+# Three niche tags at most, beside the topic, the subject and a mood.
+NICHE_CHANCES = (0.8, 0.5, 0.3)
+
+
+def items_table(rng: Generator, catalogue: Catalogue) -> pl.DataFrame:
+    """Distinct titles. A subject's most popular items get the plainest, and later ones a part number."""
+    titles = []
+    for topic, subject in _subjects(catalogue):
+        patterns = rng.permutation([*topic.titles, *TITLES])
+        plain = [pattern.format(subject) for pattern in patterns]
+        titles.append([title[0].upper() + title[1:] + edition for edition, title in product(EDITIONS, plain)])
+    place = np.empty_like(catalogue.subject)
+    order = np.lexsort((-catalogue.popularity, catalogue.subject))
+    place[order] = np.arange(len(order)) - np.searchsorted(catalogue.subject[order], catalogue.subject[order])
+    repeat, choice = np.divmod(place, len(titles[0]))
+    title = pl.Series(np.ravel(titles)).gather(catalogue.subject * len(titles[0]) + choice)
+    part = pl.when(pl.col("part") > 1).then(pl.format(", part {}", "part")).otherwise(pl.lit(""))
+    items = pl.DataFrame({"item_id": np.arange(len(title)), "title": title, "part": repeat + 1})
+    return items.select("item_id", pl.col("title") + part)
+
+
+def item_tags_table(rng: Generator, catalogue: Catalogue) -> pl.DataFrame:
+    count, subjects = len(catalogue.subject), _subjects(catalogue)
+    patterns = _niche_patterns()[: max(int(TAGS_PER_ITEM * count / len(subjects)) - 1, MIN_NICHES)]
+    niches = pl.Series([pattern.format(subject) for _, subject in subjects for pattern in patterns])
+    columns = [
+        (1.0, pl.Series([topic.name for topic, _ in subjects]).gather(catalogue.subject)),
+        (1.0, pl.Series([subject for _, subject in subjects]).gather(catalogue.subject)),
+        (1.0, pl.Series(MOODS).gather(weighted(rng, zipf(len(MOODS), NICHE_EXPONENT), count))),
+    ]
+    for chance in NICHE_CHANCES:
+        niche = weighted(rng, zipf(len(patterns), NICHE_EXPONENT), count)
+        columns.append((chance, niches.gather(catalogue.subject * len(patterns) + niche)))
+    tags = pl.concat(
+        pl.DataFrame({"item_id": np.arange(count), "tag": tag}).filter(rng.random(count) < chance)
+        for chance, tag in columns
+    )
+    return tags.unique(maintain_order=True).sort("item_id", maintain_order=True)
+
+
+def _subjects(catalogue: Catalogue) -> list[tuple[Topic, str]]:
+    return [(topic, name) for topic in TOPICS for name in topic.subjects[: catalogue.subjects_per_topic]]
+
+
+def _niche_patterns() -> list[str]:
+    """Ways to narrow a subject, the shortest first."""
+    endings = [f"{{}} {form}" for form in FORMATS]
+    return endings + [f"{angle} {rest}" for rest, angle in product(["{}", *endings], ANGLES)]

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.random import Generator
 
 from likeminded.data.dataset import Dataset
-from likeminded.data.synthetic.sampling import Floats, Ints, weighted, zipf
+from likeminded.data.synthetic.catalogue import Floats, Ints, weighted, zipf
 
 FACETS = 3
 RATINGS_PER_USER, FOLLOWS_PER_USER, USERS_PER_ITEM = 25, 3, 4

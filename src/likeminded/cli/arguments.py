@@ -1,0 +1,99 @@
+"""Arguments and options that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from typer import Argument, Option
+
+from likeminded import options
+from likeminded.core.errors import UsageError
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+Data = Annotated[Path, Argument(metavar="DATA", help="A folder with one file per table.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A file written by `fit`.")]
+AnyModel = Annotated[Path, Argument(metavar="MODEL", help="A file written by `fit` or `ratings fit`.")]
+Output = Annotated[
+    Path | None,
+    Option("-o", "--output", metavar="FILE", help="A .csv, .parquet or .jsonl file. [default: stdout]"),
+]
+ModelOutput = Annotated[Path, Option("-o", "--output", metavar="MODEL", help="The model file to write.")]
+Method = Annotated[str, Option(metavar="best|paper", help="Our default, or the published method.")]
+User = Annotated[list[str] | None, Option("--user", metavar="ID", help="A user's id. May be repeated.")]
+Users = Annotated[Path | None, Option("--users", metavar="FILE", help="A file with a user_id column.")]
+All = Annotated[bool, Option("--all", help="Every user in the data.")]
+People = Annotated[
+    list[str] | None,
+    Option(
+        "--person",
+        metavar="JSON|FILE",
+        help='Someone not in the data, such as {"age": 24, "friends": ["ana"]}, or a file of them.',
+    ),
+]
+K = Annotated[int, Option("-k", metavar="K", min=1, help="The length of each list.")]
+Profile = Annotated[
+    str, Option(metavar="ptp|rtp|item", help="Weigh tags by count, also by rarity, or use items as they are.")
+]
+AsOf = Annotated[
+    str | None,
+    Option(
+        metavar="TIME", help="Use only what is strictly before this. [default: just after the last event]"
+    ),
+]
+Window = Annotated[
+    str | None,
+    Option(metavar="SPAN", help="What counts as recent: days, or 12h, 7d, 4w. [default: from the data]"),
+]
+Past = Annotated[str | None, Option(metavar="SPAN", help="The span before the window. [default: 30 windows]")]
+Spark = Annotated[
+    str | None, Option(metavar="MASTER", help="Answer on Spark, such as spark://host:7077 or local[4].")
+]
+Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
+Threads = Annotated[int | None, Option(metavar="N", help="Results do not depend on it. [default: all cores]")]
+
+
+def chosen_users(
+    user: list[str] | None, users: Path | None, everyone: bool, people: list[str] | None = None
+) -> list[str] | Path | None:
+    """The ids or the file that was given, or None for everyone."""
+    ways = bool(user) + (users is not None) + everyone
+    if ways > 1 or not (ways or people):
+        raise UsageError("say who with exactly one of --user ID, --users FILE and --all")
+    return None if everyone else users or user or []
+
+
+def command_for(question: options.Question) -> Callable[[Command], Command]:
+    """Give a command the question's summary, and its declared options in place of `**given`."""
+
+    def declare(command: Command) -> Command:
+        *own, _ = inspect.signature(command).parameters.values()
+        at = next(at for at, one in enumerate(own) if one.name == "output")
+        parameters = [*own[:at], *map(_parameter, question.options), *own[at:]]
+        command.__doc__, command.__name__ = question.summary, question.method
+        command.__annotations__ = {one.name: one.annotation for one in parameters}
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        return command
+
+    return declare
+
+
+def _parameter(option: options.Option[Any]) -> inspect.Parameter:
+    flag, text = "-k" if option.name == "k" else f"--{option.name.replace('_', '-')}", option.help
+    forms: dict[options.OptionKind, tuple[Any, dict[str, Any]]] = {
+        "count": (int, {"metavar": "K" if option.name == "k" else "N", "min": option.low}),
+        "share": (float, {"metavar": "SHARE"}),
+        "flag": (bool, {}),
+        "choice": (str | None, {"metavar": "|".join(option.choices)}),
+        "items": (
+            Path | None,
+            {"metavar": "FILE", "help": f"{text} Columns: item_id, and user_id if it differs by user."},
+        ),
+        "users": (Path | None, {"metavar": "FILE", "help": f"{text} A file with a user_id column."}),
+    }
+    kind, settings = forms[option.kind]
+    annotation = Annotated[kind, Option(flag, **{"help": text, **settings})]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        option.name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=option.default, annotation=annotation
+    )

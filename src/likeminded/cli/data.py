@@ -1,0 +1,257 @@
+"""The commands that make, inspect and measure a data folder."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import likeminded as lm
+from likeminded.cli import arguments
+from likeminded.core.errors import one_of
+
+# SECTION: The commands that look at a data folder.
+
+
+def check(
+    data: arguments.Data,
+    as_of: arguments.AsOf = None,
+    window: arguments.Window = None,
+    past: arguments.Past = None,
+) -> None:
+    """What a data folder holds, and what looks wrong."""
+    import polars as pl
+
+    from likeminded.cli.terminal import progress_bars, say, show
+
+    with progress_bars():
+        overview = lm.check(data, as_of=as_of, window=window, past=past)
+    tables, floats = overview.tables, pl.col(pl.Float64)
+    percents = (floats * 100).round(1).cast(pl.String) + "%"
+    sections = {
+        "Tables": tables.drop("times", "first", "last"),
+        "Times": tables.select("table", "times", "first", "last").drop_nulls("first"),
+        "Values": overview.values.with_columns(floats.round(3).cast(pl.String).str.strip_suffix(".0")),
+        f"Users by basis ({overview.periods})": overview.basis,
+        "Coverage of the users and items that have events": overview.coverage.with_columns(percents),
+        "Sizes": overview.sizes,
+        "Attributes": overview.attributes,
+    }
+    for heading, frame in sections.items():
+        if frame.height:
+            say(heading, heading=True)
+            show(frame)
+    warnings = overview.warnings or (() if overview.problems else ("None.",))
+    for heading, lines in ("Notes", overview.notes), ("Warnings", warnings):
+        if lines:
+            say(heading, heading=True)
+        for line in lines:
+            say(f"- {line}")
+    if overview.problems:
+        raise lm.DataError(*overview.problems)
+
+
+def profile(
+    data: arguments.Data,
+    user: arguments.User = None,
+    users: arguments.Users = None,
+    everyone: arguments.All = False,
+    person: arguments.People = None,
+    profile: arguments.Profile = "ptp",
+    as_of: arguments.AsOf = None,
+    window: arguments.Window = None,
+    output: arguments.Output = None,
+) -> None:
+    """Each user's tags and their weights, over the window."""
+    asked = arguments.chosen_users(user, users, everyone, person)
+    from likeminded.cli.answering import read_people
+    from likeminded.cli.files import check_output, deliver, read_folder
+    from likeminded.cli.terminal import note
+    from likeminded.data.query import ids_in
+    from likeminded.similarity.profiles import Profiles
+
+    people, files = read_people(person or [])
+    check_output(output, users, *files)
+    ids = None if asked is None else ids_in(asked, "user_id")
+    profiles = Profiles(read_folder(data, output), profile, as_of, window)
+    groups: list[Any] = [
+        *([list(people.values())] if people else []),
+        *([ids] if ids is None or len(ids) else []),
+    ]
+    answers = [profiles.of(group) for group in groups]
+    deliver(answers, output)
+    note(f"Periods: {profiles.periods}")
+    if ids is not None and len(empty := ids.filter(~ids.is_in(answers[-1]["user_id"].implode()))):
+        note(
+            f"No profile for {len(empty):,} of {len(ids):,} users, such as {empty[0]!r}: they are unknown, "
+            "or viewed no tagged item in the window."
+        )
+    note("Individuality is high for mainstream taste.")
+
+
+# SECTION: The command that imports a public data set.
+
+
+def import_data(
+    name: Annotated[
+        str,
+        Argument(metavar="NAME", help="hetrec2011-lastfm-2k, ml-100k, ml-1m, ml-latest-small or filmtrust."),
+    ],
+    output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="A new or empty folder.")],
+    source: Annotated[
+        str | None,
+        Argument(
+            metavar="[SOURCE]",
+            help="Its zip file, unpacked folder or web address. [default: download from the publisher]",
+        ),
+    ] = None,
+) -> None:
+    """Turn a public data set into a data folder."""
+    from likeminded.cli.files import check_folder, write_folder
+    from likeminded.cli.terminal import note, progress_bars
+    from likeminded.data.public import public_set
+
+    public = public_set(name)
+    check_folder(output, "csv")
+    for text in public.conditions:
+        note(text)
+    if source is None:
+        note(f"Downloading {public.url}")
+    with progress_bars():
+        data = lm.import_data(name, source)
+        write_folder(data, output, "csv", public.conditions)
+    for text in data.notes[len(public.conditions) :]:
+        note(f"Note: {text}")
+    sizes = ", ".join(f"{table} {rows.height:,}" for table, rows in data.tables.items())
+    note(f"Wrote {output}. Rows: {sizes}")
+
+
+# SECTION: The command that reduces a log on Spark.
+
+
+def reduce(
+    data: arguments.Data,
+    output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="A new or empty folder.")],
+    spark: Annotated[
+        str, Option(metavar="MASTER", help="Where to run, such as spark://host:7077.")
+    ] = "local[*]",
+) -> None:
+    """Merge a big log on Spark, without changing its model."""
+    from likeminded.cli.terminal import note, progress_bars
+    from likeminded.spark import reducing, sessions
+
+    reducing.check_place(output, [])
+    with sessions.session(spark) as session, progress_bars():
+        result = reducing.reduce(session, data, output)
+    for text in result.notes:
+        note(f"Note: {text}")
+    for name, rows in result.rows_read.items():
+        note(f"Reduced {name} from {rows:,} rows to {result.rows_written[name]:,}")
+    note(f"Wrote {output}. It holds personal data, so only its owner may read it.")
+
+
+# SECTION: The commands that measure a data folder: the backtest and the study.
+
+
+Report = Annotated[
+    Path, Option("-o", "--output", metavar="REPORT.html", help="The page. REPORT.json goes beside it.")
+]
+
+
+def evaluate(
+    data: arguments.Data,
+    output: Report,
+    k: arguments.K = 10,
+    quick: Annotated[bool, Option("--quick", help="Skip the refit without each table.")] = False,
+    profile: arguments.Profile = "ptp",
+    as_of: arguments.AsOf = None,
+    window: arguments.Window = None,
+    past: arguments.Past = None,
+    seed: arguments.Seed = 0,
+    threads: arguments.Threads = None,
+) -> None:
+    """Test whether it beats simple baselines on your data."""
+    from likeminded.cli.files import report
+
+    usual: dict[str, Any] = {"as_of": as_of, "window": window, "past": past, "seed": seed, "threads": threads}
+    report("Backtest", data, output, partial(lm.evaluate, k=k, quick=quick, profile=profile, **usual))
+
+
+def _size(text: str) -> Any:
+    return Option(metavar="N", help=text)
+
+
+def study(
+    data: arguments.Data,
+    output: Report,
+    full: Annotated[
+        bool, Option("--full", help="The paper's protocol: a million pairs and ten folds. Far slower.")
+    ] = False,
+    pairs: Annotated[int | None, _size("Pairs to train and test models on. [default: 100000]")] = None,
+    folds: Annotated[int | None, _size("Folds that choose settings; 1 is a hold-out. [default: 1]")] = None,
+    targets: Annotated[int | None, _size("Users to make lists for. [default: 2000]")] = None,
+    candidates: Annotated[int | None, _size("Each target's pool of neighbours. [default: 5000]")] = None,
+    as_of: arguments.AsOf = None,
+    window: arguments.Window = None,
+    past: arguments.Past = None,
+    seed: arguments.Seed = 0,
+    threads: arguments.Threads = None,
+) -> None:
+    """Report what makes your users alike."""
+    from likeminded.cli.files import report
+
+    usual: dict[str, Any] = {"as_of": as_of, "window": window, "past": past, "seed": seed, "threads": threads}
+    sizes: dict[str, Any] = {"pairs": pairs, "folds": folds, "targets": targets, "candidates": candidates}
+    report("Study", data, output, partial(lm.study, full=full, **sizes, **usual))
+
+
+# SECTION: The commands that make synthetic data.
+
+
+def demo(
+    folder: Annotated[Path, Argument(metavar="DIR", help="Where to put the data and the model.")] = Path(
+        "likeminded-demo"
+    ),
+    seed: arguments.Seed = 0,
+    threads: arguments.Threads = None,
+) -> None:
+    """See it all work on a synthetic community."""
+    from likeminded.cli.tour import give_tour
+
+    give_tour(folder, seed, threads)
+
+
+def synth(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
+    user_count: Annotated[int, Option(metavar="N", help="From 20 to 10 million.")] = 2000,
+    format: Annotated[str, Option(metavar="csv|parquet", help="The tables' file format.")] = "csv",
+    seed: arguments.Seed = 0,
+) -> None:
+    """Write a synthetic data folder with every table."""
+    from likeminded.cli.files import write_folder
+    from likeminded.cli.terminal import note, progress_bars
+
+    ending = one_of("format", format, ("csv", "parquet"))
+    with progress_bars():
+        data = lm.synthesize(user_count, seed=seed)
+        write_folder(data, folder, ending)
+    sizes = ", ".join(f"{name} {table.height:,}" for name, table in data.tables.items())
+    note(f"Wrote synthetic tables to {folder}. Rows: {sizes}")
+
+
+def evaluate_ratings(
+    data: arguments.Data,
+    output: Report,
+    k: Annotated[int, Option("-k", metavar="K", min=1, help="How many seed users to test.")] = 10,
+    split: Annotated[
+        str, Option(metavar="time|random", help="Hide the latest fifth, if dated, or a random one.")
+    ] = "time",
+    as_of: arguments.AsOf = None,
+    seed: arguments.Seed = 0,
+    threads: arguments.Threads = None,
+) -> None:
+    """Test ratings and influence against simple baselines."""
+    from likeminded.cli.files import report
+
+    work = partial(lm.evaluate_ratings, k=k, split=split, as_of=as_of, seed=seed, threads=threads)
+    report("Ratings backtest", data, output, work)

@@ -1,0 +1,222 @@
+"""What commands read and write: results, data folders and reports."""
+
+import filecmp
+import sys
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import polars as pl
+
+import likeminded as lm
+from likeminded.cli.terminal import note, progress_bars, say, show
+from likeminded.core.errors import UsageError
+from likeminded.core.progress import track
+from likeminded.io.files import find_tables
+from likeminded.io.schema import SETTINGS_FILE, TABLES, read_settings
+from likeminded.io.text import inert_table
+from likeminded.reports import figures_path
+from likeminded.storage.atomic import check_writable, filling, replacing
+
+# SECTION: Results to a file, a pipe or a terminal, a batch at a time.
+
+
+_MOST_ON_TERMINAL = 1000
+
+Batches = Iterable[pl.DataFrame]
+
+
+def check_output(path: Path | None, *inputs: Path | None) -> None:
+    """Refuse a bad place for results before any work is done."""
+    if path is None:
+        return
+    if path.suffix.lower() not in _WRITERS:
+        raise UsageError(f"cannot tell a format from the name {path}: end it with {', '.join(_WRITERS)}")
+    check_target(path, *inputs)
+
+
+def check_target(path: Path, *inputs: Path | None) -> None:
+    """An input is a file, or one table's folder of parts."""
+    check_writable(path)
+    for given in filter(None, inputs):
+        if any(_same(path, part) for part in (given, *given.rglob("*"))):
+            raise UsageError(f"{path} is also an input, which would be lost: choose another output")
+        if any(_same(folder, given) for folder in path.resolve().parents):
+            raise UsageError(f"{path} lies within the input {given}, and would become a part: choose another")
+
+
+def deliver(batches: Batches, path: Path | None, titles: Callable[[], pl.DataFrame] | None = None) -> None:
+    """Write to `path`, or else to stdout: a table with item titles on a terminal, and CSV in a pipe."""
+    if path is not None:
+        with progress_bars():
+            rows = write_file(batches, path)
+        note(f"Wrote {rows:,} rows to {path}")
+    elif sys.stdout.isatty():
+        with progress_bars():
+            rows_shown = _first_rows(batches)
+        show((with_titles(rows_shown, titles()) if titles else rows_shown).head(_MOST_ON_TERMINAL))
+        if rows_shown.height > _MOST_ON_TERMINAL:
+            note(f"These are the first {_MOST_ON_TERMINAL:,} rows. For all of them, add -o FILE or a pipe.")
+    else:
+        # Whatever reads a pipe may write to this terminal too, and bars would draw over its lines.
+        bars = progress_bars() if sys.stdout.seekable() else nullcontext()
+        # Under PYTHONUNBUFFERED, `sys.stdout.buffer` drops in silence what a full disk does not take.
+        with bars, open(sys.stdout.fileno(), "wb", closefd=False) as file:
+            _write_csv(batches, file)
+
+
+def write_file(batches: Batches, path: Path) -> int:
+    """Write in the format that the name's ending says, whole or not at all, and count the rows."""
+    heights: list[int] = []
+
+    def counted() -> Iterator[pl.DataFrame]:
+        for batch in batches:
+            heights.append(batch.height)
+            yield batch
+
+    with replacing(path) as draft:
+        write_rows(counted(), draft, path.suffix)
+    return sum(heights)
+
+
+def write_rows(batches: Batches, draft: Path, ending: str) -> None:
+    with draft.open("wb") as file:
+        _WRITERS[ending.lower()](batches, file)
+
+
+def with_titles(rows: pl.DataFrame, titles: pl.DataFrame) -> pl.DataFrame:
+    if "item_id" not in rows.columns or titles["title"].is_null().all():
+        return rows
+    found = rows.join(titles, on="item_id", how="left", maintain_order="left")["title"]
+    return rows.clone().insert_column(rows.get_column_index("item_id") + 1, found)
+
+
+def _same(one: Path, other: Path) -> bool:
+    return one.exists() and other.exists() and one.samefile(other)
+
+
+def _first_rows(batches: Batches) -> pl.DataFrame:
+    taken = []
+    for batch in batches:
+        taken.append(batch)
+        if sum(map(len, taken)) > _MOST_ON_TERMINAL:
+            break
+    return pl.concat(taken)
+
+
+def _write_csv(batches: Batches, file: BinaryIO) -> None:
+    for number, batch in enumerate(batches):
+        text = inert_table(batch).write_csv(
+            include_header=number == 0, datetime_format="%FT%T%.fZ", float_scientific=False
+        )
+        file.write(text.encode())
+
+
+def _write_json_lines(batches: Batches, file: BinaryIO) -> None:
+    for batch in batches:
+        file.write(batch.write_ndjson().encode())
+
+
+def _write_parquet(batches: Batches, file: BinaryIO) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    tables = (batch.to_arrow() for batch in batches)
+    first = next(tables)
+    with ParquetWriter(file, first.schema, compression="zstd") as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)
+
+
+_WRITERS: dict[str, Callable[[Batches, BinaryIO], None]] = {
+    ".csv": _write_csv,
+    ".parquet": _write_parquet,
+    ".jsonl": _write_json_lines,
+}
+
+
+# SECTION: Data folders, as commands read and write them.
+
+
+_ROWS_PER_WRITE = 1_000_000
+
+
+def check_beside(output: Path, folder: Path) -> None:
+    """Refuse an output that would change what is read from a data folder."""
+    check_target(output, folder / SETTINGS_FILE, *find_tables(folder, read_settings(folder)).paths.values())
+
+
+def read_folder(folder: Path, *outputs: Path | None) -> lm.Dataset:
+    """Read with a progress bar, and pass on the notes."""
+    for output in filter(None, outputs):
+        check_beside(output, folder)
+    with progress_bars():
+        data = lm.Dataset.read(folder)
+    for text in data.notes:
+        note(f"Note: {text}")
+    return data
+
+
+@contextmanager
+def fit_folder(model: "lm.LikeMinded | lm.SharedInterests", folder: Path, output: Path) -> Iterator[None]:
+    """Fit and save. The block may say what was fitted."""
+    check_target(output)
+    with progress_bars():
+        # No name holds the data set, so that the fit can free it once it has made its own arrays.
+        model.fit(read_folder(folder, output), erasures_from=output).save(output)
+    for text in model.notes:
+        note(f"Note: {text}")
+    yield
+    note(f"Wrote {output}. It holds personal data, so only its owner may read it.")
+
+
+def check_folder(folder: Path, ending: str) -> list[str]:
+    """Refuse a place that `write_folder` is sure to, before any work is done. Give the names in it."""
+    present = [path.name for path in folder.glob("*") if not path.name.startswith(".")]
+    if folder.is_file() or set(present) - {SETTINGS_FILE, *(f"{name}.{ending}" for name in TABLES)}:
+        raise _taken(folder)
+    return present
+
+
+def write_folder(data: lm.Dataset, folder: Path, ending: str, comments: Sequence[str] = ()) -> None:
+    """Write every table or none. A folder that holds anything but these very files is left alone.
+
+    `comments` go to the settings file, where they stay with the tables and are not taken for one.
+    """
+    check_folder(folder, ending)
+    with filling(folder) as draft:
+        for name, table in track("Writing tables", data.tables.items()):
+            write_rows(table.iter_slices(_ROWS_PER_WRITE), draft / f"{name}.{ending}", f".{ending}")
+        if comments:
+            text = "".join(f"# {line}\n" for comment in comments for line in textwrap.wrap(comment, 100))
+            (draft / SETTINGS_FILE).write_text(text, encoding="utf-8")
+        present = check_folder(folder, ending)
+        if filecmp.cmpfiles(folder, draft, present, shallow=False)[0] != present:
+            raise _taken(folder)
+
+
+def _taken(folder: Path) -> UsageError:
+    return UsageError(f"{folder} already holds other files: choose a new or empty folder")
+
+
+# SECTION: What the commands that write a report share.
+
+
+def report(kind: str, data: Path, output: Path, work: Callable[[lm.Dataset], Any]) -> None:
+    """Check both outputs before the work begins. `work` gives a result that `save_report` takes."""
+    figures = figures_path(output)
+    check_target(output)
+    check_target(figures)
+    dataset = read_folder(data, output, figures)
+    with progress_bars():
+        result = work(dataset)
+    # A long run's outcome must survive both a closed pipe and a full disk.
+    try:
+        with progress_bars():
+            lm.save_report(result, output, title=f"{kind} of {data.resolve().name}")
+    finally:
+        for line in result.summary:
+            say(line)
+    note(f"Wrote {output} and {figures}")

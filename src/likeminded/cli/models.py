@@ -1,0 +1,187 @@
+"""The commands that make, change and serve a model file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import likeminded as lm
+from likeminded.cli import arguments
+from likeminded.core.errors import OutputError, UsageError
+
+# SECTION: The command that fits a model.
+
+
+def fit(
+    data: arguments.Data,
+    output: arguments.ModelOutput,
+    method: arguments.Method = "best",
+    profile: arguments.Profile = "ptp",
+    as_of: arguments.AsOf = None,
+    window: arguments.Window = None,
+    past: arguments.Past = None,
+    seed: arguments.Seed = 0,
+    threads: arguments.Threads = None,
+) -> None:
+    """Learn from a data folder, and write one model file."""
+    from likeminded.cli.files import fit_folder
+    from likeminded.cli.terminal import note
+
+    model = lm.LikeMinded(
+        method=method, profile=profile, as_of=as_of, window=window, past=past, seed=seed, threads=threads
+    )
+    with fit_folder(model, data, output):
+        summary = model.summary
+        note("Fitted {events:,} events of {users:,} users and {items:,} items".format(**summary))
+        note(f"Periods: {summary['periods']}")
+        note(
+            "Users by basis: " + ", ".join(f"{basis} {count:,}" for basis, count in summary["basis"].items())
+        )
+        by_item = " (there are no tags)" if summary["profile"] != profile.lower() else ""
+        note(f"Method: {summary['method']}. Profile: {summary['profile']}{by_item}")
+        note(f"Features: {', '.join(summary['features'])}")
+        if not summary["trees"]:
+            note("There were too few different pairs to learn from: every predicted similarity is the mean.")
+
+
+# SECTION: The commands that change a model's evidence without training it again.
+
+
+if TYPE_CHECKING:
+    from likeminded.model import LikeMinded
+    from likeminded.shared_interests import SharedInterests
+
+Target = Annotated[
+    Path,
+    Option("-o", "--output", metavar="MODEL", help="The model file to write, which may be MODEL itself."),
+]
+
+
+def update(
+    model: arguments.AnyModel,
+    data: Annotated[Path, Argument(metavar="DATA", help="A folder with new rows of any of the tables.")],
+    output: Target,
+    as_of: arguments.AsOf = None,
+    amounts: Annotated[
+        str | None,
+        Option(
+            metavar="add|replace",
+            help="What a weight or count does to the stored one with the same ids and time. "
+            "[default: replace it, but refuse to lower it]",
+        ),
+    ] = None,
+    threads: arguments.Threads = None,
+) -> None:
+    """Take in new rows without training again."""
+    from likeminded.cli.files import check_beside
+    from likeminded.cli.terminal import note
+
+    check_beside(output, data)
+    with _changing(model, output, threads) as changed:
+        changed.update(data, as_of=as_of, amounts=amounts)
+    active = changed.users.filter(basis="recent").height
+    note(f"Periods: {changed.summary['periods']}. Active users: {active:,}")
+
+
+def forget(
+    model: arguments.AnyModel,
+    output: Target,
+    user: arguments.User = None,
+    users: arguments.Users = None,
+    threads: arguments.Threads = None,
+) -> None:
+    """Remove users, and all that is stored of them."""
+    if bool(user) == (users is not None):
+        raise UsageError("say who with exactly one of --user ID and --users FILE")
+    from likeminded.cli.files import check_target
+    from likeminded.cli.terminal import note
+
+    check_target(output, users)
+    with _changing(model, output, threads) as changed:
+        changed.forget(users or user or [])
+    if not output.samefile(model):
+        note(f"{model} still holds them: replace or delete it, and any other copy.")
+
+
+def upgrade(model: arguments.AnyModel, output: Target, threads: arguments.Threads = None) -> None:
+    """Train a model of an earlier release again, and save it."""
+    from likeminded.cli.terminal import note
+
+    with _changing(model, output, threads) as changed:
+        if not changed.notes:
+            note(f"{model} is up to date.")
+
+
+@contextmanager
+def _changing(path: Path, output: Path, threads: int | None) -> Iterator["LikeMinded | SharedInterests"]:
+    """Saving over a file that changed meanwhile would lose that change."""
+    from likeminded.cli.terminal import note, progress_bars
+    from likeminded.storage.atomic import locked
+
+    with locked(output), progress_bars():
+        before, model = _version(output), lm.load(path, threads=threads)
+        yield model
+        if _version(output) != before:  # By something that takes no lock, such as `mv`.
+            raise OutputError(
+                f"{output} was changed by something else meanwhile, and is left so. Run this again"
+            )
+        model.save(output)
+    for text in model.notes:
+        note(text)
+    note(f"Wrote {output}.")
+
+
+def _version(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
+
+
+# SECTION: The command that answers over HTTP.
+
+
+def serve(
+    model: arguments.AnyModel,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs a token.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8000,
+    token_file: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Holds the token that callers must send. Or set LIKEMINDED_TOKEN."),
+    ] = None,
+    threads: arguments.Threads = None,
+) -> None:
+    """Answer over HTTP, following the model file."""
+    from likeminded.service.server import serve
+
+    serve(model, host, port, token_file, threads)
+
+
+def fit_ratings(
+    data: arguments.Data,
+    output: arguments.ModelOutput,
+    method: arguments.Method = "best",
+    as_of: arguments.AsOf = None,
+    seed: arguments.Seed = 0,
+    threads: arguments.Threads = None,
+) -> None:
+    """Learn from ratings and links, and write one model file."""
+    from likeminded.cli.files import fit_folder
+    from likeminded.cli.terminal import note
+
+    model = lm.SharedInterests(method=method, as_of=as_of, seed=seed, threads=threads)
+    with fit_folder(model, data, output):
+        summary = model.summary
+        note(
+            "Fitted {ratings:,} ratings, {users:,} users, {items:,} items and {links:,} links".format(
+                **summary
+            )
+        )
+        note("Ratings run from {lowest:g} to {highest:g}, with a mean of {mean:.4g}".format(**summary))
+        chosen = ", ".join(f"{name} {value:g}" for name, value in summary["chosen"].items())
+        note(f"Method: {summary['method']}. Settings: {chosen}")
+        if not summary["links"]:
+            note("There are no follows or friends, so nothing is shared and nobody has influence.")
+        elif summary["chosen"].get("sharing") == 0:
+            note("Links did not help on held-out ratings, so nothing is shared, and phi and theta are 0.")

@@ -1,0 +1,198 @@
+"""The array types that every layer passes around, and the few sparse operations that SciPy lacks."""
+
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+Bool: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
+UInt8: TypeAlias = np.ndarray[Any, np.dtype[np.uint8]]
+UInt32: TypeAlias = np.ndarray[Any, np.dtype[np.uint32]]
+Int32: TypeAlias = np.ndarray[Any, np.dtype[np.int32]]
+Int64: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
+Float32: TypeAlias = np.ndarray[Any, np.dtype[np.float32]]
+Float64: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Sparse: TypeAlias = sp.csr_array
+
+NOBODY = -1
+"""The row of an id that the data never mentions."""
+
+_NOISE = 1e-5
+"""What rounding leaves differs between processors, so nothing may be learned from it."""
+
+
+def canonical(matrix: Any) -> Sparse:
+    """The form that kernels are compiled for: CSR, float32, 32-bit indices, columns sorted and distinct."""
+    if not isinstance(matrix, sp.csr_array) or matrix.dtype != np.float32:
+        matrix = sp.csr_array(matrix, dtype=np.float32)
+    matrix.sum_duplicates()
+    if not matrix.indices.dtype == matrix.indptr.dtype == np.int32:
+        matrix.indices, matrix.indptr = sp.safely_cast_index_arrays(matrix, np.int32)
+    return matrix
+
+
+def from_rows(starts: Array, columns: Array, values: Array, width: int) -> Sparse:
+    """Row i is `columns[starts[i]:starts[i + 1]]`, which must not repeat."""
+    matrix = _twin(_blank(len(starts) - 1, width))
+    matrix.indptr, matrix.indices = (
+        starts.astype(np.int32, copy=False),
+        np.ascontiguousarray(columns, np.int32),
+    )
+    matrix.data = np.ascontiguousarray(values, np.float32)
+    return matrix
+
+
+@lru_cache(maxsize=1024)
+def _blank(height: int, width: int) -> Sparse:
+    """A shape and nothing else. SciPy's constructor checks so much that it would be half of an answer."""
+    matrix = sp.csr_array((height, width), dtype=np.float32)
+    matrix.indptr = None
+    return matrix
+
+
+def _twin(matrix: Sparse) -> Sparse:
+    twin = object.__new__(sp.csr_array)
+    vars(twin).update(vars(matrix))
+    return twin
+
+
+def starts_of(sizes: Array) -> Int64:
+    """Where lists of these sizes begin when laid end to end, and where the last one ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    starts[1:] = sizes
+    starts.cumsum(out=starts)
+    return starts
+
+
+def sum_cells(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -> Sparse:
+    """A matrix of the values at (rows, columns), added up where a cell is named twice."""
+    return canonical(sp.coo_array((values, (rows, columns)), shape=shape).tocsr())
+
+
+def indicator(rows: Array, columns: Array, shape: tuple[int, int]) -> Sparse:
+    """A matrix with 1 at (rows, columns), however often a cell is named."""
+    return binarize(sum_cells(rows, columns, np.ones(len(rows), np.float32), shape))
+
+
+def union(matrices: list[Sparse]) -> Sparse:
+    """1 at every cell that any of them stores."""
+    height, width = matrices[0].shape
+    cells = np.sort(np.concatenate([cell_rows(one) * np.int64(width) + one.indices for one in matrices]))
+    cells = cells[np.diff(cells, prepend=-1) > 0]
+    return from_rows(
+        cells.searchsorted(np.arange(height + 1) * width), cells % width, np.ones(len(cells)), width
+    )
+
+
+def with_values(matrix: Sparse, values: Array) -> Sparse:
+    """The same cells holding other values."""
+    result = _twin(matrix)
+    result.data = values.astype(np.float32, copy=False)
+    return result
+
+
+def binarize(matrix: Sparse) -> Sparse:
+    return with_values(matrix, np.ones(matrix.nnz, np.float32))
+
+
+def row_sizes(matrix: Sparse) -> Int32:
+    return np.asarray(matrix.indptr[1:] - matrix.indptr[:-1])
+
+
+def cell_rows(matrix: Sparse) -> Int32:
+    """The row of each stored cell."""
+    return np.arange(matrix.shape[0], dtype=np.int32).repeat(row_sizes(matrix))
+
+
+def column_sizes(matrix: Sparse) -> Int64:
+    return np.bincount(matrix.indices, minlength=matrix.shape[1])
+
+
+def filter_cells(matrix: Sparse, keep: Bool) -> Sparse:
+    """Only the stored cells that `keep` marks."""
+    if keep.all():
+        return matrix
+    cells = keep.nonzero()[0]
+    return from_rows(
+        cells.searchsorted(matrix.indptr), matrix.indices[cells], matrix.data[cells], matrix.shape[1]
+    )
+
+
+def with_columns(matrix: Sparse, places: Int32, width: int) -> Sparse:
+    """Each column moved to its place, or dropped where that is `NOBODY`. Places rise with the columns."""
+    moved = places[matrix.indices]
+    keep = moved != NOBODY
+    return from_rows(starts_of(keep)[matrix.indptr], moved[keep], matrix.data[keep], width)
+
+
+def places_of(rows: Array, count: int) -> Int32:
+    """For each of `count` rows, its place among `rows`, or `NOBODY`."""
+    places = np.full(count, NOBODY, np.int32)
+    places[rows] = np.arange(len(rows))
+    return places
+
+
+def scaled_rows(matrix: Sparse, factors: Array) -> Sparse:
+    return with_values(matrix, matrix.data * factors.astype(np.float32, copy=False).repeat(row_sizes(matrix)))
+
+
+def scaled_columns(matrix: Sparse, factors: Array) -> Sparse:
+    return with_values(matrix, matrix.data * factors[matrix.indices])
+
+
+def row_sums(matrix: Sparse, values: Array | None = None) -> Float64:
+    """Each row's sum of the stored cells, or of `values` given for those cells."""
+    values = matrix.data if values is None else values
+    return np.bincount(cell_rows(matrix), values, matrix.shape[0]).astype(np.float64, copy=False)
+
+
+def places_in_lists(sizes: Array) -> Int64:
+    """For lists of these sizes laid end to end, each entry's place in its own list, from 0."""
+    return np.asarray(np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes))
+
+
+def l1_normalize(matrix: Sparse) -> Sparse:
+    """Rows that add up to 1. A row of zeros stays one."""
+    sums = row_sums(matrix)
+    return scaled_rows(matrix, 1 / np.where(sums > 0, sums, 1))
+
+
+def l2_normalize(matrix: Sparse) -> Sparse:
+    """Rows of length 1, so that a dot product is a cosine. A row of zeros stays one."""
+    squares = row_sums(matrix, np.square(matrix.data, dtype=np.float64))
+    return scaled_rows(matrix, 1 / np.sqrt(np.where(squares > 0, squares, 1)))
+
+
+def take_rows(matrix: Sparse, rows: Array) -> Sparse:
+    """The given rows, in order. `NOBODY` has an empty row."""
+    firsts = matrix.indptr[rows]
+    sizes = matrix.indptr[rows + 1] - firsts
+    sizes[rows == NOBODY] = 0
+    starts = starts_of(sizes)
+    cells = (firsts - starts[:-1]).repeat(sizes) + np.arange(starts[-1])
+    return from_rows(starts, matrix.indices[cells], matrix.data[cells], matrix.shape[1])
+
+
+def take(values: Array, rows: Array, missing: float) -> Array:
+    """The given rows of a dense array, in order. `NOBODY` has a row of `missing`."""
+    result = np.full((len(rows), *values.shape[1:]), missing, values.dtype)
+    result[rows != NOBODY] = values[rows[rows != NOBODY]]
+    return result
+
+
+def without_noise(values: Array) -> Float32:
+    """Zero where a value, made of float32 terms of about 1, is no further from it than rounding could be."""
+    return np.where(np.abs(values) > _NOISE, values, 0).astype(np.float32, copy=False)
+
+
+def varies(values: Array) -> Bool:
+    """For each column, whether its values differ by more than rounding. Missing ones do not count."""
+    low, high = (extreme.reduce(values, initial=np.nan, dtype=float) for extreme in (np.fmin, np.fmax))
+    return np.asarray(high - low > _NOISE * np.maximum(np.abs(low), np.abs(high)))
+
+
+def within(rows: Array, count: int) -> bool:
+    """Whether every row number points into something of that length."""
+    return rows.size == 0 or bool(rows.min() >= 0 and rows.max() < count)

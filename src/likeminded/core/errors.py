@@ -1,0 +1,101 @@
+"""The one error family, and checks that raise it. Each message says what is wrong, where, and the fix."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from numbers import Integral, Real
+
+# SECTION: The one error family. Each message says what is wrong, where, and the fix.
+
+
+class LikeMindedError(Exception):
+    """Anything that the caller can put right."""
+
+
+class DataError(LikeMindedError):
+    """Tables that cannot be used as they are. `problems` holds one message for each fault found."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(self.problems)
+
+
+class ModelFileError(LikeMindedError):
+    """A model file that is missing, damaged, or from a newer release."""
+
+
+class OutputError(LikeMindedError):
+    """A result that could not be written. Whatever was at its path before is intact."""
+
+
+class UsageError(LikeMindedError, ValueError):
+    """A setting or an argument that makes no sense, whatever the data."""
+
+
+def require(condition: object, part: str) -> None:
+    """Guard what kernels rely on. Fitting always meets it, so a failure means an altered model file."""
+    if not condition:
+        raise ModelFileError(f"its {part} do not fit together")
+
+
+# SECTION: Checks on the plain arguments of public calls.
+
+
+def whole_number(name: str, value: object, low: int, high: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise UsageError(f"{name} is {value!r}: give a whole number from {low:,} to {high:,}")
+    return int(value)
+
+
+def seed_number(seed: object) -> int:
+    return whole_number("seed", seed, 0, 2**31 - 1)
+
+
+def one_of(name: str, value: object, choices: Sequence[str]) -> str:
+    if not isinstance(value, str) or value.lower() not in choices:
+        raise UsageError(f"{name} is {value!r}: give {' or '.join(choices)}")
+    return value.lower()
+
+
+def fraction(name: str, value: object, low: float, high: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        raise UsageError(f"{name} is {value!r}: give a number from {low} to {high}")
+    return float(value)
+
+
+def brief(text: str) -> str:
+    """Text from the data, cut short and without control codes, so that a message stays one plain line."""
+    shown = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text[:60])
+    return shown + "..." * (len(text) > 60)
+
+
+def listed(texts: Iterable[str], most: int = 12) -> str:
+    shown = [f"'{brief(text)}'" for text in texts]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
+
+
+_on_command_line = ContextVar("on_command_line", default=False)
+
+
+@contextmanager
+def command_line_wording() -> Iterator[None]:
+    """Within the block, `argument` names options as a command takes them."""
+    token = _on_command_line.set(True)
+    try:
+        yield
+    finally:
+        _on_command_line.reset(token)
+
+
+def argument(name: str, value: str | None = None) -> str:
+    """An option as the caller would write it: `as_of="2025-03-01"` in Python, `--as-of 2025-03-01` in a shell."""
+    if _on_command_line.get():
+        return f"--{name.replace('_', '-')}" + ("" if value is None else f" {value}")
+    return f"{name}=" + ("" if value is None else f'"{value}"')

@@ -1,0 +1,219 @@
+"""Kernels for products of sparse and dense matrices, whole or at chosen cells."""
+
+import numpy as np
+
+from likeminded.core.arrays import Float32, Float64, Int32, Int64
+from likeminded.core.kernels import LANES, Csr, add_scaled, inlined, kernel, prefetch, reordering_kernel
+
+# SECTION: Products of a sparse matrix and a dense one. Unlike SciPy's, they fetch the dense rows ahead of need.
+
+
+_ROWS_AHEAD = 32
+
+
+@inlined
+def _soon(columns: Int32, cell: int) -> int:
+    return int(columns[np.uint32(min(cell + _ROWS_AHEAD, len(columns) - 1))])
+
+
+@inlined
+def _add_row(out: Float32, row: int, source: Float32, other: int, weight: float) -> None:
+    width = source.shape[1]
+    for lane in range(0, width - LANES + 1, LANES):
+        add_scaled(out, row * width + lane, source, other * width + lane, weight)
+    for column in range(width - width % LANES, width):
+        out[row, column] += weight * source[other, column]
+
+
+@inlined
+def _fetch_row(dense: Float32, row: int) -> None:
+    for lane in range(0, min(dense.shape[1], 5 * LANES), LANES):
+        prefetch(dense, row * dense.shape[1] + lane)
+
+
+@kernel
+def gather(matrix: Csr, dense: Float32, out: Float32) -> None:
+    """`out += matrix @ dense`"""
+    starts, columns, values = matrix
+    for row in range(len(starts) - 1):
+        if (
+            dense.shape[1] == LANES
+        ):  # The ridge's case, in which loops over a row would take most of the time.
+            for cell in range(starts[row], starts[row + 1]):
+                prefetch(dense, _soon(columns, cell) * LANES)
+                add_scaled(out, row * LANES, dense, columns[np.uint32(cell)] * LANES, values[np.uint32(cell)])
+            continue
+        for cell in range(starts[row], starts[row + 1]):
+            _fetch_row(dense, _soon(columns, cell))
+            _add_row(out, row, dense, columns[cell], values[cell])
+
+
+@kernel
+def scatter(matrix: Csr, dense: Float32, out: Float32) -> None:
+    """`out += matrix.T @ dense`"""
+    starts, columns, values = matrix
+    for row in range(len(starts) - 1):
+        if dense.shape[1] == LANES:
+            for cell in range(starts[row], starts[row + 1]):
+                prefetch(out, _soon(columns, cell) * LANES)
+                add_scaled(out, columns[np.uint32(cell)] * LANES, dense, row * LANES, values[np.uint32(cell)])
+            continue
+        for cell in range(starts[row], starts[row + 1]):
+            _fetch_row(out, _soon(columns, cell))
+            _add_row(out, columns[cell], dense, row, values[cell])
+
+
+# SECTION: Dot products between chosen rows of two sparse matrices.
+
+
+_LOPSIDED = 16
+_AHEAD = 4
+
+
+@kernel
+def paired_dots(left: Csr, right: Csr, left_rows: Int32, right_rows: Int32, dense: Float32) -> Float32:
+    """out[p] = left[left_rows[p]] · right[right_rows[p]], fastest when equal left rows are adjacent.
+
+    Terms are added in float32 and in column order, as `scoring` adds them, so the two agree to the bit.
+    `dense` has a zero for each column, and is left so.
+    """
+    left_starts, left_columns, left_values = left
+    right_starts, right_columns, right_values = right
+    out = np.zeros(len(left_rows), np.float32)
+    first = last = 0
+    for pair in range(len(left_rows)):
+        if pair == 0 or left_rows[pair] != left_rows[pair - 1]:
+            for cell in range(first, last):
+                dense[left_columns[cell]] = 0
+            first, last = left_starts[left_rows[pair]], left_starts[left_rows[pair] + 1]
+            for cell in range(first, last):
+                dense[left_columns[cell]] = left_values[cell]
+        soon = right_starts[right_rows[min(pair + _AHEAD, len(out) - 1)]]
+        for line in range(0, 4 * LANES, LANES):
+            prefetch(right_columns, soon + line)
+            prefetch(right_values, soon + line)
+        start, end = right_starts[right_rows[pair]], right_starts[right_rows[pair] + 1]
+        total = np.float32(0)
+        if (end - start) // _LOPSIDED <= last - first:
+            for cell in range(start, end):
+                total += dense[np.uint32(right_columns[cell])] * right_values[cell]
+        else:  # A hub or a bot: search its row instead of reading it.
+            for cell in range(first, last):
+                high = end
+                while start < high:
+                    middle = (start + high) // 2
+                    if right_columns[middle] < left_columns[cell]:
+                        start = middle + 1
+                    else:
+                        high = middle
+                if start < end and right_columns[start] == left_columns[cell]:
+                    total += left_values[cell] * right_values[start]
+        out[pair] = total
+    for cell in range(first, last):
+        dense[left_columns[cell]] = 0
+    return out
+
+
+@kernel
+def row_dots(left: Float32, right: Float32, left_rows: Int32, right_rows: Int32) -> Float32:
+    """The same for dense rows. Unlike BLAS, it adds in one order, whatever else is in the batch."""
+    out = np.empty(len(left_rows), np.float32)
+    for pair in range(len(out)):
+        a, b = np.uint32(left_rows[pair]), np.uint32(right_rows[pair])
+        total = np.float32(0)
+        for column in range(left.shape[1]):
+            total += left[a, column] * right[b, column]
+        out[pair] = total
+    return out
+
+
+@kernel
+def all_dots(left: Float32, right: Float32) -> Float32:
+    """`left @ right`, adding in the order of `row_dots`."""
+    out = np.zeros((len(left), right.shape[1]), np.float32)
+    for row in range(len(left)):
+        for middle in range(len(right)):
+            weight = left[row, middle]
+            for column in range(right.shape[1]):
+                out[row, column] += weight * right[middle, column]
+    return out
+
+
+@reordering_kernel
+def cell_dots(vectors: Float32, right: Float32, starts: Int32, columns: Int32) -> Float32:
+    """out[j, cell] = vectors[row, j] · right[column], for each cell of a sparse matrix."""
+    out = np.empty((vectors.shape[1], len(columns)), np.float32)
+    for row in range(len(starts) - 1):
+        for cell in range(starts[row], starts[row + 1]):
+            other = np.uint32(columns[cell])
+            for vector in range(len(out)):
+                total = np.float32(0)
+                for dimension in range(right.shape[1]):
+                    total += vectors[row, vector, dimension] * right[other, dimension]
+                out[vector, cell] = total
+    return out
+
+
+@kernel
+def values_at(matrix: Csr, starts: Int32, columns: Int32, dense: Float32) -> Float32:
+    """The matrix at the cells of another. `dense` has a zero for each column, and is left so."""
+    own_starts, own_columns, values = matrix
+    out = np.empty(len(columns), np.float32)
+    for row in range(len(starts) - 1):
+        for cell in range(own_starts[row], own_starts[row + 1]):
+            dense[own_columns[cell]] = values[cell]
+        for cell in range(starts[row], starts[row + 1]):
+            out[cell] = dense[columns[cell]]
+        for cell in range(own_starts[row], own_starts[row + 1]):
+            dense[own_columns[cell]] = 0
+    return out
+
+
+# SECTION: Products of two sparse matrices, a row at a time.
+
+
+@kernel
+def product_sizes(left: Csr, right: Csr, width: int) -> tuple[Float64, Int64]:
+    """Of `left @ right`, where neither is negative: each row's length, and each column's cells above zero."""
+    (left_starts, links, weights), (starts, columns, values) = left, right
+    lengths, holders = np.zeros(len(left_starts) - 1), np.zeros(width, np.int64)
+    sums, touched = np.zeros(width, np.float32), np.empty(width + 1, np.uint32)
+    for row in range(len(lengths)):
+        count = 0
+        for link in range(left_starts[row], left_starts[row + 1]):
+            for cell in range(starts[links[link]], starts[links[link] + 1]):
+                column, term = np.uint32(columns[np.uint32(cell)]), weights[link] * values[np.uint32(cell)]
+                touched[np.uint32(count)] = column
+                count += (sums[column] == 0) & (term > 0)
+                sums[column] += term
+        total = 0.0
+        for at in range(count):
+            total += np.float64(sums[touched[at]]) ** 2
+            holders[touched[at]] += 1
+            sums[touched[at]] = 0
+        lengths[row] = np.sqrt(total)
+    return lengths, holders
+
+
+@kernel
+def product(left: Csr, right: Csr, sums: Float32) -> Csr:
+    """`left @ right`, where neither is negative, with columns in no order. `sums` is zero, and is left so."""
+    (left_starts, links, weights), (starts, columns, values) = left, right
+    ends, most = np.zeros(len(left_starts), np.int32), 0
+    for row in range(len(ends) - 1):
+        terms = 0
+        for link in range(left_starts[row], left_starts[row + 1]):
+            terms += starts[links[link] + 1] - starts[links[link]]
+        most += min(terms, len(sums))
+    touched, found, count = np.empty(most + 1, np.int32), np.empty(most, np.float32), 0
+    for row in range(len(ends) - 1):
+        for link in range(left_starts[row], left_starts[row + 1]):
+            for cell in range(starts[links[link]], starts[links[link] + 1]):
+                column, term = np.uint32(columns[np.uint32(cell)]), weights[link] * values[np.uint32(cell)]
+                touched[np.uint32(count)] = column
+                count += (sums[column] == 0) & (term > 0)
+                sums[column] += term
+        for at in range(ends[row], count):
+            found[at], sums[touched[at]] = sums[touched[at]], 0
+        ends[row + 1] = count
+    return ends, touched[:count].copy(), found[:count].copy()

@@ -1,0 +1,140 @@
+"""Matrix products, whole or in part. Shapes are checked here, since kernels check nothing."""
+
+from functools import reduce
+
+import numpy as np
+import scipy.linalg
+
+from likeminded.core.arrays import Bool, Float32, Float64, Int32, Int64, Sparse, from_rows
+from likeminded.core.errors import require
+from likeminded.core.kernels import Csr, csr, products, selection
+from likeminded.core.threads import aligned_zeros, scratch, spans, spread
+
+_SPARE_DIRECTIONS = 8
+_POWER_STEPS = 3
+_CELLS_PER_SHARE = 250_000
+_MOST_SHARES = 8
+
+
+def paired_dots(left: Sparse, right: Sparse, left_rows: Int32, right_rows: Int32) -> Float32:
+    require(left.shape[1] == right.shape[1], "matrices")
+    return products.paired_dots(csr(left), csr(right), left_rows, right_rows, _zeros(right.shape[1]))
+
+
+def row_dots(left: Float32, right: Float32, left_rows: Int32, right_rows: Int32) -> Float32:
+    require(left.shape[1] == right.shape[1], "vectors")
+    return products.row_dots(np.ascontiguousarray(left), np.ascontiguousarray(right), left_rows, right_rows)
+
+
+def all_dots(left: Float32, right: Float32) -> Float32:
+    require(left.shape[1] == len(right), "vectors")
+    return products.all_dots(np.ascontiguousarray(left), np.ascontiguousarray(right))
+
+
+def cell_dots(vectors: list[Float32], right: Float32, cells: Sparse) -> Float32:
+    """For each of `vectors` (rows, dimensions), its product with `right.T` at the stored cells."""
+    stacked = np.stack(vectors, axis=1)
+    require((len(stacked), len(right)) == cells.shape and stacked.shape[2] == right.shape[1], "vectors")
+    return products.cell_dots(stacked, np.ascontiguousarray(right), cells.indptr, cells.indices)
+
+
+def values_at(matrix: Sparse, cells: Sparse) -> Float32:
+    require(matrix.shape == cells.shape, "matrices")
+    return products.values_at(csr(matrix), cells.indptr, cells.indices, _zeros(matrix.shape[1]))
+
+
+def largest_products(
+    left: Sparse, right: Sparse, k: int, allowed: Bool | None = None, excluded: Sparse | None = None
+) -> Sparse:
+    """The k largest positive cells in each row of `left @ right`, among those allowed and not excluded."""
+    shape = left.shape[0], right.shape[1]
+    require(left.shape[1] == right.shape[0] and (allowed is None or len(allowed) == shape[1]), "matrices")
+    require(excluded is None or excluded.shape == shape, "matrices")
+    barred = (np.zeros(shape[0] + 1, np.int32), *csr(left)[1:]) if excluded is None else csr(excluded)
+    allowed = np.empty(0, bool) if allowed is None else allowed
+    return from_rows(
+        *selection.largest_products(csr(left), csr(right), k, allowed, barred, _zeros(shape[1])), shape[1]
+    )
+
+
+def sparse_matmul(left: Sparse, right: Sparse) -> Sparse:
+    """`left @ right`, where neither is negative. For a few rows, SciPy's checks cost more than the work."""
+    require(left.shape[1] == right.shape[0], "matrices")
+    found = from_rows(*products.product(csr(left), csr(right), _zeros(right.shape[1])), right.shape[1])
+    found.sort_indices()
+    return found
+
+
+def product_sizes(left: Sparse, right: Sparse) -> tuple[Float64, Int64]:
+    """Of `left @ right`, where neither is negative: each row's length, and each column's cells above zero."""
+    require(left.shape[1] == right.shape[0], "matrices")
+    parts = spread(
+        lambda span: products.product_sizes(_rows(left, span), csr(right), right.shape[1]), _shares(left)
+    )
+    return np.concatenate([lengths for lengths, _ in parts]), np.sum([held for _, held in parts], axis=0)
+
+
+def matmul(matrix: Sparse, right: Float32) -> Float32:
+    """`matrix @ right`"""
+    require(matrix.shape[1] == len(right), "vectors")
+    out, right = aligned_zeros(matrix.shape[0], right.shape[1]), np.ascontiguousarray(right, np.float32)
+    spread(lambda span: products.gather(_rows(matrix, span), right, out[span]), _shares(matrix))
+    return out
+
+
+def transposed_matmul(matrix: Sparse, right: Float32) -> Float32:
+    """`matrix.T @ right`"""
+    require(matrix.shape[0] == len(right), "vectors")
+    right = np.ascontiguousarray(right, np.float32)
+
+    def part(span: slice) -> Float32:
+        out = aligned_zeros(matrix.shape[1], right.shape[1])
+        products.scatter(_rows(matrix, span), right[span], out)
+        return out
+
+    # Each share has a result of its own, which pays only where that is small beside the matrix.
+    total, *others = spread(part, _shares(matrix, max(_CELLS_PER_SHARE, 32 * matrix.shape[1])))
+    for other in others:
+        total += other
+    return total
+
+
+def truncated_svd(factors: list[Sparse], rank: int) -> tuple[Float32, Float32]:
+    """Up to `rank` leading right singular vectors of the factors' product, and their singular values.
+
+    A few steps of subspace iteration cost time in proportion to the stored cells and give the same result
+    every time, which ARPACK promises of neither. scikit-learn's version would have to be imported by every
+    change to a model's evidence.
+    """
+    width = factors[-1].shape[1]
+    if not all(factor.nnz for factor in factors):
+        return np.zeros((width, 1), np.float32), np.zeros(1, np.float32)
+    size = min(rank + _SPARE_DIRECTIONS, factors[0].shape[0], width)
+    basis = np.random.default_rng(0).standard_normal((width, size), np.float32)
+    for _ in range(_POWER_STEPS):
+        pulled = reduce(
+            lambda right, factor: transposed_matmul(factor, right), factors, chained_matmul(factors, basis)
+        )
+        basis, _ = scipy.linalg.qr(pulled, mode="economic")
+    projected = chained_matmul(factors, basis)
+    squares, turn = np.linalg.eigh((projected.T @ projected).astype(np.float64))
+    kept = np.flatnonzero(squares > 1e-6 * squares[-1])[::-1][:rank] if squares[-1] > 0 else [0]
+    return basis @ turn[:, kept].astype(np.float32), np.sqrt(np.abs(squares[kept])).astype(np.float32)
+
+
+def chained_matmul(factors: list[Sparse], right: Float32) -> Float32:
+    """The factors' product times `right`, without that product ever being formed."""
+    return reduce(lambda right, factor: matmul(factor, right), reversed(factors), right)
+
+
+def _zeros(length: int) -> Float32:
+    return scratch(length).view(np.float32)
+
+
+def _rows(matrix: Sparse, span: slice) -> Csr:
+    return matrix.indptr[span.start : span.stop + 1], matrix.indices, matrix.data
+
+
+def _shares(matrix: Sparse, cells: int = _CELLS_PER_SHARE) -> list[slice]:
+    """Spans of rows that are each worth a thread."""
+    return spans(matrix.shape[0], matrix.shape[0] // min(max(matrix.nnz // cells, 1), _MOST_SHARES) + 1)

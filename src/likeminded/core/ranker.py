@@ -1,0 +1,286 @@
+"""The ranker that orders candidates, for items and friends alike: a linear start, plus LambdaRank trees.
+
+Trees alone rank coarsely at the very top of a list, and a linear model alone misses interactions.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from likeminded.core import progress
+from likeminded.core.arrays import (
+    Array,
+    Bool,
+    Float32,
+    Float64,
+    Int32,
+    Sparse,
+    cell_rows,
+    filter_cells,
+    places_in_lists,
+    row_sizes,
+    row_sums,
+    varies,
+    with_values,
+)
+from likeminded.core.errors import require
+from likeminded.core.kernels.trees import concave, ranker_scores
+from likeminded.core.products import values_at
+from likeminded.core.ranking import Ranked
+from likeminded.core.trees import Examples, Forest, as_forest, boost, no_trees
+
+FeatureValues: TypeAlias = Mapping[str, Float32]
+"""By feature name, a value for each candidate."""
+
+_HALF_WARM = 5
+"""At this length of history, the linear weights are halfway from a cold user's to a warm user's."""
+
+
+class Feature(NamedTuple):
+    """One input of the ranker, and what is assumed of it before anything is learned."""
+
+    name: str
+    reason: str = ""
+    """The row of an explanation that it counts towards."""
+
+    monotone: bool = True
+    """More of it never counts against a candidate. Left free, near-equal features get played off."""
+
+    contrast: bool = False
+    """Though monotone in the trees, it may have a negative linear weight for warm users, so that what a
+    history says can be set against what would be popular anyway."""
+
+    prior: float = 0.0
+    """Its linear weight where there is too little data to learn one."""
+
+    fixed: bool = False
+    """Its linear weight stays at the prior, and only the trees learn from it."""
+
+    scale: float | None = None
+    """What it is divided by. By default, the root mean square of its nonzero training values."""
+
+    needs_time: bool = False
+    """Without dated events it would only repeat another feature, and is left out."""
+
+    needs_support: bool = True
+    """It could show one person's history, so it is 0 for an item that too few of the neighbours have seen."""
+
+
+@dataclass(frozen=True)
+class RankerSettings:
+    trees: Mapping[str, Any]
+    """LightGBM's parameters."""
+
+    history_feature: str
+    """The feature that says how warm a user is: the length of their history."""
+
+    fewest_lists_for_trees: int
+    list_length: int = 20
+    """The linear start is fitted for NDCG at this length."""
+
+    top: int = 10
+    """In its second pass, a candidate at this rank counts half."""
+
+    penalty: float = 1e-3
+    prior_lists: int = 2
+    """The prior weights count as much as this many training lists."""
+
+
+@dataclass(frozen=True)
+class TrainingLists:
+    """Labelled candidate lists, end to end. Each holds at least one positive."""
+
+    values: dict[str, Float32]
+    labels: Bool
+    sizes: Int32
+    positives: Int32
+    """How many each list's user has in all, among the candidates or not."""
+
+    @classmethod
+    def label(
+        cls, candidates: Sparse, truth: Sparse, describe: Callable[[Sparse], dict[str, Float32]]
+    ) -> Self:
+        """Label the cells of `candidates` by `truth`, of the same shape. `describe` gives cells' features."""
+        has_positive = row_sums(candidates, values_at(truth, candidates)) > 0
+        candidates = filter_cells(candidates, has_positive[cell_rows(candidates)])
+        sizes, positives = (row_sizes(matrix)[has_positive] for matrix in (candidates, truth))
+        return cls(describe(candidates), values_at(truth, candidates) > 0, sizes, positives)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self], names: Iterable[str]) -> Self:
+        """All the parts' lists, with these features."""
+
+        def joined(arrays: Iterable[Array], kind: type) -> Array:
+            return np.concatenate([np.empty(0, kind), *arrays])
+
+        return cls(
+            values={name: joined((part.values[name] for part in parts), np.float32) for name in names},
+            labels=joined((part.labels for part in parts), bool),
+            sizes=joined((part.sizes for part in parts), np.int32),
+            positives=joined((part.positives for part in parts), np.int32),
+        )
+
+
+@dataclass(frozen=True)
+class Ranker:
+    """Scores candidates by their features, which must never be missing."""
+
+    names: tuple[str, ...]
+    history_feature: str
+    scales: Float32  # (features,)
+    weights: Float32  # (cold and warm, linear and concave, features)
+    forest: Forest
+
+    @classmethod
+    def fit(
+        cls,
+        parts: Sequence[TrainingLists],
+        features: Sequence[Feature],
+        settings: RankerSettings,
+        seed: int,
+        threads: int,
+    ) -> Self:
+        """Learn the linear start and then the trees. With no lists, the ranker is that of the priors."""
+        names, no_categories = tuple(one.name for one in features), np.zeros(len(features), np.int32)
+        lists = TrainingLists.concatenate(parts, names)
+        values = _matrix(lists.values, names)
+        scales, warm_weight = _scales(values, features), _warm_weight(lists.values[settings.history_feature])
+        progress.report("Learning to rank", 0, 2)
+        weights = _linear_weights(values / scales, warm_weight, lists, features, settings)
+        ranker = cls(names, settings.history_feature, scales, weights, no_trees(no_categories))
+        progress.report("Learning to rank", 1, 2)
+        if len(lists.sizes) >= settings.fewest_lists_for_trees:
+            monotone = [int(one.monotone) for one in features]
+            trees = {"objective": "lambdarank", "monotone_constraints": monotone, **settings.trees}
+            booster = boost(
+                Examples(values, lists.labels, np.ones(len(values))),
+                no_categories,
+                {**trees, "seed": seed, "num_threads": threads},
+                group=lists.sizes,
+                init_score=ranker.scores(lists.values),
+            )
+            ranker = replace(ranker, forest=as_forest(booster, no_categories))
+        progress.report("Learning to rank", 2, 2)
+        return ranker
+
+    def top_k(self, candidates: Sparse, values: FeatureValues, k: int) -> Ranked:
+        """The k best stored cells in each row of `candidates`, whose features are `values`."""
+        return Ranked.from_sparse(with_values(candidates, self.scores(values)), k)
+
+    def scores(self, values: FeatureValues) -> Float32:
+        rows, warm_weight = (
+            np.array([values[name] for name in self.names]),
+            _warm_weight(values[self.history_feature]),
+        )
+        return ranker_scores(rows, warm_weight, np.reciprocal(self.scales), self.weights, self.forest.splits)
+
+    def contributions(self, values: FeatureValues) -> tuple[float, dict[str, float]]:
+        """Split the score of a single candidate into a constant and a part for each feature."""
+        row = _matrix(values, self.names)
+        linear, curved = _both_forms(row / self.scales)
+        cold, warm = (linear * weights[0] + curved * weights[1] for weights in self.weights)
+        terms = cold + (warm - cold) * _warm_weight(values[self.history_feature])
+        mean, parts = self.forest.contributions(row[0])
+        return mean, dict(zip(self.names, (parts + terms[0]).tolist(), strict=True))
+
+    def check(self) -> None:
+        count = len(self.names)
+        require(self.history_feature in self.names, "features")
+        require(self.scales.shape == (count,) and self.weights.shape == (2, 2, count), "ranker's weights")
+        require(self.forest.category_counts.shape == (count,), "trees")
+
+
+def _matrix(values: FeatureValues, names: Sequence[str]) -> Float32:
+    return np.column_stack([values[name] for name in names])
+
+
+def _scales(values: Float32, features: Sequence[Feature]) -> Float32:
+    spreads = np.sqrt(np.square(values).sum(axis=0, dtype=float) / np.maximum((values != 0).sum(axis=0), 1))
+    return np.array(
+        [one.scale or spread or 1 for one, spread in zip(features, spreads, strict=True)], np.float32
+    )
+
+
+def _both_forms(scaled: Float32) -> tuple[Float32, Float32]:
+    """Each feature as it is, and with diminishing returns."""
+    return scaled, concave(scaled.ravel()).reshape(scaled.shape)
+
+
+def _warm_weight(history_lengths: Float32) -> Float32:
+    return history_lengths / (history_lengths + _HALF_WARM)
+
+
+def _linear_weights(
+    scaled: Float32,
+    warm_weight: Float32,
+    lists: TrainingLists,
+    features: Sequence[Feature],
+    settings: RankerSettings,
+) -> Float32:
+    weights = np.zeros((2, 2, len(features)), np.float32)
+    weights[:, 1] = [one.prior for one in features]
+    if not (free := np.array([not one.fixed for one in features]) & varies(scaled)).any():
+        return weights
+    signed = np.empty(weights.shape, bool)
+    signed[0] = [not one.monotone for one in features]
+    signed[1] = [not one.monotone or one.contrast for one in features]
+    design = np.hstack(_both_forms(scaled[:, free]))
+    loss = _ListwiseLoss(design, warm_weight, lists, weights[..., free], signed[..., free], settings)
+    first = loss.minimise(loss.prior, np.ones(len(design)))
+    # Only the top of a list is ever seen, so learn again with the weight on what came first.
+    weights[..., free] = loss.minimise(first, settings.top / (settings.top + loss.places(first)))
+    return weights
+
+
+@dataclass(frozen=True)
+class _ListwiseLoss:
+    """A softmax over each list, in which a positive counts for what it would add to the list's NDCG."""
+
+    design: Float32
+    warm_weight: Float32
+    lists: TrainingLists
+    prior: Float32
+    signed: Bool  # The weights that may be negative.
+    settings: RankerSettings
+
+    def minimise(self, start: Float32, attention: Float64) -> Float32:
+        """The best weights, where each candidate counts as much as its `attention`."""
+        from scipy.optimize import minimize
+
+        sizes, length = self.lists.sizes, self.settings.list_length
+        starts = np.cumsum(sizes) - sizes
+        ideal = np.cumsum(1 / np.log2(np.arange(2, length + 2)))[np.minimum(self.lists.positives, length) - 1]
+        targets = attention * self.lists.labels / np.repeat(ideal, sizes)
+        targets /= targets.sum()
+        totals = np.add.reduceat(targets, starts)
+        penalty = self.settings.penalty + self.settings.prior_lists / len(sizes)
+        cold_and_warm = np.array([1 - self.warm_weight, self.warm_weight])
+
+        def loss(flat: Float64) -> tuple[float, Float64]:
+            scores = self._scores(flat).astype(np.float64)
+            scores -= np.repeat(np.maximum.reduceat(scores, starts), sizes)
+            odds = attention * np.exp(scores)
+            sums = np.add.reduceat(odds, starts)
+            errors = (odds * np.repeat(totals / sums, sizes) - targets).astype(np.float32)
+            from_prior = flat - self.prior.ravel()
+            gradient = np.concatenate([(errors * share) @ self.design for share in cold_and_warm])
+            value = totals @ np.log(sums) - targets @ scores + penalty * from_prior @ from_prior
+            return value, gradient + 2 * penalty * from_prior
+
+        bounds = [(None if signed else 0, None) for signed in self.signed.ravel()]
+        best = minimize(
+            loss, start.ravel().astype(np.float64), jac=True, bounds=bounds, options={"maxiter": 40}
+        )
+        return np.asarray(best.x.reshape(start.shape), np.float32)
+
+    def places(self, weights: Float32) -> Array:
+        """Each candidate's place in its list, from 0."""
+        sizes = self.lists.sizes
+        order = np.lexsort((-self._scores(weights), np.repeat(np.arange(len(sizes)), sizes)))
+        return places_in_lists(sizes)[np.argsort(order)]
+
+    def _scores(self, weights: Array) -> Float32:
+        cold, warm = (self.design @ row for row in weights.reshape(2, -1).astype(np.float32))
+        return np.asarray(cold + (warm - cold) * self.warm_weight)

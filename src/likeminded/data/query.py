@@ -1,0 +1,299 @@
+"""Whom a question is about, and which items may be in its answer."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, Self, TypeAlias, TypeVar
+
+import numpy as np
+import polars as pl
+
+from likeminded.core.arrays import (
+    NOBODY,
+    Array,
+    Bool,
+    Int32,
+    Sparse,
+    UInt8,
+    canonical,
+    filter_cells,
+    from_rows,
+    indicator,
+    places_in_lists,
+    row_sizes,
+    starts_of,
+    take_rows,
+)
+from likeminded.core.errors import DataError, UsageError
+from likeminded.core.products import values_at
+from likeminded.data.evidence import Evidence, Vocabulary
+from likeminded.data.periods import Periods
+from likeminded.data.person import Person, records_of
+from likeminded.data.user_matrices import UserRecords
+from likeminded.io.cleaning import clean_ids, read_ids
+from likeminded.io.files import has_table_ending
+from likeminded.io.frames import Frame
+from likeminded.io.values import FEW_IDS
+
+Id: TypeAlias = str | int
+User: TypeAlias = Id | Person
+Ids: TypeAlias = Id | Iterable[Id] | Frame | os.PathLike[str]
+"""One id, many, a frame with a column of them, or the `Path` of such a file."""
+
+Users: TypeAlias = Ids | Person | Iterable[User]
+IdPairs: TypeAlias = Iterable[tuple[User, User]] | Frame | str | os.PathLike[str]
+"""Pairs as tuples, a frame with their two columns, or the path of such a file."""
+
+
+class UserRows(Protocol):
+    """What a model knows of some users, a row each."""
+
+    @property
+    def basis(self) -> UInt8: ...
+
+    @property
+    def seen(self) -> Sparse: ...
+
+    def take(self, rows: Array) -> Self: ...
+
+    def followed_by(self, more: Self) -> Self: ...
+
+
+Rows = TypeVar("Rows", bound=UserRows)
+
+
+@dataclass(frozen=True)
+class Query:
+    """Whom a question is about: distinct users, known or not, and described people, in the order first named."""
+
+    ids: pl.Series
+    people: dict[int, Person]  # By their place in `ids`.
+
+    @classmethod
+    def users(cls, given: object, *, may_be_empty: bool = False) -> Self:
+        """From one id or person, many, a frame with `user_id`, or the `Path` of such a file."""
+        if _is_table(given) or str(getattr(given, "dtype", "object")).lower() != "object":
+            return cls(ids_in(given, "user_id", may_be_empty=may_be_empty), {})
+        return cls._distinct(_as_list(given))[0]
+
+    @classmethod
+    def pairs(cls, given: object) -> tuple[Self, Int32]:
+        """Also the (2, pairs) places of each pair. From a list of pairs, a frame, or the path of a file."""
+        if isinstance(given, str) or _is_table(given):
+            query, places = cls._numbered(
+                pl.concat(read_ids(given, ["user_id", "other_id"]).get_columns()), {}
+            )
+            return query, places.reshape(2, -1)
+        pairs = _as_pairs(given, '("ana", "bo")', "other_id")
+        query, places = cls._distinct([one for one, _ in pairs] + [other for _, other in pairs])
+        return query, places.reshape(2, -1)
+
+    @classmethod
+    def with_items(cls, given: object) -> tuple[Self, Int32, pl.Series]:
+        """Also each pair's place and item id. From pairs of a user and an item, in the forms of `pairs`."""
+        if isinstance(given, str) or _is_table(given):
+            users, items = read_ids(given, ["user_id", "item_id"])
+            return *cls._numbered(users, {}), items
+        pairs = _as_pairs(given, '("ana", "dune")', "item_id")
+        return *cls._distinct([user for user, _ in pairs]), clean_ids([item for _, item in pairs], "item_id")
+
+    @classmethod
+    def _distinct(cls, named: list[Any]) -> tuple[Self, Int32]:
+        people = dict.fromkeys(one for one in named if isinstance(one, Person))
+        labels = {person: person.user_id or default_label(number) for number, person in enumerate(people, 1)}
+        ids = clean_ids([labels[one] if isinstance(one, Person) else one for one in named], "user_id")
+        by_label = {label: person for person, label in labels.items()}
+        for one, label in zip(named, ids, strict=True) if people else ():
+            if by_label.get(label, one) is not one:
+                raise UsageError(
+                    f"two of those asked about are called {label!r}: give each person a user_id of their own"
+                )
+        return cls._numbered(ids, by_label)
+
+    @classmethod
+    def _numbered(cls, ids: pl.Series, people: dict[str, Person]) -> tuple[Self, Int32]:
+        if len(ids) <= FEW_IDS:
+            found: dict[str, int] = {}
+            places = np.array([found.setdefault(one, len(found)) for one in ids.to_list()], np.int32)
+            distinct = pl.Series("user_id", list(found), pl.String)
+        else:
+            distinct = ids.unique(maintain_order=True).alias("user_id")
+            places = ids.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).to_numpy(writable=True)
+        described = {at: people[i] for at, i in enumerate(distinct) if i in people} if people else {}
+        return cls(distinct, described), places
+
+    def locate(
+        self, evidence: Evidence, periods: Periods, all_users: Rows, describe: Callable[[UserRecords], Rows]
+    ) -> "QueryRows[Rows]":
+        """Find each user's row. `describe` makes the people's rows, as those of `all_users` were made."""
+        rows, described = evidence.users.rows(self.ids), np.full(len(self.ids), NOBODY)
+        if not self.people:
+            return QueryRows(all_users, rows, None, described)
+        if taken := [one.user_id for at, one in self.people.items() if one.user_id and rows[at] != NOBODY]:
+            raise UsageError(
+                f"{taken[0]!r} is a user in the data: ask by that id, or give the person another"
+            )
+        described[list(self.people)] = range(len(self.people))
+        people = describe(records_of(list(self.people.values()), evidence, periods))
+        return QueryRows(all_users, rows, people, described)
+
+
+@dataclass(frozen=True)
+class QueryRows(Generic[Rows]):
+    """Where the row of each of a query's users lies: among all users' rows, or among the people's own."""
+
+    all_users: Rows
+    user_rows: Int32
+    people: Rows | None
+    people_rows: Array
+
+    def take(self, places: Array) -> Rows:
+        known, described = self.all_users.take(self.user_rows[places]), self.people_rows[places]
+        if self.people is None:
+            return known
+        rows = np.where(described == NOBODY, 0, len(places)) + np.arange(len(places))
+        return known.followed_by(self.people.take(described)).take(rows)
+
+
+def default_label(number: int) -> str:
+    return f"person-{number}"
+
+
+def ids_in(given: Any, column: str, *, may_be_empty: bool = False) -> pl.Series:
+    """The distinct ids, in order, of one id, many ids, or the column of a frame or of a file at a `Path`."""
+    if _is_table(given):
+        return read_ids(given, [column], may_be_empty=may_be_empty).to_series().unique(maintain_order=True)
+    return clean_ids(given, column).unique(maintain_order=True)
+
+
+def item_row(given: object, items: Vocabulary) -> int:
+    """The row of one item, which the data must know."""
+    ids = ids_in([given], "item_id")
+    if (row := int(items.rows(ids)[0])) == NOBODY:
+        raise DataError(f"The data has no item {ids[0]!r}. Give an id as in events.")
+    return row
+
+
+def items_in(given: object) -> pl.DataFrame:
+    """`item_id`, and `user_id` too where a frame or file lists items for each user."""
+    return (
+        read_ids(given, ["item_id"], ["user_id"], may_be_empty=True)
+        if _is_table(given)
+        else ids_in(given, "item_id").to_frame()
+    )
+
+
+def _is_table(given: object) -> bool:
+    if isinstance(given, Mapping):
+        raise UsageError(
+            "a mapping does not name users or items: give a list of ids, a frame, or a Person(**fields)"
+        )
+    if isinstance(given, str) and has_table_ending(given):
+        raise UsageError(f"{given!r} could be a file or an id: give pathlib.Path({given!r}), or [{given!r}]")
+    return isinstance(given, os.PathLike) or hasattr(given, "columns")
+
+
+def _as_list(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str | bytes) or not hasattr(given, "__iter__") else list(given)
+
+
+def _as_pairs(given: object, example: str, column: str) -> list[Any]:
+    pairs = _as_list(given)
+    if any(
+        isinstance(pair, str | Mapping) or not hasattr(pair, "__len__") or len(pair) != 2 for pair in pairs
+    ):
+        raise UsageError(
+            f"pairs must be a list such as [{example}], a frame with user_id and {column}, or a path"
+        )
+    return pairs
+
+
+@dataclass(frozen=True)
+class ItemFilter:
+    """Which items may be offered to each of a batch of users. It applies before the top k, so lists stay full."""
+
+    allowed: Bool  # (items,) For all of them.
+    excluded: Sparse  # (users, items)
+    listed: Sparse | None = None  # (users, items) If given, nothing else is offered.
+
+    @classmethod
+    def from_lists(
+        cls,
+        user_ids: pl.Series,
+        items: Vocabulary,
+        eligible: Bool,
+        only: pl.DataFrame | None,
+        exclude: pl.DataFrame | None,
+    ) -> Self:
+        """A list has `item_id`, and perhaps `user_id`. Without `only`, the `eligible` items are allowed."""
+
+        def for_each_user(rows: pl.DataFrame) -> Sparse:
+            places = rows["user_id"].cast(pl.Enum(user_ids), strict=False).to_physical().cast(pl.Int32)
+            users, found = places.fill_null(NOBODY).to_numpy(), items.rows(rows["item_id"])
+            both = (users != NOBODY) & (found != NOBODY)
+            return indicator(users[both], found[both], (len(user_ids), len(items)))
+
+        def for_all(rows: pl.DataFrame) -> Bool:
+            return np.isin(np.arange(len(items)), items.rows(rows["item_id"]))
+
+        allowed, excluded, listed = eligible, canonical(Sparse((len(user_ids), len(items)))), None
+        if only is not None:
+            allowed, listed = for_all(only), for_each_user(only) if "user_id" in only else None
+            if only.height and not allowed.any():
+                raise DataError(
+                    f"None of the items to choose from is in the data: the list has {only['item_id'][0]!r}, "
+                    f"and the data has {items.series[0]!r}. Use the same ids as in events."
+                )
+        if exclude is not None and "user_id" in exclude:
+            excluded = for_each_user(exclude)
+        elif exclude is not None:
+            allowed = allowed & ~for_all(exclude)
+        return cls(allowed, excluded, listed)
+
+    def for_rows(self, rows: Array, seen: Sparse, include_seen: bool) -> Self:
+        """The offer for some of the users, less what they have `seen`."""
+        excluded = take_rows(self.excluded, rows)
+        listed = None if self.listed is None else take_rows(self.listed, rows)
+        return type(self)(self.allowed, excluded if include_seen else canonical(excluded + seen), listed)
+
+    def keep(self, items: Sparse) -> Sparse:
+        """Only the cells of `items` (users, items) that may be offered."""
+        keep = self.allowed[items.indices] & (values_at(self.excluded, items) == 0)
+        return filter_cells(
+            items, keep if self.listed is None else keep & (values_at(self.listed, items) > 0)
+        )
+
+    def first(self, order: Int32, k: int) -> Sparse:
+        """For each user, the first k items of `order` that may be offered, or all of their own list."""
+        if self.listed is not None:
+            return self.keep(self.listed)
+        needed = k + int(row_sizes(self.excluded).max(initial=0))
+        head = order[: 2 * needed]  # Nearly always enough, which spares a pass over the whole catalogue.
+        order = head if np.count_nonzero(self.allowed[head]) >= needed else order
+        order = order[self.allowed[order]]
+        sizes = np.minimum(row_sizes(self.excluded).astype(np.int64) + k, len(order))
+        places = places_in_lists(sizes)
+        free = self.keep(from_rows(starts_of(sizes), order[places], np.ones(len(places)), len(self.allowed)))
+        return canonical(filter_cells(free, places_in_lists(row_sizes(free)) < k))
+
+
+@dataclass(frozen=True)
+class ItemList:
+    """Clean `item_id`s, sorted by `user_id` if they have one, so that a batch costs only its own rows."""
+
+    rows: pl.DataFrame
+
+    @classmethod
+    def from_rows(cls, rows: pl.DataFrame, known_items: pl.Series) -> Self:
+        if "user_id" not in rows:
+            return cls(rows)
+        # A model refuses a list with no known item. That must be judged of the whole list, not of a batch.
+        known = rows.filter(pl.col("item_id").is_in(known_items.implode()))
+        return cls(known.sort("user_id") if known.height else rows.select("item_id").head(1))
+
+    def for_users(self, user_ids: pl.Series) -> pl.DataFrame:
+        if "user_id" not in self.rows:
+            return self.rows
+        owners = self.rows["user_id"]
+        starts, ends = owners.search_sorted(user_ids, "left"), owners.search_sorted(user_ids, "right")
+        return self.rows[pl.int_ranges(starts, ends, eager=True).explode(empty_as_null=False)]

@@ -1,0 +1,241 @@
+"""All that a fitted model holds, and the keys under which a model file keeps it.
+
+Settings, evidence and erasures are kept for ever, so their keys are written out here, and no class name
+affects them. Parameters and cache are stored as their dataclasses lie, and are read only by the version of
+the method that made them.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, get_type_hints
+
+from likeminded.core.arrays import Array, Float32, Float64, Int32, Int64, UInt8
+from likeminded.core.errors import ModelFileError
+from likeminded.data.erasure import Erasures
+from likeminded.data.evidence import SIDES, Attribute, CodedTable, Evidence, Texts, Vocabulary
+from likeminded.data.periods import Periods
+from likeminded.io.schema import TABLES
+from likeminded.storage.model_file import Manifest, NoModelError, peek_model, read_model, restore, write_model
+
+P = TypeVar("P")
+C = TypeVar("C")
+
+_ID_KEYS = {"user_id": "users", "item_id": "items", "tag": "tags", "group_id": "group_ids"}
+_COLUMN_TYPES = {"time": Int64, "weight": Float64, "count": Float64, "rating": Float64}
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """What the user chose, with the defaults as the fit settled them."""
+
+    method: str
+    periods: Periods
+    seed: int
+    profile: str = "ptp"  # The ratings model has no use for it.
+
+
+@dataclass(frozen=True)
+class ModelState(ABC, Generic[P, C]):
+    """A fitted model. Each kind of model has a subclass, with its own parameters and cache."""
+
+    VERSION: ClassVar[int]
+    """Of the method. Raise it whenever stored parameters or cache would give other answers, or not open."""
+
+    settings: ModelSettings
+    evidence: Evidence
+    parameters: P
+    """What training learned. It outlives changes to the evidence."""
+
+    cache: C
+    """What follows from the evidence and the parameters without training, stored so that a model opens fast."""
+
+    @property
+    @abstractmethod
+    def sizes(self) -> dict[str, int]:
+        """Counts of users, items and the like."""
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise `ModelFileError` if the parts do not fit together, since kernels check no bounds."""
+
+
+class StoredModel(NamedTuple):
+    """What a model file held. `state` is None if another version of the method wrote it."""
+
+    kind: str
+    settings: ModelSettings
+    evidence: Evidence
+    state: ModelState[Any, Any] | None
+
+
+def write_state(path: Path, kind: str, state: ModelState[Any, Any]) -> None:
+    trained = {"version": state.VERSION, "parameters": state.parameters, "cache": state.cache}
+    write_model(
+        path, {"kind": kind, "sizes": state.sizes, **_lasting(state.settings, state.evidence), **trained}
+    )
+
+
+def read_state(path: Path, kinds: Mapping[str, type[ModelState[Any, Any]]], *, mapped: bool) -> StoredModel:
+    """Read a file of any format. `kinds` has the class of state for each kind of model."""
+
+    def build(manifest: Manifest, arrays: dict[str, Array]) -> tuple[StoredModel, set[str]]:
+        manifest = _migrated(manifest)
+        kind, state = kinds[manifest["kind"]], None
+        if is_stale := manifest["version"] != kind.VERSION:  # Copies, so that the rest of the file is freed.
+            arrays = {
+                n: array.copy() for n, array in arrays.items() if n.startswith(("evidence.", "erasures."))
+            }
+        settings, evidence = _settings(manifest["settings"]), _evidence(manifest, arrays)
+        if not is_stale:
+            types = get_type_hints(kind)
+            parts = (restore(types[name], manifest[name], arrays) for name in ("parameters", "cache"))
+            state = kind(settings, evidence, *parts)
+            state.check()
+        known = _lasting(settings, evidence)
+        unknown = _keys({name: manifest[name] for name in known}) - _keys(known)
+        return StoredModel(manifest["kind"], settings, evidence, state), unknown
+
+    stored, unknown = read_model(path, build, mapped=mapped)
+    if unknown:  # A later release may add tables, columns and settings. Saving again would lose them.
+        raise ModelFileError(
+            f"{path} holds {min(unknown)!r}, which is new to this release: upgrade likeminded"
+        )
+    return stored
+
+
+def read_erasures(path: Path) -> Erasures:
+    """The erasures of the model at `path`, without reading the rest. Nobody, if there is no model."""
+
+    def build(manifest: Manifest, fetch: Callable[[str], Array]) -> Erasures:
+        stored = _migrated(manifest)["erasures"]
+        return _erasures(stored, {name: fetch(name) for name in (stored or {}).values()})
+
+    try:
+        return peek_model(path, build)
+    except NoModelError:
+        return Erasures.nobody()
+    except ModelFileError as error:
+        raise ModelFileError(
+            f"{error}. So we cannot tell who was erased from it, and replacing it could bring them back. List "
+            "them in the data's erased table, and delete that file or choose another path"
+        ) from error
+
+
+def _lasting(settings: ModelSettings, evidence: Evidence) -> dict[str, Any]:
+    """The parts that every later release must read, under their lasting keys."""
+
+    def texts(some: Texts | None) -> dict[str, Array] | None:
+        return None if some is None else {"utf8": some.utf8, "starts": some.starts}
+
+    def columns(name: str, table: CodedTable) -> dict[str, Array]:
+        first, second = TABLES[name].required
+        return {first: table.left, second: table.right, **dict(sorted(table.columns.items()))}
+
+    periods, erasures = settings.periods, evidence.erasures
+    attributes = tuple(
+        {"name": one.name, "values": one.values, "categories": texts(one.categories)}
+        for one in evidence.attributes
+    )
+    return {
+        "settings": {
+            "method": settings.method,
+            "profile": settings.profile,
+            "seed": settings.seed,
+            "as_of": periods.as_of,
+            "window": periods.window,
+            "past": periods.past,
+        },
+        "evidence": {
+            "ids": {key: texts(getattr(evidence, name)) for key, name in _ID_KEYS.items()},
+            "titles": texts(evidence.titles),
+            "attributes": {"users": attributes},
+            "tables": {name: columns(name, table) for name, table in evidence.tables.items()},
+            "time_steps": evidence.time_steps,
+        },
+        "erasures": {"salt": erasures.salt, "hashes": erasures.hashes} if erasures else None,
+    }
+
+
+def _settings(stored: Manifest) -> ModelSettings:
+    periods = restore(Periods, {key: stored[key] for key in ("as_of", "window", "past")}, {})
+    return ModelSettings(stored["method"], periods, stored["seed"], stored["profile"])
+
+
+def _evidence(manifest: Manifest, arrays: Mapping[str, Array]) -> Evidence:
+    def read(kind: Any, name: str) -> Any:
+        return restore(kind, name, arrays)
+
+    def texts(kind: type[Texts], part: Manifest) -> Any:
+        found = kind(read(UInt8, part["utf8"]), read(Int64, part["starts"]))
+        found.check()
+        return found
+
+    def table(name: str, part: Manifest) -> CodedTable:
+        left, right = (read(Int32, part[key]) for key in TABLES[name].required)
+        present = (key for key in TABLES[name].optional if key in part)
+        return CodedTable(left, right, {key: read(_COLUMN_TYPES[key], part[key]) for key in present})
+
+    def attribute(part: Manifest) -> Attribute:
+        categories = part["categories"] and texts(Vocabulary, part["categories"])
+        return Attribute(part["name"], read(Float32, part["values"]), categories)
+
+    stored = manifest["evidence"]
+    tables: dict[str, Any] = {
+        name: (part := stored["tables"].get(name)) and table(name, part) for name in SIDES
+    }
+    evidence = Evidence(
+        **{name: texts(Vocabulary, stored["ids"][key]) for key, name in _ID_KEYS.items()},
+        **tables,
+        titles=texts(Texts, stored["titles"]),
+        attributes=tuple(map(attribute, stored["attributes"]["users"])),
+        time_steps=stored["time_steps"],
+        erasures=_erasures(manifest["erasures"], arrays),
+    )
+    evidence.check()
+    return evidence
+
+
+def _erasures(stored: Manifest | None, arrays: Mapping[str, Array]) -> Erasures:
+    if stored is None:
+        return Erasures.nobody()
+    erasures = Erasures(restore(UInt8, stored["salt"], arrays), restore(Int64, stored["hashes"], arrays))
+    erasures.check()
+    return erasures
+
+
+def _keys(part: object, path: str = "") -> set[str]:
+    """The paths of all keys within nested JSON."""
+    if isinstance(part, list | tuple):
+        return {key for one in part for key in _keys(one, path)}
+    if not isinstance(part, dict):
+        return set()
+    return {key for name, one in part.items() for key in (path + name, *_keys(one, f"{path}{name}."))}
+
+
+def _migrated(manifest: Manifest) -> Manifest:
+    """A manifest of format 1 under today's keys. Its parameters and cache count as stale."""
+    if manifest["format"] != 1:
+        return manifest
+    settings, evidence = dict(manifest["model"]["settings"]), manifest["model"]["evidence"]
+    periods, tables = settings.pop("periods"), {}
+    for name in "events", "item_tags", "friends", "follows", "messages", "groups":
+        if stored := evidence[name]:
+            keys = dict(zip(("left", "right"), TABLES[name].required, strict=True))
+            keys["amount"] = "count" if name == "messages" else "weight"
+            tables[name] = {keys.get(key, key): array for key, array in stored.items() if array}
+    ids = {"user_id": "users", "item_id": "items", "tag": "tags", "group_id": "group_ids"}
+    return {
+        "kind": manifest["kind"],
+        "version": None,
+        "settings": {"profile": "ptp", **settings, **periods},
+        "evidence": {
+            "ids": {key: evidence[old_key] for key, old_key in ids.items()},
+            "titles": evidence["titles"],
+            "attributes": {"users": evidence["attributes"]},
+            "tables": tables,
+            "time_steps": evidence["time_steps"],
+        },
+        "erasures": evidence["forgotten"],
+    }

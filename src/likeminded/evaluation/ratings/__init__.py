@@ -1,1 +1,0 @@
-"""The backtest of the ratings model."""

@@ -1,0 +1,261 @@
+"""A table as its source holds it: its header, its cells, and how a fault in it is put into words."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias, TypeVar
+
+import polars as pl
+
+from likeminded.core.errors import DataError, brief, counted, listed
+from likeminded.io.schema import SETTINGS_FILE, Settings, Table, attribute_name, plain_name
+from likeminded.io.text import check_width
+
+# SECTION: Counts behind the decisions that are made for a whole column, such as which of day and month comes first.
+#
+# Tallies add up. A column that is cleaned in pieces gives each piece the sum, so that all decide alike.
+
+
+ColumnStatistics: TypeAlias = Counter[str | float]
+
+
+def lead(counts: Mapping[str, int]) -> ColumnStatistics:
+    """How many more cells each way of reading makes sense of than the worst does."""
+    return Counter({way: count - min(counts.values()) for way, count in counts.items()})
+
+
+def favoured(whole: ColumnStatistics | None, ways: Sequence[str]) -> str | None:
+    """The way with the greatest lead, if any has one. Cells that fit only another way are then faults."""
+    if whole is None or not any(whole[way] for way in ways):
+        return None
+    return max(ways, key=whole.__getitem__)
+
+
+# SECTION: What every format hands to cleaning, and how a fault in it is put into words.
+
+
+SHOWN_FAULTS = 5
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a table came from. `name` is its file's name, or "frame"; `rows` is the count before merging."""
+
+    name: str
+    rows: int
+    encoding: str | None = None
+    time_format: str | None = None
+    time_step: int = 1  # In microseconds: times are rounded down to a multiple of it.
+    columns: tuple[str, ...] = ()  # Those that were read, by our names.
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The rows of a column that are wrong in one way. `complaint` follows the value, and gives the fix."""
+
+    rows: pl.Series
+    complaint: str
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    """A column's values, which mean nothing in the rows that have a fault."""
+
+    values: pl.Series
+    faults: tuple[Fault, ...] = ()
+    format: str | None = None
+
+
+@dataclass(frozen=True)
+class Header:
+    """Which of a source's columns are read. `positions` is keyed by our names for them."""
+
+    where: str
+    names: Sequence[str]
+    positions: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class RawTable:
+    """Cells as the source holds them, under our column names. `places` is each row's line or row number."""
+
+    table: Table
+    settings: Settings
+    name: str
+    header: Header
+    cells: pl.DataFrame
+    places: pl.Series
+    unit: str = "row"
+    encoding: str | None = None
+    separator: str | None = None
+    notes: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()
+    parts: tuple[tuple[int, str, str], ...] = ()
+    """The first row, name and unit of each part, where `places` count within parts."""
+
+    whole: Mapping[str, ColumnStatistics] = field(default_factory=dict)
+    """The tally of each whole column, where these cells are only a piece of the table."""
+
+    def describe(self, column: str, fault: Fault) -> list[str]:
+        """A message for each of the fault's first rows, and a count of the rest."""
+        rows = fault.rows.arg_true()
+        place = self.header.positions.get(column)
+        heading = f"column {column if place is None else brief(self.header.names[place].strip())}"
+        messages = [
+            f"{self._cite(row)}, {heading}: {show(self.cells[column].slice(row, 1))} {fault.complaint}"
+            for row in rows.head(SHOWN_FAULTS)
+        ]
+        if len(rows) > SHOWN_FAULTS:
+            rest = counted(len(rows) - SHOWN_FAULTS, f"more {self.unit}")
+            messages.append(f"{self.name}, {heading}: the same fault in {rest}.")
+        return messages
+
+    def _cite(self, row: int) -> str:
+        parts = self.parts or ((0, self.name, self.unit),)
+        _, name, unit = parts[bisect_right(parts, row, key=lambda part: part[0]) - 1]
+        return f"{name}, {unit} {self.places[row]}"
+
+
+def row_numbers(count: int, first: int = 1) -> pl.Series:
+    return pl.int_range(
+        first, first + count, dtype=pl.UInt32 if first + count < 2**32 else pl.UInt64, eager=True
+    )
+
+
+def show(cell: pl.Series) -> str:
+    """A one-cell series as a message quotes it."""
+    if cell.dtype.is_temporal() and cell.dtype != pl.Duration:
+        cell = cell.to_physical() if cell.dtype != pl.Time else cell.cast(pl.String)
+    value = cell.to_list()[0]
+    return "the cell" if value is None or not str(value).strip() else f"'{brief(str(value))}'"
+
+
+# SECTION: Finding a table's header among a source's first rows, and our columns in that header.
+
+
+HEADER_SEARCH_ROWS = 100
+Place = TypeVar("Place")
+
+
+def best_header(
+    rows: Iterable[tuple[Place, Sequence[str]]], table: Table, settings: Settings
+) -> tuple[Place, Sequence[str]] | None:
+    """The first row that names the required columns, or else the one that comes nearest, for the message."""
+    spellings = [_spellings(table, column, settings) for column in table.required]
+    known = [{name for rank in ranks for name in rank} for ranks in spellings]
+
+    def likeness(row: tuple[Place, Sequence[str]]) -> tuple[int, ...]:
+        names = {plain_name(cell) for cell in row[1]}
+        found = sum(not names.isdisjoint(column) for column in known)
+        if found > 1:
+            return (found,)
+        # One matching word may also be a title, a line such as "User,admin", or a value in a row of data.
+        exact = any(ranks[0][0] in names for ranks in spellings)
+        return found, exact, not any(name.isdigit() for name in names), len(names - {""}), len(row[1])
+
+    return max((row for row in rows if "".join(row[1]).strip()), key=likeness, default=None)
+
+
+def match_columns(names: Sequence[str], table: Table, settings: Settings, where: str) -> Header:
+    """Decide which column is which. `where` names the header in messages."""
+    check_width(where, named_width(names))
+    plain = [plain_name(name) for name in names]
+    positions: dict[str, int] = {}
+    problems = []
+    # Columns named in the settings choose first, so that no usual spelling takes one from them.
+    for column in sorted(table.columns, key=lambda column: column not in settings.columns):
+        free = [place for place in range(len(names)) if place not in positions.values()]
+        ranks = (
+            [place for place in free if plain[place] in rank] for rank in _spellings(table, column, settings)
+        )
+        matches = next(filter(None, ranks), [])
+        matches = [place for place in matches if names[place] == settings.columns.get(column)] or matches
+        if len(matches) == 1:
+            positions[column] = matches[0]
+        elif matches:
+            problems.append(
+                f"{where}: the columns {listed(names[place] for place in matches)} could each be {column}. "
+                f"Remove or rename all but one{_or_setting(table, column, settings)}."
+            )
+        elif column in table.required or settings.columns.get(column):
+            problems.append(
+                f"{where}: no column is named {brief(settings.columns.get(column) or column)}; found "
+                f"{listed(names) or 'none'}. Give the table a header with {', '.join(table.required)}"
+                f"{_or_setting(table, column, settings)}."
+            )
+    if problems:
+        raise DataError(*problems)
+    ours = {column: positions[column] for column in table.columns if column in positions}
+    return Header(
+        where, names, ours | (_attributes(names, ours, settings, where) if table.attributes else {})
+    )
+
+
+def named_width(names: Sequence[str]) -> int:
+    """Up to the last name. A spreadsheet with a formatted row pads every line to its 16,384 columns."""
+    return max((place + 1 for place, name in enumerate(names) if name.strip()), default=0)
+
+
+def _spellings(table: Table, column: str, settings: Settings) -> list[list[str]]:
+    if column in settings.columns:
+        return [[plain_name(settings.columns[column]) or "<unread>"]]
+    return table.spellings(column)
+
+
+def _attributes(names: Sequence[str], ours: dict[str, int], settings: Settings, where: str) -> dict[str, int]:
+    positions: dict[str, int] = {}
+    for place, name in enumerate(map(attribute_name, names)):
+        if not name or place in ours.values() or name in settings.columns:
+            continue
+        if name in positions:
+            twins = listed([names[positions[name]], names[place]])
+            raise DataError(f"{where}: the columns {twins} have the same name. Remove or rename one.")
+        positions[name] = place
+    return positions
+
+
+def _or_setting(table: Table, column: str, settings: Settings) -> str:
+    setting = f', or set {column} = "its name" under [{table.name}.columns] in {SETTINGS_FILE}'
+    return setting if settings.in_folder else ""
+
+
+# SECTION: What delimited text and workbooks share: a grid of text below a header, with rows that hold no data.
+
+
+def keep_data_rows(raw: RawTable, grid: pl.DataFrame, title_rows: int) -> RawTable:
+    """Fill in the cells from a grid that has every column, without empty rows and repeats of the header."""
+    ours = {column: grid.to_series(place) for column, place in raw.header.positions.items()}
+    is_header = [
+        ours[column].str.strip_prefix("\ufeff") == raw.header.names[place]
+        for column, place in raw.header.positions.items()
+    ]
+    # In a single column, a cell that equals the header may well be an id.
+    repeated = pl.select(pl.all_horizontal(*is_header, len(ours) > 1)).to_series().fill_null(False)
+    keep = ~repeated & ~_empty_rows(grid)
+    notes = [f"{raw.name}: skipped {counted(title_rows, 'row')} above the header."] * bool(title_rows)
+    if repeated.any():
+        notes.append(f"{raw.name}: skipped {counted(int(repeated.sum()), 'repeat')} of the header.")
+    cells, places = pl.DataFrame(ours).filter(keep), raw.places.filter(keep)
+    raw = replace(raw, cells=cells, places=places, notes=(*raw.notes, *notes))
+    return replace(raw, problems=(*raw.problems, *_total_row(raw)))
+
+
+def _total_row(raw: RawTable) -> list[str]:
+    """A last row labelled Total, below ids that are all numbers, would otherwise become a user or an item."""
+    ids = raw.cells.to_series()
+    if len(ids) < 2 or (ids[-1] or "").strip().casefold() not in ("total", "totals", "grand total", "sum"):
+        return []
+    words = ~ids.str.contains(r"^\s*[0-9]+\s*$")
+    return (
+        raw.describe(ids.name, Fault(words, "labels a row of totals. Remove it.")) if words.sum() == 1 else []
+    )
+
+
+def _empty_rows(grid: pl.DataFrame) -> pl.Series:
+    empty = pl.repeat(True, grid.height, eager=True)
+    for column in grid:
+        empty &= ~column.str.contains(r"\S").fill_null(False)
+        if not empty.any():
+            break
+    return empty

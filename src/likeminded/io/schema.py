@@ -1,0 +1,205 @@
+"""The tables of a data folder and their columns, and `likeminded.toml`, which can name them otherwise."""
+
+import json
+import re
+import tomllib
+import unicodedata
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from likeminded.core.errors import DataError, UsageError
+from likeminded.io.text import read_text
+
+# SECTION: The tables of a data folder, their columns, and the other names under which exports give them.
+
+
+USER_COLUMNS = ("user_id", "friend_id", "followee_id", "other_id")
+ID_COLUMNS = (*USER_COLUMNS, "item_id", "group_id")
+LOGS = ("events", "messages")
+"""The tables that grow with activity, in which a row's time is part of its key."""
+
+
+def _ids(nouns: str) -> tuple[str, str]:
+    return " ".join(f"{noun}id" for noun in nouns.split()), nouns
+
+
+# Each column has ranks of spellings, best first, so that `movieId` wins over `movie` when a file has both.
+_SPELLINGS: Mapping[str, tuple[str, ...]] = {
+    "user_id": _ids("user u customer member visitor account reviewer person profile"),
+    "item_id": _ids(
+        "item i movie film product artist track song album book video article game business content asin sku"
+        " isbn"
+    ),
+    "friend_id": _ids("friend other user2 userid2 userb target to"),
+    "followee_id": _ids("followee followed following follows trustee other user2 target to"),
+    "other_id": _ids("other otheruser recipient receiver user2 userid2 userb target to touser"),
+    "group_id": _ids("group community club"),
+    "time": (
+        "timestamp ts datetime eventtime unixtime epoch timeutc timestamputc timestampms",
+        "date eventdate createdat created occurredat sentat joinedat ratedat viewedat playedat since",
+    ),
+    "weight": ("count plays playcount views clicks quantity",),
+    "rating": ("ratings stars score",),
+    "count": ("messages messagecount weight",),
+    "tag": (
+        "tagname tagvalue",
+        "genre category label topic keyword",
+        "tags genres categories labels topics keywords",
+        "tagid",
+    ),
+    "title": ("name itemname itemtitle movietitle productname",),
+    "gender": ("sex",),
+}
+_LINK_SOURCE = _ids("user u user1 userid1 usera source from fromuser sender follower truster trustor")
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table's columns. With `attributes`, it also takes any column that is not listed."""
+
+    name: str
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    attributes: bool = False
+    own_spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.required + self.optional
+
+    def spellings(self, column: str) -> list[list[str]]:
+        """The `plain_name`s that mean a column, in ranks from its own name down."""
+        ranks = self.own_spellings.get(column, _SPELLINGS.get(column, ()))
+        spellings = [[plain_name(column)], *(rank.split() for rank in ranks)]
+        # A bare `id` is the key of a list of users or items, but a row number in a table of pairs.
+        if self.required in ((column,), (column, "title")):
+            spellings.insert(2, ["id"])
+        return spellings
+
+
+def link_table(name: str, target: str, optional: tuple[str, ...] = ()) -> Table:
+    """A table whose rows lead from one user to another."""
+    return Table(name, ("user_id", target), optional, own_spellings={"user_id": _LINK_SOURCE})
+
+
+TABLES: Mapping[str, Table] = {
+    table.name: table
+    for table in (
+        Table("events", ("user_id", "item_id"), ("time", "weight", "rating")),
+        Table("item_tags", ("item_id", "tag")),
+        Table("items", ("item_id", "title")),
+        Table("users", ("user_id",), ("age", "gender", "location"), attributes=True),
+        link_table("friends", "friend_id", ("time",)),
+        link_table("follows", "followee_id", ("time",)),
+        link_table("messages", "other_id", ("time", "count")),
+        Table("groups", ("user_id", "group_id"), ("time",)),
+        Table("erased", ("user_id",)),
+    )
+}
+
+
+def attribute_name(header: str) -> str:
+    """The name under which a column of `users` is kept: `Favourite Colour` becomes `favourite_colour`."""
+    return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", header).casefold()))
+
+
+def plain_name(header: str) -> str:
+    """A name without case, spaces or punctuation, under which its spellings compare equal."""
+    return attribute_name(header).replace("_", "")
+
+
+# SECTION: `likeminded.toml`: other file and column names, and the answers to what a file leaves ambiguous.
+
+
+SETTINGS_FILE = "likeminded.toml"
+RESOLUTIONS = {"1s": 10**6, "1min": 60 * 10**6, "1h": 3600 * 10**6, "1d": 86_400 * 10**6}
+"""In microseconds."""
+
+_CHOICES = {
+    "date_order": ("day-first", "month-first"),
+    "decimal": (".", ","),
+    "time_unit": ("seconds", "milliseconds", "microseconds", "nanoseconds", "days"),
+    "resolution": tuple(RESOLUTIONS),
+}
+_SHARED_KEYS = (*_CHOICES, "encoding")
+_TABLE_KEYS = (*_SHARED_KEYS, "file", "sheet", "columns")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to read one table. `columns` maps our names to the file's; "" leaves a column unread."""
+
+    file: str | None = None
+    sheet: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    encoding: str | None = None
+    date_order: str | None = None
+    decimal: str | None = None
+    time_unit: str | None = None
+    resolution: str | None = None
+    in_folder: bool = True
+
+
+def frame_settings(date_order: str | None) -> Settings:
+    if date_order not in (None, *_CHOICES["date_order"]):
+        raise UsageError(f'date_order is {date_order!r}. Use "day-first" or "month-first".')
+    return Settings(date_order=date_order, in_folder=False)
+
+
+def read_settings(folder: Path) -> dict[str, Settings]:
+    """The settings of every table. Keys above the first section hold for all tables."""
+    try:
+        paths = [path for path in folder.iterdir() if path.name.casefold() == SETTINGS_FILE]
+    except (OSError, ValueError) as error:
+        raise DataError(
+            f"{folder} is not a folder that can be read ({getattr(error, 'strerror', error)}). "
+            "Give the folder that holds events.csv and the other tables."
+        ) from error
+    try:
+        document = tomllib.loads(read_text(paths[0], None)[0].decode()) if paths else {}
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise DataError(f"{SETTINGS_FILE} is not valid TOML: {error}. Correct it there.") from error
+    if problems := _section_problems(document, "", (*_SHARED_KEYS, *TABLES)):
+        raise DataError(*(f"{SETTINGS_FILE}: {problem}" for problem in problems))
+    shared = {key: document[key] for key in _SHARED_KEYS if key in document}
+    return {name: Settings(**shared | document.get(name, {})) for name in TABLES}
+
+
+def settings_text(tables: Mapping[str, Settings]) -> str:
+    """The file that `read_settings` reads as these."""
+    lines = []
+    for name, settings in tables.items():
+        values = {key: getattr(settings, key) for key in _table_keys(name) if key != "columns"}
+        for section, keys in (name, values), (f"{name}.columns", settings.columns):
+            given = [f"{key} = {_quoted(value)}" for key, value in keys.items() if value is not None]
+            lines += [f"[{section}]", *given, ""] if given else []
+    return "\n".join(lines)
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _table_keys(name: str) -> list[str]:
+    return [key for key in _TABLE_KEYS if key != "resolution" or name in LOGS]
+
+
+def _section_problems(section: Mapping[str, Any], prefix: str, keys: Collection[str]) -> list[str]:
+    problems = []
+    for key, value in section.items():
+        name = prefix + key
+        if key not in keys:
+            problems.append(f"{name!r} is not a setting. Use one of: {', '.join(keys)}.")
+        elif key in TABLES or key == "columns":
+            inner = _table_keys(key) if key in TABLES else TABLES[prefix.rstrip(".")].columns
+            if isinstance(value, dict):
+                problems += _section_problems(value, f"{name}.", inner)
+            else:
+                problems.append(f"{name} is {value!r}. Write it as a section, [{name}].")
+        elif not isinstance(value, str):
+            problems.append(f"{name} is {value!r}. Write it as text in quotes.")
+        elif key in _CHOICES and value not in _CHOICES[key]:
+            problems.append(f"{name} is {value!r}. Use one of: {', '.join(map(repr, _CHOICES[key]))}.")
+    return problems

@@ -1,0 +1,158 @@
+"""Columns of ids, numbers and tags, whatever type the source gave them."""
+
+import re
+from collections import Counter
+
+import polars as pl
+
+from likeminded.io.raw import Cleaned, ColumnStatistics, Fault, Header, lead
+from likeminded.io.schema import plain_name
+from likeminded.io.text import MAX_FIELD_LENGTH
+
+# SECTION: Ids, tags and titles as text, whatever type a file or a frame gave them.
+
+
+_WHOLE_WITH_POINT = r"^(-?(?:0|[1-9][0-9]*))(?:\.00?|,0)$"
+_EXPONENT = r"^-?[1-9](?:[.,][0-9]+)?[eE]\+[0-9]+$"
+# From here on, spreadsheets keep only six digits and an exponent. Below, as in R's 1e+05, it is exact.
+_ROUNDED_FROM = 1e11
+# White space, and the invisible padding that fixed-width exports and joined files leave.
+_PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
+# Printable ASCII with no point, comma or plus sign has no padding, and has been through no float.
+_PLAIN = r"^[!-*\-/-~]+$"
+FEW_IDS = 32
+"""Up to here Python is quicker than Polars, which wakes a pool of threads for each step."""
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """Trimmed text, and null for an empty cell."""
+    if cells.dtype.is_integer():
+        return cells.cast(pl.String)
+    if cells.dtype.is_float():
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    text = cells.cast(pl.String).str.strip_chars(_PADDING)
+    return text.replace("", None) if (text == "").any() else text
+
+
+def clean_id_column(cells: pl.Series) -> Cleaned:
+    """Undo what passing through a float did to an id, and refuse one that lost digits on the way."""
+    if cells.dtype == pl.String and not cells.has_nulls() and cells.str.contains(_PLAIN).all():
+        return Cleaned(cells)
+    ids = as_text(cells) if cells.dtype.is_numeric() else as_text(cells).str.normalize("NFC")
+    empty = Fault(ids.is_null(), "is empty. Fill in the id, or remove the row.")
+    if cells.dtype.is_float():
+        rounded = cells.abs() >= (2**53 if cells.dtype == pl.Float64 else 2**24)
+        rounded &= ids.is_not_null()
+    elif not cells.dtype.is_integer() and ids.str.contains(f"{_WHOLE_WITH_POINT}|{_EXPONENT}").any():
+        ids, rounded = _from_float_text(ids)
+    else:
+        return Cleaned(ids, (empty,))
+    complaint = "has been through a floating-point number and may have lost digits. Export the ids as text."
+    return Cleaned(ids, (empty, Fault(rounded, complaint)))
+
+
+def few_and_clean(cells: pl.Series) -> bool:
+    if cells.dtype != pl.String or len(cells) > FEW_IDS or cells.has_nulls():
+        return False
+    return all(len(text) <= MAX_FIELD_LENGTH and re.fullmatch(_PLAIN, text) for text in cells.to_list())
+
+
+def _from_float_text(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
+    number = ids.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    pointed, exponent = ids.str.contains(_WHOLE_WITH_POINT), ids.str.contains(_EXPONENT)
+    rounded = (pointed & (number.abs() >= 2**53)) | (exponent & (number.abs() >= _ROUNDED_FROM))
+    whole = (pointed | exponent) & (number == number.floor())
+    return number.cast(pl.Int64, strict=False).cast(pl.String).zip_with(whole, ids), rounded
+
+
+def clean_label_column(cells: pl.Series) -> Cleaned:
+    """Tags and titles. As in ids, an accent typed as one character or as two is the same text."""
+    return Cleaned(as_text(cells).str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True))
+
+
+# SECTION: Numbers with a decimal point or a decimal comma, decided for a whole column at once.
+
+
+# Keeps sums and squares of any number of rows finite.
+_LARGEST = 1e18
+DECIMAL_MARKS = (".", ",")
+
+
+def parse_numbers(cells: pl.Series, decimal: str | None = None, separator: str | None = None) -> Cleaned:
+    """Floats, null where a cell is empty or no number. The only fault is a column that reads two ways."""
+    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+        return Cleaned(cells.cast(pl.Float64))
+    text = as_text(cells)
+    plain = text.cast(pl.Float64, strict=False)
+    # Semicolons are what spreadsheets use where 1.234 means more than a thousand.
+    point_is_trusted = decimal == "." or (decimal is None and separator != ";")
+    if plain.null_count() == text.null_count() and (point_is_trusted or not text.str.contains(r"\.").any()):
+        return Cleaned(plain)
+    by_point, by_comma = _readings(text)
+    if decimal:
+        return Cleaned(by_point if decimal == "." else by_comma)
+    if by_point.count() != by_comma.count():
+        return Cleaned(max(by_point, by_comma, key=pl.Series.count))
+    complaint = (
+        "could have a decimal mark or a thousands mark. Write the numbers without thousands marks, "
+        'or set decimal = "." or decimal = "," in likeminded.toml.'
+    )
+    unclear = by_point.ne_missing(by_comma) & (text.str.contains(",") | (not point_is_trusted))
+    return Cleaned(by_point, (Fault(unclear, complaint),))
+
+
+def tally_numbers(cells: pl.Series) -> ColumnStatistics:
+    if cells.dtype != pl.String:
+        return Counter()
+    counts = (reading.count() for reading in _readings(as_text(cells)))
+    return lead(dict(zip(DECIMAL_MARKS, counts, strict=True)))
+
+
+def _readings(text: pl.Series) -> list[pl.Series]:
+    spellings = text.unique()
+    return [
+        text.replace_strict(spellings, _with_decimal(spellings, mark), return_dtype=pl.Float64)
+        for mark in DECIMAL_MARKS
+    ]
+
+
+def _with_decimal(text: pl.Series, mark: str) -> pl.Series:
+    thousands = "[, ']" if mark == "." else "[. ']"
+    text = text.str.normalize("NFKC").str.replace_many(["\u2212", "\u2019"], ["-", "'"])
+    fits = text.str.contains(
+        rf"^[+-]?(?:[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+|\d*)(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?$"
+    )
+    numbers = text.str.replace_all(thousands, "").str.replace(",", ".").cast(pl.Float64, strict=False)
+    return numbers.set(~fits.fill_null(False), None)
+
+
+def clean_measure(cells: pl.Series, column: str, decimal: str | None, separator: str | None) -> Cleaned:
+    """A weight, a count or a rating. Only a rating may be empty or negative."""
+    parsed = parse_numbers(cells, decimal, separator)
+    # Adding zero turns -0.0 into 0.0, which would otherwise depend on the order of rows.
+    values = parsed.values + 0.0
+    empty = cells.is_null() if cells.dtype.is_numeric() else as_text(cells).is_null()
+    usable = (values.abs() <= _LARGEST).fill_null(False)
+    fix = "Write a plain number" + (", or nothing for an unrated event." if column == "rating" else ".")
+    faults = [*parsed.faults, Fault(values.is_finite() & ~usable, f"is beyond {_LARGEST:g}. Scale it down.")]
+    if not any(fault.rows.any() for fault in parsed.faults):
+        faults.append(Fault(~values.is_finite().fill_null(False) & ~empty, f"is not a finite number. {fix}"))
+    if column != "rating":
+        faults.append(Fault(empty, f"is empty or NaN. Give every row a {column}; an ordinary row has 1."))
+        faults.append(Fault(usable & (values < 0), f"is negative. A {column} is zero or more."))
+    return Cleaned(values, tuple(faults))
+
+
+# SECTION: Several tags in one cell, as in `Comedy|Drama`.
+
+
+def split_tags(rows: pl.DataFrame, header: Header) -> tuple[pl.DataFrame, list[str]]:
+    """A row for each tag, and notes. One tag may hold a comma, so only a plural heading announces lists."""
+    if "tag" not in rows:
+        return rows, []
+    is_plural = plain_name(header.names[header.positions["tag"]]).endswith("s")
+    for mark in "|;," if is_plural else "":
+        if rows["tag"].str.contains(mark, literal=True).any():
+            rows = rows.with_columns(pl.col("tag").str.split(mark)).explode("tag", empty_as_null=True)
+            return rows.with_columns(as_text(rows["tag"])), [f"split the lists of tags at {mark!r}."]
+    return rows, []

@@ -1,0 +1,1 @@
+"""The item recommender. Start at `pipeline.py`."""

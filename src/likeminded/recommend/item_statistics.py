@@ -1,0 +1,114 @@
+"""What is known of each item, whoever asks: its popularity, trend, age and reception."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from likeminded.core.arrays import (
+    Array,
+    Float32,
+    Int32,
+    Sparse,
+    cell_rows,
+    column_sizes,
+    row_sizes,
+    within,
+    without_noise,
+)
+from likeminded.core.errors import counted
+from likeminded.core.ranker import Feature
+from likeminded.data.query import ItemFilter
+from likeminded.data.user_matrices import UserMatrices
+from likeminded.recommend.component import CANDIDATES_EACH, FEWEST_USERS, Component, Context, Request
+
+
+@dataclass(frozen=True)
+class StatisticsSettings:
+    trends: tuple[tuple[str, float], ...] = (
+        ("trend, sharp", 0.004),
+        ("trend", 0.015),
+        ("trend, broad", 0.06),
+        ("trend, slow", 0.25),
+    )
+    """For each, the share of all events over which a view fades by a factor of e."""
+
+    prior_views: int = 5
+    """An item's reception is shrunk as if it had this many neutral views too."""
+
+
+SETTINGS = StatisticsSettings()
+_statistic = partial(Feature, reason="popularity", contrast=True, needs_support=False)
+
+
+@dataclass(frozen=True)
+class ItemStatistics(Component):
+    """An item that too few have seen is like one that nobody has."""
+
+    NAME = "item statistics"
+    FEATURES = (
+        _statistic("popularity", prior=0.4),
+        _statistic("popularity with light users"),
+        _statistic("viewers' activity", monotone=False),
+        _statistic("reception", reason="reception", monotone=False),
+        _statistic("trend, sharp", needs_time=True),
+        _statistic("trend", needs_time=True),
+        _statistic("trend, broad", prior=0.1, needs_time=True),
+        _statistic("trend, slow", needs_time=True),
+        _statistic("age", monotone=False, needs_time=True),
+    )
+
+    values: dict[str, Float32]  # By feature, a value for each item.
+    trending: Int32  # All items, by falling trend.
+
+    @classmethod
+    def build(cls, context: Context) -> Self:
+        ages, strengths = context.all_users.ages, context.all_users.strengths
+        viewers, users = column_sizes(ages), max(int(np.count_nonzero(row_sizes(ages))), 1)
+        history_lengths = row_sizes(ages)[cell_rows(ages)]
+
+        def by_item(values: Array) -> Array:
+            return np.bincount(ages.indices, values, ages.shape[1])
+
+        oldest_view = np.zeros(len(viewers), np.float32)
+        np.maximum.at(oldest_view, ages.indices, ages.data)
+        found: dict[str, Array] = {
+            "popularity": context.popularity.shares,
+            "popularity with light users": by_item(1 / history_lengths) / users,
+            "reception": without_noise(by_item(np.log(strengths.data)) / (viewers + SETTINGS.prior_views)),
+            "viewers' activity": by_item(np.log(history_lengths)) / np.maximum(viewers, 1),
+            "age": oldest_view,
+        }
+        for name, span in SETTINGS.trends:
+            weights = np.exp(-ages.data / span)
+            found[name] = by_item(weights) / max(weights.sum(), 1e-30) * ages.nnz / users
+        values = {
+            name: np.where(viewers < FEWEST_USERS, 0, one).astype(np.float32) for name, one in found.items()
+        }
+        return cls(values, np.argsort(-values["trend"], kind="stable").astype(np.int32))
+
+    def candidates(self, request: Request, item_filter: ItemFilter, k: int) -> Iterator[Sparse]:
+        yield item_filter.first(self.trending, CANDIDATES_EACH)
+        yield item_filter.first(request.context.popularity.order, k)  # These keep every list full.
+
+    def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
+        return {name: values[candidates.indices] for name, values in self.values.items()}
+
+    def details(self, request: Request, item_row: int) -> dict[str, str]:
+        liked = "more" if self.values["reception"][item_row] > 0 else "no more"
+        return {
+            "popularity": popularity_text(request.context.all_users, item_row),
+            "reception": f"its viewers liked it {liked} than their other items",
+        }
+
+    def fits(self, users: int, items: int) -> bool:
+        return all(len(values) == items for values in self.values.values()) and within(self.trending, items)
+
+
+def popularity_text(all_users: UserMatrices, item_row: int) -> str:
+    """How many watched the item, in words."""
+    ever, recent = (matrix[:, [item_row]].nnz for matrix in (all_users.seen, all_users.recent))
+    text = f"{recent:,} of {counted(int(all_users.active.sum()), 'active user')} watched it"
+    return f"{text} in the window, and {counted(ever, 'user')} ever" if all_users.older.nnz else text

@@ -1,0 +1,47 @@
+"""The paper's recommender (section 6): what is most popular among a user's most similar active users."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from likeminded.core.arrays import Float32, Sparse, binarize, canonical, filter_cells, with_values
+from likeminded.core.products import values_at
+from likeminded.core.ranking import Ranked
+from likeminded.data.query import ItemFilter
+from likeminded.data.user_matrices import UserMatrices
+from likeminded.recommend.component import FEWEST_USERS, Popularity
+from likeminded.recommend.item_statistics import popularity_text
+from likeminded.similarity.reasons import Reason
+from likeminded.similarity.search import NeighbourSearch
+
+_NEIGHBOURS = 15
+
+
+@dataclass(frozen=True)
+class PaperRecommender:
+    """An item's score is how many neighbours viewed it in the window, plus its popularity (under 1)."""
+
+    search: NeighbourSearch
+    all_users: UserMatrices
+    popularity: Popularity
+    shrinkage: Float32
+
+    def recommend(self, users: UserMatrices, item_filter: ItemFilter, k: int) -> Ranked:
+        counts = self._viewer_counts(self._neighbours(users))
+        candidates = canonical(item_filter.keep(counts) + item_filter.first(self.popularity.order, k))
+        scores = values_at(counts, candidates) + self.popularity.scores[candidates.indices]
+        return Ranked.from_sparse(with_values(candidates, scores), k)
+
+    def explain(self, user: UserMatrices, item_row: int) -> Iterator[Reason]:
+        neighbours = self._neighbours(user)
+        count = float(self._viewer_counts(neighbours)[0, item_row])
+        yield Reason("like-minded users", count, f"{count:.0f} of the {neighbours.nnz} most alike watched it")
+        yield Reason(
+            "popularity", float(self.popularity.scores[item_row]), popularity_text(self.all_users, item_row)
+        )
+
+    def _neighbours(self, users: UserMatrices) -> Sparse:
+        return binarize(self.search.voters(users, _NEIGHBOURS, self.shrinkage))
+
+    def _viewer_counts(self, neighbours: Sparse) -> Sparse:
+        counts = canonical(neighbours @ self.all_users.recent)
+        return filter_cells(counts, counts.data >= FEWEST_USERS)

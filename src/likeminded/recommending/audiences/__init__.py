@@ -1,1 +1,0 @@
-"""Look-alike audiences."""

@@ -1,0 +1,147 @@
+"""The model in use, which follows its file."""
+
+import gc
+import logging
+import os
+import sys
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from threading import Event, Thread
+from typing import TypeAlias
+
+import polars as pl
+
+import likeminded as lm
+from likeminded.service import monitoring
+
+# SECTION: Making a model ready to answer.
+
+
+AnyModel: TypeAlias = lm.LikeMinded | lm.SharedInterests
+
+
+def examples(model: AnyModel) -> pl.DataFrame:
+    """A user of each basis."""
+    return model.users.unique("basis", keep="first", maintain_order=True)
+
+
+def warm(model: AnyModel) -> None:
+    """First answers compile kernels and build indexes, which no caller should wait for."""
+    users, item = [*examples(model)["user_id"]], model.items["item_id"][0]
+    questions = [partial(model.recommend, users), partial(model.recommend, lm.Person(events=[item]))]
+    if isinstance(model, lm.LikeMinded):
+        questions += [
+            *(partial(ask, users) for ask in (model.similar, model.interests, model.suggest_friends)),
+            partial(model.score, [(users[0], user) for user in users]),
+            partial(model.explain, users[0], other=users[-1]),
+            partial(model.explain, users[0], item=item),
+        ]
+    else:
+        questions.append(partial(model.predict, [(user, item) for user in users]))
+    for question in questions:
+        with suppress(lm.DataError, lm.UsageError):  # Some data cannot answer some questions.
+            question()
+
+
+_POLL_SECONDS = 0.25
+_RETRY_SECONDS = 30
+_NICENESS = 10  # Reading and checking a model would otherwise take a whole core from the answers for seconds.
+_log = logging.getLogger(__name__)
+
+Stamp = tuple[int, ...] | None
+
+
+@dataclass(frozen=True)
+class Served:
+    """Whoever uses the model holds on to this for as long."""
+
+    model: AnyModel
+    generation: int
+    loaded_at: float
+    stamp: Stamp
+
+
+class Live:
+    def __init__(self, path: Path, threads: int | None) -> None:
+        self._path, self._threads, self._stopping = path, threads, Event()
+        self.stale = False
+        self.current = self._load(1, self._stamp())
+        self.kind = type(self.current.model)
+        monitoring.LOADED.inc()
+        monitoring.LOADED_AT.set_function(lambda: self.current.loaded_at)
+        monitoring.STALE.set_function(lambda: self.stale)
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        watcher = Thread(target=self._follow, name="swapping")
+        watcher.start()
+        try:
+            yield
+        finally:
+            self._stopping.set()
+            watcher.join()
+
+    def _follow(self) -> None:
+        if sys.platform == "linux":  # Elsewhere a priority belongs to the whole process.
+            with suppress(OSError):
+                os.nice(_NICENESS)
+        seen = tried = self.current.stamp
+        retry_at = None
+        while not self._stopping.wait(_POLL_SECONDS):
+            before, seen = seen, self._stamp()
+            self.stale = seen != self.current.stamp
+            due = seen != tried or (retry_at is not None and time.monotonic() > retry_at)
+            if self.stale and due and seen == before:  # A file that is still being written is left to settle.
+                tried, retry_at = seen, None if self._try(seen) else time.monotonic() + _RETRY_SECONDS
+
+    def _try(self, stamp: Stamp) -> bool:
+        """False if the same file is worth another try, as when memory ran short."""
+        try:
+            self._swap(stamp)
+        except Exception as error:
+            if not self._stopping.is_set():
+                monitoring.FAILED.inc()
+                ours = isinstance(error, lm.ModelFileError)  # These quote no data.
+                reason = error if ours else "the new one failed"
+                _log.warning("Keeping model %d: %s", self.current.generation, reason, exc_info=not ours)
+            settled = not isinstance(error.__cause__ or error, OSError | MemoryError)
+        else:
+            settled = True
+        gc.collect()  # A cycle through a traceback would keep a whole model in memory.
+        return settled
+
+    def _swap(self, stamp: Stamp) -> None:
+        new = self._load(self.current.generation + 1, stamp)
+        if not isinstance(new.model, self.kind):
+            raise lm.ModelFileError(
+                f"{self._path} now holds a {new.model.KIND} model, which answers other questions. "
+                "Restart the service to change the kind"
+            )
+        in_use, old = weakref.ref(self.current), self.current.model
+        self.current, self.stale = new, False
+        monitoring.LOADED.inc()
+        _log.info("Model %d is in use", new.generation)
+        # Freeing gigabytes takes a second, which would otherwise fall on the last request to use them.
+        while not self._stopping.wait(_POLL_SECONDS) and in_use() is not None:
+            gc.collect()
+        del old
+
+    def _load(self, generation: int, stamp: Stamp) -> Served:
+        if not self._path.is_file():  # Opening a pipe would wait for ever.
+            raise lm.ModelFileError(f"{self._path} is not a file. Give the file that `likeminded fit` wrote")
+        model = lm.load(self._path, threads=self._threads)
+        warm(model)
+        return Served(model, generation, time.time(), stamp)
+
+    def _stamp(self) -> Stamp:
+        """The change time shows a copy in place even where that keeps the size and the modification time."""
+        try:
+            found = self._path.stat()
+        except OSError:
+            return None
+        return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns

@@ -1,0 +1,1 @@
+"""Questions whose answers are people: friend suggestions and look-alike audiences."""

@@ -1,1 +1,0 @@
-"""Boosted trees: grown by LightGBM, kept and scored as plain arrays."""
