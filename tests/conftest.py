@@ -60,8 +60,16 @@ def real_data():
     return Path(os.environ["LIKEMINDED_DATA"])
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process runs a whole file, so that its fixtures are made once, and one runs all that use Spark."""
+    for item in items:
+        group = "spark" if item.path.parent.name == "spark" else f"{item.path.parent.name}-{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 def pytest_sessionfinish(session):
     """CI provides all that tests need, so a skip there is a fault."""
-    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
-    if skipped and os.environ.get("LIKEMINDED_NO_SKIPS"):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and reporter.stats.get("skipped") and os.environ.get("LIKEMINDED_NO_SKIPS"):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -89,3 +89,20 @@ def test_an_update_does_not_undo_a_forget_that_ran_meanwhile(likeminded, monkeyp
     outcome = likeminded("update", "m.lm", "monday", "-o", "m.lm")
     assert (outcome.code, "changed by something else" in outcome.err) == (1, True)
     assert lm.load("m.lm").unknown("u1").to_list() == ["u1"]
+
+
+def test_upgrade_trains_a_file_of_format_1_again_once(likeminded):
+    shutil.copy(Path(__file__).parents[1] / "formats" / "1" / "LikeMinded-paper.lm", "old.lm")
+    assert "Trained old.lm again" in likeminded("upgrade", "old.lm", "-o", "old.lm").err
+    upgraded = Path("old.lm").read_bytes()
+    assert "up to date" in likeminded("upgrade", "old.lm", "-o", "old.lm").err
+    assert Path("old.lm").read_bytes() == upgraded
+
+
+def test_a_message_names_an_option_as_its_caller_writes_it(likeminded):
+    assert (
+        "give a later --as-of or"
+        in likeminded("update", "m.lm", "monday", "-o", "m.lm", "--as-of", "2025-01-01").err
+    )
+    with pytest.raises(lm.UsageError, match="give a later as_of= or"):
+        lm.load("m.lm").update("monday", as_of="2025-01-01")

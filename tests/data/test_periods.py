@@ -48,7 +48,7 @@ def test_a_span_that_is_unclear_or_absurd_is_refused(span):
 @pytest.mark.parametrize(("stray", "year"), [(19_800, "1970"), (-27_300, "2099"), (-400, "2025")])
 def test_stray_times_are_named_unless_the_cut_is_given(stray, year):
     data = viewed([*range(1, 61), stray])
-    with pytest.raises(lm.DataError, match=f"1 of 61 times \\({year}-.*--as-of 2024-05-31T00:00:01Z"):
+    with pytest.raises(lm.DataError, match=f"1 of 61 times \\({year}-.*as_of=.2024-05-31T00:00:01Z"):
         cut(data, Periods())
     assert cut(data, Periods.parse(END, None, None))[1].window == 30 * DAY
 

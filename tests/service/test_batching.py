@@ -8,10 +8,10 @@ import polars as pl
 from service.servers import PATIENCE
 
 import likeminded as lm
-from likeminded.options import Question
+from likeminded import options
 from likeminded.service import bodies
 from likeminded.service.app import Queue, Route
-from likeminded.service.questions import lists
+from likeminded.service.questions import Endpoint, lists
 from likeminded.service.replies import Refusal
 
 
@@ -67,7 +67,10 @@ def test_a_shared_call_gives_each_request_the_reply_that_it_gets_alone(paper_mod
 
 
 def test_a_shared_call_tells_each_request_only_its_own_unknown_ids(paper_model):
-    requests = [bodies.Recommend(user_id=user, only=["v1", "slip"]) for user in ("typo", "u2")]
+    requests = [
+        bodies.with_options(bodies.Lists, options.RECOMMEND)(user_id=user, only=["v1", "slip"])
+        for user in ("typo", "u2")
+    ]
     replies = lists(paper_model, requests, lambda users: paper_model.recommend(users, only=["v1"]))
     assert [json.loads(reply)["unmatched"] for reply in replies] == [
         ["item 'slip' in only", "user 'typo'"],
@@ -78,16 +81,16 @@ def test_a_shared_call_tells_each_request_only_its_own_unknown_ids(paper_model):
 def test_a_large_request_does_not_hold_up_a_small_one(paper_model):
     small_done = Event()
 
-    def ask(model, body, users):
-        assert body.k == 1 or small_done.wait(PATIENCE)
-        return users.to_frame()
+    def answer(model, requests):
+        assert requests[0].k == 1 or small_done.wait(PATIENCE)
+        return ["{}"]
 
     async def both():
         live = SimpleNamespace(kind=lm.LikeMinded, current=SimpleNamespace(model=paper_model, generation=1))
-        with closing(Route(Question("/", ask, bodies.Lists, None), live)) as route:
-            large = asyncio.create_task(route.endpoint()(bodies.Lists(user_id="a", k=bodies.MOST_K)))
+        with closing(Route(Endpoint("/", "", bodies.Lists, None, answer), live)) as route:
+            large = asyncio.create_task(route.handler()(bodies.Lists(user_id="a", k=bodies.MOST_K)))
             await asyncio.sleep(0)
-            small = await route.endpoint()(bodies.Lists(user_id="b", k=1))
+            small = await route.handler()(bodies.Lists(user_id="b", k=1))
             small_done.set()
             return small.status_code, (await large).status_code
 

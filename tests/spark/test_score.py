@@ -69,9 +69,9 @@ def test_the_model_is_sent_once_kept_private_and_opened_once_a_worker(spark, mas
     from likeminded.spark.scoring import ship, shipped
 
     context = spark.sparkContext
-    name = ship(context, model_path)
+    name = ship(context, model_path, model := lm.load(model_path))
     sent = context.listFiles
-    assert (ship(context, shutil.copy(model_path, tmp_path)), context.listFiles) == (name, sent)
+    assert (ship(context, shutil.copy(model_path, tmp_path), model), context.listFiles) == (name, sent)
 
     def look(_):
         from pyspark import SparkFiles

@@ -11,9 +11,10 @@ from safetensors.numpy import save
 
 import likeminded as lm
 from likeminded.core.arrays import Float64
+from likeminded.data.state import write_state
 from likeminded.loading import read
 from likeminded.storage import model_file
-from likeminded.storage.model_file import read_model, write_model
+from likeminded.storage.model_file import read_model, restore, write_model
 
 
 @pytest.fixture(scope="module")
@@ -27,8 +28,8 @@ def test_it_is_a_private_safetensors_file_in_three_parts(saved):
     assert stat.S_IMODE(saved.stat().st_mode) == 0o600
     with safe_open(saved, "np") as file:
         manifest, names = json.loads(file.metadata()["likeminded"]), file.keys()
-    assert {name.split(".")[0] for name in names} == {"evidence", "parameters", "derived"}
-    assert (manifest["format"], manifest["model"]["summary"]["users"]) == (1, 500)
+    assert {name.split(".")[0] for name in names} == {"evidence", "parameters", "cache"}
+    assert (manifest["format"], manifest["sizes"]["users"]) == (2, 500)
 
 
 def assert_refused(beside, content):
@@ -57,7 +58,7 @@ def places(part):
         yield from places(part[key])
 
 
-ODD = [None, "x", -1, 0.25, 2**70, float("nan"), [[]], {"a": 1}, "evidence.events.left", "I32"]
+ODD = [None, "x", -1, 0.25, 2**70, float("nan"), [[]], {"a": 1}, "evidence.tables.events.user_id", "I32"]
 
 
 @given(st.randoms(use_true_random=True), st.sampled_from([*ODD, ...]))
@@ -92,8 +93,9 @@ def test_a_newer_format_is_refused_by_name(paper_model, tmp_path, monkeypatch):
 
 def with_part(record, path, change):
     name, _, rest = path.partition(".")
-    part = getattr(record, name)
-    return replace(record, **{name: with_part(part, rest, change) if rest else change(part)})
+    part = record[name] if isinstance(record, dict) else getattr(record, name)
+    changed = {name: with_part(part, rest, change) if rest else change(part)}
+    return record | changed if isinstance(record, dict) else replace(record, **changed)
 
 
 def past_the_end(matrix):
@@ -114,22 +116,24 @@ def past_the_end(matrix):
         ("cache.index.offsets", lambda offsets: offsets[1:]),
         ("cache.index.user_rows", lambda rows: rows + 1),
         ("cache.all_users.recent", lambda matrix: matrix[1:]),
-        ("parameters.predictor.regression.forest.left", lambda children: np.full_like(children, ~31)),
-        ("parameters.predictor.regression.forest.leaf_values", lambda values: values[1:]),
+        ("parameters.pair_model.regression.forest.left", lambda children: np.full_like(children, ~31)),
+        ("parameters.pair_model.regression.forest.leaf_values", lambda values: values[1:]),
     ],
 )
 def test_arrays_that_would_send_a_kernel_out_of_bounds_are_refused_despite_a_good_checksum(
     paper_model, tmp_path, path, change
 ):
-    write_model(tmp_path / "m.lm", "LikeMinded", with_part(paper_model._fitted, path, change))
+    write_state(tmp_path / "m.lm", "LikeMinded", with_part(paper_model._fitted, path, change))
     with pytest.raises(lm.ModelFileError, match="is damaged"):
         lm.load(tmp_path / "m.lm")
 
 
-def test_a_panel_of_users_who_do_not_exist_is_refused(best_model, tmp_path):
-    fitted = with_part(best_model._fitted, "cache.panel.index.user_rows", lambda rows: rows + 10**9)
-    write_model(tmp_path / "m.lm", "LikeMinded", fitted)
-    with pytest.raises(lm.ModelFileError, match="active users do not fit"):
+def test_a_pool_of_users_who_do_not_exist_is_refused(best_model, tmp_path):
+    fitted = with_part(
+        best_model._fitted, "cache.components.neighbours.pool.index.user_rows", lambda rows: rows + 10**9
+    )
+    write_state(tmp_path / "m.lm", "LikeMinded", fitted)
+    with pytest.raises(lm.ModelFileError, match="components do not fit"):
         lm.load(tmp_path / "m.lm")
 
 
@@ -148,7 +152,7 @@ def test_a_panel_of_users_who_do_not_exist_is_refused(best_model, tmp_path):
     ],
 )
 def test_a_ratings_model_that_lacks_a_row_is_refused_despite_a_good_checksum(best_ratings, tmp_path, path):
-    write_model(
+    write_state(
         tmp_path / "m.lm", "SharedInterests", with_part(best_ratings._fitted, path, lambda part: part[1:])
     )
     with pytest.raises(lm.ModelFileError, match="do not fit together"):
@@ -163,8 +167,9 @@ class Grid:
 
 def test_arrays_that_are_not_contiguous_keep_their_values(tmp_path):
     whole = np.arange(9.0).reshape(3, 3)
-    write_model(tmp_path / "g", "grid", Grid(whole, whole.T))
-    assert read_model(tmp_path / "g", {"grid": Grid}).turned.tolist() == [[0, 3, 6], [1, 4, 7], [2, 5, 8]]
+    write_model(tmp_path / "g", {"grid": Grid(whole, whole.T)})
+    grid = read_model(tmp_path / "g", lambda manifest, arrays: restore(Grid, manifest["grid"], arrays))
+    assert grid.turned.tolist() == [[0, 3, 6], [1, 4, 7], [2, 5, 8]]
 
 
 def test_a_mapped_file_gives_the_same_answers(saved):

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from studying.cohorts import cohort_of
+from studies.cohorts import cohort_of
 from worlds import changed
 
 from likeminded.data.periods import instant

@@ -182,7 +182,7 @@ def test_the_as_of_that_a_refusal_names_leaves_the_stray_out_or_takes_it_in(earl
     batch = pl.concat([first_day(parts), event("u1", "stray", CUT + 20 * DAY)])
     with pytest.raises(lm.DataError) as refusal:
         early.update(events=batch)
-    for as_of, taken in zip(re.findall(r"--as-of (\S+)", str(refusal.value)), (False, True), strict=True):
+    for as_of, taken in zip(re.findall(r"as_of=.(\S+).", str(refusal.value)), (False, True), strict=True):
         assert ("stray" in early.update(events=batch, as_of=as_of).items["item_id"]) == taken
     assert "Active users fell" in early.notes[-1]
 
@@ -222,7 +222,7 @@ def test_a_smaller_amount_is_added_or_replaces_only_when_asked(plays, name, colu
         updated = copy.copy(plays).update(**{name: table(columns, f"{ids} {amount}")}, **options)
         return updated._fitted.evidence.tables[name].amount[0]
 
-    with pytest.raises(lm.DataError, match=r"1 for 500 of 'a' and .*--amounts add.*--amounts replace"):
+    with pytest.raises(lm.DataError, match=r"1 for 500 of 'a' and .*amounts=.add.*amounts=.replace"):
         amount_after(1)
     assert (amount_after(1, amounts="add"), amount_after(1, amounts="replace")) == (501, 1)
     assert amount_after(502) == 502
@@ -285,7 +285,7 @@ def test_an_undated_model_passes_over_times():
     model.update(events=table("user_id item_id time", "c x 2025-01-01, c x 2025-01-02"))
     assert model._fitted.evidence.events.amount.tolist() == [1, 1, 2]
     assert "times are passed over" in model.notes[-1]
-    with pytest.raises(lm.DataError, match="leave out --as-of"):
+    with pytest.raises(lm.DataError, match="leave out as_of="):
         model.update(users=table("user_id", "d"), as_of=CUT)
 
 

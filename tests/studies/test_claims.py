@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from studying.cohorts import analysed, cohort_of
+from studies.cohorts import analysed, cohort_of
 
 import likeminded as lm
 from likeminded.studies.findings import details

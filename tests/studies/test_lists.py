@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 import polars as pl
 import pytest
-from studying.cohorts import cohort_of
+from studies.cohorts import cohort_of
 
 import likeminded as lm
 from likeminded.studies.findings import Figures

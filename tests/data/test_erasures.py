@@ -110,14 +110,14 @@ def test_an_update_forgets_the_users_in_its_erased_table(any_model, path):
     assert erased_from(path, "u1", "u2") == ["u1"]
 
 
-@pytest.mark.parametrize("why", ["damaged", "newer"])
+@pytest.mark.parametrize("why", ["damaged", "format 99"])
 def test_a_file_whose_erasures_cannot_be_read_is_not_replaced(paper_model, path, monkeypatch, why):
     with monkeypatch.context() as patch:
-        patch.setattr(model_file, "FORMAT", 99 if why == "newer" else model_file.FORMAT)
+        patch.setattr(model_file, "FORMAT", 99 if why == "format 99" else model_file.FORMAT)
         copy.copy(paper_model).forget("u1").save(path)
     content = path.read_bytes()
     path.write_bytes(content := content[: len(content) // 50] if why == "damaged" else content)
-    with pytest.raises(lm.ModelFileError, match=f"cannot tell who was erased.*{why}"):
+    with pytest.raises(lm.ModelFileError, match=f"{why}.*cannot tell who was erased"):
         paper_model.save(path)
     assert path.read_bytes() == content
 

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 import pytest
-from studying.cohorts import analysed, cohort_of
+from studies.cohorts import analysed, cohort_of
 from twins import PlainFeatures, cosine
 from worlds import changed
 

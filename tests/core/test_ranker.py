@@ -5,7 +5,7 @@ from likeminded.core.ranker import Ranker
 from likeminded.core.trees import Examples, as_forest, boost
 
 
-def test_the_score_is_the_blend_plus_a_plain_walk_of_the_trees():
+def test_the_score_is_the_linear_start_plus_a_plain_walk_of_the_trees():
     rng, names = np.random.default_rng(0), ("items seen", "friends", "reception")
     values, numeric = (
         np.float32(np.c_[rng.integers(20, size=700), rng.normal(size=(700, 2))]),
@@ -17,7 +17,9 @@ def test_the_score_is_the_blend_plus_a_plain_walk_of_the_trees():
     )
     values[:10, 1] = forest.threshold[forest.feature == 1][:10]
     scales, weights = np.float32([4, 0.5, 2]), np.float32(rng.normal(size=(2, 2, 3)))
-    found = Ranker(names, scales, weights, forest).scores(dict(zip(names, values.T.copy(), strict=True)))
+    found = Ranker(names, "items seen", scales, weights, forest).scores(
+        dict(zip(names, values.T.copy(), strict=True))
+    )
     straight = values / scales
     bent = np.sign(straight) * 8 * ((1 + 4 * np.abs(straight)) ** (1 / 8) - 1)
     new, old = (straight @ one[0] + bent @ one[1] for one in weights)
