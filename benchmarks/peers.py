@@ -23,7 +23,9 @@ def lightfm(evidence, all_users, options):
     from lightfm import LightFM
 
     users, items = all_users.seen.shape
-    attributes = segment_shares(tuple(map(Segments.of, evidence.attributes)), all_users.attributes)
+    attributes = segment_shares(
+        tuple(map(Segments.from_attribute, evidence.attributes)), all_users.attributes
+    )
     features = {
         "user_features": [sp.eye(users), attributes, all_users.groups, all_users.contacts],
         "item_features": [sp.eye(items), as_matrix(evidence.item_tags, items, len(evidence.tags))],

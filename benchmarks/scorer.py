@@ -31,11 +31,11 @@ def same_trees(features, all_users, periods):
     """A booster of 100 trees with 32 leaves, and our scorer over it, with a linear term of zero."""
     counts, examples = (
         features.chosen.category_counts,
-        PairTraining.of(features, all_users, periods, 0, 2).lesson.examples,
+        PairTraining.sample(features, all_users, periods, 0, 2).training_set.examples,
     )
-    booster, scaling = boost(examples, counts, TREES), Scaling.of(examples.values, counts)
+    booster, scaling = boost(examples, counts, TREES), Scaling.fit(examples.values, counts)
     model = Hybrid(as_forest(booster, counts), scaling, np.zeros(scaling.starts[-1]), 0.0, 0.0)
-    return booster, HybridScorer.of(model, features.chosen)
+    return booster, HybridScorer.from_model(model, features.chosen)
 
 
 def timed(work):
@@ -50,7 +50,7 @@ def main(folder):
     features, rng = PairFeatures.choose(evidence, all_users, "paper", "ptp"), np.random.default_rng(0)
     booster, model = same_trees(features, all_users, periods)
     active = all_users.take(np.flatnonzero(all_users.active))
-    search = NeighbourSearch(model, features, SearchIndex.of(model, features, active))
+    search = NeighbourSearch(model, features, SearchIndex.build(model, features, active))
     targets = all_users.take(rng.choice(np.flatnonzero(~all_users.active), TARGETS))
     rows = np.int32(np.divmod(np.sort(rng.choice(TARGETS * len(active), PAIRS_FOR_LIGHTGBM)), len(active)))
     matrix = feature_matrix(features.targets(targets), features.others(active), *rows)

@@ -25,7 +25,7 @@ from likeminded.similarity.features import PairFeatures, Population
 from likeminded.similarity.hybrid import HybridScorer
 from likeminded.similarity.scorer import PairModel, PairScorer
 from likeminded.similarity.search import ApproximateIndex, NeighbourSearch, SearchIndex
-from likeminded.similarity.training import PairTraining, worlds_at_once
+from likeminded.similarity.training import PairTraining, most_folds_at_once
 from likeminded.social.audiences import LookalikeModel, Traits
 from likeminded.social.friends import InvertedIndex, LinkFeatures, fit_friend_ranker, friend_features
 
@@ -107,12 +107,12 @@ class LikeMindedState(ModelState[Parameters, Cache]):
     @cached_property
     def lookalike_model(self) -> LookalikeModel:
         all_users = self.cache.all_users
-        traits = Traits.of(self.evidence, all_users, self.cache.friend_index.circles)
+        traits = Traits.build(self.evidence, all_users, self.cache.friend_index.graph)
         return LookalikeModel(traits, all_users, self.settings.seed)
 
     def link_features(self, batch: UserMatrices) -> LinkFeatures:
         cache = self.cache
-        return LinkFeatures.of(
+        return LinkFeatures.find(
             cache.friend_index, self.evidence, cache.all_users, cache.population.recent, batch
         )
 
@@ -158,17 +158,17 @@ def build(settings: ModelSettings, evidence: Evidence, parameters: Parameters) -
         UserMatrices.build(evidence, settings.periods),
     )
     feature_set = parameters.pair_model.features
-    model = HybridScorer.of(parameters.pair_model.regression, feature_set)
+    model = HybridScorer.from_model(parameters.pair_model.regression, feature_set)
     with one_blas_thread():
         features = PairFeatures.within(feature_set, evidence, all_users)
         context = Context(all_users, Popularity.count(all_users), features, model, parameters.tuned)
         components = {} if parameters.item_ranker is None else build_components(context)
-        index = SearchIndex.of(model, features, all_users.take(np.flatnonzero(all_users.active)))
-        graph = None if features.population.space is None else features.population.space.circles
+        index = SearchIndex.build(model, features, all_users.take(np.flatnonzero(all_users.active)))
+        graph = None if features.population.embeddings is None else features.population.embeddings.graph
         approximate_index, friend_index = side_by_side(
             # What a copy of the index caches is let go.
-            lambda: ApproximateIndex.of(NeighbourSearch(model, features, replace(index)), all_users),
-            lambda: InvertedIndex.of(evidence, all_users, graph, context.viewers),
+            lambda: ApproximateIndex.build(NeighbourSearch(model, features, replace(index)), all_users),
+            lambda: InvertedIndex.build(evidence, all_users, graph, context.viewers),
         )
     cache = Cache(
         all_users=all_users,
@@ -187,16 +187,16 @@ def _train_pairs_and_items(
 ) -> tuple[PairModel, Ranker | None, dict[str, dict[str, float]]]:
     periods, seed, threads = _with_active_users(settings.periods, evidence), settings.seed, lent_threads()
     all_users = UserMatrices.build(evidence, periods)
-    folds_at_once = worlds_at_once(all_users, threads)
+    folds_at_once = most_folds_at_once(all_users, threads)
     features = PairFeatures.choose(evidence, all_users, settings.method, settings.profile)
     progress.report("Preparing", 1, 1)
-    pairs = PairTraining.of(features, all_users, periods, seed, folds_at_once)
-    pair_model = pairs.predictor(seed, threads)
+    pairs = PairTraining.sample(features, all_users, periods, seed, folds_at_once)
+    pair_model = pairs.pair_model(seed, threads)
     if settings.method == "paper":
         return pair_model, None, {}
     context = Context(all_users, Popularity.count(all_users), features)
     tuned = {kind.NAME: kind.tune(context) for kind in COMPONENTS}
-    builder = TrainingSetBuilder(features.chosen, tuned, pairs.stand_ins(seed, threads))
+    builder = TrainingSetBuilder(features.chosen, tuned, pairs.out_of_fold_models(seed, threads))
     folds = EventFolds().split(evidence, periods, all_users, np.random.default_rng(seed))
     del all_users, features, pairs, context  # Each fold needs as much memory again.
     return pair_model, fit_item_ranker(builder, folds, folds_at_once, seed, threads), tuned

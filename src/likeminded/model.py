@@ -124,7 +124,7 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
             ['circle', 'circle']
         """
         state = self._fitted
-        search = replace(state.search, shortcut=None) if exact else state.search
+        search = replace(state.search, approximate_index=None) if exact else state.search
         lists = self._lists(
             Query.users(users), k, lambda batch, _: search.neighbours(batch, k), state.evidence.users
         )

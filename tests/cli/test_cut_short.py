@@ -33,7 +33,7 @@ run()
 """
 REPORT = """
 from pathlib import Path
-from likeminded.reports.files import write_report
+from likeminded.reports import write_report
 from likeminded.reports.page import Page
 write_report(Page("", "", [], []), {}, Path("out.html"))
 """

@@ -55,7 +55,7 @@ def test_a_mistake_changes_no_file(likeminded, words, code, message):
 
 @pytest.mark.parametrize("output", ["new", "empty"])
 def test_a_disk_that_fills_after_the_first_table_leaves_nothing(likeminded, monkeypatch, output):
-    def write_rows(batches, path, ending, write=files.write_rows):
+    def write_rows(batches, path, ending, write=cli_files.write_rows):
         if path.stem != "events":
             raise OSError(errno.ENOSPC, "No space left on device")
         write(batches, path, ending)

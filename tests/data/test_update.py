@@ -182,7 +182,7 @@ def test_the_as_of_that_a_refusal_names_leaves_the_stray_out_or_takes_it_in(earl
     batch = pl.concat([first_day(parts), event("u1", "stray", CUT + 20 * DAY)])
     with pytest.raises(lm.DataError) as refusal:
         early.update(events=batch)
-    for as_of, taken in zip(re.findall(r"as_of=.(\S+).", str(refusal.value)), (False, True), strict=True):
+    for as_of, taken in zip(re.findall(r'as_of="(.*?)"', str(refusal.value)), (False, True), strict=True):
         assert ("stray" in early.update(events=batch, as_of=as_of).items["item_id"]) == taken
     assert "Active users fell" in early.notes[-1]
 

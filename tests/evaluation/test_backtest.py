@@ -128,7 +128,7 @@ def test_the_real_model_finds_planted_tastes(community):
 
 
 def test_a_fit_without_active_users_is_explained(community):
-    with pytest.raises(lm.DataError, match=r"Too little is left to fit .* longer --window"):
+    with pytest.raises(lm.DataError, match=r"Too little is left to fit .* longer window="):
         evaluate(community, window="1s")
 
 

@@ -2,7 +2,6 @@
 
 import operator
 from copy import copy
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,6 +11,7 @@ from worlds import changed
 import likeminded as lm
 from likeminded.data.query import Query
 from likeminded.model import METHODS
+from likeminded.recommend.component import Request
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -42,19 +42,14 @@ def test_what_one_friend_alone_watched_gains_nothing_by_it(method, community):
     )
 
 
-def test_an_only_contact_casts_no_vote_of_any_kind(best_model):
+def test_an_only_contact_is_no_neighbour_of_any_kind(best_model):
     fitted = best_model._fitted
     users = best_model.users.filter(basis="recent")["user_id"][:20]
     asked = Query.users([lm.Person(friends=[user], messages=[user]) for user in users])
-    batch = asked.locate(
-        fitted.evidence,
-        fitted.settings.periods,
-        fitted.cache.all_users,
-        partial(fitted.cache.all_users.describe, fitted.evidence, fitted.settings.periods),
-    ).take(np.arange(20))
-    voters = fitted.recommender.electorate.ballot(batch).roll.voters
-    assert (voters.sum(axis=1) > 1).all()
-    assert voters.multiply(batch.contacts).sum() == 0
+    batch, recommender = best_model._locate(asked).take(np.arange(20)), fitted.recommender
+    found = recommender.components["neighbours"]._neighbours(Request(recommender.context, batch)).neighbours
+    assert (found.sum(axis=1) > 1).all()
+    assert found.multiply(batch.contacts).sum() == 0
 
 
 @pytest.fixture(scope="module")
@@ -105,8 +100,11 @@ def test_an_only_friend_is_not_among_those_who_speak_for_a_user(paper_model):
     batch = paper_model._locate(Query.users([lm.Person(friends=[user]) for user in users])).take(
         np.arange(40)
     )
-    assert fitted.search.neighbours(batch, 15).as_matrix(len(fitted.trust)).multiply(batch.contacts).sum() > 0
-    assert fitted.recommender.voters(batch).multiply(batch.contacts).sum() == 0
+    assert (
+        fitted.search.neighbours(batch, 15).as_matrix(len(fitted.shrinkage)).multiply(batch.contacts).sum()
+        > 0
+    )
+    assert fitted.recommender._neighbours(batch).multiply(batch.contacts).sum() == 0
 
 
 def test_ratings_lists_do_not_show_one_followees_taste(ratings_model, community):

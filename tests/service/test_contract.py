@@ -46,7 +46,9 @@ def test_the_manuals_examples(server):
 
 def test_the_manual_has_every_route_limit_and_metric(server):
     stated = re.findall(r"\| ([\d,]+) \|$", MANUAL, re.MULTILINE)
-    assert sorted(stated) == sorted(f"{value:,}" for name, value in vars(bodies).items() if name.isupper())
+    assert sorted(stated) == sorted(
+        f"{value:,}" for name, value in vars(bodies).items() if name.isupper() and isinstance(value, int)
+    )
     assert all(f"{path}`" in MANUAL for path in server.ask("/openapi.json").json["paths"])
     offered = re.findall(r"# TYPE (likeminded_\w+)", server.ask("/metrics").text)
     assert set(re.findall(r"`(likeminded_\w+)`", MANUAL)) == {one for one in offered if "_created" not in one}

@@ -10,7 +10,7 @@ from worlds import matrix_of, one_of_each_basis, some_pairs
 
 def test_predictions_equal_the_plain_model(model):
     scorer, all_users = model._fitted.scorer, model._fitted.cache.all_users
-    features, predictor = scorer.features, scorer.predictor
+    features, predictor = scorer.features, scorer.pair_model
     users, others = some_pairs(all_users, 300)
     directed = ~all_users.active[users] & all_users.active[others]
     users, others = users[directed], others[directed]

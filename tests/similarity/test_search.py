@@ -19,7 +19,7 @@ def larger():
 @pytest.fixture(scope="module")
 def wide(model, larger):
     small, (evidence, periods), wide = model._fitted, larger, lm.LikeMinded()
-    wide._state = build(ModelSettings(small.settings.method, "ptp", periods, 0), evidence, small.parameters)
+    wide._state = build(ModelSettings(small.settings.method, periods, 0), evidence, small.parameters)
     assert wide.summary["active_users"] > 1.9 * MOST_EXACT
     return wide
 

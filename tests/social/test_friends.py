@@ -6,10 +6,10 @@ import pytest
 from worlds import one_of_each_basis, table
 
 import likeminded as lm
+from likeminded.data.fold import LinkFolds
 from likeminded.data.periods import Periods, cut
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.similarity.profiles import Profiler
-from likeminded.social import friends
 from likeminded.social.friends import InvertedIndex, LinkFeatures
 
 
@@ -62,17 +62,17 @@ def test_it_learns_what_decides_links_on_this_platform(name, column):
 
 
 @pytest.mark.parametrize("dated", [True, False])
-def test_a_hidden_link_is_in_no_table_of_its_world(community, dated):
+def test_a_hidden_link_is_in_no_table_of_its_fold(community, dated):
     links = {name: community.tables[name].drop([] if dated else "time") for name in ("friends", "follows")}
     evidence, periods = cut(lm.Dataset(**{**community.tables, **links}), Periods())
-    worlds = list(friends._worlds(evidence, periods, np.random.default_rng(0)))
-    assert len(worlds) > 1
-    for world in worlds:
-        all_users = UserMatrices.build(world.evidence, world.periods)
-        assert world.wanted.nnz > 0 == world.wanted.multiply(all_users.friends).nnz
-        assert 0 in np.diff(all_users.friends.indptr)[world.user_rows]
+    folds = list(LinkFolds().split(evidence, periods, np.random.default_rng(0)))
+    assert len(folds) > 1
+    for fold in folds:
+        friends, (truth, _) = fold.user_matrices().friends[fold.user_rows], fold.truth()
+        assert truth.nnz > 0 == truth.multiply(friends).nnz
+        assert 0 in np.diff(friends.indptr)
         # Friends write to each other, so later messages would give a link away.
-        assert (world.evidence.messages.time.max() < world.periods.as_of < periods.as_of) == dated
+        assert (fold.training_evidence().messages.time.max() < fold.periods.as_of < periods.as_of) == dated
 
 
 def test_a_hub_a_bot_and_a_group_of_everyone_add_no_more_than_their_rows():
@@ -86,9 +86,14 @@ def test_a_hub_a_bot_and_a_group_of_everyone_add_no_more_than_their_rows():
     evidence, periods = cut(data, Periods())
     all_users = UserMatrices.build(evidence, periods)
     directory, profiler = (
-        InvertedIndex.of(evidence, all_users),
-        Profiler.of(evidence, "item", all_users.recent),
+        InvertedIndex.build(evidence, all_users),
+        Profiler.build(evidence, "item", all_users.recent),
     )
-    ties = LinkFeatures.of(directory, evidence, all_users, profiler, all_users.take(np.arange(3)))
-    lists = [*directory.holders.values(), directory.circles.steps, *ties.around.voters.values(), ties.items]
+    ties = LinkFeatures.find(directory, evidence, all_users, profiler, all_users.take(np.arange(3)))
+    lists = [
+        *directory.holders.values(),
+        directory.graph.steps,
+        *ties.circles.neighbours.values(),
+        ties.items,
+    ]
     assert max(np.diff(matrix.indptr).max(initial=0) for matrix in [*lists, ties.candidates(100)]) <= 500

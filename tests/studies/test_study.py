@@ -85,7 +85,7 @@ def test_users_who_do_not_differ_give_a_report_without_claims(users, items, tmp_
 
 
 def test_too_few_active_users(community):
-    with pytest.raises(lm.DataError, match=r"takes 20 active users, and there are \d+ .* longer --window"):
+    with pytest.raises(lm.DataError, match=r"takes 20 active users, and there are \d+ .* longer window="):
         lm.study(community, window="10min")
 
 

@@ -78,7 +78,7 @@ def profile(
         *([list(people.values())] if people else []),
         *([ids] if ids is None or len(ids) else []),
     ]
-    answers = [profiles.of(group) for group in groups]
+    answers = [profiles.table(group) for group in groups]
     deliver(answers, output)
     note(f"Periods: {profiles.periods}")
     if ids is not None and len(empty := ids.filter(~ids.is_in(answers[-1]["user_id"].implode()))):

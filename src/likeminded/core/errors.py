@@ -35,6 +35,10 @@ class UsageError(LikeMindedError, ValueError):
     """A setting or an argument that makes no sense, whatever the data."""
 
 
+class SparkError(LikeMindedError):
+    """Spark is not installed, did not start, or gave up on a job."""
+
+
 def require(condition: object, part: str) -> None:
     """Guard what kernels rely on. Fitting always meets it, so a failure means an altered model file."""
     if not condition:

@@ -33,7 +33,9 @@ class Estimate:
     high: float
 
     @classmethod
-    def of(cls, replicates: Array, least: float = 0.0, most: float = 1.0, risk: float = 0.05) -> Self:
+    def from_replicates(
+        cls, replicates: Array, least: float = 0.0, most: float = 1.0, risk: float = 0.05
+    ) -> Self:
         """`least` and `most` bound the figure. They are the interval where a replicate is undefined.
 
         `risk` is the chance that the interval misses the truth.
@@ -46,7 +48,7 @@ class Estimate:
     @classmethod
     def of_difference(cls, replicates: Array, others: Array) -> Self:
         """By how much one share exceeds another, over the same users."""
-        return cls.of(replicates - others, -1.0, 1.0)
+        return cls.from_replicates(replicates - others, -1.0, 1.0)
 
     @property
     def verdict(self) -> Verdict:

@@ -210,7 +210,7 @@ _FRIEND_BANDS = {"0": 0, "1-2": 1, "3-9": 3, "10-29": 10, "30+": 30}
 def scores(split: Split, k: int, lists: Mapping[str, Sparse]) -> pl.DataFrame:
     """Every metric of each method's lists."""
     rows = [
-        (*cell, method, metric, *astuple(Estimate.of(replicates)))
+        (*cell, method, metric, *astuple(Estimate.from_replicates(replicates)))
         for cell, members in _cells(split)
         for method, ranks in lists.items()
         for metric, replicates in split.metrics(ranks, k, members).items()

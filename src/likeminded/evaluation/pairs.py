@@ -79,7 +79,7 @@ def _without_recent(whole: World, user_rows: Array) -> World:
 
 def _above_mean(whole: World, profile: str, user_rows: Array, other_rows: Array) -> Bool:
     recent = whole.all_users.recent
-    units = Profiler.of(whole.evidence, possible_profile(whole.evidence, profile), recent).units(recent)
+    units = Profiler.build(whole.evidence, possible_profile(whole.evidence, profile), recent).units(recent)
     cosines = paired_dots(units, units, user_rows.astype(np.int32), other_rows.astype(np.int32))
     mean = mean_similarity(units[np.flatnonzero(whole.all_users.active)])
     return above_mean(cosines, mean) > 0
@@ -87,8 +87,10 @@ def _above_mean(whole: World, profile: str, user_rows: Array, other_rows: Array)
 
 def _pair_metrics(test: PairTest, chance: Float64) -> dict[str, Estimate]:
     return {
-        "auc": Estimate.of(aucs(test.alike, chance, test.masks)),
-        "brier": Estimate.of(np.array([squared_error(test.alike, chance, mask) for mask in test.masks])),
+        "auc": Estimate.from_replicates(aucs(test.alike, chance, test.masks)),
+        "brier": Estimate.from_replicates(
+            np.array([squared_error(test.alike, chance, mask) for mask in test.masks])
+        ),
         "bias": Estimate.of_difference(_means(chance, test.masks), _means(test.alike, test.masks)),
     }
 
@@ -99,7 +101,7 @@ def _bins(test: PairTest, chance: Float64) -> Iterator[tuple[float, ...]]:
         inside = bins == number
         users, others = (column.filter(inside).n_unique() for column in test.pairs)
         if min(users, others) >= SMALLEST_CELL:
-            observed = Estimate.of(_means(test.alike[inside], test.masks[:, inside]))
+            observed = Estimate.from_replicates(_means(test.alike[inside], test.masks[:, inside]))
             yield users, int(inside.sum()), float(chance[inside].mean()), *astuple(observed)
 
 

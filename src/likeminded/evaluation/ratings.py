@@ -222,7 +222,7 @@ class Accuracy:
     def errors(self, guesses: Mapping[str, Array]) -> pl.DataFrame:
         return _frame(
             [
-                (*group.cell, method, metric, *astuple(Estimate.of(replicates, 0, np.inf)))
+                (*group.cell, method, metric, *astuple(Estimate.from_replicates(replicates, 0, np.inf)))
                 for group in self.groups
                 for method, ratings in guesses.items()
                 for metric, replicates in self._metrics(group, ratings).items()
@@ -235,7 +235,12 @@ class Accuracy:
         for group in self.groups:
             ours = self._metrics(group, guesses[DEFAULT])
             rows += [
-                (*group.cell, method, metric, *astuple(Estimate.of(theirs - ours[metric], -np.inf, np.inf)))
+                (
+                    *group.cell,
+                    method,
+                    metric,
+                    *astuple(Estimate.from_replicates(theirs - ours[metric], -np.inf, np.inf)),
+                )
                 for method, ratings in guesses.items()
                 for metric, theirs in self._metrics(group, ratings).items()
                 if method != DEFAULT
@@ -252,7 +257,7 @@ class Accuracy:
             columns = self.predicted(fitted, level)
             low, high = columns["low"], columns["high"]
             for group in self.groups:
-                share = Estimate.of(group.mean((low <= truth) & (truth <= high)))
+                share = Estimate.from_replicates(group.mean((low <= truth) & (truth <= high)))
                 yield *group.cell, level, group.mean(high - low)[0], *astuple(share)
 
     def _metrics(self, group: Group, ratings: Array) -> dict[str, Float64]:
@@ -283,7 +288,7 @@ def influence_figures(
         theirs, ours = (np.array([one[name, metric] for one in by_item]) for name in (method, DEFAULT))
         theirs, ours = theirs[~np.isnan(ours)], ours[~np.isnan(ours)]
         if len(ours) >= SMALLEST_CELL:
-            figures.append((len(ours), method, metric, *astuple(Estimate.of(_mean(theirs)))))
+            figures.append((len(ours), method, metric, *astuple(Estimate.from_replicates(_mean(theirs)))))
             leads.append(
                 (len(ours), method, metric, *astuple(Estimate.of_difference(_mean(ours), _mean(theirs))))
             )

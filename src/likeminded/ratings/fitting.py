@@ -50,7 +50,7 @@ class RatingsState(ModelState[Parameters, Cache]):
         return dict(zip(("users", "items", "ratings", "links"), map(int, counts), strict=True))
 
     @cached_property
-    def trust(self) -> Float32:
+    def shrinkage(self) -> Float32:
         return shrinkage_of(self.cache.all_users.ratings)
 
     @cached_property

@@ -233,8 +233,8 @@ class Equations:
     @cached_property
     def eta(self) -> Score:
         """T = Σ 1 / the follower's followees, over the user's followers, and t = T u."""
-        trust = np.bincount(self.links.indices, l1_normalize(self.links).data, self.links.shape[0])
-        return Score(trust[:, None] * self._users, trust.astype(np.float64))
+        shrinkage = np.bincount(self.links.indices, l1_normalize(self.links).data, self.links.shape[0])
+        return Score(shrinkage[:, None] * self._users, shrinkage.astype(np.float64))
 
     @cached_property
     def theta(self) -> Score:

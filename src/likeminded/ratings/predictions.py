@@ -83,8 +83,10 @@ def best_items(fitted: RatingsState, batch: Raters, offer: ItemFilter, k: int) -
 
 def shares_with_one(fitted: RatingsState, batch: Raters) -> Bool:
     """Whose shared part is nearly all one other user's taste, which a list made from it would show."""
-    follows_raters = row_sums(batch.followees, fitted.trust[batch.followees.indices]) > 0
-    followee, follower = (lone_sources(links, fitted.trust) for links in (batch.followees, batch.followers))
+    follows_raters = row_sums(batch.followees, fitted.shrinkage[batch.followees.indices]) > 0
+    followee, follower = (
+        lone_sources(links, fitted.shrinkage) for links in (batch.followees, batch.followers)
+    )
     return np.asarray(np.where(follows_raters, followee, follower) != NOBODY)
 
 

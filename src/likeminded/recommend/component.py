@@ -141,7 +141,7 @@ class Context:
 
     @property
     def profile_embeddings(self) -> ProfileEmbeddings:
-        return self.pair_features.population.required_space
+        return self.pair_features.population.required_embeddings
 
     @cached
     def history_cells(self) -> Bool:
@@ -186,7 +186,7 @@ class Request:
     @cached
     def neighbourhood(self) -> Neighbourhood:
         profiler = self.context.pair_features.population.recent
-        return Neighbourhood.of(self.context.profile_embeddings, profiler, self.users)
+        return Neighbourhood.find(self.context.profile_embeddings, profiler, self.users)
 
     def once(self, work: Callable[["Request"], T]) -> T:
         """The result of a component's method for this request, computed only the first time."""

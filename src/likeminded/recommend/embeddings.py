@@ -65,8 +65,10 @@ class ItemEmbeddings(Component):
         """The penalties of the ridge regression that predicts a user's embedding, chosen on held-out users."""
         profiles, history = context.profile_embeddings, context.eligible_history
         vectors = matmul(history, truncated_svd([history], SETTINGS.dimensions)[0])
-        graph = profiles.circles
-        return choose_penalties(graph.blocks(context.all_users), graph.steps, vectors, profiles.tastes.trust)
+        graph = profiles.graph
+        return choose_penalties(
+            graph.blocks(context.all_users), graph.steps, vectors, profiles.users.shrinkage
+        )
 
     @classmethod
     def build(cls, context: Context) -> Self:
@@ -76,7 +78,7 @@ class ItemEmbeddings(Component):
         return cls(
             item_vectors=item_vectors,
             importance=singular_values / max(singular_values[0], np.float32(1e-30)),
-            users=Embeddings.of(user_vectors, context.all_users, profiles.circles, context.tuned[cls.NAME]),
+            users=Embeddings.fit(user_vectors, context.all_users, profiles.graph, context.tuned[cls.NAME]),
             tag_vectors=profiles.vectors(context.pair_features.population.recent.units(each_item)),
             head_items=context.head_items,
         )
@@ -86,7 +88,7 @@ class ItemEmbeddings(Component):
         yield best_of_head(scores, self.head_items, self._head_places, item_filter)
 
     def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
-        near, history, centred = (
+        neighbourhood, history, centred = (
             request.neighbourhood,
             binarize(request.last_items),
             request.once(self._predicted),
@@ -98,13 +100,15 @@ class ItemEmbeddings(Component):
                 f"{band} predicted taste": centred * ((dimensions >= start) & (dimensions < stop))
                 for band, start, stop in SETTINGS.bands
             },
-            "groups": self.users.of_block(near.around, "groups"),
-            "segments": self.users.of_block(near.around, "segments"),
+            "groups": self.users.of_block(neighbourhood.circles, "groups"),
+            "segments": self.users.of_block(neighbourhood.circles, "segments"),
             "own taste": own,
             "own broad taste": own * self.importance,
         }
-        own_profile = near.space.vectors(request.context.pair_features.population.recent.units(history))
-        profiles = {"own tags": own_profile, "circle's tags": near.predicted}
+        own_profile = neighbourhood.embeddings.vectors(
+            request.context.pair_features.population.recent.units(history)
+        )
+        profiles = {"own tags": own_profile, "circle's tags": neighbourhood.predicted}
         values: dict[str, Array] = {}
         for left, right in (vectors, self.item_vectors), (profiles, self.tag_vectors):
             values.update(
@@ -113,7 +117,7 @@ class ItemEmbeddings(Component):
         return values
 
     def details(self, request: Request, item_row: int) -> dict[str, str]:
-        user, near, features = request.users, request.neighbourhood, request.context.pair_features
+        user, neighbourhood, features = request.users, request.neighbourhood, request.context.pair_features
         profiler, profile = features.population.recent, features.chosen.profile
         names, tags = (
             tag_names(features.evidence, profile),
@@ -126,8 +130,8 @@ class ItemEmbeddings(Component):
             ),
             "predicted taste": "the taste of users in general",
         }
-        if any(block.nnz for block in near.around.blocks.values()):
-            liked = shared_tags(near.space.directions @ near.predicted[0], tags, names)
+        if any(block.nnz for block in neighbourhood.circles.blocks.values()):
+            liked = shared_tags(neighbourhood.embeddings.directions @ neighbourhood.predicted[0], tags, names)
             details["predicted taste"] = "from links, groups and attributes" + (
                 liked and f", leaning to {liked}"
             )
@@ -141,7 +145,7 @@ class ItemEmbeddings(Component):
 
     def _predicted(self, request: Request) -> Float32:
         """(users, dimensions): the centred embedding that each user's links, groups and attributes predict."""
-        return self.users.predicted(request.neighbourhood.around)
+        return self.users.predicted(request.neighbourhood.circles)
 
     @cached
     def _head_vectors(self) -> Float32:

@@ -44,7 +44,7 @@ from likeminded.recommend.component import (
     for_each_candidate,
     user_feature,
 )
-from likeminded.similarity.graph import without_self
+from likeminded.similarity.graph import without_user
 from likeminded.similarity.hybrid import HybridScorer
 from likeminded.similarity.search import ANCHORS, ApproximateIndex, NeighbourSearch, SearchIndex, Sketch
 
@@ -93,11 +93,13 @@ class NeighbourPool:
         active = np.random.default_rng(0).permutation(np.flatnonzero(all_users.active))
         # Those with a few events say more than those with one.
         order = np.argsort(-np.minimum(row_sizes(all_users.recent)[active], 5), kind="stable")
-        index = SearchIndex.of(model, features, all_users.take(np.sort(active[order[: SETTINGS.pool_size]])))
+        index = SearchIndex.build(
+            model, features, all_users.take(np.sort(active[order[: SETTINGS.pool_size]]))
+        )
         search, anchors = NeighbourSearch(model, features, index), all_users.take(active[:ANCHORS])
         scores = search.predicted(anchors), search.measured(anchors)
         means = np.sum(scores, axis=1) / np.float32(max(len(anchors), 1))
-        return cls(index, means, Sketch.of(scores[0] - means[0], SETTINGS.pool_probes))
+        return cls(index, means, Sketch.fit(scores[0] - means[0], SETTINGS.pool_probes))
 
     def neighbours(self, request: Request) -> Sparse:
         """Find each user's most similar users in the pool.
@@ -204,7 +206,7 @@ class UserNeighbours(Component):
     def build(cls, context: Context) -> Self:
         all_users, history, cells = context.all_users, context.history, context.history_cells
         profiles = context.profile_embeddings
-        members = profiles.tastes.informed(canonical(profiles.circles.group_block(all_users).T))
+        members = profiles.users.informed(canonical(profiles.graph.group_block(all_users).T))
         return cls(
             history=history,
             liked=with_values(history, filter_cells(all_users.strengths, cells).data),
@@ -251,7 +253,7 @@ class UserNeighbours(Component):
             """How many of each kind watched it. A count that could be about one person is not given."""
             parts = []
             for some, noun in kinds:
-                watched = int((binarize(without_self(some, request.neighbourhood.lone)) @ viewers).sum())
+                watched = int((binarize(without_user(some, request.neighbourhood.lone)) @ viewers).sum())
                 how_many = f"{watched:,}" if watched >= FEWEST_USERS else "few"
                 if some.nnz > FEWEST_USERS:
                     parts.append(f"{how_many} of {counted(some.nnz, noun)}")
@@ -271,11 +273,11 @@ class UserNeighbours(Component):
         return shapes == {(users, items)} and within(self.pool.index.user_rows, users)
 
     def _neighbours(self, request: Request) -> NeighbourWeights:
-        near, history = request.neighbourhood, request.last_items
+        neighbourhood, history = request.neighbourhood, request.last_items
 
         def nearest(keys: Sparse, holders: Sparse, count: int) -> Sparse:
-            found = without_self(largest_products(keys, holders, count + 1), request.users.user_rows)
-            found = without_self(found, near.lone)
+            found = without_user(largest_products(keys, holders, count + 1), request.users.user_rows)
+            found = without_user(found, neighbourhood.lone)
             return with_values(found, found.data**2)
 
         popularity = request.context.popularity.shares[history.indices]
@@ -284,13 +286,15 @@ class UserNeighbours(Component):
             l2_normalize(with_values(history, (popularity > 0) * rarity)), self.viewers, SETTINGS.peers
         )
         kinds = {
-            **near.around.voters,
-            "group mates": nearest(near.around.blocks["groups"], self.members, SETTINGS.group_mates),
-            "like-minded": without_self(self.pool.neighbours(request), near.lone),
+            **neighbourhood.circles.neighbours,
+            "group mates": nearest(
+                neighbourhood.circles.blocks["groups"], self.members, SETTINGS.group_mates
+            ),
+            "like-minded": without_user(self.pool.neighbours(request), neighbourhood.lone),
             "peers": peers,
             "close peers": largest(peers, SETTINGS.close_peers),
         }
-        return NeighbourWeights.merge(kinds, request.context.profile_embeddings.tastes.trust)
+        return NeighbourWeights.merge(kinds, request.context.profile_embeddings.users.shrinkage)
 
 
 @kernel

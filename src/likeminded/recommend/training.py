@@ -48,7 +48,7 @@ class TrainingSetBuilder:
         components, parts = None, []
         for parity, model in enumerate(self.out_of_fold_models):
             context = Context(
-                all_users, popularity, features, HybridScorer.of(model, self.feature_set), self.tuned
+                all_users, popularity, features, HybridScorer.from_model(model, self.feature_set), self.tuned
             )
             if components is None:
                 components = build_components(context)

@@ -55,12 +55,12 @@ class Ridge:
         blocks: Mapping[str, Sparse],
         steps: Sparse | None,
         tastes: Float32,
-        trust: Float32,
+        shrinkage: Float32,
         penalties: Mapping[str, float],
     ) -> Self:
-        """Learn from each user in proportion to `trust`, with the blocks that have a penalty."""
+        """Learn from each user in proportion to `shrinkage`, with the blocks that have a penalty."""
         return cls._fit(
-            _Design.of({name: blocks[name] for name in penalties}, steps, trust), tastes, penalties
+            _Design.of({name: blocks[name] for name in penalties}, steps, shrinkage), tastes, penalties
         )
 
     @classmethod
@@ -87,22 +87,25 @@ class Ridge:
 
 
 def choose_penalties(
-    blocks: Mapping[str, Sparse], steps: Sparse, tastes: Float32, trust: Float32
+    blocks: Mapping[str, Sparse], steps: Sparse, tastes: Float32, shrinkage: Float32
 ) -> dict[str, float]:
     """For each block alone, weaken the penalty for as long as that helps held-out users."""
     tastes = np.ascontiguousarray(tastes[:, :LANES])
-    folds = np.random.default_rng(0).integers(_TUNING_FOLDS + 2, size=len(trust))
-    count = 1 if np.count_nonzero(trust) > _ENOUGH_HELD_OUT * _TUNING_FOLDS else _TUNING_FOLDS
+    folds = np.random.default_rng(0).integers(_TUNING_FOLDS + 2, size=len(shrinkage))
+    count = 1 if np.count_nonzero(shrinkage) > _ENOUGH_HELD_OUT * _TUNING_FOLDS else _TUNING_FOLDS
 
     def choose(name: str) -> tuple[str, float]:
-        designs = [_Design.of({name: blocks[name]}, steps, trust * (folds != fold)) for fold in range(count)]
+        designs = [
+            _Design.of({name: blocks[name]}, steps, shrinkage * (folds != fold)) for fold in range(count)
+        ]
         least, chosen = np.inf, PENALTIES[0]
         for penalty in PENALTIES:
             errors = (
                 Ridge._fit(design, tastes, {name: penalty}).predict(blocks) - tastes for design in designs
             )
             found = sum(
-                _inner(e, e, "i") @ (trust * (folds == fold)).astype(float) for fold, e in enumerate(errors)
+                _inner(e, e, "i") @ (shrinkage * (folds == fold)).astype(float)
+                for fold, e in enumerate(errors)
             )
             if found >= least:
                 break
@@ -121,12 +124,12 @@ class _Block:
     unit: float  # The mean squared length of a row.
 
     @classmethod
-    def of(cls, rows: Sparse, steps: Sparse | None, trust: Float32) -> Self:
-        squares = with_values(rows, rows.data**2).T @ trust
+    def of(cls, rows: Sparse, steps: Sparse | None, shrinkage: Float32) -> Self:
+        squares = with_values(rows, rows.data**2).T @ shrinkage
         if steps is not None:
             squares = with_values(steps, steps.data**2).T @ squares
-        unit = squares.sum() / max(np.count_nonzero(row_sizes(rows) * trust), 1)
-        return cls(rows, steps, rows.T @ trust / max(trust.sum(), 1), squares[:, None], float(unit))
+        unit = squares.sum() / max(np.count_nonzero(row_sizes(rows) * shrinkage), 1)
+        return cls(rows, steps, rows.T @ shrinkage / max(shrinkage.sum(), 1), squares[:, None], float(unit))
 
     def spread(self, weights: Float32) -> Float32:
         return weights if self.steps is None else matmul(self.steps, weights)
@@ -139,19 +142,19 @@ class _Block:
 @dataclass(frozen=True)
 class _Design:
     blocks: dict[str, _Block]  # Those that some trusted user has a cell in.
-    trust: Float32  # With a mean of 1 among those who have any.
+    shrinkage: Float32  # With a mean of 1 among those who have any.
 
     @classmethod
-    def of(cls, blocks: Mapping[str, Sparse], steps: Sparse | None, trust: Float32) -> Self:
-        trust = trust / trust[trust > 0].mean() if trust.any() else trust
+    def of(cls, blocks: Mapping[str, Sparse], steps: Sparse | None, shrinkage: Float32) -> Self:
+        shrinkage = shrinkage / shrinkage[shrinkage > 0].mean() if shrinkage.any() else shrinkage
         parts = {
-            name: _Block.of(rows, steps if name == "network" else None, trust)
+            name: _Block.of(rows, steps if name == "network" else None, shrinkage)
             for name, rows in blocks.items()
         }
-        return cls({name: part for name, part in parts.items() if part.unit > 0}, trust)
+        return cls({name: part for name, part in parts.items() if part.unit > 0}, shrinkage)
 
     def means(self, values: Float32) -> Float32:
-        return np.asarray(self.trust @ values / max(self.trust.sum(), 1), np.float32)
+        return np.asarray(self.shrinkage @ values / max(self.shrinkage.sum(), 1), np.float32)
 
 
 def _inner(a: Float32, b: Float32, keep: str = "j") -> Array:
@@ -160,10 +163,10 @@ def _inner(a: Float32, b: Float32, keep: str = "j") -> Array:
 
 def _solve(design: _Design, penalties: Mapping[str, float], centred: Float32) -> list[Float32]:
     """Preconditioned conjugate gradients on many columns at once, which SciPy's solvers do not offer."""
-    blocks, trust = list(design.blocks.values()), design.trust[:, None]
+    blocks, shrinkage = list(design.blocks.values()), design.shrinkage[:, None]
     strengths = [penalties[name] * block.unit for name, block in design.blocks.items()]
     inverses = [1 / (block.squares + strength) for block, strength in zip(blocks, strengths, strict=True)]
-    centred *= trust
+    centred *= shrinkage
     residuals = [block.gather(centred) for block in blocks]
     weights, directions = ([aligned_zeros(*part.shape) for part in residuals] for _ in range(2))
     tiny = np.full(centred.shape[1], 1e-30, np.float32)
@@ -181,7 +184,7 @@ def _solve(design: _Design, penalties: Mapping[str, float], centred: Float32) ->
         for part in more:
             fitted += part
         fitted -= design.means(fitted)
-        fitted *= trust
+        fitted *= shrinkage
         images = [block.gather(fitted) for block in blocks]
         for image, strength, direction in zip(images, strengths, directions, strict=True):
             image += strength * direction
@@ -210,55 +213,57 @@ def shrinkage_of(viewed: Sparse) -> Float32:
     return lengths / (lengths + _HALF_TRUSTED)
 
 
-def lone_sources(circles: Sparse, trust: Float32) -> Int32:
+def lone_sources(graph: Sparse, shrinkage: Float32) -> Int32:
     """For each row of (users, all users), the member who has nearly all of its history, or `NOBODY`.
 
     That circle's taste would be this one person's, whom the user can name.
     """
-    weights = trust[circles.indices]
-    is_lone = weights > _LONE_SHARE * row_sums(circles, weights).repeat(row_sizes(circles))
-    lone = np.full(circles.shape[0], NOBODY, np.int32)
-    lone[cell_rows(circles)[is_lone]] = circles.indices[is_lone]
+    weights = shrinkage[graph.indices]
+    is_lone = weights > _LONE_SHARE * row_sums(graph, weights).repeat(row_sizes(graph))
+    lone = np.full(graph.shape[0], NOBODY, np.int32)
+    lone[cell_rows(graph)[is_lone]] = graph.indices[is_lone]
     return lone
 
 
 @dataclass(frozen=True)
 class Embeddings:
-    trust: Float32  # See `shrinkage_of`.
+    shrinkage: Float32  # See `shrinkage_of`.
     mean: Float32
     shared: dict[str, Float32]  # How each group and each segment differs from the mean.
     ridge: Ridge
     penalties: dict[str, float]
 
     @classmethod
-    def of(
+    def fit(
         cls,
         vectors: Float32,
         all_users: UserMatrices,
-        circles: SocialGraph,
+        graph: SocialGraph,
         penalties: Mapping[str, float] | None,
     ) -> Self:
         """Without `penalties` for the ridge, they are chosen here."""
-        trust, blocks = shrinkage_of(all_users.seen), circles.blocks(all_users)
-        mean, shared = trust @ vectors / max(trust.sum(), np.float32(1e-9)), {}
+        shrinkage, blocks = shrinkage_of(all_users.seen), graph.blocks(all_users)
+        mean, shared = shrinkage @ vectors / max(shrinkage.sum(), np.float32(1e-9)), {}
         for name, members in ("groups", all_users.groups), ("segments", blocks["segments"]):
-            sizes = (members.T @ trust)[:, None]
-            sums = transposed_matmul(scaled_rows(members, trust), vectors)
+            sizes = (members.T @ shrinkage)[:, None]
+            sums = transposed_matmul(scaled_rows(members, shrinkage), vectors)
             shared[name] = (sums - sizes * mean) / (sizes + _PRIOR_MEMBERS) * (sizes >= _LEAST_TRUST)
             blocks[name] = filter_cells(blocks[name], sizes[blocks[name].indices, 0] >= _LEAST_TRUST)
         if penalties is None:
-            penalties = choose_penalties(blocks, circles.steps, vectors, trust)
-        ridge = Ridge.fit(blocks, circles.steps, vectors, trust, penalties)
-        return cls(trust, mean, shared, ridge, dict(penalties))
+            penalties = choose_penalties(blocks, graph.steps, vectors, shrinkage)
+        ridge = Ridge.fit(blocks, graph.steps, vectors, shrinkage, penalties)
+        return cls(shrinkage, mean, shared, ridge, dict(penalties))
 
-    def informed(self, voters: Sparse) -> Sparse:
+    def informed(self, neighbours: Sparse) -> Sparse:
         """Only the voters who have history, each weighed by how much."""
-        return scaled_columns(filter_cells(voters, self.trust[voters.indices] > 0), self.trust)
+        return scaled_columns(
+            filter_cells(neighbours, self.shrinkage[neighbours.indices] > 0), self.shrinkage
+        )
 
-    def of_block(self, around: Circles, name: str) -> Float32:
+    def of_block(self, circles: Circles, name: str) -> Float32:
         """The mean leaning of a user's "groups" or "segments"."""
-        return without_noise(matmul(l1_normalize(around.blocks[name]), self.shared[name]))
+        return without_noise(matmul(l1_normalize(circles.blocks[name]), self.shared[name]))
 
-    def predicted(self, around: Circles) -> Float32:
+    def predicted(self, circles: Circles) -> Float32:
         """The leaning that the network, groups and attributes predict together."""
-        return without_noise(self.ridge.predict(around.blocks) - self.mean)
+        return without_noise(self.ridge.predict(circles.blocks) - self.mean)

@@ -33,7 +33,7 @@ from likeminded.core.trees import MOST_CATEGORIES
 from likeminded.data.evidence import Attribute, Evidence, Vocabulary, attribute_values
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.similarity.embeddings import Embeddings, lone_sources
-from likeminded.similarity.graph import Circles, SocialGraph, without_self
+from likeminded.similarity.graph import Circles, SocialGraph, without_user
 from likeminded.similarity.profiles import Profiler
 
 # SECTION: Attributes as the pair model knows them.
@@ -50,7 +50,7 @@ class AttributeFeature:
     categories: Vocabulary | None
 
     @classmethod
-    def of(cls, attribute: Attribute, active: Bool) -> Self | None:
+    def choose(cls, attribute: Attribute, active: Bool) -> Self | None:
         """None where no active user has a usable value."""
         values = attribute.values[active]
         values = values[~np.isnan(values)]
@@ -89,7 +89,7 @@ class AttributeCoder:
     codes: list[Float32 | None]  # The feature's value for each of the attribute's categories.
 
     @classmethod
-    def of(cls, features: tuple[AttributeFeature, ...], attributes: tuple[Attribute, ...]) -> Self:
+    def build(cls, features: tuple[AttributeFeature, ...], attributes: tuple[Attribute, ...]) -> Self:
         names = [attribute.name for attribute in attributes]
         columns = [names.index(feature.name) for feature in features]
         sources = (attributes[column].categories for column in columns)
@@ -121,12 +121,12 @@ class ProfileEmbeddings:
     """Unit profiles along their leading directions, where a dot product is nearly their cosine."""
 
     directions: Float32  # (tags, dimensions)
-    circles: SocialGraph
-    tastes: Embeddings  # Over all of a user's history.
-    leanings: Float32  # (users, dimensions) How each differs from the mean.
+    graph: SocialGraph
+    users: Embeddings  # Over all of a user's history.
+    centred: Float32  # (users, dimensions) How each differs from the mean.
 
     @classmethod
-    def of(
+    def fit(
         cls,
         evidence: Evidence,
         all_users: UserMatrices,
@@ -134,27 +134,27 @@ class ProfileEmbeddings:
         penalties: Mapping[str, float] | None,
     ) -> Self:
         """Without `penalties` for the ridge, they are chosen here."""
-        circles, units = SocialGraph.of(evidence, all_users), profiler.unit_factors(all_users.seen)
+        graph, units = SocialGraph.build(evidence, all_users), profiler.unit_factors(all_users.seen)
         directions, _ = truncated_svd(units, _DIMENSIONS)
         vectors = chained_matmul(units, directions)
-        tastes = Embeddings.of(vectors, all_users, circles, penalties)
-        vectors -= tastes.mean
-        return cls(directions, circles, tastes, vectors)
+        users = Embeddings.fit(vectors, all_users, graph, penalties)
+        vectors -= users.mean
+        return cls(directions, graph, users, vectors)
 
     def vectors(self, units: Sparse) -> Float32:
         return matmul(units, self.directions)
 
-    def of_voters(self, voters: Sparse) -> Float32:
+    def mean_of(self, neighbours: Sparse) -> Float32:
         """The weighted mean leaning of those with history, and of one more who has the mean taste."""
-        informed = self.tastes.informed(without_self(voters, lone_sources(voters, self.tastes.trust)))
-        counts = row_sizes(informed)
-        return without_noise(
-            matmul(scaled_rows(l1_normalize(informed), counts / (counts + 1)), self.leanings)
+        informed = self.users.informed(
+            without_user(neighbours, lone_sources(neighbours, self.users.shrinkage))
         )
+        counts = row_sizes(informed)
+        return without_noise(matmul(scaled_rows(l1_normalize(informed), counts / (counts + 1)), self.centred))
 
     def typical(self, vectors: Float32) -> Float32:
         """The similarity to the mean user."""
-        return without_noise((vectors * self.tastes.mean).sum(axis=1))
+        return without_noise((vectors * self.users.mean).sum(axis=1))
 
 
 @dataclass(frozen=True)
@@ -164,54 +164,64 @@ class Neighbourhood:
     A lone contact is a bridge to others, and their own history is no part of it either.
     """
 
-    space: ProfileEmbeddings
-    around: Circles
+    embeddings: ProfileEmbeddings
+    circles: Circles
     lone: Int32  # See `lone_sources`.
     predicted: Float32
     older: Sparse
     older_vectors: Float32
 
     @classmethod
-    def of(cls, space: ProfileEmbeddings, profiler: Profiler, batch: UserMatrices) -> Self:
-        (voters, blocks), lone = space.circles.around(batch), lone_sources(batch.contacts, space.tastes.trust)
-        network = filter_cells(blocks["network"], lone[cell_rows(blocks["network"])] == NOBODY)
-        around = Circles(
-            {kind: without_self(some, lone) for kind, some in voters.items()}, {**blocks, "network": network}
+    def find(cls, embeddings: ProfileEmbeddings, profiler: Profiler, batch: UserMatrices) -> Self:
+        (neighbours, blocks), lone = (
+            embeddings.graph.circles_of(batch),
+            lone_sources(batch.contacts, embeddings.users.shrinkage),
         )
-        older_vectors = space.vectors(profiler.units(batch.older))
-        return cls(space, around, lone, space.tastes.predicted(around), batch.older, older_vectors)
+        network = filter_cells(blocks["network"], lone[cell_rows(blocks["network"])] == NOBODY)
+        circles = Circles(
+            {kind: without_user(some, lone) for kind, some in neighbours.items()},
+            {**blocks, "network": network},
+        )
+        older_vectors = embeddings.vectors(profiler.units(batch.older))
+        return cls(embeddings, circles, lone, embeddings.users.predicted(circles), batch.older, older_vectors)
 
-    def voters(self, name: str) -> Float32:
-        return self.space.of_voters(self.around.voters[name])
+    def mean_of(self, name: str) -> Float32:
+        return self.embeddings.mean_of(self.circles.neighbours[name])
 
     def own(self) -> Float32:
         return without_noise(
-            (row_sizes(self.older)[:, None] > 0) * (self.older_vectors - self.space.tastes.mean)
+            (row_sizes(self.older)[:, None] > 0) * (self.older_vectors - self.embeddings.users.mean)
         )
 
     def informed(self, name: str) -> Float32:
         """How many voters of a kind have history."""
-        return row_sizes(self.space.tastes.informed(self.around.voters[name])).astype(np.float32)
+        return row_sizes(self.embeddings.users.informed(self.circles.neighbours[name])).astype(np.float32)
 
 
 TASTE_FEATURES: dict[str, Callable[[Neighbourhood], Float32]] = {
-    "predicted taste": lambda near: near.predicted + near.space.tastes.mean,
-    "predicted leaning": lambda near: near.predicted,
-    "friends' taste": lambda near: near.voters("friends"),
-    "network's taste": lambda near: near.voters("three hops"),
-    "message partners' taste": lambda near: near.voters("partners"),
-    "groups' taste": lambda near: near.space.tastes.of_block(near.around, "groups"),
-    "segments' taste": lambda near: near.space.tastes.of_block(near.around, "segments"),
-    "earlier taste": lambda near: near.own(),
+    "predicted taste": lambda neighbourhood: neighbourhood.predicted + neighbourhood.embeddings.users.mean,
+    "predicted leaning": lambda neighbourhood: neighbourhood.predicted,
+    "friends' taste": lambda neighbourhood: neighbourhood.mean_of("friends"),
+    "network's taste": lambda neighbourhood: neighbourhood.mean_of("three hops"),
+    "message partners' taste": lambda neighbourhood: neighbourhood.mean_of("partners"),
+    "groups' taste": lambda neighbourhood: neighbourhood.embeddings.users.of_block(
+        neighbourhood.circles, "groups"
+    ),
+    "segments' taste": lambda neighbourhood: neighbourhood.embeddings.users.of_block(
+        neighbourhood.circles, "segments"
+    ),
+    "earlier taste": lambda neighbourhood: neighbourhood.own(),
 }
 """Each is a vector of the target's, to be multiplied with the other user's recent profile."""
 
 TARGET_FEATURES: dict[str, Callable[[Neighbourhood], Float32]] = {
-    "contacts with history": lambda near: near.informed("contacts"),
-    "number of groups": lambda near: row_sizes(near.around.blocks["groups"]).astype(np.float32),
-    "length of history": lambda near: row_sizes(near.older).astype(np.float32),
-    "predicted typicality": lambda near: near.space.typical(near.predicted),
-    "earlier typicality": lambda near: near.space.typical(near.own()),
+    "contacts with history": lambda neighbourhood: neighbourhood.informed("contacts"),
+    "number of groups": lambda neighbourhood: row_sizes(neighbourhood.circles.blocks["groups"]).astype(
+        np.float32
+    ),
+    "length of history": lambda neighbourhood: row_sizes(neighbourhood.older).astype(np.float32),
+    "predicted typicality": lambda neighbourhood: neighbourhood.embeddings.typical(neighbourhood.predicted),
+    "earlier typicality": lambda neighbourhood: neighbourhood.embeddings.typical(neighbourhood.own()),
 }
 """How much evidence there is, and whether it points to mainstream taste."""
 
@@ -229,10 +239,10 @@ class Population:
 
     recent: Profiler
     past: Profiler
-    space: ProfileEmbeddings | None  # The paper's method has none.
+    embeddings: ProfileEmbeddings | None  # The paper's method has none.
 
     @classmethod
-    def of(
+    def build(
         cls,
         evidence: Evidence,
         all_users: UserMatrices,
@@ -241,20 +251,20 @@ class Population:
         penalties: Mapping[str, float] | None,
     ) -> Self:
         recent, past = (
-            Profiler.of(evidence, profile, viewed) for viewed in (all_users.recent, all_users.past)
+            Profiler.build(evidence, profile, viewed) for viewed in (all_users.recent, all_users.past)
         )
         return cls(
             recent,
             past,
-            None if method == "paper" else ProfileEmbeddings.of(evidence, all_users, recent, penalties),
+            None if method == "paper" else ProfileEmbeddings.fit(evidence, all_users, recent, penalties),
         )
 
     @property
-    def required_space(self) -> ProfileEmbeddings:
+    def required_embeddings(self) -> ProfileEmbeddings:
         """The space, for callers that only the default method has."""
-        if self.space is None:
+        if self.embeddings is None:
             raise ModelFileError("the model lacks the tastes that its method needs: fit it again")
-        return self.space
+        return self.embeddings
 
 
 class Overlap(NamedTuple):
@@ -359,18 +369,22 @@ class PairFeatures:
     @classmethod
     def choose(cls, evidence: Evidence, all_users: UserMatrices, method: str, profile: str) -> Self:
         """Every feature that the data gives anyone."""
-        population = Population.of(evidence, all_users, method, profile, None)
-        attributes = (AttributeFeature.of(attribute, all_users.active) for attribute in evidence.attributes)
+        population = Population.build(evidence, all_users, method, profile, None)
+        attributes = (
+            AttributeFeature.choose(attribute, all_users.active) for attribute in evidence.attributes
+        )
         overlaps = (name for name, overlap in OVERLAPS.items() if getattr(all_users, overlap.source).nnz)
         penalties: dict[str, float] = {}
         amounts: tuple[str, ...] = ()
         tastes: tuple[str, ...] = ()
-        if (space := population.space) is not None:
+        if (embeddings := population.embeddings) is not None:
             sample = np.random.default_rng(0).permutation(np.flatnonzero(all_users.active))[:5000]
-            near = Neighbourhood.of(space, population.recent, all_users.take(sample))
-            penalties = space.tastes.penalties
-            tastes = tuple(name for name, taste in TASTE_FEATURES.items() if taste(near).any())
-            amounts = tuple(name for name, of in TARGET_FEATURES.items() if tastes and varies(of(near)))
+            neighbourhood = Neighbourhood.find(embeddings, population.recent, all_users.take(sample))
+            penalties = embeddings.users.penalties
+            tastes = tuple(name for name, taste in TASTE_FEATURES.items() if taste(neighbourhood).any())
+            amounts = tuple(
+                name for name, of in TARGET_FEATURES.items() if tastes and varies(of(neighbourhood))
+            )
         chosen = FeatureSet(
             method, profile, penalties, tuple(filter(None, attributes)), amounts, tuple(overlaps), tastes
         )
@@ -381,20 +395,20 @@ class PairFeatures:
         return cls(
             chosen,
             evidence,
-            Population.of(evidence, all_users, chosen.method, chosen.profile, chosen.penalties),
+            Population.build(evidence, all_users, chosen.method, chosen.profile, chosen.penalties),
         )
 
-    def targets(self, batch: UserMatrices, near: Neighbourhood | None = None) -> Targets:
-        """`near` saves working out the users' surroundings again."""
+    def targets(self, batch: UserMatrices, neighbourhood: Neighbourhood | None = None) -> Targets:
+        """`neighbourhood` saves working out the users' surroundings again."""
         chosen, population = self.chosen, self.population
         halves = {name: OVERLAPS[name].target(batch, population) for name in chosen.overlaps}
         values = self._coder(batch.attributes)
-        if population.space is None or not chosen.tastes:
+        if population.embeddings is None or not chosen.tastes:
             return Targets(values, halves, np.empty((len(batch), 0, 0), np.float32))
-        near = near or Neighbourhood.of(population.space, population.recent, batch)
-        values = np.column_stack([values, *(TARGET_FEATURES[name](near) for name in chosen.amounts)])
+        neighbourhood = neighbourhood or Neighbourhood.find(population.embeddings, population.recent, batch)
+        values = np.column_stack([values, *(TARGET_FEATURES[name](neighbourhood) for name in chosen.amounts)])
         return Targets(
-            values, halves, np.stack([TASTE_FEATURES[name](near) for name in chosen.tastes], axis=1)
+            values, halves, np.stack([TASTE_FEATURES[name](neighbourhood) for name in chosen.tastes], axis=1)
         )
 
     def others(self, batch: UserMatrices) -> Others:
@@ -410,9 +424,9 @@ class PairFeatures:
             [population.recent.individuality(halves["recent"])],
             np.empty((len(batch), 0), np.float32),
         )
-        if population.space is not None and self.chosen.tastes:
-            vectors = population.space.vectors(halves["recent"])
-            figures.append(population.space.typical(vectors))
+        if population.embeddings is not None and self.chosen.tastes:
+            vectors = population.embeddings.vectors(halves["recent"])
+            figures.append(population.embeddings.typical(vectors))
         figures = [np.where(batch.active, figure, np.float32(np.nan)) for figure in figures]
         return Others(np.column_stack([self._coder(batch.attributes), *figures]), halves, vectors)
 
@@ -425,7 +439,7 @@ class PairFeatures:
 
     @cached_property
     def _coder(self) -> AttributeCoder:
-        return AttributeCoder.of(self.chosen.attributes, self.evidence.attributes)
+        return AttributeCoder.build(self.chosen.attributes, self.evidence.attributes)
 
 
 def feature_matrix(targets: Targets, others: Others, target_rows: Int32, other_rows: Int32) -> Float32:

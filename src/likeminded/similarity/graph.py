@@ -30,14 +30,14 @@ from likeminded.data.evidence import Attribute, Evidence
 from likeminded.data.user_matrices import UserMatrices
 
 _MOST_PER_STEP = 64
-_MOST_VOTERS = 150
+_MOST_NEIGHBOURS = 150
 _KNOTS = 5
 
 
 class Circles(NamedTuple):
     """The circles of some users, a row each."""
 
-    voters: dict[str, Sparse]  # Weights on other users.
+    neighbours: dict[str, Sparse]  # Weights on other users.
     blocks: dict[str, Sparse]  # What a user belongs to: "network" (their contacts), "groups", "segments".
 
 
@@ -49,7 +49,7 @@ class Segments:
     knots: Float32 | None
 
     @classmethod
-    def of(cls, attribute: Attribute) -> Self:
+    def from_attribute(cls, attribute: Attribute) -> Self:
         if attribute.categories is not None:
             return cls(max(len(attribute.categories), 1), None)
         known = attribute.values[~np.isnan(attribute.values)]
@@ -92,13 +92,16 @@ class SocialGraph:
     segments: tuple[Segments, ...]
 
     @classmethod
-    def of(cls, evidence: Evidence, all_users: UserMatrices) -> Self:
+    def build(cls, evidence: Evidence, all_users: UserMatrices) -> Self:
         scales = ((row_sizes(all_users.contacts) + 1) ** -0.5).astype(np.float32)
         looped = canonical(all_users.contacts + sp.eye_array(len(all_users)))
         steps = largest(scaled_rows(scaled_columns(looped, scales), scales), _MOST_PER_STEP)
         group_weights = np.log((len(all_users) + 1) / np.maximum(column_sizes(all_users.groups), 1))
         return cls(
-            scales, steps, group_weights.astype(np.float32), tuple(map(Segments.of, evidence.attributes))
+            scales,
+            steps,
+            group_weights.astype(np.float32),
+            tuple(map(Segments.from_attribute, evidence.attributes)),
         )
 
     def blocks(self, batch: UserMatrices) -> dict[str, Sparse]:
@@ -113,24 +116,24 @@ class SocialGraph:
     def group_block(self, batch: UserMatrices) -> Sparse:
         return l2_normalize(scaled_columns(batch.groups, self.group_weights))
 
-    def around(self, batch: UserMatrices) -> Circles:
+    def circles_of(self, batch: UserMatrices) -> Circles:
         blocks = self.blocks(batch)
-        first = largest(blocks["network"], _MOST_VOTERS)
-        second = largest_products(first, self.steps, _MOST_VOTERS)
-        third = largest_products(second, self.steps, _MOST_VOTERS)
-        voters = {
-            "friends": binarize(largest(scaled_columns(batch.friends, self.scales), _MOST_VOTERS)),
+        first = largest(blocks["network"], _MOST_NEIGHBOURS)
+        second = largest_products(first, self.steps, _MOST_NEIGHBOURS)
+        third = largest_products(second, self.steps, _MOST_NEIGHBOURS)
+        neighbours = {
+            "friends": binarize(largest(scaled_columns(batch.friends, self.scales), _MOST_NEIGHBOURS)),
             "contacts": first,
-            "two hops": without_self(second, batch.user_rows),
-            "three hops": without_self(third, batch.user_rows),
-            "partners": largest(with_values(batch.partners, np.log1p(batch.partners.data)), _MOST_VOTERS),
+            "two hops": without_user(second, batch.user_rows),
+            "three hops": without_user(third, batch.user_rows),
+            "partners": largest(with_values(batch.partners, np.log1p(batch.partners.data)), _MOST_NEIGHBOURS),
         }
-        return Circles(voters, blocks)
+        return Circles(neighbours, blocks)
 
     def check(self) -> None:
         require(self.steps.shape == (len(self.scales),) * 2, "links")
 
 
-def without_self(voters: Sparse, user_rows: Array) -> Sparse:
+def without_user(neighbours: Sparse, user_rows: Array) -> Sparse:
     """Each row without the one user that `user_rows` gives for it, if any."""
-    return filter_cells(voters, voters.indices != user_rows[cell_rows(voters)])
+    return filter_cells(neighbours, neighbours.indices != user_rows[cell_rows(neighbours)])

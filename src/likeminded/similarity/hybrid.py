@@ -42,7 +42,7 @@ class Scaling:
     spread: Float64
 
     @classmethod
-    def of(cls, values: Float32, category_counts: Int32) -> Self:
+    def fit(cls, values: Float32, category_counts: Int32) -> Self:
         known = [column[~np.isnan(column)].astype(np.float64) for column in values.T]
         # The median keeps a mostly zero feature sparse.
         figures = [
@@ -115,7 +115,7 @@ class HybridScorer:
     pair: PairTerms
 
     @classmethod
-    def of(cls, model: Hybrid, features: FeatureSet) -> Self:
+    def from_model(cls, model: Hybrid, features: FeatureSet) -> Self:
         forest, scaling, columns = model.forest, model.scaling, features.pair_columns
         slopes = model.weights[scaling.starts[columns]] / scaling.spread[columns]
         pair = PairTerms(
@@ -258,7 +258,7 @@ class TrainingSet:
 
     @cached_property
     def scaling(self) -> Scaling:
-        return Scaling.of(self.examples.values, self.category_counts)
+        return Scaling.fit(self.examples.values, self.category_counts)
 
     def trials(self) -> Iterator[tuple[Examples, Examples]]:
         """Both sides of each fold that has enough to learn from."""
@@ -275,39 +275,39 @@ class Encoder(NamedTuple):
     penalty: float | None
 
 
-def fit_hybrid(task: Task, lesson: TrainingSet, seed: int, threads: int) -> Hybrid:
+def fit_hybrid(task: Task, training_set: TrainingSet, seed: int, threads: int) -> Hybrid:
     """Pairs too few or too uniform to learn from give a constant."""
-    return fit_line(task, lesson, fit_encoder(task, lesson, seed, threads))
+    return fit_line(task, training_set, fit_encoder(task, training_set, seed, threads))
 
 
-def fit_encoder(task: Task, lesson: TrainingSet, seed: int, threads: int) -> Encoder:
+def fit_encoder(task: Task, training_set: TrainingSet, seed: int, threads: int) -> Encoder:
     """Each fold chooses a number of trees and a penalty. The median choices serve for all pairs."""
-    counts, sizes, penalties = lesson.category_counts, [], []
+    counts, sizes, penalties = training_set.category_counts, [], []
     settings = {**TREES, "objective": task.objective, "seed": seed, "num_threads": threads}
-    for tuning, held_out in lesson.trials():
+    for tuning, held_out in training_set.trials():
         forest = as_forest(boost(tuning, counts, settings, held_out), counts)
         sizes.append(len(forest))
-        penalties.append(_best_penalty(task, forest, lesson.scaling, tuning, held_out))
+        penalties.append(_best_penalty(task, forest, training_set.scaling, tuning, held_out))
     if not sizes:
         return Encoder(no_trees(counts), None)
-    booster = boost(lesson.examples, counts, {**settings, "num_iterations": median_low(sizes)})
+    booster = boost(training_set.examples, counts, {**settings, "num_iterations": median_low(sizes)})
     return Encoder(as_forest(booster, counts), median_low(penalties))
 
 
-def no_encoder(task: Task, lesson: TrainingSet) -> Encoder:
+def no_encoder(task: Task, training_set: TrainingSet) -> Encoder:
     """For an L1 model of the original features alone."""
-    forest = no_trees(lesson.category_counts)
-    penalties = [_best_penalty(task, forest, lesson.scaling, *trial) for trial in lesson.trials()]
+    forest = no_trees(training_set.category_counts)
+    penalties = [_best_penalty(task, forest, training_set.scaling, *trial) for trial in training_set.trials()]
     return Encoder(forest, median_low(penalties) if penalties else None)
 
 
-def fit_line(task: Task, lesson: TrainingSet, encoder: Encoder) -> Hybrid:
+def fit_line(task: Task, training_set: TrainingSet, encoder: Encoder) -> Hybrid:
     """A weight for each of the encoder's leaves and for each original feature."""
-    (forest, penalty), examples, scaling = encoder, lesson.examples, lesson.scaling
+    (forest, penalty), examples, scaling = encoder, training_set.examples, training_set.scaling
     encoded, line = encode(forest, scaling, examples.values), Line(np.zeros(scaling.starts[-1]), 0.0, 0.0)
     if penalty is not None:
         (line,) = task.solve(encoded, examples.labels, examples.weights, [penalty])
-    line = _calibrated(task, line, line(encoded), examples.labels, lesson.true_weights)
+    line = _calibrated(task, line, line(encoded), examples.labels, training_set.true_weights)
     leaf_values, weights = np.split(line.weights, [LEAVES * len(forest)])
     forest = replace(forest, leaf_values=leaf_values.reshape(-1, LEAVES).astype(np.float32))
     return Hybrid(forest, scaling, weights, line.intercept, line.penalty)
@@ -315,7 +315,7 @@ def fit_line(task: Task, lesson: TrainingSet, encoder: Encoder) -> Hybrid:
 
 def fit_trees_alone(examples: Examples, category_counts: Int32, seed: int, threads: int) -> Hybrid:
     """A quick regression model that keeps the trees' own leaf values, and has no linear term."""
-    scaling, forest = Scaling.of(examples.values, category_counts), no_trees(category_counts)
+    scaling, forest = Scaling.fit(examples.values, category_counts), no_trees(category_counts)
     if len(examples.labels) >= _FEWEST_PAIRS:
         settings = {**TREES, "num_iterations": 50, "seed": seed, "num_threads": threads}
         forest = as_forest(boost(examples, category_counts, settings), category_counts)

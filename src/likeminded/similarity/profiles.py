@@ -43,7 +43,7 @@ class Profiler:
     representative: bool
 
     @classmethod
-    def of(cls, evidence: Evidence, profile: str, viewed: Sparse) -> Self:
+    def build(cls, evidence: Evidence, profile: str, viewed: Sparse) -> Self:
         """`viewed` (users, items) holds 1 for what each user viewed in the span."""
         shape = len(evidence.items), len(evidence.tags)
         item_tags = None if profile == "item" else as_matrix(evidence.item_tags, *shape)
@@ -104,7 +104,7 @@ def profiles(
     A user with no tagged item in the window has no rows. In a profile by item, `tag` holds the item's id.
     Individuality is high for mainstream taste.
     """
-    return Profiles(data, profile, as_of, window).of(users)
+    return Profiles(data, profile, as_of, window).table(users)
 
 
 class Profiles:
@@ -116,13 +116,13 @@ class Profiles:
         self._all_users = UserMatrices.build(self._evidence, self.periods)
         self._profile = possible_profile(self._evidence, profile)
 
-    def of(self, users: object) -> pl.DataFrame:
+    def table(self, users: object) -> pl.DataFrame:
         evidence, all_users, profile = self._evidence, self._all_users, self._profile
         asked = Query.users(evidence.users.series if users is None else users)
         batch = asked.locate(
             evidence, self.periods, all_users, partial(all_users.describe, evidence, self.periods)
         ).take(np.arange(len(asked.ids)))
-        profiler = Profiler.of(evidence, profile, all_users.recent)
+        profiler = Profiler.build(evidence, profile, all_users.recent)
         weights = profiler.weights(batch.recent)
         ranked = Ranked.from_sparse(weights, weights.shape[1])
         return pl.DataFrame(

@@ -103,7 +103,7 @@ def explain_pair(scorer: PairScorer, pair: UserMatrices) -> Iterator[Reason]:
     baseline = limit = 0.0
     directions, names = list(scorer.directions(pair, _FIRST, _SECOND)), scorer.features.chosen.column_names
     for _, (share,), (row,) in directions:
-        constant, columns = scorer.predictor.regression.contributions(row)
+        constant, columns = scorer.pair_model.regression.contributions(row)
         raw = constant + columns.sum()
         baseline, limit = baseline + share * constant, limit + share * (np.clip(raw, 0, 1) - raw)
         parts += [(_JOINED.get(name, name), share * part) for name, part in zip(names, columns, strict=True)]
@@ -155,9 +155,9 @@ def _details(features: PairFeatures, pair: UserMatrices, row: Float32) -> dict[s
         details["past similarity"] = f"{values['past similarity']:.2f} before the window" + (
             tags and f", sharing {tags}"
         )
-    if (space := features.population.space) is not None and pair.active[1]:
+    if (embeddings := features.population.embeddings) is not None and pair.active[1]:
         for name, vector in zip(chosen.tastes, targets.vectors[0], strict=True):
             if name in _SOURCES and vector.any():
-                tags = shared_tags(space.directions @ vector, others.halves["recent"], names)
+                tags = shared_tags(embeddings.directions @ vector, others.halves["recent"], names)
                 details[name] = f"{_SOURCES[name]} shares {tags or 'nothing in particular'}"
     return details

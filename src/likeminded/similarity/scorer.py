@@ -44,7 +44,7 @@ def above_mean(similarities: Array, mean: float) -> Float64:
 
 @dataclass(frozen=True)
 class PairScorer:
-    predictor: PairModel
+    pair_model: PairModel
     features: PairFeatures
 
     def pairs(self, batch: UserMatrices, first: Int32, second: Int32) -> PairScores:
@@ -56,7 +56,7 @@ class PairScorer:
         both = batch.active[first] & batch.active[second]
         units = self.features.population.recent.units(batch.recent)
         measured = paired_dots(units, units, first[both], second[both])
-        scores[:, both] = np.minimum(measured, 1), above_mean(measured, self.predictor.mean_similarity)
+        scores[:, both] = np.minimum(measured, 1), above_mean(measured, self.pair_model.mean_similarity)
         return PairScores(*scores)
 
     def directions(
@@ -88,8 +88,8 @@ class PairScorer:
 
     @cached_property
     def regression(self) -> HybridScorer:
-        return HybridScorer.of(self.predictor.regression, self.features.chosen)
+        return HybridScorer.from_model(self.pair_model.regression, self.features.chosen)
 
     @cached_property
     def classification(self) -> HybridScorer:
-        return HybridScorer.of(self.predictor.classification, self.features.chosen)
+        return HybridScorer.from_model(self.pair_model.classification, self.features.chosen)

@@ -36,7 +36,7 @@ from likeminded.core.threads import spans, spread
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.similarity.embeddings import lone_sources
 from likeminded.similarity.features import OVERLAPS, Neighbourhood, PairFeatures, Targets
-from likeminded.similarity.graph import without_self
+from likeminded.similarity.graph import without_user
 from likeminded.similarity.hybrid import HybridScorer
 
 # SECTION: Active users, laid out for scoring targets against all of them, or against some.
@@ -53,7 +53,7 @@ class SearchIndex:
     offsets: Float64
 
     @classmethod
-    def of(cls, model: HybridScorer, features: PairFeatures, batch: UserMatrices) -> Self:
+    def build(cls, model: HybridScorer, features: PairFeatures, batch: UserMatrices) -> Self:
         others = features.others(batch)
         return cls(batch.user_rows, others.halves, others.vectors, *model.others(others.values))
 
@@ -149,7 +149,7 @@ class Sketch:
     reading: Float32  # (probes, dimensions) From a target's scores of the probes to their place.
 
     @classmethod
-    def of(cls, scores: Float32, probe_count: int) -> Self:
+    def fit(cls, scores: Float32, probe_count: int) -> Self:
         """From (anchors, users) scores."""
         count, coordinates = scores.shape[1], np.zeros((_DIMENSIONS, scores.shape[1]), np.float32)
         squares, turn = np.linalg.eigh((scores @ scores.T).astype(np.float64))
@@ -163,13 +163,20 @@ class Sketch:
         return cls(coordinates, probes, np.ascontiguousarray(reading.T, np.float32))
 
     def likeliest(
-        self, index: SearchIndex, model: HybridScorer, targets: Targets, count: int, handicaps: Float32 | None
+        self,
+        index: SearchIndex,
+        model: HybridScorer,
+        targets: Targets,
+        count: int,
+        mean_scores: Float32 | None,
     ) -> Sparse:
-        """(targets, users) with `count` cells a row. `handicaps` are those taken off the anchors' scores."""
+        """(targets, users) with `count` cells a row. `mean_scores` are those taken off the anchors' scores."""
         rows = len(targets.values)
         require(self.coordinates.shape[1] == len(index) >= count, "active users")
         probed = index.predicted_at(model, targets, _in_rows(np.tile(self.probes, (rows, 1)), len(index)))
-        probed = probed.reshape(rows, len(self.probes)) - (0 if handicaps is None else handicaps[self.probes])
+        probed = probed.reshape(rows, len(self.probes)) - (
+            0 if mean_scores is None else mean_scores[self.probes]
+        )
         return _in_rows(largest_dots(all_dots(probed, self.reading), self.coordinates, count), len(index))
 
     def check(self) -> None:
@@ -227,7 +234,7 @@ class ApproximateIndex:
     per_neighbour: int  # and this many for each that is asked for.
 
     @classmethod
-    def of(cls, search: "NeighbourSearch", all_users: UserMatrices) -> Self | None:
+    def build(cls, search: "NeighbourSearch", all_users: UserMatrices) -> Self | None:
         """None where scoring everyone is quick enough."""
         if len(search.index) <= MOST_EXACT:
             return None
@@ -236,7 +243,7 @@ class ApproximateIndex:
             lambda span: search.predicted(all_users.take(anchors[span])), spans(ANCHORS, ANCHORS // 4)
         )
         return cls(
-            Sketch.of(np.vstack(parts), _PROBES),
+            Sketch.fit(np.vstack(parts), _PROBES),
             leaders_of(search.index),
             _CANDIDATES,
             _CANDIDATES_PER_NEIGHBOUR,
@@ -258,29 +265,32 @@ class NeighbourSearch:
     model: HybridScorer
     features: PairFeatures
     index: SearchIndex
-    shortcut: ApproximateIndex | None = None
-    handicaps: Float32 | None = None  # (2, users) To be taken off predicted and off measured scores.
+    approximate_index: ApproximateIndex | None = None
+    mean_scores: Float32 | None = None  # (2, users) To be taken off predicted and off measured scores.
 
-    def neighbours(self, batch: UserMatrices, k: int, near: Neighbourhood | None = None) -> Ranked:
-        """The k most similar for each of `batch`, whose surroundings `near` may give."""
+    def neighbours(self, batch: UserMatrices, k: int, neighbourhood: Neighbourhood | None = None) -> Ranked:
+        """The k most similar for each of `batch`, whose surroundings `neighbourhood` may give."""
         active, inactive = np.flatnonzero(batch.active), np.flatnonzero(~batch.active)
         parts = [self._best_measured(batch, active[block], k) for block in self._blocks(len(active))]
         if len(inactive):
             targets = self.features.targets
             parts += self._best_predicted(
-                targets(batch, near).take(inactive) if near else targets(batch.take(inactive)), k
+                targets(batch, neighbourhood).take(inactive)
+                if neighbourhood
+                else targets(batch.take(inactive)),
+                k,
             )
         ranked = Ranked.joined(parts).take(np.argsort(np.concatenate([active, inactive])))
         return replace(ranked, rows=self.index.user_rows[ranked.rows])
 
-    def voters(self, batch: UserMatrices, k: int, trust: Float32) -> Sparse:
+    def trusted_neighbours(self, batch: UserMatrices, k: int, shrinkage: Float32) -> Sparse:
         """(who, all users): the similarities of those of the k most similar who may speak for each user.
 
         A lone contact may not (see `lone_sources`). Nor may someone with nothing in common, who is a
         neighbour only by the order of the ids.
         """
-        found = self.neighbours(batch, k).as_matrix(len(trust))
-        return without_self(filter_cells(found, found.data > 0), lone_sources(batch.contacts, trust))
+        found = self.neighbours(batch, k).as_matrix(len(shrinkage))
+        return without_user(filter_cells(found, found.data > 0), lone_sources(batch.contacts, shrinkage))
 
     def measured(self, batch: UserMatrices) -> Float32:
         """(who, users in the index)"""
@@ -300,23 +310,31 @@ class NeighbourSearch:
         selves = from_rows(
             starts_of(last - first), first[last > first], np.ones((last > first).sum()), len(self.index)
         )
-        return Ranked.from_dense(scores if self.handicaps is None else scores - self.handicaps[1], k, selves)
+        return Ranked.from_dense(
+            scores if self.mean_scores is None else scores - self.mean_scores[1], k, selves
+        )
 
     def _best_predicted(self, targets: Targets, k: int) -> list[Ranked]:
-        index, shortcut, rows = self.index, self.shortcut, np.arange(len(targets.values))
-        handicaps = None if self.handicaps is None else self.handicaps[0]
-        count = 0 if shortcut is None else max(shortcut.candidates, shortcut.per_neighbour * k)
-        if shortcut is None or 2 * count > len(index):
+        index, approximate_index, rows = self.index, self.approximate_index, np.arange(len(targets.values))
+        mean_scores = None if self.mean_scores is None else self.mean_scores[0]
+        count = (
+            0
+            if approximate_index is None
+            else max(approximate_index.candidates, approximate_index.per_neighbour * k)
+        )
+        if approximate_index is None or 2 * count > len(index):
             scores = (
                 index.predicted(self.model, targets.take(rows[block])) for block in self._blocks(len(rows))
             )
-            return [Ranked.from_dense(part if handicaps is None else part - handicaps, k) for part in scores]
-        cells = shortcut.sketch.likeliest(index, self.model, targets, count, handicaps)
-        cells = sum(tied(targets, shortcut.leaders) if shortcut.leaders else [], cells)
+            return [
+                Ranked.from_dense(part if mean_scores is None else part - mean_scores, k) for part in scores
+            ]
+        cells = approximate_index.sketch.likeliest(index, self.model, targets, count, mean_scores)
+        cells = sum(tied(targets, approximate_index.leaders) if approximate_index.leaders else [], cells)
         found = index.predicted_at(self.model, targets, cells)
         return [
             Ranked.from_sparse(
-                with_values(cells, found if handicaps is None else found - handicaps[cells.indices]), k
+                with_values(cells, found if mean_scores is None else found - mean_scores[cells.indices]), k
             )
         ]
 
@@ -331,12 +349,17 @@ _NEIGHBOURS = 30
 _FEWEST_HOLDERS = 2
 
 
-def interests(search: NeighbourSearch, batch: UserMatrices, k: int, trust: Float32) -> Ranked:
+def interests(search: NeighbourSearch, batch: UserMatrices, k: int, shrinkage: Float32) -> Ranked:
     """The k heaviest tags of each unit profile. A predicted tag needs two neighbours behind it."""
     profiler, index = search.features.population.recent, search.index
-    near, profiles = search.voters(batch, _NEIGHBOURS, trust), index.halves["recent"]
-    near = filter_cells(near, ~batch.active[cell_rows(near)])
-    weights = from_rows(near.indptr, index.user_rows.searchsorted(near.indices), near.data, len(index))
+    neighbourhood, profiles = search.trusted_neighbours(batch, _NEIGHBOURS, shrinkage), index.halves["recent"]
+    neighbourhood = filter_cells(neighbourhood, ~batch.active[cell_rows(neighbourhood)])
+    weights = from_rows(
+        neighbourhood.indptr,
+        index.user_rows.searchsorted(neighbourhood.indices),
+        neighbourhood.data,
+        len(index),
+    )
     predicted = canonical(weights @ profiles)
     holders = values_at(canonical(binarize(weights) @ binarize(profiles)), predicted)
     found = canonical(

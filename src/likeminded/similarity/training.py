@@ -59,6 +59,8 @@ def draw_pairs(
     follows from its features, and its weight is the inverse (multiple importance sampling).
     """
     chosen, active = features.chosen, np.flatnonzero(all_users.active)
+    if not len(active):  # A stored model may have only one user with events left, and must still open.
+        active = user_rows.astype(np.int64)
     targets = features.targets(all_users.take(user_rows))
     others = features.others(all_users.take(active))
     walks = [_Walk.of(targets, others, name) for name in SOCIAL if name in chosen.overlaps]
@@ -191,12 +193,12 @@ class PairTraining:
     """Pairs of active users, labelled with their measured similarity."""
 
     chosen: FeatureSet
-    lesson: TrainingSet
+    training_set: TrainingSet
     user_rows: Int32  # Each pair's target.
     mean: float
 
     @classmethod
-    def of(
+    def sample(
         cls, features: PairFeatures, all_users: UserMatrices, periods: Periods, seed: int, threads: int
     ) -> Self:
         rng, chosen = np.random.default_rng(seed), features.chosen
@@ -211,23 +213,23 @@ class PairTraining:
             weights = trusted(weights, all_users, pairs.user_rows)
         examples = Examples(with_noise(pairs.values, chosen, len(targets), rng), labels, weights)
         fold = fold_of_users(pairs.user_rows, pairs.other_rows, targets[: round(_HELD_OUT * len(targets))])
-        lesson = TrainingSet(examples, pairs.weights, chosen.category_counts, (fold,))
-        return cls(chosen, lesson, pairs.user_rows, mean_similarity(units[active]))
+        training_set = TrainingSet(examples, pairs.weights, chosen.category_counts, (fold,))
+        return cls(chosen, training_set, pairs.user_rows, mean_similarity(units[active]))
 
-    def predictor(self, seed: int, threads: int) -> PairModel:
-        examples = self.lesson.examples
+    def pair_model(self, seed: int, threads: int) -> PairModel:
+        examples = self.training_set.examples
         binary = replace(
-            self.lesson, examples=replace(examples, labels=above_mean(examples.labels, self.mean))
+            self.training_set, examples=replace(examples, labels=above_mean(examples.labels, self.mean))
         )
-        jobs, each = [(REGRESSION, self.lesson), (CLASSIFICATION, binary)], max(threads // 2, 1)
+        jobs, each = [(REGRESSION, self.training_set), (CLASSIFICATION, binary)], max(threads // 2, 1)
         with quiet_solvers():
             models = in_threads(lambda job: fit_hybrid(*job, seed, each), jobs, threads)
             regression, classification = progress.track("Learning similarity", models, len(jobs))
         return PairModel(self.chosen, regression, classification, self.mean)
 
-    def stand_ins(self, seed: int, threads: int) -> list[Hybrid]:
+    def out_of_fold_models(self, seed: int, threads: int) -> list[Hybrid]:
         """Regression models for even and for odd user rows, each of which never had those as targets."""
-        halves = (self.lesson.examples.take(self.user_rows % 2 != parity) for parity in (0, 1))
+        halves = (self.training_set.examples.take(self.user_rows % 2 != parity) for parity in (0, 1))
         counts, each = self.chosen.category_counts, max(threads // 2, 1)
         return list(in_threads(lambda half: fit_trees_alone(half, counts, seed, each), halves, threads))
 
@@ -238,7 +240,7 @@ def fold_count(all_users: UserMatrices) -> int:
     return int(np.clip(count, _FEWEST_FOLDS, _MOST_FOLDS))
 
 
-def worlds_at_once(all_users: UserMatrices, threads: int) -> int:
+def most_folds_at_once(all_users: UserMatrices, threads: int) -> int:
     """A world is a copy of the derived arrays. Large ones are built one at a time, by all the threads."""
     rows = all_users.ages.nnz + all_users.contacts.nnz
     return max(min(threads, _MOST_WORLDS_AT_ONCE, _MOST_ROWS_AT_ONCE // rows), 1)

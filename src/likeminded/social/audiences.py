@@ -44,15 +44,15 @@ from likeminded.similarity.graph import SocialGraph
 class Traits:
     """Each kind is a list of factors, since everyone's tags would be several times the size of the events."""
 
-    circles: SocialGraph
+    graph: SocialGraph
     tags: Sparse  # (items, tags), weighed by rarity. An item with many tags counts no more than one with few.
 
     @classmethod
-    def of(cls, evidence: Evidence, all_users: UserMatrices, circles: SocialGraph) -> Self:
+    def build(cls, evidence: Evidence, all_users: UserMatrices, graph: SocialGraph) -> Self:
         tags = as_matrix(evidence.item_tags, len(evidence.items), len(evidence.tags))
         holders = product_sizes(all_users.seen, tags)[1] if tags.nnz else column_sizes(tags)
         rarity = np.log((len(all_users) + 1) / np.maximum(holders, 1))
-        return cls(circles, l2_normalize(scaled_columns(tags, rarity)))
+        return cls(graph, l2_normalize(scaled_columns(tags, rarity)))
 
     def __call__(self, batch: UserMatrices) -> dict[str, list[Sparse]]:
         liked = l2_normalize(with_values(batch.strengths, np.sqrt(batch.strengths.data)))
@@ -61,7 +61,7 @@ class Traits:
             "liked items": [liked],
             "seen items": [batch.seen],
             "tags": [scaled_rows(liked, 1 / np.where(lengths > 0, lengths, 1)), self.tags],
-            **{name: [block] for name, block in self.circles.blocks(batch).items()},
+            **{name: [block] for name, block in self.graph.blocks(batch).items()},
         }
 
 
@@ -129,10 +129,10 @@ class LookalikeModel:
         theirs, own, inside = self._all_users_traits, self.traits(sample), sample.user_rows != NOBODY
         sides: dict[str, tuple[list[Sparse], list[Sparse], Float32]] = {}
         # Few seeds among many users support less detail.
-        penalty, trust = _PENALTY / np.sqrt(is_seed.mean()), np.ones(len(sample), np.float32)
+        penalty, shrinkage = _PENALTY / np.sqrt(is_seed.mean()), np.ones(len(sample), np.float32)
         for name in own.keys() - {"network"}:
             rows = canonical(reduce(matmul, own[name]))
-            for weights in Ridge.fit({name: rows}, None, labels, trust, {name: penalty}).weights.values():
+            for weights in Ridge.fit({name: rows}, None, labels, shrinkage, {name: penalty}).weights.values():
                 sides[name] = own[name], theirs[name], weights
         marks = np.zeros((len(self.all_users), _FOLDS), np.float32)
         marks[sample.user_rows[inside]] = labels[inside]

@@ -39,7 +39,7 @@ from likeminded.data.query import ItemFilter
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.recommend.component import item_viewers
 from likeminded.similarity.embeddings import lone_sources, shrinkage_of
-from likeminded.similarity.graph import Circles, SocialGraph, segment_shares, without_self
+from likeminded.similarity.graph import Circles, SocialGraph, segment_shares, without_user
 from likeminded.similarity.profiles import Profiler
 
 # SECTION: Where to look for a user's next friends. It follows from the evidence, with no training.
@@ -50,28 +50,28 @@ _MOST_PER_KEY = 300
 
 @dataclass(frozen=True)
 class InvertedIndex:
-    circles: SocialGraph
+    graph: SocialGraph
     holders: dict[str, Sparse]  # (keys, users): some of those who have each item, group and segment.
     rarity: Float32  # (items,) Rare items say more than common ones.
     in_degree: Float32  # (users,) How many have each as a friend or followee.
     order: Int32  # All users, most admired first.
 
     @classmethod
-    def of(
+    def build(
         cls,
         evidence: Evidence,
         all_users: UserMatrices,
-        circles: SocialGraph | None = None,
+        graph: SocialGraph | None = None,
         viewers: Sparse | None = None,
     ) -> Self:
         """The last two save work, and room in the file, where the model has them already."""
-        circles = circles or SocialGraph.of(evidence, all_users)
+        graph = graph or SocialGraph.build(evidence, all_users)
         viewers = item_viewers(all_users) if viewers is None else viewers
         in_degree = column_sizes(all_users.friends).astype(np.float32)
         sociable = np.log2(in_degree + 2)
         members = {
             "groups": all_users.groups,
-            "segments": segment_shares(circles.segments, all_users.attributes),
+            "segments": segment_shares(graph.segments, all_users.attributes),
         }
         holders = {
             name: largest(scaled_columns(canonical(m.T), sociable), _MOST_PER_KEY)
@@ -79,11 +79,11 @@ class InvertedIndex:
         }
         rarity = np.log((len(all_users) + 1) / np.maximum(column_sizes(all_users.seen), 1))
         order = np.argsort(-in_degree, kind="stable").astype(np.int32)
-        return cls(circles, {"items": viewers, **holders}, rarity.astype(np.float32), in_degree, order)
+        return cls(graph, {"items": viewers, **holders}, rarity.astype(np.float32), in_degree, order)
 
     def check(self) -> None:
         count = len(self.in_degree)
-        require(within(self.order, count) and len(self.circles.scales) == count, "users")
+        require(within(self.order, count) and len(self.graph.scales) == count, "users")
         require({holders.shape[1] for holders in self.holders.values()} == {count}, "users")
 
 
@@ -106,12 +106,12 @@ class LinkFeatures:
     all_users: UserMatrices
     profiler: Profiler
     batch: UserMatrices
-    around: Circles
+    circles: Circles
     items: Sparse  # Their rarest.
     mates: dict[str, Sparse]  # By the directory's kinds of key.
 
     @classmethod
-    def of(
+    def find(
         cls,
         index: InvertedIndex,
         evidence: Evidence,
@@ -119,31 +119,31 @@ class LinkFeatures:
         profiler: Profiler,
         batch: UserMatrices,
     ) -> Self:
-        around = index.circles.around(batch)
+        circles = index.graph.circles_of(batch)
         items = _rarest(batch.seen, index)
-        keys = {"items": items, "groups": largest(around.blocks["groups"], _MOST_GROUPS)}
-        keys["segments"] = around.blocks["segments"]
+        keys = {"items": items, "groups": largest(circles.blocks["groups"], _MOST_GROUPS)}
+        keys["segments"] = circles.blocks["segments"]
         mates = {
-            name: without_self(largest_products(keys[name], holders, _MATES), batch.user_rows)
+            name: without_user(largest_products(keys[name], holders, _MATES), batch.user_rows)
             for name, holders in index.holders.items()
         }
-        return cls(index, evidence, all_users, profiler, batch, around, items, mates)
+        return cls(index, evidence, all_users, profiler, batch, circles, items, mates)
 
     def candidates(self, popular: int) -> Sparse:
         """Never oneself or a friend. The `popular` most admired of all others keep every list full."""
         batch, inside = self.batch, np.flatnonzero(self.batch.user_rows != NOBODY)
         barred = canonical(batch.friends + indicator(inside, batch.user_rows[inside], batch.friends.shape))
-        allowed, near = (
+        allowed, neighbourhood = (
             ItemFilter(np.ones(len(self.all_users), bool), barred),
-            self.around.voters | self.mates,
+            self.circles.neighbours | self.mates,
         )
-        found = (largest(allowed.keep(near[name]), count) for name, count in _CANDIDATES.items())
+        found = (largest(allowed.keep(neighbourhood[name]), count) for name, count in _CANDIDATES.items())
         return union([*found, allowed.first(self.index.order, popular)])
 
     def features(self, cells: Sparse) -> dict[str, Float32]:
         """For each stored cell of (users, all users)."""
-        batch, all_users, index, voters = self.batch, self.all_users, self.index, self.around.voters
-        rows, scales = cell_rows(cells), index.circles.scales
+        batch, all_users, index, neighbours = self.batch, self.all_users, self.index, self.circles.neighbours
+        rows, scales = cell_rows(cells), index.graph.scales
         distinct = np.unique(cells.indices)
         places = np.searchsorted(distinct, cells.indices).astype(np.int32)
 
@@ -157,25 +157,27 @@ class LinkFeatures:
         common, theirs = linked(binarize(contacts)), scales[cells.indices]
         own = (row_sizes(batch.contacts)[rows] + 1) ** -0.5
         their_items = _rarest(take_rows(all_users.seen, distinct), index)
-        circle = without_self(voters["contacts"], lone_sources(batch.contacts, shrinkage_of(all_users.seen)))
+        circle = without_user(
+            neighbours["contacts"], lone_sources(batch.contacts, shrinkage_of(all_users.seen))
+        )
         circle_items = l2_normalize(largest_products(circle, all_users.seen, _MOST_ITEMS))
         circle_items = _rarest(circle_items, index)
         their_tags = self.profiler.units(binarize(their_items))
         their_groups = l2_normalize(
-            scaled_columns(take_rows(all_users.groups, distinct), index.circles.group_weights)
+            scaled_columns(take_rows(all_users.groups, distinct), index.graph.group_weights)
         )
         signals: dict[str, Array] = {
             "common contacts": common,
             "Adamic-Adar": linked(with_values(contacts, 1 / np.log(contacts.data**-2 + 1))),
             "resource allocation": linked(with_values(contacts, contacts.data**2)),
             "contacts' cosine": common * own * theirs,
-            "three hops": linked(voters["two hops"]) * theirs,
-            "four hops": linked(voters["three hops"]) * theirs,
+            "three hops": linked(neighbours["two hops"]) * theirs,
+            "four hops": linked(neighbours["three hops"]) * theirs,
             "linked to like-minded users": linked(l1_normalize(self.mates["items"])),
             "linked to group mates": linked(l1_normalize(self.mates["groups"])),
             "already a contact": values_at(batch.contacts, cells),
             "messages": values_at(batch.partners, cells),
-            "groups": cosines(self.around.blocks["groups"], their_groups),
+            "groups": cosines(self.circles.blocks["groups"], their_groups),
             "items": cosines(self.items, their_items),
             "tags": cosines(self.profiler.units(binarize(self.items)), their_tags),
             "circle's items": cosines(circle_items, their_items),
@@ -276,11 +278,14 @@ def _lists(fold: Fold, profile: str, rng: np.random.Generator) -> list[TrainingL
     """The labelled candidates of a fold's targets, with a sample of the negatives."""
     evidence, (truth, known) = fold.training_evidence(), fold.truth()
     all_users = UserMatrices.build(evidence, fold.periods)
-    index, profiler = InvertedIndex.of(evidence, all_users), Profiler.of(evidence, profile, all_users.recent)
+    index, profiler = (
+        InvertedIndex.build(evidence, all_users),
+        Profiler.build(evidence, profile, all_users.recent),
+    )
 
     def labelled(job: tuple[slice, np.random.Generator]) -> TrainingLists:
         span, rng = job
-        links = LinkFeatures.of(index, evidence, all_users, profiler, all_users.take(fold.user_rows[span]))
+        links = LinkFeatures.find(index, evidence, all_users, profiler, all_users.take(fold.user_rows[span]))
         candidates, wanted = links.candidates(_POPULAR_IN_TRAINING), truth[span]
         drawn = (values_at(known[span], candidates) == 0) & (rng.random(candidates.nnz) < _NEGATIVES_KEPT)
         sample = filter_cells(candidates, drawn | (values_at(wanted, candidates) > 0))

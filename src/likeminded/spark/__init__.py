@@ -2,12 +2,12 @@
 
 from importlib.util import find_spec
 
-from likeminded.spark.reducing import Reduction, reduce
-from likeminded.spark.scoring import recommend, similar
-from likeminded.spark.sessions import NO_EXTRA, SparkError
+from likeminded.core.errors import SparkError
 
 if not (find_spec("pyspark") and find_spec("pandas")):
-    raise SparkError(NO_EXTRA)
+    raise SparkError('Spark support is not installed. In a clone of likeminded, run: pip install ".[spark]"')
 
+from likeminded.spark.reducing import Reduction, reduce
+from likeminded.spark.scoring import recommend, similar
 
 __all__ = ["Reduction", "SparkError", "recommend", "reduce", "similar"]

@@ -39,7 +39,7 @@ class Profiles:
 
     @classmethod
     def of(cls, world: World, name: str, viewed: Sparse) -> Self:
-        profiler = Profiler.of(world.evidence, name, viewed)
+        profiler = Profiler.build(world.evidence, name, viewed)
         units = profiler.units(viewed)
         totals = units @ np.bincount(units.indices, units.data, units.shape[1]) - row_sums(
             units, units.data**2

@@ -96,13 +96,13 @@ def _attribute(levels: Levels, cohort: Cohort, anyone: Measured, friends: Measur
     if np.isnan(gaps).all():  # So few have a value that no pair of them was drawn.
         return
     bands = Bands.even(gaps) if levels.numeric else Bands(np.ones(1), ("same", "different"))
-    near = _nearness(levels, gaps)
+    neighbourhood = _nearness(levels, gaps)
     yield from anyone.by_band("attribute_gaps", (levels.name,), bands, gaps)
-    yield from _homophily(levels, anyone, gaps, near)
+    yield from _homophily(levels, anyone, gaps, neighbourhood)
     yield from _level_pairs(levels, anyone)
     yield from _breadths(levels, cohort)
     yield from _codings(levels, anyone, bands.codes(gaps))
-    yield from _locality(levels, anyone.sample, friends.sample, near)
+    yield from _locality(levels, anyone.sample, friends.sample, neighbourhood)
 
 
 def _nearness(levels: Levels, gaps: Array) -> tuple[float, str]:
@@ -114,10 +114,14 @@ def _nearness(levels: Levels, gaps: Array) -> tuple[float, str]:
     return 0, f"of the same {levels.name}"
 
 
-def _homophily(levels: Levels, anyone: Measured, gaps: Array, near: tuple[float, str]) -> Iterator[Entry]:
-    words = f"users {near[1]}", "other pairs"
-    sides = anyone.means(gaps <= near[0]), anyone.means(gaps > near[0])
-    yield from contrasts("attributes", f"{'similar' if near[0] else 'same'} {levels.name}", words, *sides)
+def _homophily(
+    levels: Levels, anyone: Measured, gaps: Array, neighbourhood: tuple[float, str]
+) -> Iterator[Entry]:
+    words = f"users {neighbourhood[1]}", "other pairs"
+    sides = anyone.means(gaps <= neighbourhood[0]), anyone.means(gaps > neighbourhood[0])
+    yield from contrasts(
+        "attributes", f"{'similar' if neighbourhood[0] else 'same'} {levels.name}", words, *sides
+    )
 
 
 def _level_pairs(levels: Levels, anyone: Measured) -> Iterator[Entry]:
@@ -171,16 +175,20 @@ def _codings(levels: Levels, anyone: Measured, gap_codes: Array) -> Iterator[Ent
         )
 
 
-def _locality(levels: Levels, anyone: Sample, friends: Sample, near: tuple[float, str]) -> Iterator[Entry]:
+def _locality(
+    levels: Levels, anyone: Sample, friends: Sample, neighbourhood: tuple[float, str]
+) -> Iterator[Entry]:
     shares = {}
     for among, sample in ("friends", friends), ("random pairs", anyone):
         gaps = levels.gaps(sample)
-        (shares[among],) = sample.only(~np.isnan(gaps)).means(gaps <= near[0])
+        (shares[among],) = sample.only(~np.isnan(gaps)).means(gaps <= neighbourhood[0])
     if shares["friends"].shown:
-        yield from (Row("locality", (levels.name, near[1], among), share) for among, share in shares.items())
+        yield from (
+            Row("locality", (levels.name, neighbourhood[1], among), share) for among, share in shares.items()
+        )
         lead = shares["friends"].above(shares["random pairs"])
         yield Comparison(
-            "attributes", f"friends' {levels.name}", None, near[1], "random pairs", "locality", lead
+            "attributes", f"friends' {levels.name}", None, neighbourhood[1], "random pairs", "locality", lead
         )
 
 

@@ -99,8 +99,8 @@ def strategies(
 
 
 def _predicted(features: PairFeatures, hybrid: Hybrid, helpers: UserMatrices) -> Strategy:
-    model = HybridScorer.of(hybrid, features.chosen)
-    search = NeighbourSearch(model, features, SearchIndex.of(model, features, helpers))
+    model = HybridScorer.from_model(hybrid, features.chosen)
+    search = NeighbourSearch(model, features, SearchIndex.build(model, features, helpers))
     return lambda pools: search.predicted(pools.batch)[pools.owners, pools.places]
 
 

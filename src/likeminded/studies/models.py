@@ -115,43 +115,47 @@ _FOREST = {
 """LightGBM's forest. scikit-learn's resets the warning filters, which all threads share, for each tree."""
 
 
-def plain_linear(task: Task, lesson: TrainingSet, values: Float32) -> Array:
+def plain_linear(task: Task, training_set: TrainingSet, values: Float32) -> Array:
     """Least squares, or logistic regression with no penalty."""
-    forest, examples = no_trees(lesson.category_counts), lesson.examples
-    known, asked = (encode(forest, lesson.scaling, rows) for rows in (examples.values, values))
+    forest, examples = no_trees(training_set.category_counts), training_set.examples
+    known, asked = (encode(forest, training_set.scaling, rows) for rows in (examples.values, values))
     if task is REGRESSION:
         return np.asarray(LinearRegression().fit(known, examples.labels).predict(asked))
     return np.asarray(LogisticRegression(C=np.inf).fit(known, examples.labels).decision_function(asked))
 
 
-def pruned_tree(lesson: TrainingSet, values: Float32, seed: int) -> Array:
-    alphas = _PRUNINGS * lesson.examples.labels.var()
+def pruned_tree(training_set: TrainingSet, values: Float32, seed: int) -> Array:
+    alphas = _PRUNINGS * training_set.examples.labels.var()
 
     def scores(examples: Examples, asked: Float32) -> Array:
-        order = _ordering(examples, lesson.category_counts)
+        order = _ordering(examples, training_set.category_counts)
         tree = DecisionTreeRegressor(min_samples_leaf=_SMALLEST_LEAF, max_depth=_DEEPEST, random_state=seed)
         tree.fit(order(examples.values), examples.labels)
         return np.asarray(pruned_values(tree, alphas)[tree.apply(order(asked))])
 
-    return np.asarray(scores(lesson.examples, values)[:, _least_error(lesson, scores)])
+    return np.asarray(scores(training_set.examples, values)[:, _least_error(training_set, scores)])
 
 
-def random_forest(lesson: TrainingSet, values: Float32, seed: int) -> Array:
+def random_forest(training_set: TrainingSet, values: Float32, seed: int) -> Array:
     def scores(examples: Examples, asked: Float32, leaf: int, trees: int) -> Array:
         settings = {**_FOREST, "min_data_in_leaf": leaf, "num_iterations": trees, "seed": seed}
-        return np.asarray(boost(examples, lesson.category_counts, settings).predict(asked, num_threads=1))
+        return np.asarray(
+            boost(examples, training_set.category_counts, settings).predict(asked, num_threads=1)
+        )
 
     def trial(examples: Examples, asked: Float32) -> Array:
         return np.column_stack([scores(examples, asked, leaf, _TRIAL_TREES) for leaf in _FOREST_LEAVES])
 
-    return scores(lesson.examples, values, _FOREST_LEAVES[_least_error(lesson, trial)], _FOREST_TREES)
+    return scores(
+        training_set.examples, values, _FOREST_LEAVES[_least_error(training_set, trial)], _FOREST_TREES
+    )
 
 
-def _least_error(lesson: TrainingSet, scores: Callable[[Examples, Float32], Array]) -> int:
+def _least_error(training_set: TrainingSet, scores: Callable[[Examples, Float32], Array]) -> int:
     """Which column of `scores`, one for each setting, has the least squared error over the folds."""
     errors = [
         np.square(scores(tuning, held_out.values) - held_out.labels[:, None]).sum(axis=0)
-        for tuning, held_out in lesson.trials()
+        for tuning, held_out in training_set.trials()
     ]
     return int(np.argmin(np.sum(errors, axis=0)))
 
@@ -274,7 +278,7 @@ class Exam:
             for all_users, sample in ((split.known, split.training), (whole.all_users, split.test))
         ]
         # Only the paper's features are worked out again, and the default's hold arrays for every user.
-        lean = replace(features, population=replace(features.population, space=None))
+        lean = replace(features, population=replace(features.population, embeddings=None))
         return cls(split, lean, *map(Labelled, values, labels))
 
     @cached_property
@@ -321,7 +325,7 @@ def _world(split: Split, features: PairFeatures, number: int) -> tuple[PairFeatu
 def _similarity(
     evidence: Evidence, profile: str, all_users: UserMatrices, first: Int32, second: Int32
 ) -> Float64:
-    units = Profiler.of(evidence, profile, all_users.recent).units(all_users.recent)
+    units = Profiler.build(evidence, profile, all_users.recent).units(all_users.recent)
     return paired_dots(units, units, first, second).astype(np.float64)
 
 
@@ -357,20 +361,20 @@ class Sitting:
     def marks(self) -> Marks:
         """Every model where the exam has the default's features, and otherwise the hybrid one alone."""
         exam, task = self.exam.published, self.task
-        lesson, asked = self._lesson(exam), exam.test.values
-        if next(lesson.trials(), None) is None:
+        training_set, asked = self._lesson(exam), exam.test.values
+        if next(training_set.trials(), None) is None:
             return Marks([], None)
-        encoder = fit_encoder(task, lesson, self.seed, 1)
-        hybrid = fit_line(task, lesson, encoder)
+        encoder = fit_encoder(task, training_set, self.seed, 1)
+        hybrid = fit_line(task, training_set, encoder)
         scores = {"hybrid": _scores(hybrid, exam)}
         if self.exam.features.chosen.method == "paper":
             return Marks(self._rows("models", scores), hybrid)
-        tree_scores = dict(self._by_kinds(lesson))
+        tree_scores = dict(self._by_kinds(training_set))
         scores = {
-            "linear": plain_linear(task, lesson, asked),
-            "l1 linear": _scores(fit_line(task, lesson, no_encoder(task, lesson)), exam),
+            "linear": plain_linear(task, training_set, asked),
+            "l1 linear": _scores(fit_line(task, training_set, no_encoder(task, training_set)), exam),
             "pruned tree": list(tree_scores.values())[-1],
-            "random forest": random_forest(lesson, asked, self.seed),
+            "random forest": random_forest(training_set, asked, self.seed),
             "boosted trees": encoder.forest.scores(asked),
             **scores,
             "default": _scores(self._default(), self.exam),
@@ -388,14 +392,16 @@ class Sitting:
 
     def _default(self) -> Hybrid:
         """The default's features, noise and trust, on the same pairs as the other models."""
-        lesson, split, rng = self._lesson(self.exam), self.exam.split, np.random.default_rng(self.seed)
+        training_set, split, rng = self._lesson(self.exam), self.exam.split, np.random.default_rng(self.seed)
         user_rows, _ = split.rows(split.training)
-        values = with_noise(lesson.examples.values, self.exam.features.chosen, len(np.unique(user_rows)), rng)
-        weights = trusted(lesson.true_weights, split.known, user_rows)
-        lesson = replace(lesson, examples=Examples(values, lesson.examples.labels, weights))
-        return fit_hybrid(self.task, lesson, self.seed, 1)
+        values = with_noise(
+            training_set.examples.values, self.exam.features.chosen, len(np.unique(user_rows)), rng
+        )
+        weights = trusted(training_set.true_weights, split.known, user_rows)
+        training_set = replace(training_set, examples=Examples(values, training_set.examples.labels, weights))
+        return fit_hybrid(self.task, training_set, self.seed, 1)
 
-    def _by_kinds(self, lesson: TrainingSet) -> Iterator[tuple[str, Array]]:
+    def _by_kinds(self, training_set: TrainingSet) -> Iterator[tuple[str, Array]]:
         """A pruned tree for each combination of the kinds that the data has. The last has them all."""
         exam = self.exam.published
         overlaps, names = exam.features.chosen.overlaps, exam.features.chosen.column_names
@@ -405,8 +411,10 @@ class Sitting:
         present = [kind for kind in KINDS if kind in kinds]
         for chosen in (some for size in range(len(present)) for some in combinations(present, size + 1)):
             columns = np.isin(kinds, chosen)
-            examples = replace(lesson.examples, values=lesson.examples.values[:, columns])
-            part = replace(lesson, examples=examples, category_counts=lesson.category_counts[columns])
+            examples = replace(training_set.examples, values=training_set.examples.values[:, columns])
+            part = replace(
+                training_set, examples=examples, category_counts=training_set.category_counts[columns]
+            )
             yield " + ".join(chosen), pruned_tree(part, exam.test.values[:, columns], self.seed)
 
     def _rows(self, frame: str, scores: Mapping[str, Array]) -> list[Row]:
@@ -426,7 +434,7 @@ class Sitting:
 
 
 def _scores(model: Hybrid, exam: Exam) -> Array:
-    return HybridScorer.of(model, exam.features.chosen)(exam.test.values)
+    return HybridScorer.from_model(model, exam.features.chosen)(exam.test.values)
 
 
 # SECTION: Section 5: which of the models, splits, profiles and kinds of feature are compared with which.

@@ -109,7 +109,7 @@ class _Timeline(NamedTuple):
 
     def units(self, profile: str, viewed: Sparse) -> Sparse:
         """The cohort's profiles then, with tags weighed as they were then."""
-        return Profiler.of(self.cohort.world.evidence, profile, viewed).units(
+        return Profiler.build(self.cohort.world.evidence, profile, viewed).units(
             viewed[self.cohort.batch.user_rows]
         )
 
@@ -165,9 +165,9 @@ def _agreement(now: Sparse, then: Sparse) -> _Agreement:
 def _drift(each: Sample, halves: Array) -> tuple[Figure, Figure]:
     """Far gaps against near ones, for the same users: those who were there long ago are not like the rest."""
     cell = each.only((halves[0, 0] > 0) & (halves[1, 0] > 0))
-    near, far = (half[1:] / np.maximum(half[0], 1) for half in halves)
-    raw = cell.means(far[0])[0].above(cell.means(near[0])[0])
-    return raw, cell.ratios(*far)[0].above(cell.ratios(*near)[0])
+    neighbourhood, far = (half[1:] / np.maximum(half[0], 1) for half in halves)
+    raw = cell.means(far[0])[0].above(cell.means(neighbourhood[0])[0])
+    return raw, cell.ratios(*far)[0].above(cell.ratios(*neighbourhood)[0])
 
 
 def _past(timeline: _Timeline, anyone: Measured) -> Iterator[Entry]:

@@ -15,7 +15,7 @@ from likeminded.data.dataset import Dataset
 from likeminded.data.periods import Instant, Periods, Span
 from likeminded.evaluation.backtest import World
 from likeminded.similarity.hybrid import CLASSIFICATION, REGRESSION, quiet_solvers
-from likeminded.similarity.training import worlds_at_once
+from likeminded.similarity.training import most_folds_at_once
 from likeminded.studies import correlates, findings, profiles, statistics
 from likeminded.studies.cohort import MOST_PAIRS, Cohort, individuality
 from likeminded.studies.correlates import attributes
@@ -45,7 +45,7 @@ def experiments(cohort: Cohort, protocol: Protocol, seed: int, threads: int) -> 
     jobs = [
         (split, name, methods[name]) for name in dict.fromkeys([*cohort.profiles, "item"]) for split in splits
     ]
-    exams = in_threads(lambda job: Exam.of(*job), jobs, worlds_at_once(cohort.world.all_users, threads))
+    exams = in_threads(lambda job: Exam.of(*job), jobs, most_folds_at_once(cohort.world.all_users, threads))
     exams = progress.track("Describing pairs", exams, len(jobs))
     sittings = [Sitting(exam, task, seed) for exam, task in product(exams, (CLASSIFICATION, REGRESSION))]
     with quiet_solvers():

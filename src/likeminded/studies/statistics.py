@@ -35,7 +35,7 @@ class Figure:
         return not self.private and self.users >= SMALLEST_CELL and bool(np.isfinite(self.replicates).all())
 
     def estimate(self, risk: float = 0.05) -> Estimate:
-        return Estimate.of(self.replicates, *self.bounds, risk)
+        return Estimate.from_replicates(self.replicates, *self.bounds, risk)
 
     def verdict(self, risk: float) -> Verdict:
         """Whether it is clearly above or below zero.
@@ -47,7 +47,7 @@ class Figure:
         if not self.relative:
             return found
         logs = np.log(np.where(self.replicates > -1, 1 + self.replicates, np.nan))
-        return found if Estimate.of(logs, -np.inf, np.inf, risk).verdict == found else "unclear"
+        return found if Estimate.from_replicates(logs, -np.inf, np.inf, risk).verdict == found else "unclear"
 
     def minus(self, other: Self) -> Self:
         lucky = all(abs(one.replicates[0]) < one.chance for one in (self, other))
@@ -341,13 +341,13 @@ def by_overlap(anyone: Sample, keys: Sparse, rng: np.random.Generator) -> Sample
     two = (one + rng.integers(1, sizes[drawn])) % sizes[drawn]
     ends = np.sort(holders.indices[holders.indptr[drawn] + np.array([one, two])], axis=0).astype(np.int64)
     codes, repeats = np.unique(ends[0] * keys.shape[0] + ends[1], return_counts=True)
-    near = Sample.of(anyone.groups, *np.divmod(codes, keys.shape[0]))
-    weights = repeats * meetings.sum() / len(anyone) / overlaps(keys, near)
+    neighbourhood = Sample.of(anyone.groups, *np.divmod(codes, keys.shape[0]))
+    weights = repeats * meetings.sum() / len(anyone) / overlaps(keys, neighbourhood)
     apart = anyone.where(overlaps(keys, anyone) == 0)
     return Sample.of(
         anyone.groups,
-        np.r_[apart.first, near.first],
-        np.r_[apart.second, near.second],
+        np.r_[apart.first, neighbourhood.first],
+        np.r_[apart.second, neighbourhood.second],
         np.r_[apart.weights, weights],
     )
 

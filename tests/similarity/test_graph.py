@@ -15,7 +15,7 @@ def test_hops_are_powers_of_the_normalised_graph_through_users_without_history()
         messages=table("user_id other_id", "c d"),
     )
     features, all_users, _ = features_of(data, profile="item")
-    voters = SocialGraph.of(features.evidence, all_users).around(all_users).voters
+    neighbours = SocialGraph.build(features.evidence, all_users).circles_of(all_users).neighbours
     path = np.eye(4, k=1) + np.eye(4, k=-1)
     scales = np.diag(np.array([2, 3, 3, 2]) ** -0.5)
     first, step = scales @ path @ scales, scales @ (path + np.eye(4)) @ scales
@@ -24,8 +24,8 @@ def test_hops_are_powers_of_the_normalised_graph_through_users_without_history()
         ("two hops", first @ step),
         ("three hops", first @ step @ step),
     ):
-        np.testing.assert_allclose(voters[name].toarray(), expected * (1 - np.eye(4)), atol=1e-6)
-    assert voters["three hops"][0, 3] > 0
+        np.testing.assert_allclose(neighbours[name].toarray(), expected * (1 - np.eye(4)), atol=1e-6)
+    assert neighbours["three hops"][0, 3] > 0
 
 
 def test_a_number_is_shared_between_the_knots_around_it():
@@ -37,13 +37,13 @@ def test_the_ridge_equals_the_closed_form():
     rng = np.random.default_rng(0)
     groups, tastes = (rng.random((300, 8)) < 0.4).astype(float), rng.normal(3, 1, (300, 2)).astype(np.float32)
     groups[:, 0] = 1 - groups[:, 1]
-    trust = np.float32(rng.choice([0, 0.5, 1], 300))
+    shrinkage = np.float32(rng.choice([0, 0.5, 1], 300))
     blocks = {"network": canonical(np.zeros((300, 300))), "groups": canonical(groups)}
-    found = Ridge.fit(blocks, blocks["network"], tastes, trust, {"groups": 3.0, "network": 1.0}).predict(
+    found = Ridge.fit(blocks, blocks["network"], tastes, shrinkage, {"groups": 3.0, "network": 1.0}).predict(
         blocks
     )
-    design, weights = np.c_[groups, np.ones(300)], trust / trust[trust > 0].mean()
-    penalties = np.diag([3 * np.average(groups.sum(axis=1), weights=trust)] * 8 + [0])
+    design, weights = np.c_[groups, np.ones(300)], shrinkage / shrinkage[shrinkage > 0].mean()
+    penalties = np.diag([3 * np.average(groups.sum(axis=1), weights=shrinkage)] * 8 + [0])
     expected = design @ np.linalg.solve(design.T * weights @ design + penalties, design.T * weights @ tastes)
     np.testing.assert_allclose(found, expected, atol=2e-3)
 
