@@ -1,4 +1,4 @@
-"""The figures of docs/ratings.md that the outside scorer does not give. Everything runs on one thread.
+"""The manual's ratings figures that the outside scorer does not give. Everything runs on one thread.
 
 python benchmarks/ratings.py peer DATA   Fit time and RMSE beside SVD++ from scikit-surprise
 python benchmarks/ratings.py sweeps      The time of a sweep, as synthetic data grows tenfold
