@@ -57,13 +57,7 @@ def test_the_tutorial(likeminded, monkeypatch):
 
 @pytest.mark.parametrize(
     "page",
-    [
-        "README.md",
-        *(
-            f"docs/{name}.md"
-            for name in ("lists", "evaluate", "study", "commands", "model-file", "synthetic")
-        ),
-    ],
+    ["README.md", *(f"docs/{name}.md" for name in ("lists", "study", "commands", "model-file", "synthetic"))],
 )
 def test_commands(likeminded, export, monkeypatch, page):
     with publisher(monkeypatch, zipped(FILES["hetrec2011-lastfm-2k"])):  # No test may reach the real one.
@@ -116,6 +110,7 @@ def test_the_weekly_routine(likeminded, export):
         return server.ask("/recommend", {"user_id": user}).rows[0]["basis"]
 
     Path("export/erased.csv").write_text("user_id\nu40\n")
+    assert all(["likeminded", *words] in weekly for words in commands("docs/evaluate.md"))  # So it runs here.
     run(weekly)
     with started(["0" if word == "8000" else word for word in serve[1:]], Path.cwd()) as server:
         assert (basis("zoe"), basis("u40")) == ("unknown", "unknown")
