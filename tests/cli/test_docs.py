@@ -29,7 +29,7 @@ def commands(page):
 
 @pytest.fixture
 def export(likeminded, model_path):
-    likeminded("synth", "export", "--user-count", 100)
+    likeminded("synth", "export", "--user-count", 60)
     shutil.copy(model_path, "model.lm")
     Path("buyers.csv").write_text("\n".join(["user_id", *(f"u{number}" for number in range(10, 30))]))
     Path("erased.csv").write_text("user_id\nu40\n")
