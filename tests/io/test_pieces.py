@@ -11,8 +11,8 @@ from logs import FORMS, messy, save
 from polars.testing import assert_frame_equal
 
 import likeminded as lm
-from likeminded.io.cleaning import clean_columns, tally_columns, with_plain_cells
-from likeminded.io.files import Mould, read_file, sample_of, stretches
+from likeminded.io.cleaning import clean_columns, column_stats, with_plain_cells
+from likeminded.io.files import Schema, find_partitions, read_file, sample_of
 from likeminded.io.frames import read_frame
 from likeminded.io.schema import TABLES, Settings
 
@@ -21,12 +21,12 @@ EVENTS = TABLES["events"]
 
 def cleaned(pieces):
     """The clean rows, or None, and the problems."""
-    mould, tallies = Mould.of([sample_of(piece) for piece in pieces], "events"), {}
+    schema, stats = Schema.from_samples([sample_of(piece) for piece in pieces], "events"), {}
     for piece in pieces:
-        for name, tally in tally_columns(mould.cast(piece)).items():
-            tallies[name] = tallies.get(name, Counter()) + tally
-    mould = replace(mould, tallies=tallies)
-    return together([mould.cast(piece) for piece in pieces if piece.cells.height or piece.problems])
+        for name, counts in column_stats(schema.cast(piece)).items():
+            stats[name] = stats.get(name, Counter()) + counts
+    schema = replace(schema, stats=stats)
+    return together([schema.cast(piece) for piece in pieces if piece.cells.height or piece.problems])
 
 
 def together(raws):
@@ -39,7 +39,9 @@ def together(raws):
 
 def pieces_of(path, size, **settings):
     return [
-        piece for one in stretches(path, size) for piece in one.pieces(EVENTS, Settings(**settings), size)
+        piece
+        for one in find_partitions(path, size)
+        for piece in one.pieces(EVENTS, Settings(**settings), size)
     ]
 
 

@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Mapping
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from types import MappingProxyType
 from typing import Self
@@ -18,92 +18,141 @@ from likeminded.data.erasure import Erasures, tables_without
 from likeminded.io.attributes import Kind
 from likeminded.io.cleaning import clean_id_table, clean_table, unrelated_tables
 from likeminded.io.files import Readers
+from likeminded.io.frames import Frame
 from likeminded.io.raw import RawTable, Source
-from likeminded.io.schema import TABLES
 from likeminded.io.times import parse_instant
-
-__all__ = ["Dataset", "Source", "subset", "without"]
 
 
 class Dataset:
-    """Clean, merged tables, each sorted by its key.
+    """A platform's tables, cleaned and merged, each with one row for each key and sorted by it.
 
-    Give pandas, Polars or Arrow tables, which are left untouched, or use `Dataset.read` for a folder.
-    The users in `erased` are left out of every table. `date_order`, "day-first" or "month-first", settles
-    dates such as 01/02/2024. Faults raise one `DataError` that lists the problems of all tables.
+    Each table is a pandas, Polars or Arrow table, which is left untouched. `Dataset.read` takes a folder of
+    files instead. Columns may have other usual names, such as `movieId`. Those in brackets are optional.
+
+    Args:
+        events: What users saw: `user_id, item_id, [time], [weight], [rating]`.
+        item_tags: `item_id, tag`.
+        items: `item_id, title`.
+        users: `user_id`, and any attributes, such as `age`, `gender` and `location`.
+        friends: Mutual links: `user_id, friend_id, [time]`.
+        follows: One-way links: `user_id, followee_id, [time]`.
+        messages: `user_id, other_id, [time], [count]`.
+        groups: Memberships: `user_id, group_id, [time]`.
+        erased: The `user_id` of users to leave out of every table.
+        date_order: "day-first" or "month-first", which settles dates such as 01/02/2024.
+
+    Raises:
+        DataError: One error that lists the problems of all tables.
+
+    Example:
+        >>> lm.Dataset(pl.DataFrame({"user_id": ["ana", "bo", "bo"], "item_id": ["dune", "dune", "dune"]}))
+        <Dataset events: 2>
     """
 
     def __init__(
         self,
-        events: object,
+        events: Frame,
         *,
-        item_tags: object = None,
-        items: object = None,
-        users: object = None,
-        friends: object = None,
-        follows: object = None,
-        messages: object = None,
-        groups: object = None,
-        erased: object = None,
+        item_tags: Frame | None = None,
+        items: Frame | None = None,
+        users: Frame | None = None,
+        friends: Frame | None = None,
+        follows: Frame | None = None,
+        messages: Frame | None = None,
+        groups: Frame | None = None,
+        erased: Frame | None = None,
         date_order: str | None = None,
     ) -> None:
-        frames = {
-            "events": events,
-            "item_tags": item_tags,
-            "items": items,
-            "users": users,
-            "friends": friends,
-            "follows": follows,
-            "messages": messages,
-            "groups": groups,
-            "erased": erased,
-        }
-        given = {name: frame for name, frame in frames.items() if frame is not None or name == "events"}
-        self._load(Readers.of_frames(given, date_order))
+        social = {"friends": friends, "follows": follows, "messages": messages, "groups": groups}
+        optional = {"item_tags": item_tags, "items": items, "users": users, **social, "erased": erased}
+        given = {name: frame for name, frame in optional.items() if frame is not None}
+        self._load(Readers.from_frames({"events": events, **given}, date_order))
 
     @classmethod
     def read(cls, folder: str | os.PathLike[str]) -> Self:
-        """Read a folder with one file for each table, and optionally a `likeminded.toml`."""
+        """Read a folder of tables.
+
+        Args:
+            folder: It holds a file or a folder of parts named after each table, such as `events.csv`, and
+                perhaps a `likeminded.toml`.
+
+        Returns:
+            The clean tables.
+
+        Example:
+            >>> lm.Dataset.read("export").tables["users"].height
+            100
+        """
         dataset = cls.__new__(cls)
-        dataset._load(Readers.of_folder(Path(folder), needs_events=True))
+        dataset._load(Readers.from_folder(Path(folder), needs_events=True))
         return dataset
 
     @property
     def tables(self) -> Mapping[str, pl.DataFrame]:
-        """The tables that are present, by name."""
+        """The tables that are present, by name.
+
+        Example:
+            >>> lm.Dataset.read("export").tables["friends"].columns
+            ['user_id', 'friend_id', 'time']
+        """
         refuse_if_forked()
         return MappingProxyType(self._tables)
 
     @property
     def erased(self) -> pl.Series:
-        """The ids in the `erased` table. None of them is in `tables`, and a model keeps their hashes."""
+        """The ids in the `erased` table. None of them is in `tables`, and a model keeps their hashes.
+
+        Example:
+            >>> events = pl.DataFrame({"user_id": ["ana", "bo"], "item_id": ["dune", "dune"]})
+            >>> lm.Dataset(events, erased=pl.DataFrame({"user_id": ["bo"]})).erased.to_list()
+            ['bo']
+        """
         return self._erased
 
     @property
     def sources(self) -> Mapping[str, Source]:
-        """Where each table came from, and how it was read."""
+        """Where each table came from, and how it was read.
+
+        Example:
+            >>> lm.Dataset.read("export").sources["events"].name
+            'events.parquet'
+        """
         return MappingProxyType(self._sources)
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What reading merged, dropped or left out, as sentences."""
+        """What reading merged, dropped or left out, as sentences.
+
+        Example:
+            >>> lm.Dataset(pl.DataFrame({"user_id": ["ana"], "item_id": ["dune"], "device": ["tv"]})).notes
+            ("events frame: columns not read: 'device'.",)
+        """
         return self._notes
 
-    def before(self, instant: datetime) -> "Dataset":
-        """The same data with only the rows strictly before `instant` in every dated table."""
+    def before(self, instant: str | date | datetime) -> "Dataset":
+        """Cut the data at an instant.
+
+        Args:
+            instant: A time without a zone is UTC, and a bare date is its midnight.
+
+        Returns:
+            The same data, with only the rows strictly before `instant` in every dated table.
+
+        Example:
+            >>> lm.Dataset.read("export").before("2025-02-01").tables["events"]["time"].max().month
+            1
+        """
         earlier = pl.col("time") < parse_instant(instant)
         # An attribute of users may be called `time` without dating anything.
-        tables = {
-            name: table.filter(earlier) if "time" in table and "time" in TABLES[name].columns else table
-            for name, table in self.tables.items()
-        }
-        return subset(self, tables)
+        dated = [name for name, rows in self.tables.items() if "time" in rows and name != "users"]
+        return subset(self, self._tables | {name: self._tables[name].filter(earlier) for name in dated})
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name}: {table.height:,}" for name, table in self._tables.items())
         return f"<Dataset {sizes}>"
 
     def _load(self, readers: Readers) -> None:
+        """Read and clean every table, and then raise one error for the problems of them all."""
         refuse_if_forked()
         self._tables: dict[str, pl.DataFrame] = {}
         self._sources: dict[str, Source] = {}
@@ -129,6 +178,7 @@ class Dataset:
             raise DataError(*problems)
 
     def _add(self, name: str, read: Callable[[], RawTable], kinds: Mapping[str, Kind] | None = None) -> None:
+        """Read and clean one table. It takes a function, so that cleaning can free the raw cells early."""
         self._tables[name], self._sources[name], notes = clean_table(read(), kinds)
         self._notes += notes
 
@@ -137,7 +187,10 @@ class Dataset:
 
 
 def subset(data: Dataset, tables: Mapping[str, pl.DataFrame]) -> Dataset:
-    """Some of a data set's clean rows. Reading them again would refuse a table that lost its overlap."""
+    """A data set of some of another's clean rows.
+
+    Reading them again would refuse a table that lost its overlap with the others.
+    """
     part = copy.copy(data)
     part._tables, part._sources = dict(tables), {name: data.sources[name] for name in tables}
     return part

@@ -1,9 +1,9 @@
 """Erased users: the hashes that stand for their ids, and the places in the data where those ids appear."""
 
-import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from hashlib import blake2b
 from typing import Self
 
 import numpy as np
@@ -42,18 +42,21 @@ class Erasures:
 
     @classmethod
     def from_ids(cls, ids: pl.Series) -> Self:
-        """For use in memory only, since the salt is the same everywhere."""
+        """The erasures of these ids, for use in memory only, since their salt is the same everywhere."""
         return cls.nobody().including(ids, np.empty(0, np.uint8))
 
     def __bool__(self) -> bool:
         return bool(len(self.hashes))
 
     def including(self, ids: pl.Series, entropy: UInt8) -> Self:
-        """With these ids too. A first salt is a digest of `entropy`, so the same data gives the same file."""
+        """The erasures with these ids too.
+
+        A first salt is a digest of `entropy`, so the same data gives the same file.
+        """
         if ids.is_empty():
             return self
-        salts = self._salts or [hashlib.blake2b(entropy.data, digest_size=_SALT_BYTES).digest()]
-        return self._made(salts, np.union1d(self.hashes, _all_hashes(ids, salts[0])))
+        salts = self._salts or [blake2b(entropy.data, digest_size=_SALT_BYTES).digest()]
+        return self._from_salts(salts, np.union1d(self.hashes, _all_hashes(ids, salts[0])))
 
     def joined(self, other: Self, ids: pl.Series) -> Self:
         """The erasures of both.
@@ -67,7 +70,7 @@ class Erasures:
         for salt in self._salts:
             own = np.setdiff1d(own, _all_hashes(ids, salt))
         salts = list(dict.fromkeys(other._salts + (self._salts if len(own) else [])))
-        return self._made(salts, np.union1d(other.hashes, own)).including(ids, other.salt)
+        return self._from_salts(salts, np.union1d(other.hashes, own)).including(ids, other.salt)
 
     def covers(self, other: Self) -> bool:
         """Whether these hold every hash of the other."""
@@ -103,20 +106,19 @@ class Erasures:
         return found
 
     def check(self) -> None:
-        whole = (
-            self.salt.ndim == 1 and bool(len(self.salt)) >= bool(self) and len(self.salt) % _SALT_BYTES == 0
-        )
-        require(whole and self.hashes.ndim == 1, "erased ids")
+        require(self.salt.ndim == self.hashes.ndim == 1, "erased ids")
+        require(len(self.salt) % _SALT_BYTES == 0 and (len(self.salt) or not self), "erased ids")
 
     @property
     def _salts(self) -> list[bytes]:
         return [salt.tobytes() for salt in self.salt.reshape(-1, _SALT_BYTES)]
 
     @classmethod
-    def _made(cls, salts: list[bytes], hashes: Int64) -> Self:
+    def _from_salts(cls, salts: list[bytes], hashes: Int64) -> Self:
         return cls(np.frombuffer(b"".join(salts), np.uint8), hashes)
 
     def _has(self, texts: pl.Series, purpose: bytes) -> Bool:
+        """Which texts have a hash among these, under any of the salts."""
         found = np.zeros(len(texts), bool)
         for salt in self._salts:
             found |= np.isin(_hashes(texts, salt, purpose), self.hashes)
@@ -157,6 +159,7 @@ def rows_without(table: pl.DataFrame, name: str, user_ids: pl.Series) -> pl.Data
 
 
 def mention_notes(columns: list[str]) -> list[str]:
+    """A note that names the columns in which an erased id was mentioned, if there are any."""
     return [f"Removed the values that held an erased id from {listed(columns)}."] * bool(columns)
 
 
@@ -191,14 +194,12 @@ def _spread(numbers: pl.Series) -> float:
 
 
 def _all_hashes(ids: pl.Series, salt: bytes) -> Int64:
-    """Of the ids, and of how attributes store them if that differs: case-folded, or rounded to a float32."""
+    """The hashes of the ids, and of how attributes store them if that differs: case-folded, or as float32."""
     rounded = ids.cast(pl.Int64, strict=False).cast(pl.Float32).cast(pl.Float64)
     spellings = [one.filter(one != ids) for one in (as_categories(ids), as_text(rounded))]
     return np.append(_hashes(ids, salt, b""), _hashes(pl.concat(spellings), salt, _AS_ATTRIBUTE))
 
 
 def _hashes(texts: pl.Series, salt: bytes, purpose: bytes) -> Int64:
-    digests = (
-        hashlib.blake2b(text.encode(), digest_size=8, salt=salt, person=purpose).digest() for text in texts
-    )
+    digests = (blake2b(text.encode(), digest_size=8, salt=salt, person=purpose).digest() for text in texts)
     return np.frombuffer(b"".join(digests), "<i8")

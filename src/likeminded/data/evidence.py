@@ -26,16 +26,33 @@ from likeminded.core.errors import require
 from likeminded.data.dataset import Dataset
 from likeminded.data.erasure import Erasures
 from likeminded.io.attributes import Kind
-from likeminded.io.cleaning import coded
+from likeminded.io.cleaning import sorted_codes
 from likeminded.io.schema import TABLES, USER_COLUMNS
 from likeminded.io.values import FEW_IDS
 
-# SECTION: Text as plain arrays, and the one translation between ids and row numbers.
+VOCABULARIES = {"users": USER_COLUMNS, "items": ("item_id",), "tags": ("tag",), "group_ids": ("group_id",)}
+"""The columns whose ids each vocabulary holds."""
+
+SIDES = {
+    "events": ("users", "items"),
+    "item_tags": ("items", "tags"),
+    "friends": ("users", "users"),
+    "follows": ("users", "users"),
+    "messages": ("users", "users"),
+    "groups": ("users", "group_ids"),
+}
+"""The vocabularies of each table's two id columns."""
+
+_LARGEST = 1e18
+"""Numeric attributes are clipped to this, whose square still fits a float32."""
 
 
 @dataclass(frozen=True)
 class Texts:
-    """Text number i is `utf8[starts[i]:starts[i + 1]]`."""
+    """Many texts as two plain arrays, which a model file can hold.
+
+    Text number i is `utf8[starts[i]:starts[i + 1]]`.
+    """
 
     utf8: UInt8
     starts: Int64
@@ -50,13 +67,14 @@ class Texts:
 
     @cached_property
     def series(self) -> pl.Series:
-        texts = pa.LargeStringArray.from_buffers(
-            len(self), pa.py_buffer(self.starts), pa.py_buffer(self.utf8)
-        )
+        """All the texts, without a copy. Bytes that are not UTF-8 raise an error."""
+        starts, utf8 = pa.py_buffer(self.starts), pa.py_buffer(self.utf8)
+        texts = pa.LargeStringArray.from_buffers(len(self), starts, utf8)
         texts.validate(full=True)
         return pl.Series(texts)
 
     def texts(self, rows: Array) -> pl.Series:
+        """The texts in these rows."""
         return self.series.gather(rows)
 
     def check(self) -> None:
@@ -65,21 +83,23 @@ class Texts:
 
 @dataclass(frozen=True)
 class Vocabulary(Texts):
-    """Distinct ids in sorted order, so that row numbers never depend on the order of the input."""
+    """Distinct ids: the one translation between ids and row numbers.
+
+    They are sorted, so that row numbers never depend on the order of the input.
+    """
 
     @classmethod
     def gather(cls, *columns: pl.Series) -> Self:
+        """The vocabulary of all the ids in some columns."""
         distinct = [pl.Series(dtype=pl.String), *(column.unique() for column in columns)]
         return cls.from_series(pl.concat(distinct).drop_nulls().unique().sort())
 
     @classmethod
-    def numbering(cls, columns: list[pl.Series]) -> tuple[Self, list[Int32]]:
-        """The vocabulary of columns without gaps, and each one's rows in it, from one pass of hashing."""
-        distinct, places = coded(pl.concat(list(filter(len, columns)) or [pl.Series(dtype=pl.String)]))
-        order = distinct.arg_sort()
-        rows = np.argsort(order.to_numpy()).astype(np.int32)[places.to_numpy()]
+    def encode(cls, columns: list[pl.Series]) -> tuple[Self, list[Int32]]:
+        """The vocabulary of columns without nulls, and each one's rows in it, from one pass of hashing."""
+        ids, codes = sorted_codes(pl.concat(list(filter(len, columns)) or [pl.Series(dtype=pl.String)]))
         ends = np.cumsum([len(column) for column in columns], dtype=int)
-        return cls.from_series(distinct.gather(order)), [part.copy() for part in np.split(rows, ends)[:-1]]
+        return cls.from_series(ids), [rows.astype(np.int32) for rows in np.split(codes.to_numpy(), ends)[:-1]]
 
     def rows(self, ids: pl.Series) -> Int32:
         """The row of each id, or `NOBODY`."""
@@ -101,23 +121,6 @@ class Vocabulary(Texts):
 
     def check(self) -> None:
         require((self.series[1:] > self.series[:-1]).all(), "ids")
-
-
-# SECTION: A data set as compact arrays: what a model keeps of the tables.
-
-
-SIDES = {
-    "events": ("users", "items"),
-    "item_tags": ("items", "tags"),
-    "friends": ("users", "users"),
-    "follows": ("users", "users"),
-    "messages": ("users", "users"),
-    "groups": ("users", "group_ids"),
-}
-"""The vocabularies of each table's two id columns."""
-
-_LARGEST = 1e18
-"""Its square still fits a float32."""
 
 
 @dataclass(frozen=True)
@@ -148,12 +151,14 @@ class CodedTable:
         return self.columns.get("rating")
 
     def where(self, rows: Array | slice) -> Self:
+        """Some of the rows, by a mask, row numbers or a slice."""
         return type(self)(self.left[rows], self.right[rows], {n: c[rows] for n, c in self.columns.items()})
 
     def without_column(self, name: str) -> Self:
         return replace(self, columns={other: c for other, c in self.columns.items() if other != name})
 
     def renumbered(self, left_places: Int32, right_places: Int32) -> Self:
+        """The same rows in other vocabularies, given the new row of each old id."""
         return replace(self, left=left_places[self.left], right=right_places[self.right])
 
     def turned(self) -> Self:
@@ -190,6 +195,11 @@ class Attribute:
 
 @dataclass(frozen=True)
 class Evidence:
+    """All that a model knows: vocabularies of ids, and tables that refer to their rows.
+
+    A table that the data lacks is None. `SIDES` says which vocabularies each table refers to.
+    """
+
     users: Vocabulary
     items: Vocabulary
     tags: Vocabulary
@@ -207,45 +217,31 @@ class Evidence:
 
     @classmethod
     def from_dataset(cls, data: Dataset) -> Self:
-        """Cut the data set first: an id that only later rows mention must not exist."""
+        """Encode a data set. Cut it first, since an id that only later rows mention must not exist."""
         tables = {name: table for name, table in data.tables.items() if table.height or name == "events"}
-
-        rows: dict[tuple[str, str], Int32] = {}
-
-        def vocabulary(*kinds: str) -> Vocabulary:
-            keys = [(name, column) for name in tables for column in TABLES[name].required if column in kinds]
-            ids, found = Vocabulary.numbering([tables[name][column] for name, column in keys])
-            rows.update(zip(keys, found, strict=True))
-            return ids
-
-        def coded_table(name: str) -> CodedTable:
+        parts: dict[str, Any] = {"attributes": (), **dict.fromkeys(SIDES)}
+        rows: dict[tuple[str, str], Int32] = {}  # By table and id column.
+        for kind, wanted in VOCABULARIES.items():
+            keys = [(name, column) for name in tables for column in TABLES[name].required if column in wanted]
+            parts[kind], codes = Vocabulary.encode([tables[name][column] for name, column in keys])
+            rows.update(zip(keys, codes, strict=True))
+        for name in SIDES.keys() & tables.keys():
             left, right = (rows[name, column] for column in TABLES[name].required)
             others = tables[name].drop(TABLES[name].required)
-            return CodedTable(left, right, {one.name: one.to_physical().to_numpy() for one in others})
-
-        users, items = vocabulary(*USER_COLUMNS), vocabulary("item_id")
-        tags, group_ids = vocabulary("tag"), vocabulary("group_id")
-        relations: dict[str, Any] = {name: coded_table(name) if name in tables else None for name in SIDES}
-        return cls(
-            users,
-            items,
-            tags,
-            group_ids,
-            _titles(tables.get("items"), items),
-            _attributes(tables["users"], rows["users", "user_id"], len(users)) if "users" in tables else (),
-            **relations,
-            time_steps={name: one.time_step for name, one in data.sources.items() if one.time_step > 1},
-        )
+            parts[name] = CodedTable(left, right, {one.name: one.to_physical().to_numpy() for one in others})
+        if "users" in tables:
+            parts["attributes"] = _attributes(tables["users"], rows["users", "user_id"], len(parts["users"]))
+        steps = {name: source.time_step for name, source in data.sources.items() if source.time_step > 1}
+        return cls(**parts, titles=_titles(tables.get("items"), parts["items"]), time_steps=steps)
 
     def before(self, instant: int) -> Self:
         """The same users and items, with only the rows from before the instant."""
-        return self.with_parts(
-            {n: t if t.time is None else t.where(t.time < instant) for n, t in self.tables.items()}
-        )
+        dated = {name: t.where(t.time < instant) for name, t in self.tables.items() if t.time is not None}
+        return self.with_parts(dated)
 
     @property
     def tables(self) -> dict[str, CodedTable]:
-        """Those that are present."""
+        """The coded tables that are present, by name."""
         return {name: table for name in SIDES if (table := getattr(self, name))}
 
     @property
@@ -253,6 +249,7 @@ class Evidence:
         return sum(len(table.left) for table in self.tables.values())
 
     def with_parts(self, parts: Mapping[str, Any]) -> Self:
+        """A copy with some fields replaced, by name."""
         return replace(self, **parts)
 
     def check(self) -> None:
@@ -265,6 +262,14 @@ class Evidence:
             require(attribute.categories is None or within(known, len(attribute.categories)), "categories")
 
 
+def attribute_values(column: pl.Series, categories: Vocabulary | None) -> Float32:
+    """A clean column as `Attribute.values`. A category that is not listed is missing."""
+    if categories is None:
+        return column.clip(-_LARGEST, _LARGEST).cast(pl.Float32).to_numpy()
+    rows = categories.rows(column)
+    return np.where(rows == NOBODY, np.nan, rows).astype(np.float32)
+
+
 def _titles(table: pl.DataFrame | None, items: Vocabulary) -> Texts:
     titles = pl.repeat("", len(items), eager=True)
     if table is not None:
@@ -273,6 +278,7 @@ def _titles(table: pl.DataFrame | None, items: Vocabulary) -> Texts:
 
 
 def _attributes(table: pl.DataFrame, user_rows: Int32, count: int) -> tuple[Attribute, ...]:
+    """The columns of the users table, each with a value for all `count` users."""
     attributes = []
     for column in table.drop("user_id"):
         categories = Vocabulary.gather(column) if column.dtype == pl.String else None
@@ -280,11 +286,3 @@ def _attributes(table: pl.DataFrame, user_rows: Int32, count: int) -> tuple[Attr
         values[user_rows] = attribute_values(column, categories)
         attributes.append(Attribute(column.name, values, categories))
     return tuple(attributes)
-
-
-def attribute_values(column: pl.Series, categories: Vocabulary | None) -> Float32:
-    """A clean column as `Attribute.values`. A category that is not listed is missing."""
-    if categories is None:
-        return column.clip(-_LARGEST, _LARGEST).cast(pl.Float32).to_numpy()
-    rows = categories.rows(column)
-    return np.where(rows == NOBODY, np.nan, rows).astype(np.float32)

@@ -17,8 +17,10 @@ from likeminded.data.user_matrices import Basis, UserMatrices, as_matrix
 from likeminded.io.cleaning import unrelated_tables
 from likeminded.io.files import Readers
 from likeminded.io.schema import LOGS, TABLES
+from likeminded.io.times import INSTANT
 
 Sizes = dict[str, tuple[Array, Vocabulary]]
+"""By names such as "items per user": a count for each id, and the ids."""
 
 _FEW_ACTIVE = 100
 _GIANT = 100
@@ -27,7 +29,7 @@ _GIANT = 100
 
 @dataclass(frozen=True)
 class Overview:
-    """A part that `problems` keep from being worked out is empty."""
+    """What `check` found. A part is empty where `problems` keep it from being worked out."""
 
     tables: pl.DataFrame
     """One row per table: its file, rows read and kept, encoding, and the format and range of its times."""
@@ -39,7 +41,10 @@ class Overview:
     """All that would stop a fit."""
 
     notes: tuple[str, ...]
+    """What reading merged, dropped or left out."""
+
     warnings: tuple[str, ...] = ()
+    """What looks wrong, but would not stop a fit."""
 
     periods: str = ""
     """The time cut, the window and the past."""
@@ -51,9 +56,10 @@ class Overview:
     """For each other table: the share of the users or items with events that it describes, and of events."""
 
     sizes: pl.DataFrame = field(default_factory=pl.DataFrame)
-    """Items per user, members per group and the like: how many have any, the median, and who has the most."""
+    """Items per user, members per group and the like: how many have any, the median, and the most."""
 
     attributes: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """Each attribute's kind, how many users have it, and its number of distinct values."""
 
 
 class _Readable(Dataset):
@@ -70,9 +76,8 @@ class _Readable(Dataset):
             for column in "user_id", "item_id":
                 kin = {name for name in readers.by_table if column in TABLES[name].required}
                 if kin <= self.tables.keys():
-                    problems += unrelated_tables(
-                        {n: t for n, t in self.tables.items() if n in kin}, self.sources
-                    )
+                    tables = {name: table for name, table in self.tables.items() if name in kin}
+                    problems += unrelated_tables(tables, self.sources)
             self.problems = tuple(dict.fromkeys(problems))
 
 
@@ -85,23 +90,38 @@ def check(
 ) -> Overview:
     """Describe the data as `LikeMinded.fit` would see it with the same settings.
 
-    Given a folder, it describes what can be read of it, and lists the rest under `problems`.
+    Args:
+        data: A `Dataset` or a folder. Of a folder, what can be read is described, and the rest is listed
+            under `problems`.
+        as_of: Use only what is strictly before this time. By default, everything.
+        window: The span before `as_of` that counts as recent. By default it is chosen from the data.
+        past: The span before the window. By default, 30 windows.
+
+    Returns:
+        The frames `tables`, `values`, `basis`, `coverage`, `sizes` and `attributes`; the sentences
+        `problems`, `warnings` and `notes`; and `periods`, as text.
+
+    Example:
+        >>> overview = lm.check("export", window="7d")
+        >>> overview.problems, overview.periods
+        ((), 'as of 2025-03-01T00:00:00Z; window 7 days, past 210 days')
     """
     asked = Periods.parse(as_of, window, past)
     data = data if isinstance(data, Dataset) else _Readable.read(data)
-    read = Overview(_tables(data), _values(data), getattr(data, "problems", ()), data.notes)
+    problems = getattr(data, "problems", ())
+    read = Overview(tables=_tables(data), values=_values(data), problems=problems, notes=data.notes)
     if "events" not in data.tables:
         return read
     try:
         evidence, periods = cut(data, asked)
     except DataError as error:
-        return replace(read, problems=(*read.problems, *error.problems))
+        return replace(read, problems=(*problems, *error.problems))
     with using(core_count()):
         all_users = UserMatrices.build(evidence, periods)
     coverage, sizes = _coverage(evidence, all_users), _sizes(evidence, all_users)
     return replace(
         read,
-        warnings=(*_gaps(data, all_users, periods, coverage, read.problems), *_giants(evidence, sizes)),
+        warnings=(*_gaps(data, all_users, periods, coverage), *_giants(evidence, sizes)),
         periods=str(periods),
         basis=basis_counts(all_users),
         coverage=coverage,
@@ -111,6 +131,7 @@ def check(
 
 
 def basis_counts(all_users: UserMatrices) -> pl.DataFrame:
+    """A frame of how many users have each basis."""
     counts = np.bincount(all_users.basis, minlength=Basis.UNKNOWN)
     return pl.DataFrame([Basis.words(np.arange(len(counts))), pl.Series("users", counts)])
 
@@ -118,19 +139,12 @@ def basis_counts(all_users: UserMatrices) -> pl.DataFrame:
 def _tables(data: Dataset) -> pl.DataFrame:
     rows = []
     for name, table in data.tables.items():
-        source = data.sources[name]
+        read = data.sources[name]
         dated = isinstance(table.schema.get("time"), pl.Datetime)
         span = (table["time"].min(), table["time"].max()) if dated else (None, None)
-        rows.append(
-            (name, source.name, source.rows, table.height, source.encoding, source.time_format, *span)
-        )
-    schema = {
-        **dict.fromkeys(("table", "file"), pl.String),
-        **dict.fromkeys(("rows_read", "rows_kept"), pl.Int64),
-        **dict.fromkeys(("encoding", "times"), pl.String),
-        **dict.fromkeys(("first", "last"), pl.Datetime("us", "UTC")),
-    }
-    return pl.DataFrame(rows, schema, orient="row")  # type: ignore[arg-type]
+        rows.append((name, read.name, read.rows, table.height, read.encoding, read.time_format, *span))
+    schema = {"table": str, "file": str, "rows_read": int, "rows_kept": int, "encoding": str, "times": str}
+    return pl.DataFrame(rows, {**schema, "first": INSTANT, "last": INSTANT}, orient="row")
 
 
 def _values(data: Dataset) -> pl.DataFrame:
@@ -169,6 +183,7 @@ def _size_table(sizes: Sizes) -> pl.DataFrame:
 
 
 def _coverage(evidence: Evidence, all_users: UserMatrices) -> pl.DataFrame:
+    """`Overview.coverage`: how far the ids of each other table are those that have events."""
     events = {
         "users": np.bincount(evidence.events.left, minlength=len(evidence.users)),
         "items": np.bincount(evidence.events.right, minlength=len(evidence.items)),
@@ -191,15 +206,8 @@ def _coverage(evidence: Evidence, all_users: UserMatrices) -> pl.DataFrame:
         shared = np.count_nonzero(theirs)
         shares = shared / np.count_nonzero(events[kind]), theirs.sum() / events[kind].sum()
         rows.append((name, kind, len(theirs), shared, *shares))
-    schema = {
-        "table": str,
-        "describes": str,
-        "ids": int,
-        "with_events": int,
-        "coverage": float,
-        "of_events": float,
-    }
-    return pl.DataFrame(rows, schema, orient="row")
+    schema = {"table": str, "describes": str, "ids": int, "with_events": int}
+    return pl.DataFrame(rows, {**schema, "coverage": float, "of_events": float}, orient="row")
 
 
 def _attributes(evidence: Evidence) -> pl.DataFrame:
@@ -211,31 +219,24 @@ def _attributes(evidence: Evidence) -> pl.DataFrame:
     return pl.DataFrame(rows, {"attribute": str, "kind": str, "users": int, "values": int}, orient="row")
 
 
-def _gaps(
-    data: Dataset,
-    all_users: UserMatrices,
-    periods: Periods,
-    coverage: pl.DataFrame,
-    problems: tuple[str, ...],
-) -> Iterator[str]:
+def _gaps(data: Dataset, all_users: UserMatrices, periods: Periods, coverage: pl.DataFrame) -> Iterator[str]:
+    """Warnings of too little evidence: few active users, few tags, or ids that seldom match."""
     if (active := all_users.active.sum()) < _FEW_ACTIVE:
-        advice = (
-            ""
-            if periods.window is None
-            else f" Try a longer {argument('window')} or an earlier {argument('as_of')}."
-        )
+        fix = f" Try a longer {argument('window')} or an earlier {argument('as_of')}."
+        advice = "" if periods.window is None else fix
         yield f"Only {active} of {len(all_users):,} users are active: that is little to learn from.{advice}"
-    if "item_tags" not in data.tables and not problems:
+    if "item_tags" not in data.tables and not getattr(data, "problems", ()):
         yield "There is no item_tags table, so users are alike only by the items that they share."
-    for row in coverage.filter(
-        pl.col("with_events") < pl.col("ids") / 10, pl.col("coverage") < 0.1
-    ).to_dicts():
-        yield f"Few ids in {row['table']} match those in events. Check that both use the same numbering."
+    unmatched = coverage.filter(pl.col("with_events") < pl.col("ids") / 10, pl.col("coverage") < 0.1)
+    for name in unmatched["table"]:
+        yield f"Few ids in {name} match those in events. Check that both use the same numbering."
     for share in coverage.filter(pl.col("table") == "item_tags", pl.col("of_events") < 0.5)["of_events"]:
-        yield f"Only {share:.0%} of the events are of a tagged item. Only {argument('profile', 'item')} counts the others."
+        by_item = argument("profile", "item")
+        yield f"Only {share:.0%} of the events are of a tagged item. Only {by_item} counts the others."
 
 
 def _giants(evidence: Evidence, sizes: Sizes) -> Iterator[str]:
+    """Warnings of giant groups, hubs and bots."""
     users, (viewed, _) = len(evidence.users), sizes["items per user"]
     if named := _largest(*sizes["members per group"], users / 2, "members"):
         yield f"Groups that hold over half of all users say little about taste: {named}."
@@ -247,9 +248,9 @@ def _giants(evidence: Evidence, sizes: Sizes) -> Iterator[str]:
 
 
 def _largest(sizes: Array, ids: Vocabulary, limit: float, unit: str) -> str:
+    """The three largest ids above the limit as text, with a count of the rest. Empty if there are none."""
     over = np.flatnonzero(sizes > max(limit, _GIANT))
     first = over[np.argsort(-sizes[over], kind="stable")[:3]]
-    named = ", ".join(
-        f"{name!r} ({size:,} {unit})" for name, size in zip(ids.texts(first), sizes[first], strict=True)
-    )
+    pairs = zip(ids.texts(first), sizes[first], strict=True)
+    named = ", ".join(f"{name!r} ({size:,} {unit})" for name, size in pairs)
     return named + (f" and {len(over) - len(first):,} more" if len(over) > len(first) else "")

@@ -1,10 +1,19 @@
-"""The time cut: the instant that a model looks back from, and the spans that count as recent and past."""
+"""The time cut: the instant that a model looks back from, and the spans that count as recent and past.
+
+    ... older ... |---------- past ----------|--- window ---| as_of
+
+By default `as_of` is just after the last event, so one wrong time could leave everybody else inactive. Two
+guards find such strays, and `refuse_strays` names them:
+
+- `usual_range` leaves out times that a wide gap parts from the rest, such as those in 1970 or 2099.
+- `late_strays` finds a few last events that are near enough to pass that, but would still empty the window.
+"""
 
 import math
 import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -22,24 +31,35 @@ SECOND = 1_000_000
 DAY = 86_400 * SECOND
 _UNITS = {"week": 7 * DAY, "day": DAY, "hour": DAY // 24, "minute": 60 * SECOND, "second": SECOND}
 _SHORT_UNITS = {"": "day", "w": "week", "d": "day", "h": "hour", "min": "minute", "s": "second"}
-_LONGEST_SPAN = 365_000 * DAY
+_YEAR = 365 * DAY
+_LONGEST_SPAN = 1000 * _YEAR
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
 _WINDOW_DAYS = (1, 7, 30, 90, 365)
 _ENOUGH_ACTIVE = 1000
 _PAST_WINDOWS = 30
+
 _LOSS_PER_STRAY = 10
+"""Late events are strays only if this many users turn inactive for each user who has one."""
+
+_LOSS_IN_EXPORT = 1 / 4
+"""An export often thins out at its end, so there they must also cost this share of the active users."""
 
 
 @dataclass(frozen=True)
 class Periods:
-    """In microseconds. None is a default yet to be settled, or a setting that undated events lack."""
+    """The time cut, and the lengths of the window before it and of the past before that.
+
+    All are in microseconds. None is a default yet to be settled, or a setting that undated events lack.
+    """
 
     as_of: int | None = None
     window: int | None = None
     past: int | None = None
 
     @classmethod
-    def parse(cls, as_of: Instant | None, window: Span | None, past: Span | None) -> "Periods":
+    def parse(cls, as_of: Instant | None, window: Span | None, past: Span | None) -> Self:
+        """The periods from a caller's arguments, with the defaults left unsettled."""
         return cls(
             None if as_of is None else (parse_instant(as_of) - _EPOCH) // timedelta(microseconds=1),
             None if window is None else _parse_span("window", window),
@@ -77,17 +97,16 @@ def cut(data: Dataset, asked: Periods) -> tuple[Evidence, Periods]:
     if "time" not in events.columns:
         dated = any("time" in table.columns for name, table in data.tables.items() if name != "users")
         if asked.window or asked.past or (as_of is not None and not dated):
-            raise DataError(
-                f"{source} has no time column: add one, or leave out {argument('as_of')}, {argument('window')} and {argument('past')}"
-            )
+            options = f"{argument('as_of')}, {argument('window')} and {argument('past')}"
+            raise DataError(f"{source} has no time column: add one, or leave out {options}")
         return Evidence.from_dataset(data if as_of is None else data.before(instant(as_of))), Periods(as_of)
     times = events["time"].to_physical().to_numpy()
     as_of = just_after(times, step) if as_of is None else as_of
     evidence = Evidence.from_dataset(data.before(instant(as_of)))
     if evidence.events.time is None or not len(evidence.events.time):
         raise DataError(
-            f"{source} has no event before {instant_text(as_of)}: give an {argument('as_of')} after its first, "
-            f"{instant_text(int(times.min()))}"
+            f"{source} has no event before {instant_text(as_of)}: give an {argument('as_of')} after its "
+            f"first, {instant_text(int(times.min()))}"
         )
     if asked.as_of is None:
         refuse_strays(evidence, _strays_in_export(evidence, evidence.events.time, asked.window), source, step)
@@ -95,7 +114,15 @@ def cut(data: Dataset, asked: Periods) -> tuple[Evidence, Periods]:
     return evidence, Periods(as_of, window, asked.past or _PAST_WINDOWS * window)
 
 
+def active_count(evidence: Evidence, periods: Periods) -> int:
+    """How many users have an event in the window."""
+    events = evidence.events
+    recent = periods.in_window(events.time, len(events.left))
+    return len(np.unique(events.left[recent]))
+
+
 def instant(microseconds: int) -> datetime:
+    """The UTC time that is so many microseconds after the start of 1970."""
     return _EPOCH + timedelta(microseconds=microseconds)
 
 
@@ -104,12 +131,106 @@ def instant_text(microseconds: int) -> str:
 
 
 def span_text(microseconds: int) -> str:
+    """A span in the largest unit that measures it exactly, such as "36 hours"."""
     unit = next((name for name in ("day", "hour", "minute") if microseconds % _UNITS[name] == 0), "second")
     count = microseconds / _UNITS[unit]
     return f"{count:.15g} {unit}{'' if count == 1 else 's'}"
 
 
+def just_after(times: Int64, step: int) -> int:
+    """The first whole second, or whole `step` of rounded times, after the last of the times."""
+    return (int(times.max()) // max(step, SECOND) + 1) * max(step, SECOND)
+
+
+def usual_range(times: Int64) -> tuple[int, int]:
+    """The first and the last time, leaving out a few at either end that a wide gap parts from the rest."""
+    ordered = np.sort(times)
+    # At each end, 1% of the times may be strays. So may up to five in a small table.
+    few = max(len(times) // 100, min(len(times) // 10, 5), int(len(times) > 3))
+    if not few:
+        return int(ordered[0]), int(ordered[-1])
+    gaps = np.diff(ordered)
+    inner = gaps[few:-few]
+    usual_gap = np.median(inner[inner > 0]) if inner.any() else DAY
+    # A late stray would move the window. An early one only lengthens the span, and slow starts are common.
+    wide_at_start = max(5 * _YEAR, inner.sum())
+    wide_at_end = max(30 * DAY, min(inner.sum(), _YEAR), min(100 * usual_gap, 10 * _YEAR))
+    early, late = np.flatnonzero(gaps[:few] > wide_at_start), np.flatnonzero(gaps[-few:] > wide_at_end)
+    first = ordered[early[-1] + 1] if len(early) else ordered[0]
+    last = ordered[late[0] - few - 1] if len(late) else ordered[-1]
+    return int(first), int(last)
+
+
+def late_strays(evidence: Evidence, window: int, since: int, least_loss: float = 0) -> Bool:
+    """Mark the last few events, if moving the window on to them would leave many more users inactive.
+
+    Each silence from `since` on is tried as the true end of the data. The events after it are strays if they
+    are few, and cost `_LOSS_PER_STRAY` active users for each of their own and the share `least_loss` of all.
+    An honest lull costs few, because it pushes only a like number of users out of the window.
+    """
+    times = np.asarray(evidence.events.time)
+    end, silences = times.max(), _silences(times, window, since)
+    latest = np.sort(_latest_times(evidence, times))
+    late_times = np.sort(times[times > silences.min(initial=end)])
+    # From here on, each array has a value for each silence.
+    late_events = len(late_times) - np.searchsorted(late_times, silences, "right")
+    late_users = len(latest) - np.searchsorted(latest, silences, "right")
+    active_before = len(latest) - np.searchsorted(latest, silences - window)
+    active_after = np.maximum(len(latest) - np.searchsorted(latest, end - window), late_users)
+    are_few = (late_users <= max(5, len(latest) // 100)) | (late_events <= len(times) // 100)
+    too_many = np.maximum(_LOSS_PER_STRAY * late_users, least_loss * active_before)
+    do_harm = active_before - active_after >= too_many
+    return np.asarray(times > silences[are_few & do_harm].min(initial=end))
+
+
+def refuse_strays(evidence: Evidence, stray: Bool, source: str, step: int, as_of: int | None = None) -> None:
+    """Raise an error that names the stray events, if any, and the `as_of` to give for each way on.
+
+    The argument `as_of` is that of a model that is being updated, whose cut cannot move back.
+    """
+    if not stray.any():
+        return
+    times, rows = np.asarray(evidence.events.time), np.flatnonzero(stray)[:SHOWN_FAULTS]
+    users = evidence.users.texts(evidence.events.left[rows])
+    items = evidence.items.texts(evidence.events.right[rows])
+    named = "; ".join(
+        f"{instant_text(int(time))} for user '{brief(user)}' and item '{brief(item)}'"
+        for time, user, item in zip(times[rows], users, items, strict=True)
+    )
+    rest = times[~stray]
+    without, including = (max(just_after(some, step), as_of or 0) for some in (rest, times))
+    choices = f"{argument('as_of', instant_text(including))} to take them in"
+    if without < including:
+        choices = f"{argument('as_of', instant_text(without))} to leave out the late ones, or {choices}"
+    raise DataError(
+        f"{source}, column time: {stray.sum():,} of {len(times):,} times ({named}) lie far from the rest, "
+        f"which run from {instant_text(int(rest.min()))} to {instant_text(int(rest.max()))}. "
+        f"Correct them, or give {choices}."
+    )
+
+
+def _strays_in_export(evidence: Evidence, times: Int64, window: int | None) -> Bool:
+    """Mark the events outside the usual range, or else late ones among the last 1% that cost many users."""
+    first, last = usual_range(times)
+    if (outside := (times < first) | (times > last)).any():
+        return np.asarray(outside)
+    since = int(np.quantile(times, 0.99, method="lower")) + 1
+    return late_strays(evidence, window or _default_window(evidence, times, since), since, _LOSS_IN_EXPORT)
+
+
+def _silences(times: Int64, window: int, since: int) -> Int64:
+    """The start of each pause in the events from `since` on, unless it is too near the end to matter."""
+    distinct = np.unique(times[times >= since - window])
+    # Where times are whole days, the first event of a day moves the window by a day.
+    resolution = np.diff(distinct[distinct < since]).min(initial=DAY)
+    harmless_move = max(resolution, min(window // 4, 2 * DAY))
+    moments = np.append(since, distinct[distinct > since])
+    starts, pauses = moments[:-1], np.diff(moments)
+    return np.asarray(starts[(pauses > harmless_move / 8) & (times.max() - starts > harmless_move)])
+
+
 def _parse_span(name: str, span: Span) -> int:
+    """Microseconds, from days, a `timedelta`, or text such as "12h". `name` is the argument's."""
     length = math.nan
     if isinstance(span, timedelta):
         length = span / timedelta(microseconds=1)
@@ -124,7 +245,11 @@ def _parse_span(name: str, span: Span) -> int:
 
 
 def _default_window(evidence: Evidence, times: Int64, as_of: int) -> int:
-    half = math.ceil((as_of - int(times[~_strays(times)].min())) / 2)
+    """The shortest usual span in which enough users are active.
+
+    Half of the data's own span is tried among them, and is the answer if none is enough.
+    """
+    half = math.ceil((as_of - usual_range(times)[0]) / 2)
     unit = DAY if half >= 2 * DAY else SECOND
     half = math.ceil(half / unit) * unit
     latest = _latest_times(evidence, times)
@@ -138,94 +263,3 @@ def _latest_times(evidence: Evidence, times: Int64) -> Int64:
     latest = np.full(len(evidence.users), np.iinfo(np.int64).min)
     np.maximum.at(latest, evidence.events.left, times)
     return latest
-
-
-def _strays_in_export(evidence: Evidence, times: Int64, window: int | None) -> Bool:
-    """An export often thins out at its end, so late events count only if they cost many active users."""
-    if (stray := _strays(times)).any():
-        return stray
-    bulk_end = int(np.quantile(times, 0.99, method="lower")) + 1
-    return late_strays(evidence, window or _default_window(evidence, times, bulk_end), bulk_end, 1 / 4)
-
-
-def _strays(times: Int64) -> Bool:
-    """The first or last few times, where a wide gap parts them from all the others."""
-    ordered = np.sort(times)
-    few = max(len(times) // 100, min(len(times) // 10, 5), int(len(times) > 3))
-    if not few:
-        return np.zeros(len(times), bool)
-    gaps = np.diff(ordered)
-    inner = gaps[few:-few]
-    bulk, usual = inner.sum(), np.median(inner[inner > 0]) if inner.any() else DAY
-    # A late stray would move the window. An early one only lengthens the span, and slow starts are common.
-    early = np.flatnonzero(gaps[:few] > max(5 * 365 * DAY, bulk))
-    late = np.flatnonzero(gaps[-few:] > max(30 * DAY, min(bulk, 365 * DAY), min(100 * usual, 10 * 365 * DAY)))
-    first = ordered[early[-1] + 1] if len(early) else ordered[0]
-    last = ordered[late[0] - few - 1] if len(late) else ordered[-1]
-    return np.asarray((times < first) | (times > last))
-
-
-def early_strays(times: Int64) -> Bool:
-    """The first few times, where years part them from all the others."""
-    return _strays(times) & (times < np.median(times))
-
-
-def late_strays(evidence: Evidence, window: int, since: int, least_loss: float = 0) -> Bool:
-    """The last few events, if moving the window on to them would leave many more users inactive.
-
-    They follow a silence that ends after `since`, and cost at least the share `least_loss` of the active
-    users. An honest lull costs few, because it pushes only a like number of users out of the window.
-    """
-    times = np.asarray(evidence.events.time)
-    ticks = np.unique(times[times >= since - window])
-    # Where times are whole days, the first event of a day moves the window by a day.
-    tick = min(np.diff(ticks[ticks < since]).min(initial=DAY), DAY)
-    slack, end = max(tick, min(window // 4, 2 * DAY)), times.max()
-    moments = np.append(since, ticks[ticks > since])
-    cuts = moments[:-1][(np.diff(moments) > slack / 8) & (end - moments[:-1] > slack)]
-    latest = np.sort(_latest_times(evidence, times))
-    before_cut = np.searchsorted(latest, cuts, "right")
-    users, rows = len(latest) - before_cut, _count_after(times, cuts)
-    first_active = np.searchsorted(latest, cuts - window)
-    lost = np.minimum(np.searchsorted(latest, end - window), before_cut) - first_active
-    are_few = (users <= max(5, len(latest) // 100)) | (rows <= len(times) // 100)
-    do_harm = lost >= np.maximum(_LOSS_PER_STRAY * users, least_loss * (len(latest) - first_active))
-    return np.asarray(times > cuts[are_few & do_harm].min(initial=end))
-
-
-def _count_after(times: Int64, cuts: Int64) -> Int64:
-    later = np.sort(times[times > cuts.min(initial=times.max())])
-    return len(later) - np.searchsorted(later, cuts, "right")
-
-
-def just_after(times: Int64, step: int) -> int:
-    return (int(times.max()) // max(step, SECOND) + 1) * max(step, SECOND)
-
-
-def refuse_strays(evidence: Evidence, stray: Bool, source: str, step: int, as_of: int | None = None) -> None:
-    """Name the stray events, if there are any. `as_of` is that of a model that is being updated."""
-    if not stray.any():
-        return
-    times, rows = np.asarray(evidence.events.time), np.flatnonzero(stray)[:SHOWN_FAULTS]
-    users = evidence.users.texts(evidence.events.left[rows])
-    items = evidence.items.texts(evidence.events.right[rows])
-    named = "; ".join(
-        f"{instant_text(int(time))} for user '{brief(user)}' and item '{brief(item)}'"
-        for time, user, item in zip(times[rows], users, items, strict=True)
-    )
-    without, including = (max(just_after(some, step), as_of or 0) for some in (times[~stray], times))
-    choices = f"{argument('as_of', instant_text(including))} to take them in"
-    if without < including:
-        choices = f"{argument('as_of', instant_text(without))} to leave out the late ones, or {choices}"
-    raise DataError(
-        f"{source}, column time: {stray.sum():,} of {len(times):,} times ({named}) lie far from the rest, "
-        f"which run from {instant_text(int(times[~stray].min()))} to "
-        f"{instant_text(int(times[~stray].max()))}. Correct them, or give {choices}."
-    )
-
-
-def active_count(evidence: Evidence, periods: Periods) -> int:
-    """How many users have an event in the window."""
-    events = evidence.events
-    recent = periods.in_window(events.time, len(events.left))
-    return len(np.unique(events.left[recent]))

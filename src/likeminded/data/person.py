@@ -1,7 +1,8 @@
 """Someone who is not in the data, described by the caller."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -14,8 +15,11 @@ from likeminded.data.periods import Periods
 from likeminded.data.user_matrices import UserRecords
 from likeminded.io.attributes import clean_attribute
 from likeminded.io.cleaning import clean_ids, clean_rows
-from likeminded.io.frames import read_frame, series_of
+from likeminded.io.frames import Frame, read_frame, series_of
 from likeminded.io.schema import TABLES, Table, attribute_name, frame_settings, plain_name
+
+Fact: TypeAlias = str | float | date | Iterable[Any] | Frame | None
+"""What a keyword of `Person` takes: an id or an attribute's value, ids, a mapping, or rows."""
 
 _TABLES = {
     "events": Table("events", ("item_id",), ("time", "weight", "rating")),
@@ -28,27 +32,34 @@ _TABLES = {
 
 
 class Person:
-    """Someone who signed up after the fit. Accepted wherever a user's id is.
+    """Someone who is not in the data, such as a user who signed up after the fit.
 
-    `friends`, `follows`, `followers`, `groups`, `messages` and `events` each take ids: of users, groups or
-    items. The last two also take a mapping from id to count or weight, or rows as in their tables but without
-    `user_id`, as a frame or a list of dicts. Events without a time are recent. Any other keyword is an
-    attribute, such as `age=24`. `user_id` only labels the results.
+    A person is accepted wherever a user's id is, and changes nobody else's answers.
+
+    Args:
+        user_id: A label for the results, which no user may have. By default `person-1`, `person-2` and so on.
+        **evidence: `friends`, `follows`, `followers`, `groups`, `messages` and `events` each take ids: of
+            users, groups or items. The last two also take a mapping from id to count or weight, or rows as in
+            their tables but without `user_id`, as a frame or a list of dicts. Events without a time are
+            recent. Any other keyword is an attribute, such as `age=24`.
+
+    Example:
+        >>> noa = lm.Person(user_id="noa", age=24, friends=["u2", "u7"], events={"v1": 3})
+        >>> model.recommend(noa, k=2)["user_id"].to_list()
+        ['noa', 'noa']
     """
 
-    def __init__(self, /, user_id: object = None, **evidence: object) -> None:
+    def __init__(self, /, user_id: str | int | None = None, **evidence: Fact) -> None:
         refuse_if_forked()
         self.user_id: str | None = None if user_id is None else clean_ids([user_id], "user_id").item()
-        given = {_known_as(name): value for name, value in evidence.items() if value is not None}
+        given = {_canonical_name(name): value for name, value in evidence.items() if value is not None}
         tables = {name: _clean(given[name], table) for name, table in _TABLES.items() if name in given}
         self.tables = {name: table for name, table in tables.items() if table.height}
         self.attributes = {name: value for name, value in given.items() if name not in _TABLES}
 
     def __repr__(self) -> str:
-        parts = [
-            *map("{0[0]}={0[1]!r}".format, self.attributes.items()),
-            *(f"{t.height} {n}" for n, t in self.tables.items()),
-        ]
+        parts = [f"{name}={value!r}" for name, value in self.attributes.items()]
+        parts += [f"{table.height} {name}" for name, table in self.tables.items()]
         return f"<Person {', '.join(parts)}>"
 
 
@@ -57,37 +68,36 @@ def records_of(people: Sequence[Person], evidence: Evidence, periods: Periods) -
     now = periods.as_of or 0
     # The message features look at the span before the window, so that is where undated messages go.
     times = {"events": now, "messages": now - (periods.window or 0) - 1}
-    relations = {name: _relation(people, name, _ids(evidence, name), times.get(name, 0)) for name in _TABLES}
+    tables = {name: _coded_table(people, name, evidence, times.get(name, 0)) for name in _TABLES}
     attributes = np.array([_attributes(person, evidence) for person in people], np.float32)
-    return UserRecords(
-        np.full(len(people), NOBODY, np.int32), attributes.reshape(len(people), -1), **relations
-    )
+    user_rows = np.full(len(people), NOBODY, np.int32)
+    return UserRecords(user_rows=user_rows, attributes=attributes.reshape(len(people), -1), **tables)
 
 
 def unmatched(person: Person, evidence: Evidence) -> Iterator[str]:
-    """What the description names and the data does not know."""
+    """A phrase for each part of the description that names what the data does not know."""
     for name, table in person.tables.items():
         ids = table.to_series().unique(maintain_order=True)
-        if len(lost := ids.filter(_ids(evidence, name).rows(ids) == NOBODY)):
+        if len(lost := ids.filter(_vocabulary(evidence, name).rows(ids) == NOBODY)):
             yield f"{len(lost):,} of {len(ids):,} {name} ({listed(lost.head(3))})"
     for attribute, value in zip(evidence.attributes, _attributes(person, evidence), strict=True):
         if attribute.name in person.attributes and np.isnan(value):
             yield f"{attribute.name} {person.attributes[attribute.name]!r}"
 
 
-def _ids(evidence: Evidence, table: str) -> Vocabulary:
+def _vocabulary(evidence: Evidence, table: str) -> Vocabulary:
+    """The ids that the first column of a person's table refers to."""
     return {"events": evidence.items, "groups": evidence.group_ids}.get(table, evidence.users)
 
 
-def _known_as(name: str) -> str:
-    return (
-        "gender"
-        if any(plain_name(name) in rank for rank in TABLES["users"].spellings("gender"))
-        else attribute_name(name)
-    )
+def _canonical_name(name: str) -> str:
+    """A keyword as the users table would name the column: `Sex` is `gender`."""
+    is_gender = any(plain_name(name) in rank for rank in TABLES["users"].spellings("gender"))
+    return "gender" if is_gender else attribute_name(name)
 
 
 def _clean(given: Any, table: Table) -> pl.DataFrame:
+    """One of a person's tables, from ids, a mapping, a list of dicts or a frame."""
     key = table.required[0]
     if isinstance(given, Mapping):
         amounts = [name for name in table.optional if name in ("weight", "count")]
@@ -102,16 +112,19 @@ def _clean(given: Any, table: Table) -> pl.DataFrame:
     return clean_rows(read_frame(given, table, frame_settings(None)))
 
 
-def _relation(people: Sequence[Person], name: str, ids: Vocabulary, time: int) -> CodedTable | None:
+def _coded_table(people: Sequence[Person], name: str, evidence: Evidence, time: int) -> CodedTable | None:
+    """The people's rows of one table, merged by key, or None if nobody gave it.
+
+    On the left is a person's place in `people`. Rows without a time get `time`.
+    """
     defaults = {"time": time, "weight": 1.0, "rating": np.nan}
     parts = []
-    for place, table in ((place, one.tables[name]) for place, one in enumerate(people) if name in one.tables):
-        table = table.rename({"count": "weight"}, strict=False)
-        found = {
-            column: table[column].to_physical() if column in table else value
-            for column, value in defaults.items()
-        }
-        parts.append(pl.DataFrame({"right": ids.rows(table.to_series())}).with_columns(left=place, **found))
+    for place, person in enumerate(people):
+        if name in person.tables:
+            table = person.tables[name].rename({"count": "weight"}, strict=False)
+            given = {column: table[column].to_physical() for column in defaults if column in table}
+            right = _vocabulary(evidence, name).rows(table.to_series())
+            parts.append(pl.DataFrame({"right": right}).with_columns(left=place, **defaults | given))
     if not parts:
         return None
     keys = ["left", "right", "time"]
@@ -122,6 +135,7 @@ def _relation(people: Sequence[Person], name: str, ids: Vocabulary, time: int) -
 
 
 def _attributes(person: Person, evidence: Evidence) -> Float32:
+    """A person's value for each of the data's attributes, as in `Attribute.values`."""
     names = [attribute.name for attribute in evidence.attributes]
     if strange := [name for name in person.attributes if name not in names]:
         raise UsageError(f"the model has no attribute {listed(strange)}. Use {', '.join([*names, *_TABLES])}")
@@ -132,11 +146,7 @@ def _attributes(person: Person, evidence: Evidence) -> Float32:
             if cells.dtype.is_nested():
                 raise UsageError(f"a person's {attribute.name} is a list or a record: give one value")
             cleaned = clean_attribute(cells, attribute.kind)
-            if problems := [
-                f"A person's {attribute.name}, {cells[0]!r}, {fault.complaint}"
-                for fault in cleaned.faults
-                if fault.rows.any()
-            ]:
-                raise DataError(*problems)
+            if complaints := [fault.complaint for fault in cleaned.faults if fault.rows.any()]:
+                raise DataError(*(f"A person's {attribute.name}, {cells[0]!r}, {one}" for one in complaints))
             values[column] = attribute_values(cleaned.values, attribute.categories)[0]
     return values

@@ -24,53 +24,245 @@ from likeminded.io.schema import TABLES, Settings, Table, plain_name
 from likeminded.io.text import check_size, open_zip, read_text
 from likeminded.storage.atomic import scratch_folder
 
-# SECTION: Research sets' own kind of text: a fixed row of fields, never quoted, the first of them a number.
+_SETTINGS = Settings(time_unit="seconds", in_folder=False)
 
-
-SETTINGS = Settings(time_unit="seconds", in_folder=False)
-
-
-def read_unquoted(path: Path, separator: str, columns: Sequence[str], header: str = "") -> RawTable:
-    """`header` is the published first line, if there is one."""
-    # Published as Latin-1 or UTF-8, and often saved again as the other.
-    text, encoding = read_text(path, None, code_pages=["cp1252", "latin-1"])
-    lines = pl.Series([text.decode()]).str.replace_all("\r\n?", "\n").str.split("\n")[0]
-    rows = pl.DataFrame({"text": lines, "line": row_numbers(len(lines))})
-    rows = rows.filter(pl.col("text").str.strip_chars(f" \t{separator}") != "")
-    if rows.height < 1 + bool(header):
-        raise DataError(f"{path.name} has no rows. Get the set again.")
-    if header:
-        if plain_name(rows["text"][0]) != plain_name(header):
-            raise DataError(
-                f"{path.name} does not start with the published header, {header}. Get the set again."
-            )
-        rows = rows.slice(1)
-    fields, width = rows["text"].str.strip_chars(" ").str.split(separator), len(columns)
-    cells = pl.DataFrame({name: fields.list.get(at, null_on_oob=True) for at, name in enumerate(columns)})
-    names = Header(path.name, columns, {name: at for at, name in enumerate(columns)})
-    table, settings = Table(path.name, tuple(columns)), replace(SETTINGS, encoding=encoding)
-    raw = RawTable(table, settings, path.name, names, cells, rows["line"], "line", encoding)
-    sound = (fields.list.len() >= width) & (fields.list.slice(width).list.join("") == "")
-    sound &= cells.to_series().str.contains(r"^\s*[0-9]+\s*$")
-    if not sound.all():
-        complaint = (
-            f"is not a row as published: {width} fields with {separator!r} between. Get the set again."
-        )
-        whole = replace(raw, cells=rows.select(pl.col("text").alias(columns[0])))
-        raise DataError(*whole.describe(columns[0], Fault(~sound, complaint)))
-    return raw
-
-
-# SECTION: Fetching one file from the web.
-
-
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 _CHUNK_BYTES = 2**16
 
+Files = Mapping[str, Path]
+Layout = Callable[[Files], Iterator[RawTable]]
+"""Makes our tables from a set's files. Rows keep their lines, so that a fault is cited as usual."""
 
-def download(url: str, target: Path) -> None:
+_LASTFM_FILES = ("user_artists.dat", "user_taggedartists.dat", "tags.dat", "artists.dat", "user_friends.dat")
+_RATINGS = ("user_id", "item_id", "rating", "time")
+_MOVIES = ("item_id", "title", "genres")
+_GENRES_100K = (
+    *("Action", "Adventure", "Animation", "Children's", "Comedy", "Crime", "Documentary", "Drama", "Fantasy"),
+    *("Film-Noir", "Horror", "Musical", "Mystery", "Romance", "Sci-Fi", "Thriller", "War", "Western"),
+)
+_OCCUPATIONS_1M = (
+    *("other", "academic/educator", "artist", "clerical/admin", "college/grad student", "customer service"),
+    *("doctor/health care", "executive/managerial", "farmer", "homemaker", "K-12 student", "lawyer"),
+    *("programmer", "retired", "sales/marketing", "scientist", "self-employed", "technician/engineer"),
+    *("tradesman/craftsman", "unemployed", "writer"),
+)
+# Whole postal codes are nearly all different. Their first character tells a region.
+_ZONE = ("zone-" + pl.col("zip").str.extract(r"(\w)")).alias("location")
+_IS_GENRE = pl.element() != "(no genres listed)"
+_GENRES = pl.col("genres").fill_null("").str.split("|").list.filter(_IS_GENRE).alias("tag")
+
+_GROUPLENS = "https://files.grouplens.org/datasets"
+_MOVIELENS_TERMS = (
+    "for research, with credit in what you publish. Commercial use needs permission from GroupLens, and you "
+    "may not suggest that it or the University of Minnesota endorses your work. {sharing} The full terms are "
+    "in the set's README."
+)
+_NO_SHARING = "Passing the data on needs permission too."
+_SAME_TERMS = "You may pass the data on, changed or not, on the same terms."
+_MOVIELENS_PAPER = (
+    "F. M. Harper and J. A. Konstan (2015). The MovieLens Datasets: History and Context. ACM Transactions on "
+    "Interactive Intelligent Systems 5(4), 19. doi:10.1145/2827872"
+)
+
+# Unpacking often puts a set's own folder into another, named after the zip file.
+_DEPTHS = ("*", "*/*", "*/*/*")
+
+
+@dataclass(frozen=True)
+class PublicSet:
+    """A set that can be imported: where it is published, on what terms, and which files make its tables."""
+
+    name: str
+    url: str
+    terms: str
+    citation: str
+    files: tuple[str, ...]
+    tables: Layout
+
+    @property
+    def conditions(self) -> tuple[str, str]:
+        """The terms of use and the citation, as sentences to show."""
+        return f"Terms of {self.name}, in short: {self.terms}", f"Cite: {self.citation}"
+
+
+def import_data(name: str, source: str | os.PathLike[str] | None = None) -> Dataset:
+    r"""Import a public data set.
+
+    Args:
+        name: "hetrec2011-lastfm-2k", "ml-100k", "ml-1m", "ml-latest-small" or "filmtrust".
+        source: Its zip file, the unpacked folder, or the web address of the zip file. By default, the
+            publisher's zip file is downloaded.
+
+    Returns:
+        The clean tables. The set's terms of use and its citation are the first of their `notes`.
+
+    Example:
+        >>> data = lm.import_data("ml-100k")  # doctest: +SKIP
+
+        From a folder, here with a few lines in the published form:
+
+        >>> from pathlib import Path
+        >>> Path("filmtrust").mkdir()
+        >>> _ = Path("filmtrust/ratings.txt").write_text("1 7 3.5\n2 7 4\n")
+        >>> _ = Path("filmtrust/trust.txt").write_text("1 2 1\n")
+        >>> lm.import_data("filmtrust", "filmtrust")
+        <Dataset events: 2, follows: 1>
+    """
+    refuse_if_forked()
+    public = public_set(name)
+    with scratch_folder("likeminded-") as scratch:
+        files = _find_files(public, public.url if source is None else source, scratch)
+        return _Imported(public.tables(files), public.conditions)
+
+
+def public_set(name: str) -> PublicSet:
+    return PUBLIC_SETS[one_of("name", name, list(PUBLIC_SETS))]
+
+
+class _Imported(Dataset):
+    """A data set from raw tables that have already been read."""
+
+    def __init__(self, tables: Iterable[RawTable], notes: tuple[str, ...]) -> None:
+        raws = {raw.table.name: raw for raw in tables}
+        self._load(Readers({name: partial(raws.pop, name) for name in raws}, notes))
+
+
+def _lastfm(files: Files) -> Iterator[RawTable]:
+    def read(name: str, header: str, *columns: str) -> RawTable:
+        return _read_unquoted(files[name], "\t", columns, header)
+
+    yield _as("events", read("user_artists.dat", "userID artistID weight", "user_id", "item_id", "weight"))
+    words = clean_rows(read("tags.dat", "tagID tagValue", "tag", "title"))
+    columns = "user_id", "item_id", "tag", "day", "month", "year"
+    given = read("user_taggedartists.dat", "userID artistID tagID day month year", *columns)
+    shared = _shared_tags(clean_rows(given).join(words, on="tag").with_columns(tag="title"))
+    artists = read("artists.dat", "id name url pictureURL", "item_id", "title", "url", "picture")
+    # Some tags are of artists whom nobody played and the set does not name.
+    yield _as("item_tags", _with_tags(artists, shared), "item_id", "tag")
+    yield _as("items", artists, "item_id", "title")
+    yield _as("friends", read("user_friends.dat", "userID friendID", "user_id", "friend_id"))
+
+
+def _movielens_100k(files: Files) -> Iterator[RawTable]:
+    yield _as("events", _read_unquoted(files["u.data"], "\t", _RATINGS))
+    columns = ("item_id", "title", "released", "on video", "url", "unknown", *_GENRES_100K)
+    movies = _read_unquoted(files["u.item"], "|", columns)
+    genres = (pl.when(pl.col(genre).str.strip_chars() == "1").then(pl.lit(genre)) for genre in _GENRES_100K)
+    yield _as("item_tags", movies, "item_id", pl.concat_list(genres).list.drop_nulls().alias("tag"))
+    yield _as("items", movies, "item_id", "title")
+    users = _read_unquoted(files["u.user"], "|", ("user_id", "age", "gender", "occupation", "zip"))
+    yield _as("users", users, pl.exclude("zip"), _ZONE)
+
+
+def _movielens_1m(files: Files) -> Iterator[RawTable]:
+    yield _as("events", _read_unquoted(files["ratings.dat"], "::", _RATINGS))
+    movies = _read_unquoted(files["movies.dat"], "::", _MOVIES)
+    yield _as("item_tags", movies, "item_id", _GENRES)
+    yield _as("items", movies, "item_id", "title")
+    users = _read_unquoted(files["users.dat"], "::", ("user_id", "gender", "age", "occupation", "zip"))
+    jobs = pl.col("occupation").replace({str(code): name for code, name in enumerate(_OCCUPATIONS_1M)})
+    yield _as("users", users, pl.exclude("occupation", "zip"), jobs, _ZONE)
+
+
+def _movielens_csv(files: Files) -> Iterator[RawTable]:
+    def read(name: str, *columns: str) -> RawTable:
+        return read_file(files[name], Table(name, columns), _SETTINGS)
+
+    yield _as("events", read("ratings.csv", *_RATINGS))
+    # In lower case, a genre and the same word as a user's tag are one.
+    given = clean_rows(read("tags.csv", "user_id", "item_id", "tag"))
+    shared = _shared_tags(given.with_columns(pl.col("tag").str.to_lowercase()))
+    movies = read("movies.csv", *_MOVIES)
+    tags = _GENRES.list.eval(pl.element().str.to_lowercase()).list.set_union("tag")
+    yield _as("item_tags", _with_tags(movies, shared), "item_id", tags)
+    yield _as("items", movies, "item_id", "title")
+
+
+def _filmtrust(files: Files) -> Iterator[RawTable]:
+    yield _as("events", _read_unquoted(files["ratings.txt"], " ", _RATINGS[:3]))
+    follows = _read_unquoted(files["trust.txt"], " ", ("user_id", "followee_id", "trust"))
+    yield _as("follows", follows, "user_id", "followee_id")
+
+
+def _movielens(name: str, files: tuple[str, ...], tables: Layout, sharing: str) -> PublicSet:
+    url, terms = f"{_GROUPLENS}/movielens/{name}.zip", _MOVIELENS_TERMS.format(sharing=sharing)
+    return PublicSet(name=name, url=url, terms=terms, citation=_MOVIELENS_PAPER, files=files, tables=tables)
+
+
+PUBLIC_SETS = {
+    public.name: public
+    for public in (
+        PublicSet(
+            name="hetrec2011-lastfm-2k",
+            url=f"{_GROUPLENS}/hetrec2011/hetrec2011-lastfm-2k.zip",
+            terms="non-commercial use only; for anything else, ask Last.fm. The full terms are in the set's "
+            "readme.txt.",
+            citation="Last.fm, http://www.lastfm.com, and if you wish I. Cantador, P. Brusilovsky and "
+            "T. Kuflik (2011). 2nd Workshop on Information Heterogeneity and Fusion in Recommender Systems "
+            "(HetRec 2011). RecSys 2011.",
+            files=_LASTFM_FILES,
+            tables=_lastfm,
+        ),
+        _movielens("ml-100k", ("u.data", "u.item", "u.user"), _movielens_100k, _NO_SHARING),
+        _movielens("ml-1m", ("ratings.dat", "movies.dat", "users.dat"), _movielens_1m, _NO_SHARING),
+        _movielens("ml-latest-small", ("ratings.csv", "movies.csv", "tags.csv"), _movielens_csv, _SAME_TERMS),
+        PublicSet(
+            name="filmtrust",
+            url="https://guoguibing.github.io/librec/datasets/filmtrust.zip",
+            terms="its author, Guibing Guo, states no licence, and asks researchers to cite the paper.",
+            citation="G. Guo, J. Zhang and N. Yorke-Smith (2013). A Novel Bayesian Similarity Measure for "
+            "Recommender Systems. IJCAI 2013, 2619-2625.",
+            files=("ratings.txt", "trust.txt"),
+            tables=_filmtrust,
+        ),
+    )
+}
+
+
+def _find_files(public: PublicSet, source: str | os.PathLike[str], scratch: Path) -> dict[str, Path]:
+    """The set's files by their published names. What must be fetched or unpacked goes to `scratch`."""
+    path, name = Path(source), os.fspath(source)
+    if name.lower().startswith(("http://", "https://")):
+        _download(name, path := scratch / "download.zip")
+    check_present(path)
+    if path.is_dir():
+        held = (file.relative_to(path).as_posix() for depth in _DEPTHS for file in path.glob(depth))
+        return {file: path / place for file, place in _locate(public, held, name).items()}
+    with open_zip(path, name, "a zip file", "Give the whole zip file, or the unpacked folder.") as archive:
+        # Only our own names are written to, so no member's name can lead out of the folder.
+        for file, member in _locate(public, archive.namelist(), name).items():
+            with archive.open(member) as packed, (scratch / file).open("wb") as unpacked:
+                shutil.copyfileobj(packed, unpacked)
+    return {file: scratch / file for file in public.files}
+
+
+def _locate(public: PublicSet, held: Iterable[str], name: str) -> dict[str, str]:
+    """Where each of the set's files is among the paths `held`, in the topmost folder that has them all."""
+    folders: dict[PurePosixPath, dict[str, str]] = defaultdict(dict)
+    for place in held:
+        path = PurePosixPath(place.replace("\\", "/"))
+        folders[path.parent][path.name.casefold()] = place
+
+    def having(one: PublicSet) -> list[PurePosixPath]:
+        return [folder for folder, files in folders.items() if files.keys() >= set(one.files)]
+
+    if not (whole := having(public)):
+        lacking = [[file for file in public.files if file not in files] for files in [*folders.values(), {}]]
+        nearest = min(lacking, key=len)
+        other = next((one.name for one in PUBLIC_SETS.values() if having(one)), None)
+        fix = f"It holds {other}: import it by that name." if other else f"Get the whole set at {public.url}"
+        raise DataError(f"{name} is no copy of {public.name}: it lacks {listed(nearest)}. {fix}")
+    top = [folder for folder in whole if len(folder.parts) == min(len(one.parts) for one in whole)]
+    if len(top) > 1:
+        copies = listed(map(str, sorted(top)))
+        raise DataError(f"{name} holds {public.name} in each of {copies}. Give just one.")
+    return {file: folders[top[0]][file] for file in public.files}
+
+
+def _download(url: str, target: Path) -> None:
+    """Fetch one file from the web, within the size limit. Anything short of the whole file is an error."""
     try:
-        with urlopen(url, timeout=_PATIENCE_SECONDS) as response, target.open("wb") as file:
+        with urlopen(url, timeout=_TIMEOUT_SECONDS) as response, target.open("wb") as file:
             if response.headers.get_content_type() == "text/html":
                 raise HTTPException("the server sent a web page in its place")
             total = response.length or 0
@@ -90,93 +282,33 @@ def download(url: str, target: Path) -> None:
         ) from error
 
 
-# SECTION: How each publisher's files become our tables. Rows keep their lines, so that a fault is cited as usual.
+def _read_unquoted(path: Path, separator: str, columns: Sequence[str], header: str = "") -> RawTable:
+    """Read a research set's text: a fixed row of fields, never quoted, the first of them a number.
 
-
-Files = Mapping[str, Path]
-Layout = Callable[[Files], Iterator[RawTable]]
-
-_RATINGS = ("user_id", "item_id", "rating", "time")
-_MOVIES = ("item_id", "title", "genres")
-_GENRES_100K = (
-    *("Action", "Adventure", "Animation", "Children's", "Comedy", "Crime", "Documentary", "Drama", "Fantasy"),
-    *("Film-Noir", "Horror", "Musical", "Mystery", "Romance", "Sci-Fi", "Thriller", "War", "Western"),
-)
-_OCCUPATIONS_1M = (
-    *("other", "academic/educator", "artist", "clerical/admin", "college/grad student", "customer service"),
-    *("doctor/health care", "executive/managerial", "farmer", "homemaker", "K-12 student", "lawyer"),
-    *("programmer", "retired", "sales/marketing", "scientist", "self-employed", "technician/engineer"),
-    *("tradesman/craftsman", "unemployed", "writer"),
-)
-# Whole postal codes are nearly all different. Their first character tells a region.
-_ZONE = ("zone-" + pl.col("zip").str.extract(r"(\w)")).alias("location")
-_GENRES = (
-    pl.col("genres")
-    .fill_null("")
-    .str.split("|")
-    .list.filter(pl.element() != "(no genres listed)")
-    .alias("tag")
-)
-
-
-def lastfm(files: Files) -> Iterator[RawTable]:
-    def read(name: str, header: str, *columns: str) -> RawTable:
-        return read_unquoted(files[name], "\t", columns, header)
-
-    yield _as("events", read("user_artists.dat", "userID artistID weight", "user_id", "item_id", "weight"))
-    words = clean_rows(read("tags.dat", "tagID tagValue", "tag", "title"))
-    given = read(
-        "user_taggedartists.dat",
-        "userID artistID tagID day month year",
-        *("user_id", "item_id", "tag", "day", "month", "year"),
-    )
-    shared = _shared_tags(clean_rows(given).join(words, on="tag").with_columns(tag="title"))
-    artists = read("artists.dat", "id name url pictureURL", "item_id", "title", "url", "picture")
-    # Some tags are of artists whom nobody played and the set does not name.
-    yield _as("item_tags", _with_tags(artists, shared), "item_id", "tag")
-    yield _as("items", artists, "item_id", "title")
-    yield _as("friends", read("user_friends.dat", "userID friendID", "user_id", "friend_id"))
-
-
-def movielens_100k(files: Files) -> Iterator[RawTable]:
-    yield _as("events", read_unquoted(files["u.data"], "\t", _RATINGS))
-    columns = ("item_id", "title", "released", "on video", "url", "unknown", *_GENRES_100K)
-    movies = read_unquoted(files["u.item"], "|", columns)
-    genres = (pl.when(pl.col(genre).str.strip_chars() == "1").then(pl.lit(genre)) for genre in _GENRES_100K)
-    yield _as("item_tags", movies, "item_id", pl.concat_list(genres).list.drop_nulls().alias("tag"))
-    yield _as("items", movies, "item_id", "title")
-    users = read_unquoted(files["u.user"], "|", ("user_id", "age", "gender", "occupation", "zip"))
-    yield _as("users", users, pl.exclude("zip"), _ZONE)
-
-
-def movielens_1m(files: Files) -> Iterator[RawTable]:
-    yield _as("events", read_unquoted(files["ratings.dat"], "::", _RATINGS))
-    movies = read_unquoted(files["movies.dat"], "::", _MOVIES)
-    yield _as("item_tags", movies, "item_id", _GENRES)
-    yield _as("items", movies, "item_id", "title")
-    users = read_unquoted(files["users.dat"], "::", ("user_id", "gender", "age", "occupation", "zip"))
-    jobs = pl.col("occupation").replace({str(code): name for code, name in enumerate(_OCCUPATIONS_1M)})
-    yield _as("users", users, pl.exclude("occupation", "zip"), jobs, _ZONE)
-
-
-def movielens_csv(files: Files) -> Iterator[RawTable]:
-    def read(name: str, *columns: str) -> RawTable:
-        return read_file(files[name], Table(name, columns), SETTINGS)
-
-    yield _as("events", read("ratings.csv", *_RATINGS))
-    # In lower case, a genre and the same word as a user's tag are one.
-    given = clean_rows(read("tags.csv", "user_id", "item_id", "tag"))
-    shared = _shared_tags(given.with_columns(pl.col("tag").str.to_lowercase()))
-    movies = read("movies.csv", *_MOVIES)
-    tags = _GENRES.list.eval(pl.element().str.to_lowercase()).list.set_union("tag")
-    yield _as("item_tags", _with_tags(movies, shared), "item_id", tags)
-    yield _as("items", movies, "item_id", "title")
-
-
-def filmtrust(files: Files) -> Iterator[RawTable]:
-    yield _as("events", read_unquoted(files["ratings.txt"], " ", _RATINGS[:3]))
-    trust = read_unquoted(files["trust.txt"], " ", ("user_id", "followee_id", "trust"))
-    yield _as("follows", trust, "user_id", "followee_id")
+    `header` is the published first line, if there is one.
+    """
+    # Published as Latin-1 or UTF-8, and often saved again as the other.
+    text, encoding = read_text(path, None, code_pages=["cp1252", "latin-1"])
+    lines = pl.Series([text.decode()]).str.replace_all("\r\n?", "\n").str.split("\n")[0]
+    rows = pl.DataFrame({"text": lines, "line": row_numbers(len(lines))})
+    rows = rows.filter(pl.col("text").str.strip_chars(f" \t{separator}") != "")
+    if rows.height < 1 + bool(header):
+        raise DataError(f"{path.name} has no rows. Get the set again.")
+    if header and plain_name(rows["text"][0]) != plain_name(header):
+        raise DataError(f"{path.name} does not start with the published header, {header}. Get the set again.")
+    rows = rows.slice(1) if header else rows
+    fields, width = rows["text"].str.strip_chars(" ").str.split(separator), len(columns)
+    cells = pl.DataFrame({name: fields.list.get(at, null_on_oob=True) for at, name in enumerate(columns)})
+    names = Header.from_names(path.name, columns)
+    table, settings = Table(path.name, tuple(columns)), replace(_SETTINGS, encoding=encoding)
+    raw = RawTable(table, settings, path.name, names, cells, rows["line"], unit="line", encoding=encoding)
+    sound = (fields.list.len() >= width) & (fields.list.slice(width).list.join("") == "")
+    sound &= cells.to_series().str.contains(r"^\s*[0-9]+\s*$")
+    if not sound.all():
+        problem = f"is not a row as published: {width} fields with {separator!r} between. Get the set again."
+        whole = replace(raw, cells=rows.select(pl.col("text").alias(columns[0])))
+        raise DataError(*whole.describe(columns[0], Fault(~sound, problem)))
+    return raw
 
 
 def _as(table: str, raw: RawTable, *columns: str | pl.Expr) -> RawTable:
@@ -185,12 +317,13 @@ def _as(table: str, raw: RawTable, *columns: str | pl.Expr) -> RawTable:
     if "tag" in rows:
         rows = rows.explode("tag", empty_as_null=False)
     names = rows.drop("line").columns
-    header = Header(raw.header.where, names, {name: place for place, name in enumerate(names)})
+    header = Header.from_names(raw.header.where, names)
     raw = replace(raw, table=TABLES[table], header=header, cells=rows.select(names), places=rows["line"])
     return replace(raw, settings=replace(raw.settings, in_folder=True))  # So that its file is its source.
 
 
 def _with_tags(items: RawTable, tags: pl.DataFrame) -> RawTable:
+    """The items, each with its list of tags, which may be empty."""
     cells = clean_rows(items).join(tags, on="item_id", how="left", maintain_order="left")
     return replace(items, cells=cells.with_columns(pl.col("tag").fill_null([])))
 
@@ -199,158 +332,3 @@ def _shared_tags(given: pl.DataFrame) -> pl.DataFrame:
     """Each item's list of the tags that two or more users gave it. A lone one is often a private note."""
     taggers = given.group_by("item_id", "tag").agg(pl.n_unique("user_id"))
     return taggers.filter(pl.col("user_id") > 1).group_by("item_id").agg("tag")
-
-
-# SECTION: The sets that can be imported: where each is published, on what terms, and which files make its tables.
-
-
-@dataclass(frozen=True)
-class PublicSet:
-    name: str
-    url: str
-    terms: str
-    citation: str
-    files: tuple[str, ...]
-    tables: Layout
-
-    @property
-    def conditions(self) -> tuple[str, str]:
-        return f"Terms of {self.name}, in short: {self.terms}", f"Cite: {self.citation}"
-
-
-_GROUPLENS = "https://files.grouplens.org/datasets"
-_MOVIELENS_TERMS = (
-    "for research, with credit in what you publish. Commercial use needs permission from GroupLens, and you "
-    "may not suggest that it or the University of Minnesota endorses your work. {sharing} The full terms are "
-    "in the set's README."
-)
-_NO_SHARING = _MOVIELENS_TERMS.format(sharing="Passing the data on needs permission too.")
-_MOVIELENS_PAPER = (
-    "F. M. Harper and J. A. Konstan (2015). The MovieLens Datasets: History and Context. ACM Transactions on "
-    "Interactive Intelligent Systems 5(4), 19. doi:10.1145/2827872"
-)
-
-PUBLIC_SETS = {
-    public.name: public
-    for public in (
-        PublicSet(
-            "hetrec2011-lastfm-2k",
-            f"{_GROUPLENS}/hetrec2011/hetrec2011-lastfm-2k.zip",
-            "non-commercial use only; for anything else, ask Last.fm. The full terms are in the set's "
-            "readme.txt.",
-            "Last.fm, http://www.lastfm.com, and if you wish I. Cantador, P. Brusilovsky and T. Kuflik "
-            "(2011). 2nd Workshop on Information Heterogeneity and Fusion in Recommender Systems "
-            "(HetRec 2011). RecSys 2011.",
-            ("user_artists.dat", "user_taggedartists.dat", "tags.dat", "artists.dat", "user_friends.dat"),
-            lastfm,
-        ),
-        PublicSet(
-            "ml-100k",
-            f"{_GROUPLENS}/movielens/ml-100k.zip",
-            _NO_SHARING,
-            _MOVIELENS_PAPER,
-            ("u.data", "u.item", "u.user"),
-            movielens_100k,
-        ),
-        PublicSet(
-            "ml-1m",
-            f"{_GROUPLENS}/movielens/ml-1m.zip",
-            _NO_SHARING,
-            _MOVIELENS_PAPER,
-            ("ratings.dat", "movies.dat", "users.dat"),
-            movielens_1m,
-        ),
-        PublicSet(
-            "ml-latest-small",
-            f"{_GROUPLENS}/movielens/ml-latest-small.zip",
-            _MOVIELENS_TERMS.format(sharing="You may pass the data on, changed or not, on the same terms."),
-            _MOVIELENS_PAPER,
-            ("ratings.csv", "movies.csv", "tags.csv"),
-            movielens_csv,
-        ),
-        PublicSet(
-            "filmtrust",
-            "https://guoguibing.github.io/librec/datasets/filmtrust.zip",
-            "its author, Guibing Guo, states no licence, and asks researchers to cite the paper.",
-            "G. Guo, J. Zhang and N. Yorke-Smith (2013). A Novel Bayesian Similarity Measure for Recommender "
-            "Systems. IJCAI 2013, 2619-2625.",
-            ("ratings.txt", "trust.txt"),
-            filmtrust,
-        ),
-    )
-}
-
-
-def public_set(name: str) -> PublicSet:
-    return PUBLIC_SETS[one_of("name", name, list(PUBLIC_SETS))]
-
-
-# SECTION: Finding a set's files in a folder or a zip file.
-
-
-# Unpacking often puts a set's own folder into another, named after the zip file.
-_DEPTHS = ("*", "*/*", "*/*/*")
-
-
-def files_of(public: PublicSet, source: str | os.PathLike[str], scratch: Path) -> dict[str, Path]:
-    """The set's files by their published names. What must be fetched or unpacked goes to `scratch`."""
-    path, name = Path(source), os.fspath(source)
-    if name.lower().startswith(("http://", "https://")):
-        download(name, path := scratch / "download.zip")
-    check_present(path)
-    if path.is_dir():
-        held = (file.relative_to(path).as_posix() for depth in _DEPTHS for file in path.glob(depth))
-        return {file: path / place for file, place in _places(public, held, name).items()}
-    with open_zip(path, name, "a zip file", "Give the whole zip file, or the unpacked folder.") as archive:
-        # Only our own names are written to, so no member's name can lead out of the folder.
-        for file, member in _places(public, archive.namelist(), name).items():
-            with archive.open(member) as packed, (scratch / file).open("wb") as unpacked:
-                shutil.copyfileobj(packed, unpacked)
-    return {file: scratch / file for file in public.files}
-
-
-def _places(public: PublicSet, held: Iterable[str], name: str) -> dict[str, str]:
-    """Where each file is, in the topmost folder that has them all."""
-    folders: dict[PurePosixPath, dict[str, str]] = defaultdict(dict)
-    for place in held:
-        path = PurePosixPath(place.replace("\\", "/"))
-        folders[path.parent][path.name.casefold()] = place
-
-    def having(one: PublicSet) -> list[PurePosixPath]:
-        return [folder for folder, files in folders.items() if files.keys() >= set(one.files)]
-
-    if not (whole := having(public)):
-        nearest = min(
-            ([f for f in public.files if f not in files] for files in [*folders.values(), {}]), key=len
-        )
-        other = next((one.name for one in PUBLIC_SETS.values() if having(one)), None)
-        fix = f"It holds {other}: import it by that name." if other else f"Get the whole set at {public.url}"
-        raise DataError(f"{name} is no copy of {public.name}: it lacks {listed(nearest)}. {fix}")
-    top = [folder for folder in whole if len(folder.parts) == min(len(one.parts) for one in whole)]
-    if len(top) > 1:
-        raise DataError(
-            f"{name} holds {public.name} in each of {listed(map(str, sorted(top)))}. Give just one."
-        )
-    return {file: folders[top[0]][file] for file in public.files}
-
-
-__all__ = ["import_data", "public_set"]
-
-
-def import_data(name: str, source: str | os.PathLike[str] | None = None) -> Dataset:
-    """A public data set. Its terms of use and its citation are the first of its `notes`.
-
-    `name` is hetrec2011-lastfm-2k, ml-100k, ml-1m, ml-latest-small or filmtrust. `source` is its zip file,
-    the unpacked folder, or the web address of the zip file. Without it, the publisher's is downloaded.
-    """
-    refuse_if_forked()
-    public = public_set(name)
-    with scratch_folder("likeminded-") as scratch:
-        files = files_of(public, public.url if source is None else source, scratch)
-        return _Imported(public.tables(files), public.conditions)
-
-
-class _Imported(Dataset):
-    def __init__(self, tables: Iterable[RawTable], notes: tuple[str, ...]) -> None:
-        raws = {raw.table.name: raw for raw in tables}
-        self._load(Readers({name: partial(raws.pop, name) for name in raws}, notes))

@@ -64,33 +64,38 @@ Rows = TypeVar("Rows", bound=UserRows)
 
 @dataclass(frozen=True)
 class Query:
-    """Whom a question is about: distinct users, known or not, and described people, in the order first named."""
+    """Whom a question is about: distinct users, known or not, and people, in the order first named."""
 
     ids: pl.Series
     people: dict[int, Person]  # By their place in `ids`.
 
     @classmethod
     def users(cls, given: object, *, may_be_empty: bool = False) -> Self:
-        """From one id or person, many, a frame with `user_id`, or the `Path` of such a file."""
+        """The query for one id or person, many, a frame with `user_id`, or the `Path` of such a file."""
         if _is_table(given) or str(getattr(given, "dtype", "object")).lower() != "object":
             return cls(ids_in(given, "user_id", may_be_empty=may_be_empty), {})
         return cls._distinct(_as_list(given))[0]
 
     @classmethod
     def pairs(cls, given: object) -> tuple[Self, Int32]:
-        """Also the (2, pairs) places of each pair. From a list of pairs, a frame, or the path of a file."""
+        """The query for pairs of users, and the (2, pairs) places of each pair's users in it.
+
+        They are given as a list of pairs, a frame, or the path of a file.
+        """
         if isinstance(given, str) or _is_table(given):
-            query, places = cls._numbered(
-                pl.concat(read_ids(given, ["user_id", "other_id"]).get_columns()), {}
-            )
-            return query, places.reshape(2, -1)
-        pairs = _as_pairs(given, '("ana", "bo")', "other_id")
-        query, places = cls._distinct([one for one, _ in pairs] + [other for _, other in pairs])
+            users, others = read_ids(given, ["user_id", "other_id"])
+            query, places = cls._numbered(pl.concat([users, others]), {})
+        else:
+            pairs = _as_pairs(given, '("ana", "bo")', "other_id")
+            query, places = cls._distinct([one for one, _ in pairs] + [other for _, other in pairs])
         return query, places.reshape(2, -1)
 
     @classmethod
     def with_items(cls, given: object) -> tuple[Self, Int32, pl.Series]:
-        """Also each pair's place and item id. From pairs of a user and an item, in the forms of `pairs`."""
+        """The query for pairs of a user and an item, each pair's place in it, and each pair's item id.
+
+        They are given in the forms that `pairs` takes.
+        """
         if isinstance(given, str) or _is_table(given):
             users, items = read_ids(given, ["user_id", "item_id"])
             return *cls._numbered(users, {}), items
@@ -99,6 +104,7 @@ class Query:
 
     @classmethod
     def _distinct(cls, named: list[Any]) -> tuple[Self, Int32]:
+        """The query for ids and people that may repeat, and the place of each in it."""
         people = dict.fromkeys(one for one in named if isinstance(one, Person))
         labels = {person: person.user_id or default_label(number) for number, person in enumerate(people, 1)}
         ids = clean_ids([labels[one] if isinstance(one, Person) else one for one in named], "user_id")
@@ -112,6 +118,7 @@ class Query:
 
     @classmethod
     def _numbered(cls, ids: pl.Series, people: dict[str, Person]) -> tuple[Self, Int32]:
+        """The query for clean ids that may repeat, and the place of each. `people` is by label."""
         if len(ids) <= FEW_IDS:
             found: dict[str, int] = {}
             places = np.array([found.setdefault(one, len(found)) for one in ids.to_list()], np.int32)
@@ -128,14 +135,13 @@ class Query:
         """Find each user's row. `describe` makes the people's rows, as those of `all_users` were made."""
         rows, described = evidence.users.rows(self.ids), np.full(len(self.ids), NOBODY)
         if not self.people:
-            return QueryRows(all_users, rows, None, described)
-        if taken := [one.user_id for at, one in self.people.items() if one.user_id and rows[at] != NOBODY]:
-            raise UsageError(
-                f"{taken[0]!r} is a user in the data: ask by that id, or give the person another"
-            )
+            return QueryRows(all_users=all_users, user_rows=rows, people=None, people_rows=described)
+        labels = (one.user_id for at, one in self.people.items() if one.user_id and rows[at] != NOBODY)
+        if taken := next(labels, None):
+            raise UsageError(f"{taken!r} is a user in the data: ask by that id, or give the person another")
         described[list(self.people)] = range(len(self.people))
         people = describe(records_of(list(self.people.values()), evidence, periods))
-        return QueryRows(all_users, rows, people, described)
+        return QueryRows(all_users=all_users, user_rows=rows, people=people, people_rows=described)
 
 
 @dataclass(frozen=True)
@@ -143,11 +149,12 @@ class QueryRows(Generic[Rows]):
     """Where the row of each of a query's users lies: among all users' rows, or among the people's own."""
 
     all_users: Rows
-    user_rows: Int32
+    user_rows: Int32  # By place in the query: a row of `all_users`, or `NOBODY`.
     people: Rows | None
-    people_rows: Array
+    people_rows: Array  # By place in the query: a row of `people`, or `NOBODY`.
 
     def take(self, places: Array) -> Rows:
+        """The rows of the users at these places in the query, in that order."""
         known, described = self.all_users.take(self.user_rows[places]), self.people_rows[places]
         if self.people is None:
             return known
@@ -155,62 +162,12 @@ class QueryRows(Generic[Rows]):
         return known.followed_by(self.people.take(described)).take(rows)
 
 
-def default_label(number: int) -> str:
-    return f"person-{number}"
-
-
-def ids_in(given: Any, column: str, *, may_be_empty: bool = False) -> pl.Series:
-    """The distinct ids, in order, of one id, many ids, or the column of a frame or of a file at a `Path`."""
-    if _is_table(given):
-        return read_ids(given, [column], may_be_empty=may_be_empty).to_series().unique(maintain_order=True)
-    return clean_ids(given, column).unique(maintain_order=True)
-
-
-def item_row(given: object, items: Vocabulary) -> int:
-    """The row of one item, which the data must know."""
-    ids = ids_in([given], "item_id")
-    if (row := int(items.rows(ids)[0])) == NOBODY:
-        raise DataError(f"The data has no item {ids[0]!r}. Give an id as in events.")
-    return row
-
-
-def items_in(given: object) -> pl.DataFrame:
-    """`item_id`, and `user_id` too where a frame or file lists items for each user."""
-    return (
-        read_ids(given, ["item_id"], ["user_id"], may_be_empty=True)
-        if _is_table(given)
-        else ids_in(given, "item_id").to_frame()
-    )
-
-
-def _is_table(given: object) -> bool:
-    if isinstance(given, Mapping):
-        raise UsageError(
-            "a mapping does not name users or items: give a list of ids, a frame, or a Person(**fields)"
-        )
-    if isinstance(given, str) and has_table_ending(given):
-        raise UsageError(f"{given!r} could be a file or an id: give pathlib.Path({given!r}), or [{given!r}]")
-    return isinstance(given, os.PathLike) or hasattr(given, "columns")
-
-
-def _as_list(given: Any) -> list[Any]:
-    return [given] if isinstance(given, str | bytes) or not hasattr(given, "__iter__") else list(given)
-
-
-def _as_pairs(given: object, example: str, column: str) -> list[Any]:
-    pairs = _as_list(given)
-    if any(
-        isinstance(pair, str | Mapping) or not hasattr(pair, "__len__") or len(pair) != 2 for pair in pairs
-    ):
-        raise UsageError(
-            f"pairs must be a list such as [{example}], a frame with user_id and {column}, or a path"
-        )
-    return pairs
-
-
 @dataclass(frozen=True)
 class ItemFilter:
-    """Which items may be offered to each of a batch of users. It applies before the top k, so lists stay full."""
+    """Which items may be in the list of each of a batch of users.
+
+    It applies before the top k, so lists stay full.
+    """
 
     allowed: Bool  # (items,) For all of them.
     excluded: Sparse  # (users, items)
@@ -225,7 +182,10 @@ class ItemFilter:
         only: pl.DataFrame | None,
         exclude: pl.DataFrame | None,
     ) -> Self:
-        """A list has `item_id`, and perhaps `user_id`. Without `only`, the `eligible` items are allowed."""
+        """The filter for a request's `only` and `exclude`, which have `item_id` and perhaps `user_id`.
+
+        Without `only`, the `eligible` items are allowed.
+        """
 
         def for_each_user(rows: pl.DataFrame) -> Sparse:
             places = rows["user_id"].cast(pl.Enum(user_ids), strict=False).to_physical().cast(pl.Int32)
@@ -251,7 +211,7 @@ class ItemFilter:
         return cls(allowed, excluded, listed)
 
     def for_rows(self, rows: Array, seen: Sparse, include_seen: bool) -> Self:
-        """The offer for some of the users, less what they have `seen`."""
+        """The filter for some of the users. Unless `include_seen`, it excludes what they have `seen`."""
         excluded = take_rows(self.excluded, rows)
         listed = None if self.listed is None else take_rows(self.listed, rows)
         return type(self)(self.allowed, excluded if include_seen else canonical(excluded + seen), listed)
@@ -259,9 +219,9 @@ class ItemFilter:
     def keep(self, items: Sparse) -> Sparse:
         """Only the cells of `items` (users, items) that may be offered."""
         keep = self.allowed[items.indices] & (values_at(self.excluded, items) == 0)
-        return filter_cells(
-            items, keep if self.listed is None else keep & (values_at(self.listed, items) > 0)
-        )
+        if self.listed is not None:
+            keep &= values_at(self.listed, items) > 0
+        return filter_cells(items, keep)
 
     def first(self, order: Int32, k: int) -> Sparse:
         """For each user, the first k items of `order` that may be offered, or all of their own list."""
@@ -285,6 +245,7 @@ class ItemList:
 
     @classmethod
     def from_rows(cls, rows: pl.DataFrame, known_items: pl.Series) -> Self:
+        """The list from `items_in`. A list for each user keeps only the items that the model knows."""
         if "user_id" not in rows:
             return cls(rows)
         # A model refuses a list with no known item. That must be judged of the whole list, not of a batch.
@@ -292,8 +253,60 @@ class ItemList:
         return cls(known.sort("user_id") if known.height else rows.select("item_id").head(1))
 
     def for_users(self, user_ids: pl.Series) -> pl.DataFrame:
+        """The rows that hold for these users."""
         if "user_id" not in self.rows:
             return self.rows
         owners = self.rows["user_id"]
         starts, ends = owners.search_sorted(user_ids, "left"), owners.search_sorted(user_ids, "right")
         return self.rows[pl.int_ranges(starts, ends, eager=True).explode(empty_as_null=False)]
+
+
+def default_label(number: int) -> str:
+    """The `user_id` in results of a query's nth person, if they have none of their own."""
+    return f"person-{number}"
+
+
+def ids_in(given: Any, column: str, *, may_be_empty: bool = False) -> pl.Series:
+    """The distinct ids, in order, of one id, many ids, or the column of a frame or of a file at a `Path`."""
+    if _is_table(given):
+        return read_ids(given, [column], may_be_empty=may_be_empty).to_series().unique(maintain_order=True)
+    return clean_ids(given, column).unique(maintain_order=True)
+
+
+def item_row(given: object, items: Vocabulary) -> int:
+    """The row of one item, which the data must know."""
+    ids = ids_in([given], "item_id")
+    if (row := int(items.rows(ids)[0])) == NOBODY:
+        raise DataError(f"The data has no item {ids[0]!r}. Give an id as in events.")
+    return row
+
+
+def items_in(given: object) -> pl.DataFrame:
+    """A frame of the `item_id`s given, with `user_id` too where a frame or file lists items for each user."""
+    if _is_table(given):
+        return read_ids(given, ["item_id"], ["user_id"], may_be_empty=True)
+    return ids_in(given, "item_id").to_frame()
+
+
+def _is_table(given: object) -> bool:
+    """Whether this is a frame or a file's path. What could be mistaken for ids is refused."""
+    if isinstance(given, Mapping):
+        raise UsageError(
+            "a mapping does not name users or items: give a list of ids, a frame, or a Person(**fields)"
+        )
+    if isinstance(given, str) and has_table_ending(given):
+        raise UsageError(f"{given!r} could be a file or an id: give pathlib.Path({given!r}), or [{given!r}]")
+    return isinstance(given, os.PathLike) or hasattr(given, "columns")
+
+
+def _as_list(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str | bytes) or not hasattr(given, "__iter__") else list(given)
+
+
+def _as_pairs(given: object, example: str, column: str) -> list[Any]:
+    """A list whose members all have two parts. `example` and `column` go into the error message."""
+    pairs = _as_list(given)
+    if any(isinstance(one, str | Mapping) or not hasattr(one, "__len__") or len(one) != 2 for one in pairs):
+        forms = f"a list such as [{example}], a frame with user_id and {column}, or a path"
+        raise UsageError(f"pairs must be {forms}")
+    return pairs

@@ -1,4 +1,4 @@
-"""The users table, and its attributes: which are numbers, which are categories, and which only identify a person."""
+"""The users table. Each attribute is a number or a category, or is left out for only identifying users."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -10,11 +10,8 @@ import polars as pl
 from likeminded.core.errors import counted
 from likeminded.io.raw import Cleaned, Fault, RawTable
 from likeminded.io.schema import Settings, plain_name
-from likeminded.io.times import clean_times
+from likeminded.io.times import MICROSECONDS, clean_times
 from likeminded.io.values import as_text, parse_numbers
-
-# SECTION: The attributes of users: which are numbers, which are categories, and which only identify a person.
-
 
 Kind = Literal["numeric", "categorical"]
 
@@ -34,6 +31,36 @@ _ENOUGH_TO_JUDGE = 20
 _DEFAULTS = Settings()
 
 
+def clean_users(
+    raw: RawTable, ids: pl.Series, kinds: Mapping[str, Kind]
+) -> tuple[pl.DataFrame, list[str], list[str]]:
+    """The table with one row for each user and the attributes worth keeping, its notes, and its problems.
+
+    `ids` are the clean ids, row for row. The attributes in `kinds` are a model's, so they are always kept.
+    """
+    clean = partial(clean_attribute, settings=raw.settings, separator=raw.separator)
+    users = ids.unique().sort().to_frame("user_id")
+    places = ids.rank("dense")  # Numbers group and sort much faster than text.
+    notes, problems = [], []
+    for name in sorted(set(raw.cells.columns) - {"user_id"}):
+        cells = raw.cells[name]
+        cleaned = clean(cells, kinds.get(name) or _infer_kind(cells, clean))
+        values, conflicts = _one_per_user(places, cleaned.values)
+        if name not in kinds and not values.count():
+            notes.append(f"{raw.name}: left out {name}, which has no usable value.")
+        elif name not in kinds and _identifies_users(values.alias(name)):
+            notes.append(f"{raw.name}: left out {name}, which identifies users rather than describing them.")
+        else:
+            users = users.with_columns(values.alias(name))
+            problems += raw.describe(name, *cleaned.faults, conflicts)
+            if name in kinds:
+                problems += raw.describe(name, _mostly_unreadable(cells, cleaned.values))
+            if missing := values.null_count():
+                gap = "missing or impossible" if values.dtype == pl.Float64 else "missing"
+                notes.append(f"{raw.name}: {name} is {gap} for {counted(missing, 'user')}.")
+    return users, notes, problems
+
+
 def clean_attribute(
     cells: pl.Series, kind: Kind, settings: Settings = _DEFAULTS, separator: str | None = None
 ) -> Cleaned:
@@ -44,37 +71,47 @@ def clean_attribute(
     if kind == "categorical":
         return Cleaned(as_categories(cells))
     parsed = parse_numbers(cells if cells.dtype.is_numeric() else as_text(cells), settings.decimal, separator)
-    if (
-        cells.name != "age"
-        and not cells.dtype.is_numeric()
-        and parsed.values.count() < as_text(cells).count()
-    ):
+    may_be_dates = cells.name != "age" and not cells.dtype.is_numeric()
+    if may_be_dates and parsed.values.count() < as_text(cells).count():
         parsed = max(parsed, _days(cells, settings), key=lambda reading: reading.values.count())
     values = parsed.values + 0.0
     possible = values.is_between(0, _OLDEST, "right") if cells.name == "age" else values.is_finite()
     return Cleaned(values.set(~possible.fill_null(False), None).alias(cells.name), parsed.faults)
 
 
-def attribute_kind(cells: pl.Series, clean: Callable[[pl.Series, Kind], Cleaned]) -> Kind:
-    """Numeric if nearly all values are numbers or dates, unless the name or a leading zero shows a code."""
+def as_categories(cells: pl.Series) -> pl.Series:
+    """Trimmed, case-folded text, and null for the usual ways to write that a value is missing."""
+    text = as_text(cells)
+    spellings = text.unique().drop_nulls()
+    words = [" ".join(value.casefold().split()) for value in spellings.str.normalize("NFKC")]
+    folded = pl.Series(words, dtype=pl.String).str.normalize("NFC").str.replace(r"^(-?[0-9]+)\.0$", "$1")
+    categories = folded.set(folded.is_in(_MISSING), None)
+    return text.replace_strict(spellings, categories, default=None, return_dtype=pl.String)
+
+
+def _infer_kind(cells: pl.Series, clean: Callable[[pl.Series, Kind], Cleaned]) -> Kind:
+    """An attribute's kind: numeric if nearly all values are numbers or dates.
+
+    A name or a leading zero can show that the numbers are codes, which are categories.
+    """
     if cells.name in FIXED_KINDS:
         return FIXED_KINDS[cells.name]
     if _CODE_NAME.search(cells.name) or as_text(cells).str.contains("^0[0-9]+$").any():
         return "categorical"
-    answers = int(is_answer(cells).sum())
+    answers = int(_is_answer(cells).sum())
     numbers = clean(cells, "numeric").values.count()
     # One slip of the hand is more than a tenth of a small table.
     slips = max((1 - _NEARLY_ALL) * answers, numbers >= 3)
     return "numeric" if numbers and answers - numbers <= slips else "categorical"
 
 
-def is_answer(cells: pl.Series) -> pl.Series:
+def _is_answer(cells: pl.Series) -> pl.Series:
     """Which cells are neither empty nor a usual way to say that a number is missing."""
     text = as_categories(cells)
     return (~text.is_in(_NO_NUMBER) & ~text.str.contains("^#.*[!?]$")).fill_null(False)
 
 
-def identifies_users(values: pl.Series) -> bool:
+def _identifies_users(values: pl.Series) -> bool:
     """Whether a clean attribute, with one row per user, tells users apart and says nothing else of them."""
     if values.name in FIXED_KINDS:
         return False
@@ -92,71 +129,32 @@ def identifies_users(values: pl.Series) -> bool:
     return bool(ordered[0] in (0, 1) and (ordered.diff() == 1).sum() >= _NEARLY_ALL * (len(values) - 1))
 
 
-def as_categories(cells: pl.Series) -> pl.Series:
-    """Trimmed, case-folded text, and null for the usual ways to write that a value is missing."""
-    text = as_text(cells)
-    spellings = text.unique().drop_nulls()
-    folded = pl.Series(
-        [" ".join(value.casefold().split()) for value in spellings.str.normalize("NFKC")], dtype=pl.String
-    )
-    folded = folded.str.normalize("NFC").str.replace(r"^(-?[0-9]+)\.0$", "$1")
-    return text.replace_strict(
-        spellings, folded.set(folded.is_in(_MISSING), None), default=None, return_dtype=pl.String
-    )
-
-
 def _days(cells: pl.Series, settings: Settings) -> Cleaned:
+    """Dates as days since 1970. The only faults are dates that can be read in two ways."""
     text = as_text(cells)
     # Bare numbers are measurements here, never epoch times.
     dates = text.set(~text.str.contains(r"[^0-9.,]|\..*\.").fill_null(False), None)
     times = clean_times(cells if cells.dtype in (pl.Date, pl.Datetime) else dates, settings.date_order)
     unclear = tuple(fault for fault in times.faults if "date_order" in fault.complaint)
-    return Cleaned(times.values.to_physical() / 86_400_000_000, unclear)
-
-
-# SECTION: The users table: one row for each user, with the attributes worth keeping.
-
-
-def clean_users(
-    raw: RawTable, ids: pl.Series, kinds: Mapping[str, Kind]
-) -> tuple[pl.DataFrame, list[str], list[str]]:
-    """The table, notes on it, and its problems."""
-    clean = partial(clean_attribute, settings=raw.settings, separator=raw.separator)
-    users = ids.unique().sort().to_frame("user_id")
-    places = ids.rank("dense")  # Numbers group and sort much faster than text.
-    notes, problems = [], []
-    for name in sorted(set(raw.cells.columns) - {"user_id"}):
-        cells = raw.cells[name]
-        cleaned = clean(cells, kinds.get(name) or attribute_kind(cells, clean))
-        values, conflicts = _one_per_user(places, cleaned.values)
-        if name not in kinds and not values.count():
-            notes.append(f"{raw.name}: left out {name}, which has no usable value.")
-        elif name not in kinds and identifies_users(values.alias(name)):
-            notes.append(f"{raw.name}: left out {name}, which identifies users rather than describing them.")
-        else:
-            users = users.with_columns(values.alias(name))
-            for fault in (*cleaned.faults, conflicts):
-                problems += raw.describe(name, fault)
-            if name in kinds:
-                problems += raw.describe(name, _mostly_unreadable(cells, cleaned.values))
-            if missing := values.null_count():
-                gap = "missing or impossible" if values.dtype == pl.Float64 else "missing"
-                notes.append(f"{raw.name}: {name} is {gap} for {counted(missing, 'user')}.")
-    return users, notes, problems
+    return Cleaned(times.values.to_physical() / MICROSECONDS["days"], unclear)
 
 
 def _mostly_unreadable(cells: pl.Series, values: pl.Series) -> Fault:
-    """Such a column of a batch is in another form than the stored one, such as birth years for ages."""
-    given = is_answer(cells)
+    """The fault of a column in which most values cannot be read.
+
+    Such a column of a batch is in another form than the stored one, such as birth years for ages.
+    """
+    given = _is_answer(cells)
     unreadable = given & values.is_null()
-    complaint = (
-        "is not a possible value, nor are most in this column. Send it as at the fit, or leave it out."
-    )
-    return Fault(unreadable & (2 * unreadable.sum() > given.sum()), complaint)
+    problem = "is not a possible value, nor are most in this column. Send it as at the fit, or leave it out."
+    return Fault(unreadable & (2 * unreadable.sum() > given.sum()), problem)
 
 
 def _one_per_user(ids: pl.Series, values: pl.Series) -> tuple[pl.Series, Fault]:
-    """Each user's value in the order of the ids. A gap in one of a user's rows contradicts nothing."""
+    """Each user's value in the order of the ids, and the fault of rows that contradict it.
+
+    A gap in one of a user's rows contradicts nothing.
+    """
     rows = pl.DataFrame({"id": ids, "value": values})
     first = pl.col("value").drop_nulls().first()
     differs = rows.select((pl.col("value") != first.over("id")) & pl.col("id").is_not_null()).to_series()

@@ -1,4 +1,8 @@
-"""From a raw table to a clean one, with one row for each key."""
+"""From a raw table to a clean one: the one cleaning that every table goes through, whatever its format.
+
+A clean table has one row for each key, in the key's order, so the order of the input leaves no trace. The ids
+that a question names are cleaned here too, so that they match those of the tables.
+"""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -21,10 +25,11 @@ from likeminded.io.raw import (
     Header,
     RawTable,
     Source,
-    favoured,
+    best_reading,
     row_numbers,
 )
 from likeminded.io.schema import (
+    DECIMAL_MARKS,
     ID_COLUMNS,
     LOGS,
     RESOLUTIONS,
@@ -35,130 +40,26 @@ from likeminded.io.schema import (
     link_table,
 )
 from likeminded.io.text import MAX_FIELD_LENGTH
-from likeminded.io.times import beyond_calendar, clean_times, floored, tally_times
+from likeminded.io.times import beyond_calendar, clean_times, floored, time_stats
 from likeminded.io.values import (
-    DECIMAL_MARKS,
     clean_id_column,
     clean_label_column,
     clean_measure,
     few_and_clean,
+    number_stats,
     split_tags,
-    tally_numbers,
 )
 
-# SECTION: One row for each key, in the key's order, so that the order of the input leaves no trace.
-
-
-_HOW = {
+_MERGE_RULES = {
     "events": "with the same key; weights add up and ratings are averaged",
     "messages": "with the same key; counts add up",
     "friends": "for a friendship already listed, in either direction",
     "items": "for an item already listed; the first title in sorted order is kept",
 }
 
+_FIRST_ROWS = 20_000
 
-def merge_rows(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, list[str]]:
-    """The merged table, and notes on what became of the other rows."""
-    before = rows.height
-    merged, dropped = merged_rows(rows, table)
-    notes = merge_notes(table, dropped, before - dropped - merged.height)
-    if "title" in merged and (untitled := merged["title"].null_count()):
-        merged = merged.with_columns(pl.col("title").fill_null(pl.col("item_id")))
-        notes.append(f"the id stands in for the title of {counted(untitled, 'item')}.")
-    return merged, notes
-
-
-def merged_rows(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, int]:
-    """The merged table, and the count of the rows that were dropped for saying nothing."""
-    before, ids = rows.height, [column for column in table.required if column != "title"]
-    rows = rows.drop_nulls("tag") if "tag" in rows else rows
-    rows, vocabularies = _numbered(rows, ids)
-    rows = _links(rows, table) if ids[-1] in USER_COLUMNS else rows
-    dropped = before - rows.height
-    amount = next((column for column in ("weight", "count") if column in table.columns), None)
-    if amount and amount not in rows:
-        rows = rows.with_columns(pl.repeat(1.0, rows.height, eager=True).alias(amount))
-    rows = rows.select(column for column in table.columns if column in rows)
-    return _merge(rows, vocabularies, by_time=bool(amount) and "time" in rows), dropped
-
-
-def merge_notes(table: Table, dropped: int, merged: int) -> list[str]:
-    what = "with an empty tag" if "tag" in table.required else "from a user to the same user (self-links)"
-    notes = {
-        f"dropped {counted(dropped, 'row')} {what}.": dropped,
-        f"merged {counted(merged, 'row')} {_HOW.get(table.name, 'already listed')}.": merged,
-    }
-    return [note for note, count in notes.items() if count]
-
-
-def coded(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The distinct texts, and each row's place among them. Arrow finds both in one pass of hashing."""
-    if texts.is_empty():
-        return texts, pl.Series(dtype=pl.UInt32)
-    # Polars exports its chunks without a copy only one by one.
-    chunks = [chunk.to_arrow(compat_level=pl.CompatLevel.newest()) for chunk in texts.get_chunks()]
-    encoded = pa.chunked_array(chunks).dictionary_encode().chunks
-    places = pl.Series(pa.chunked_array([chunk.indices for chunk in encoded]))
-    return pl.Series(encoded[-1].dictionary), places.cast(pl.UInt32)
-
-
-def _numbered(rows: pl.DataFrame, ids: list[str]) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
-    """Ids as places in sorted vocabularies. Both ends of a link share one, so that they can be compared."""
-    vocabularies = {}
-    for columns in [ids] if ids[-1] in USER_COLUMNS else [[column] for column in ids]:
-        distinct, places = coded(pl.concat([rows[column] for column in columns]))
-        order = distinct.arg_sort()
-        ranks = order.arg_sort().gather(places)
-        for number, column in enumerate(columns):
-            vocabularies[column] = distinct.gather(order)
-            rows = rows.with_columns(ranks.slice(number * rows.height, rows.height).alias(column))
-    return rows, vocabularies
-
-
-def _links(rows: pl.DataFrame, table: Table) -> pl.DataFrame:
-    one, other = table.required
-    rows = rows.filter(pl.col(one) != pl.col(other))
-    if table.name != "friends":
-        return rows
-    return rows.with_columns(
-        pl.min_horizontal(one, other).alias(one), pl.max_horizontal(one, other).alias(other)
-    )
-
-
-def _merge(rows: pl.DataFrame, vocabularies: dict[str, pl.Series], by_time: bool) -> pl.DataFrame:
-    """Sum the amounts and average the ratings of each key. Of other columns, keep the least value."""
-    # One integer in the order of the ids sorts much faster than the ids themselves.
-    code = pl.lit(0, pl.UInt64)
-    for column, vocabulary in vocabularies.items():
-        code = code * len(vocabulary) + pl.col(column)
-    rows = rows.select(code.alias("code"), pl.exclude(list(vocabularies)))
-    # Sorting by the values too fixes the order in which floats are added.
-    # A missing title must lose to a given one, but putting nulls last is slow, so only titles ask for it.
-    rows = rows.sort(rows.columns, nulls_last="title" in rows)
-    rows = _collapse(rows, ["code", "time"] if by_time else ["code"])
-    codes = rows["code"]
-    for column, vocabulary in reversed(vocabularies.items()):
-        rows.insert_column(0, vocabulary.gather(codes % len(vocabulary)).alias(column))
-        codes //= len(vocabulary)
-    return rows.drop("code")
-
-
-def _collapse(rows: pl.DataFrame, key: list[str]) -> pl.DataFrame:
-    is_first = rows.select(pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift()))).to_series()
-    if is_first.all():
-        return rows
-    starts = is_first.arg_true().to_numpy()
-    totals = {name: _sums(rows[name], starts) for name in ("weight", "count", "rating") if name in rows}
-    if "rating" in totals:
-        totals["rating"] = (totals["rating"] / _sums(rows["rating"].is_not_null(), starts)).fill_nan(None)
-    return rows.filter(is_first).with_columns(**totals)
-
-
-def _sums(values: pl.Series, starts: np.ndarray) -> pl.Series:
-    return pl.Series(np.add.reduceat(values.cast(pl.Float64).fill_null(0).to_numpy(), starts))
-
-
-# SECTION: The one cleaning that every table goes through, whatever it was read from.
+_ID_SETTINGS = Settings(in_folder=False)
 
 
 def clean_table(
@@ -183,19 +84,34 @@ def clean_table(
         # Merging takes the most memory, and has no use for the raw cells.
         raw = replace(raw, cells=raw.cells.clear(), places=raw.places.clear())
         rows, splits = split_tags(rows, raw.header)
-        table, merges = merge_rows(rows, raw.table)
+        table, merges = _merge_with_notes(rows, raw.table)
         notes = [f"{raw.name}: {note}" for note in (*splits, *merges)]
     return table, source, (*raw.notes, *reading_notes(raw), *notes)
 
 
-def reading_notes(raw: RawTable) -> Iterator[str]:
-    read = set(raw.header.positions.values())
-    if unread := [name for place, name in enumerate(raw.header.names) if place not in read and name.strip()]:
-        yield f"{raw.name}: columns not read: {listed(unread)}."
-    if raw.encoding and not raw.settings.encoding and not raw.encoding.lower().startswith(("utf", "ascii")):
-        yield f"{raw.name}: read as {raw.encoding}. If letters look wrong, set encoding in likeminded.toml."
-    if "time" in raw.cells and (resolution := _resolution(raw)):
-        yield f"{raw.name}: times are rounded down to {resolution}, and so is any {argument('as_of')}."
+def clean_rows(raw: RawTable) -> pl.DataFrame:
+    """The clean columns, row for row."""
+    columns, problems = clean_columns(with_plain_cells(raw))
+    if problems:
+        raise DataError(*problems)
+    return pl.DataFrame({name: column.values for name, column in columns.items()})
+
+
+def clean_id_table(raw: RawTable) -> pl.DataFrame:
+    """The clean columns of a list of ids, row for row. Unlike other tables, it may have no rows."""
+    if raw.cells.is_empty() and not raw.problems:
+        return pl.DataFrame(schema=dict.fromkeys(raw.table.required, pl.String))
+    return clean_rows(raw)
+
+
+def clean_columns(raw: RawTable) -> tuple[dict[str, Cleaned], list[str]]:
+    """Every column but the attributes of users, row for row, and all problems found so far."""
+    names = raw.table.required if raw.table.attributes else raw.cells.columns
+    columns = {name: _clean_column(raw, name) for name in names}
+    problems = list(raw.problems)
+    for name, column in columns.items():
+        problems += raw.describe(name, *column.faults)
+    return columns, problems
 
 
 def with_plain_cells(raw: RawTable) -> RawTable:
@@ -219,87 +135,50 @@ def with_plain_cells(raw: RawTable) -> RawTable:
     return replace(raw, cells=pl.DataFrame(columns))
 
 
-def _plain(cells: pl.Series) -> pl.Series:
-    if cells.dtype.is_nested():
-        return pl.Series(cells.name, dtype=pl.String).extend_constant(None, len(cells))
-    if cells.dtype == pl.Binary:
-        try:
-            return cells.cast(pl.String)
-        except pl.exceptions.PolarsError:
-            return cells.bin.encode("hex")
-    if cells.dtype == pl.Duration:
-        return cells.dt.to_string("iso")
-    if cells.dtype.is_decimal():
-        return cells.cast(pl.String).str.replace(r"\.0+$", "")
-    return cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Time) else cells
+def column_stats(raw: RawTable) -> dict[str, ColumnStatistics]:
+    """A piece's statistics by column. Summed over all the pieces, they are `RawTable.stats`."""
+    columns = [_plain(cells) for cells in raw.cells if cells.name not in ID_COLUMNS]
+    return {one.name: time_stats(one) if one.name == "time" else number_stats(one) for one in columns}
 
 
-def clean_id_table(raw: RawTable) -> pl.DataFrame:
-    """As `clean_rows`, for a list of ids that may have a header alone."""
-    if raw.cells.is_empty() and not raw.problems:
-        return pl.DataFrame(schema=dict.fromkeys(raw.table.required, pl.String))
-    return clean_rows(raw)
+def reading_notes(raw: RawTable) -> Iterator[str]:
+    """Notes on the columns that were not read, a guessed encoding, and rounded times."""
+    read = set(raw.header.positions.values())
+    if unread := [name for place, name in enumerate(raw.header.names) if place not in read and name.strip()]:
+        yield f"{raw.name}: columns not read: {listed(unread)}."
+    if raw.encoding and not raw.settings.encoding and not raw.encoding.lower().startswith(("utf", "ascii")):
+        yield f"{raw.name}: read as {raw.encoding}. If letters look wrong, set encoding in likeminded.toml."
+    if "time" in raw.cells and (resolution := _resolution(raw)):
+        yield f"{raw.name}: times are rounded down to {resolution}, and so is any {argument('as_of')}."
 
 
-def clean_rows(raw: RawTable) -> pl.DataFrame:
-    """The clean columns, row for row."""
-    columns, problems = clean_columns(with_plain_cells(raw))
-    if problems:
-        raise DataError(*problems)
-    return pl.DataFrame({name: column.values for name, column in columns.items()})
+def merged_rows(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, int]:
+    """One row for each key, and the count of the rows that were dropped: self-links and empty tags."""
+    before, ids = rows.height, table.id_columns
+    rows = rows.drop_nulls("tag") if "tag" in rows else rows
+    rows, vocabularies = _numbered(rows, ids)
+    rows = _canonical_links(rows, table) if ids[-1] in USER_COLUMNS else rows
+    dropped = before - rows.height
+    amount = next((column for column in ("weight", "count") if column in table.columns), None)
+    if amount and amount not in rows:
+        rows = rows.with_columns(pl.repeat(1.0, rows.height, eager=True).alias(amount))
+    rows = rows.select(column for column in table.columns if column in rows)
+    return _merge(rows, vocabularies, by_time=bool(amount) and "time" in rows), dropped
 
 
-def clean_columns(raw: RawTable) -> tuple[dict[str, Cleaned], list[str]]:
-    """Every column but the attributes of users, row for row, and all problems found so far."""
-    names = raw.table.required if raw.table.attributes else raw.cells.columns
-    columns = {name: _clean_column(raw, name) for name in names}
-    problems = list(raw.problems)
-    for name, column in columns.items():
-        for fault in column.faults:
-            problems += raw.describe(name, fault)
-    return columns, problems
-
-
-def tally_columns(raw: RawTable) -> dict[str, ColumnStatistics]:
-    """A piece's share of `RawTable.whole`."""
-    return {
-        cells.name: (tally_times if cells.name == "time" else tally_numbers)(_plain(cells))
-        for cells in raw.cells
-        if cells.name not in ID_COLUMNS
+def merge_notes(table: Table, dropped: int, merged: int) -> list[str]:
+    """Notes on how many of a table's rows were dropped, and how many were merged into others."""
+    what = "with an empty tag" if "tag" in table.required else "from a user to the same user (self-links)"
+    notes = {
+        f"dropped {counted(dropped, 'row')} {what}.": dropped,
+        f"merged {counted(merged, 'row')} {_MERGE_RULES.get(table.name, 'already listed')}.": merged,
     }
-
-
-def _clean_column(raw: RawTable, name: str) -> Cleaned:
-    cells, settings, whole = raw.cells[name], raw.settings, raw.whole.get(name)
-    if name in ID_COLUMNS:
-        return clean_id_column(cells)
-    if name == "time":
-        times = clean_times(cells, settings.date_order, settings.time_unit, whole)
-        return replace(times, values=floored(times.values, _time_step(raw))) if _resolution(raw) else times
-    if name in ("weight", "count", "rating"):
-        return clean_measure(cells, name, settings.decimal or favoured(whole, DECIMAL_MARKS), raw.separator)
-    return clean_label_column(cells)
-
-
-def _time_step(raw: RawTable) -> int:
-    return RESOLUTIONS[resolution] if (resolution := _resolution(raw)) else 1
-
-
-def _resolution(raw: RawTable) -> str | None:
-    return raw.settings.resolution if raw.table.name in LOGS else None
-
-
-# SECTION: Catching a table whose ids come from another numbering than the rest.
-
-
-_FIRST_ROWS = 20_000
+    return [note for note, count in notes.items() if count]
 
 
 def unrelated_tables(tables: Mapping[str, pl.DataFrame], sources: Mapping[str, Source]) -> tuple[str, ...]:
     """A message for each table that shares no user, or no item, with any other table that names them."""
-    names = {
-        name: f"{name} frame" if source.name == "frame" else source.name for name, source in sources.items()
-    }
+    names = {name: f"{name} frame" if one.name == "frame" else one.name for name, one in sources.items()}
     problems = []
     for noun, columns in (("user", USER_COLUMNS), ("item", ("item_id",))):
         ids = {
@@ -318,36 +197,18 @@ def unrelated_tables(tables: Mapping[str, pl.DataFrame], sources: Mapping[str, S
     return tuple(problems)
 
 
-def _shares_ids(name: str, ids: Mapping[str, pl.Series]) -> bool:
-    pairs = [sorted((ids[name], ids[other]), key=len) for other in ids if other != name]
-    # Related tables nearly always meet in their first rows, which spares hashing every id.
-    firsts = [[column.head(_FIRST_ROWS) for column in pair] for pair in pairs]
-    return any(larger.is_in(smaller.unique().implode()).any() for smaller, larger in firsts + pairs)
-
-
-def _samples(ids: pl.Series) -> str:
-    return listed(ids.unique().sort().head(3))
-
-
-# SECTION: The ids that a question is about, cleaned as the tables' ids are, so that they match.
-
-
-_SETTINGS = Settings(in_folder=False)
-
-
 def read_ids(
     source: object, columns: Sequence[str], optional: Sequence[str] = (), *, may_be_empty: bool = False
 ) -> pl.DataFrame:
-    """Id columns of a file or a frame, row for row, with any repeats."""
+    """Read and clean the id columns of a file or a frame, row for row, with any repeats."""
     refuse_if_forked()
-    is_pairs = tuple(columns) == ("user_id", "other_id")
-    table = (
-        link_table("request", "other_id") if is_pairs else Table("request", tuple(columns), tuple(optional))
-    )
+    table = Table("request", tuple(columns), tuple(optional))
+    if table.required == ("user_id", "other_id"):
+        table = link_table("request", "other_id")
     if isinstance(source, str | os.PathLike):
-        raw = read_file(Path(source), table, _SETTINGS)
+        raw = read_file(Path(source), table, _ID_SETTINGS)
     else:
-        raw = read_frame(source, table, _SETTINGS)
+        raw = read_frame(source, table, _ID_SETTINGS)
     return clean_id_table(raw) if may_be_empty else clean_rows(raw)
 
 
@@ -360,5 +221,141 @@ def clean_ids(values: Iterable[object], name: str) -> pl.Series:
         return pl.Series(name, given.to_list(), pl.String)
     cells = given.to_frame("user_id")
     table, header = Table("request", ("user_id",)), Header(name, [name], {"user_id": 0})
-    raw = RawTable(table, _SETTINGS, "The ids given", header, cells, row_numbers(cells.height))
+    raw = RawTable(table, _ID_SETTINGS, "The ids given", header, cells, row_numbers(cells.height))
     return clean_rows(raw).to_series().alias(name)
+
+
+def sorted_codes(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The distinct texts in sorted order, and each row's place among them."""
+    distinct, places = coded(texts)
+    order = distinct.arg_sort()
+    return distinct.gather(order), order.arg_sort().gather(places)
+
+
+def coded(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The distinct texts, and each row's place among them. Arrow finds both in one pass of hashing."""
+    if texts.is_empty():
+        return texts, pl.Series(dtype=pl.UInt32)
+    # Polars exports its chunks without a copy only one by one.
+    chunks = [chunk.to_arrow(compat_level=pl.CompatLevel.newest()) for chunk in texts.get_chunks()]
+    encoded = pa.chunked_array(chunks).dictionary_encode().chunks
+    places = pl.Series(pa.chunked_array([chunk.indices for chunk in encoded]))
+    return pl.Series(encoded[-1].dictionary), places.cast(pl.UInt32)
+
+
+def _plain(cells: pl.Series) -> pl.Series:
+    """The column as a type that cleaning takes. Bytes, labels and the like become text, and lists null."""
+    if cells.dtype.is_nested():
+        return pl.Series(cells.name, dtype=pl.String).extend_constant(None, len(cells))
+    if cells.dtype == pl.Binary:
+        try:
+            return cells.cast(pl.String)
+        except pl.exceptions.PolarsError:
+            return cells.bin.encode("hex")
+    if cells.dtype == pl.Duration:
+        return cells.dt.to_string("iso")
+    if cells.dtype.is_decimal():
+        return cells.cast(pl.String).str.replace(r"\.0+$", "")
+    return cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Time) else cells
+
+
+def _clean_column(raw: RawTable, name: str) -> Cleaned:
+    cells, settings, stats = raw.cells[name], raw.settings, raw.stats.get(name)
+    if name in ID_COLUMNS:
+        return clean_id_column(cells)
+    if name == "time":
+        times = clean_times(cells, settings.date_order, settings.time_unit, stats)
+        return replace(times, values=floored(times.values, _time_step(raw))) if _resolution(raw) else times
+    if name in ("weight", "count", "rating"):
+        decimal = settings.decimal or best_reading(stats, DECIMAL_MARKS)
+        return clean_measure(cells, name, decimal, raw.separator)
+    return clean_label_column(cells)
+
+
+def _time_step(raw: RawTable) -> int:
+    """The microseconds to a multiple of which the table's times are rounded down."""
+    return RESOLUTIONS[resolution] if (resolution := _resolution(raw)) else 1
+
+
+def _resolution(raw: RawTable) -> str | None:
+    return raw.settings.resolution if raw.table.name in LOGS else None
+
+
+def _merge_with_notes(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, list[str]]:
+    """The merged table, and notes on what became of the other rows."""
+    before = rows.height
+    merged, dropped = merged_rows(rows, table)
+    notes = merge_notes(table, dropped, before - dropped - merged.height)
+    if "title" in merged and (untitled := merged["title"].null_count()):
+        merged = merged.with_columns(pl.col("title").fill_null(pl.col("item_id")))
+        notes.append(f"the id stands in for the title of {counted(untitled, 'item')}.")
+    return merged, notes
+
+
+def _numbered(rows: pl.DataFrame, ids: list[str]) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
+    """The rows with each id as its place in a sorted vocabulary, and the vocabularies by column.
+
+    Both ends of a link share one, so that they can be compared.
+    """
+    vocabularies = {}
+    for columns in [ids] if ids[-1] in USER_COLUMNS else [[column] for column in ids]:
+        vocabulary, codes = sorted_codes(pl.concat([rows[column] for column in columns]))
+        for number, column in enumerate(columns):
+            vocabularies[column] = vocabulary
+            rows = rows.with_columns(codes.slice(number * rows.height, rows.height).alias(column))
+    return rows, vocabularies
+
+
+def _canonical_links(rows: pl.DataFrame, table: Table) -> pl.DataFrame:
+    """The links without self-links, and with the lesser id first in each friendship."""
+    one, other = table.required
+    rows = rows.filter(pl.col(one) != pl.col(other))
+    if table.name != "friends":
+        return rows
+    return rows.with_columns(user_id=pl.min_horizontal(one, other), friend_id=pl.max_horizontal(one, other))
+
+
+def _merge(rows: pl.DataFrame, vocabularies: dict[str, pl.Series], by_time: bool) -> pl.DataFrame:
+    """Sum the amounts and average the ratings of each key. Of other columns, keep the least value."""
+    # One integer in the order of the ids sorts much faster than the ids themselves.
+    code = pl.lit(0, pl.UInt64)
+    for column, vocabulary in vocabularies.items():
+        code = code * len(vocabulary) + pl.col(column)
+    rows = rows.select(code.alias("code"), pl.exclude(list(vocabularies)))
+    # Sorting by the values too fixes the order in which floats are added.
+    # A missing title must lose to a given one, but putting nulls last is slow, so only titles ask for it.
+    rows = rows.sort(rows.columns, nulls_last="title" in rows)
+    rows = _collapse(rows, ["code", "time"] if by_time else ["code"])
+    codes = rows["code"]
+    for column, vocabulary in reversed(vocabularies.items()):
+        rows.insert_column(0, vocabulary.gather(codes % len(vocabulary)).alias(column))
+        codes //= len(vocabulary)
+    return rows.drop("code")
+
+
+def _collapse(rows: pl.DataFrame, key: list[str]) -> pl.DataFrame:
+    """Turn each run of sorted rows with one key into its first row, with the run's sums and mean rating."""
+    is_first = rows.select(pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift()))).to_series()
+    if is_first.all():
+        return rows
+    starts = is_first.arg_true().to_numpy()
+    totals = {name: _sums(rows[name], starts) for name in ("weight", "count", "rating") if name in rows}
+    if "rating" in totals:
+        totals["rating"] = (totals["rating"] / _sums(rows["rating"].is_not_null(), starts)).fill_nan(None)
+    return rows.filter(is_first).with_columns(**totals)
+
+
+def _sums(values: pl.Series, starts: np.ndarray) -> pl.Series:
+    return pl.Series(np.add.reduceat(values.cast(pl.Float64).fill_null(0).to_numpy(), starts))
+
+
+def _shares_ids(name: str, ids: Mapping[str, pl.Series]) -> bool:
+    """Whether the table called `name` has an id in common with any other."""
+    pairs = [sorted((ids[name], ids[other]), key=len) for other in ids if other != name]
+    # Related tables nearly always meet in their first rows, which spares hashing every id.
+    firsts = [[column.head(_FIRST_ROWS) for column in pair] for pair in pairs]
+    return any(larger.is_in(smaller.unique().implode()).any() for smaller, larger in firsts + pairs)
+
+
+def _samples(ids: pl.Series) -> str:
+    return listed(ids.unique().sort().head(3))

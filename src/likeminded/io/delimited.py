@@ -39,25 +39,24 @@ _BATCH_ROWS = 50_000
 
 @dataclass(frozen=True)
 class _Top:
-    """A file down to its header."""
+    """The start of a file: its lines down to the header, the header, and the separator that it uses."""
 
     lines: Sequence[bytes]
     header: Header
     separator: str
 
 
-def read_delimited(path: Path, table: Table, settings: Settings, name: str | None = None) -> RawTable:
+def read_delimited(path: Path, table: Table, settings: Settings, name: str) -> RawTable:
+    """Read a whole file. `name` is what messages call it."""
     text, encoding = read_text(path, settings.encoding)
-    name, lines = name or path.name, text[:_HEADER_SEARCH_BYTES].splitlines(keepends=True)
+    lines = text[:_HEADER_SEARCH_BYTES].splitlines(keepends=True)
     top = _find_top(lines[:HEADER_SEARCH_ROWS], name, table, settings)
     text = text[sum(map(len, top.lines)) :]
     return replace(_read_rows(text, len(top.lines) + 1, top, name, table, settings), encoding=encoding)
 
 
-def delimited_pieces(
-    path: Path, name: str, table: Table, settings: Settings, size: int
-) -> Iterator[RawTable]:
-    """A file of any size, about `size` bytes at a time."""
+def csv_pieces(path: Path, name: str, table: Table, settings: Settings, size: int) -> Iterator[RawTable]:
+    """Read a file of any size, about `size` bytes at a time."""
     with open_text(path, settings.encoding) as stream:
         start = stream.tell()
         lines = [stream.readline(_HEADER_SEARCH_BYTES).encode() for _ in range(HEADER_SEARCH_ROWS)]
@@ -98,6 +97,7 @@ def _reader(lines: Iterable[str], separator: str) -> "_csv.Reader":
 
 
 def _find_top(lines: Sequence[bytes], name: str, table: Table, settings: Settings) -> _Top:
+    """Find the header among a file's first lines, which also settles the separator."""
     found = best_header(_header_candidates(lines), table, settings)
     if found is None:
         raise DataError(f"{name}, line 1: there is no header. Start with {', '.join(table.required)}.")
@@ -106,13 +106,13 @@ def _find_top(lines: Sequence[bytes], name: str, table: Table, settings: Setting
 
 
 def _read_rows(text: bytes, line: int, top: _Top, name: str, table: Table, settings: Settings) -> RawTable:
-    """The rows in `text`, which starts on that line."""
+    """The data rows of `text`, whose first line has the number `line`."""
     separator, names = top.separator, top.header.names
     if (regular := _read_regular(text, separator, names)) is not None:
         grid, lines, problems = regular, row_numbers(regular.height, line), list[str]()
     else:
         grid, lines, problems = _read_irregular(text, separator, named_width(names), line, name)
-    raw = RawTable(table, settings, name, top.header, grid, lines, "line", separator=separator)
+    raw = RawTable(table, settings, name, top.header, grid, lines, unit="line", separator=separator)
     title_rows = sum(bool(re.search(rb"\w", above)) for above in top.lines[:-1])
     raw = keep_data_rows(replace(raw, problems=tuple(problems)), grid, title_rows)
     if regular is None:
@@ -123,6 +123,7 @@ def _read_rows(text: bytes, line: int, top: _Top, name: str, table: Table, setti
 
 
 def _header_candidates(lines: Sequence[bytes]) -> Iterator[tuple[tuple[int, str], list[str]]]:
+    """Each line, split at each separator in turn, with its number and that separator."""
     for number, line in enumerate(lines, 1):
         text = line.decode(errors="ignore")
         for separator in _SEPARATORS:
@@ -132,7 +133,7 @@ def _header_candidates(lines: Sequence[bytes]) -> Iterator[tuple[tuple[int, str]
 
 
 def _read_regular(text: bytes, separator: str, names: Sequence[str]) -> pl.DataFrame | None:
-    """The grid, if every line is one row of the header's width."""
+    """The grid of cells by Arrow, or None unless every line is one row of the header's width."""
     if not names[-1].strip() or (b'"' in text and not _quotes_are_regular(text, separator)):
         return None
     columns = [str(place) for place in range(len(names))]
@@ -173,6 +174,7 @@ def _read_irregular(
 def _sound_rows(
     text: bytes, separator: str, width: int, first_line: int, name: str, problems: list[str]
 ) -> Iterator[tuple[object, ...]]:
+    """The line number and cells of each row of the right width. Other rows add to `problems`."""
     reader = _reader(io.TextIOWrapper(io.BytesIO(text), "utf-8", newline=None), separator)
     line, ragged = first_line, 0
     try:
@@ -180,11 +182,8 @@ def _sound_rows(
             if len(cells) >= width and not "".join(cells[width:]).strip():
                 yield line, *cells[:width]
             elif "".join(cells).strip() and (ragged := ragged + 1) <= SHOWN_FAULTS:
-                fix = (
-                    "Add what is missing"
-                    if len(cells) < width
-                    else f"Quote any value that holds {separator!r}"
-                )
+                is_short = len(cells) < width
+                fix = "Add what is missing" if is_short else f"Quote any value that holds {separator!r}"
                 problems.append(
                     f"{name}, line {line}: '{brief(separator.join(cells))}' has "
                     f"{counted(len(cells), 'field')}, and the header has {width}. {fix}."
@@ -195,14 +194,15 @@ def _sound_rows(
         if "limit" in str(error):
             cause = f"a field is longer than the limit of {MAX_FIELD_LENGTH:,} characters, or {cause}"
         problems.append(f'{name}, line {line}: {cause}. Close it, and write a quote inside quotes as "".')
-    if ragged > SHOWN_FAULTS:
-        problems.append(
-            f"{name}: the wrong number of fields in {counted(ragged - SHOWN_FAULTS, 'more line')}."
-        )
+    if (more := ragged - SHOWN_FAULTS) > 0:
+        problems.append(f"{name}: the wrong number of fields in {counted(more, 'more line')}.")
 
 
 def _with_swallowed_rows(raw: RawTable, grid: pl.DataFrame, lines: pl.Series, separator: str) -> RawTable:
-    """An unclosed quote and a later stray one make valid CSV, in which the rows between them are one cell."""
+    """The table with a problem, or a note, for each quoted cell that seems to hold other rows.
+
+    An unclosed quote and a later stray one make valid CSV, in which the rows between them are one cell.
+    """
 
     def holds_rows(cells: pl.Series) -> pl.Series:
         breaks = cells.str.count_matches("\n")
@@ -210,10 +210,8 @@ def _with_swallowed_rows(raw: RawTable, grid: pl.DataFrame, lines: pl.Series, se
         return (breaks > 0) & (separators > 0) & (separators == breaks * (len(raw.header.names) - 1))
 
     complaint = "runs over several lines and seems to hold other rows. Close its quote on the first line."
-    keys = (column for column in raw.table.required if column != "title")
-    problems = [
-        text for key in keys for text in raw.describe(key, Fault(holds_rows(raw.cells[key]), complaint))
-    ]
+    faults = {column: Fault(holds_rows(raw.cells[column]), complaint) for column in raw.table.id_columns}
+    problems = [message for column, fault in faults.items() for message in raw.describe(column, fault)]
     # Free text can look the same by chance, so there it only earns a note.
     doubts = [
         f"{raw.name}, line {lines.filter(rows)[0]}: a quoted cell runs over lines that look like rows. "

@@ -1,4 +1,4 @@
-"""pandas, Polars and Arrow tables, and plain Python values."""
+"""Reading pandas, Polars and Arrow tables, and plain Python values."""
 
 import sys
 from collections.abc import Callable, Iterable
@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from likeminded.core.errors import DataError
-from likeminded.io.raw import RawTable, match_columns, row_numbers
+from likeminded.io.raw import POLARS_ERRORS, RawTable, match_columns, row_numbers
 from likeminded.io.schema import Settings, Table
 
 
@@ -22,30 +22,12 @@ class Frame(Protocol):
 
 
 def read_frame(frame: object, table: Table, settings: Settings) -> RawTable:
+    """The table's columns of a frame, with their types kept. The frame is left untouched."""
     name = f"{table.name} frame"
     names, column_at = _columns(frame, name)
     header = match_columns(names, table, settings, name)
     cells = pl.DataFrame({column: column_at(place) for column, place in header.positions.items()})
     return RawTable(table, settings, name, header, cells, row_numbers(cells.height))
-
-
-def _columns(frame: Any, name: str) -> tuple[list[str], Callable[[int], pl.Series]]:
-    """The column names, and a way to convert one, so that a column nobody reads cannot fail."""
-    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        frame = frame.lazy().collect()
-        return frame.columns, lambda place: series_of(frame.to_series(place))
-    if _is_pandas(frame, "DataFrame"):
-        levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
-        frame = frame.reset_index(levels) if levels else frame
-        return [str(column) for column in frame.columns], lambda place: series_of(frame.iloc[:, place])
-    try:
-        data = pa.table(frame)
-    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
-        raise DataError(
-            f"{name}: a {type(frame).__name__} cannot be used as a table. Give a pandas, Polars or Arrow "
-            "table, or use Dataset.read for a folder of files."
-        ) from error
-    return data.column_names, lambda place: arrow_series(data.column(place))
 
 
 def series_of(values: Any) -> pl.Series:
@@ -67,26 +49,46 @@ def series_of(values: Any) -> pl.Series:
 
 
 def arrow_series(values: Any) -> pl.Series:
+    """An Arrow array as a series, or as text if Polars lacks its type."""
     if isinstance(values.type, pa.BaseExtensionType):
         return _texts(values.to_pylist())
     try:
         return pl.Series(values)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+    except POLARS_ERRORS:
         return _texts(values.to_pylist())
 
 
+def _columns(frame: Any, name: str) -> tuple[list[str], Callable[[int], pl.Series]]:
+    """The column names, and a way to convert one, so that a column nobody reads cannot fail."""
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        frame = frame.lazy().collect()
+        return frame.columns, lambda place: series_of(frame.to_series(place))
+    if _is_pandas(frame, "DataFrame"):
+        levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
+        frame = frame.reset_index(levels) if levels else frame
+        return [str(column) for column in frame.columns], lambda place: series_of(frame.iloc[:, place])
+    try:
+        data = pa.table(frame)
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+        raise DataError(
+            f"{name}: a {type(frame).__name__} cannot be used as a table. Give a pandas, Polars or Arrow "
+            "table, or use Dataset.read for a folder of files."
+        ) from error
+    return data.column_names, lambda place: arrow_series(data.column(place))
+
+
 def _texts(values: Iterable[object]) -> pl.Series:
+    """Python objects as a series of text."""
     cells = list(values)
     nested = [isinstance(cell, Iterable) and not isinstance(cell, str | bytes) for cell in cells]
     if any(nested):
         # Only the nested cells are kept, as lists: cleaning then refuses the column and points at those rows.
-        return pl.Series(
-            [[_text(cell)] if is_nested else None for cell, is_nested in zip(cells, nested, strict=True)]
-        )
+        return pl.Series([[_text(cell)] if keep else None for cell, keep in zip(cells, nested, strict=True)])
     return pl.Series([_text(cell) for cell in cells], dtype=pl.String)
 
 
 def _text(value: object) -> str | None:
+    """A value as valid UTF-8, or None for any library's missing value."""
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, str):

@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,13 +11,14 @@ import polars as pl
 
 from likeminded.core.errors import DataError, brief, counted
 from likeminded.io.frames import series_of
-from likeminded.io.raw import SHOWN_FAULTS, Header, RawTable, match_columns, row_numbers
+from likeminded.io.raw import POLARS_ERRORS, SHOWN_FAULTS, Header, RawTable, match_columns, row_numbers
 from likeminded.io.schema import Settings, Table
 from likeminded.io.text import check_width, open_text, read_text
 
 
-def read_json_lines(path: Path, table: Table, settings: Settings, name: str | None = None) -> RawTable:
-    (text, encoding), name = read_text(path, settings.encoding), name or path.name
+def read_json_lines(path: Path, table: Table, settings: Settings, name: str) -> RawTable:
+    """Read a whole file. `name` is what messages call it."""
+    text, encoding = read_text(path, settings.encoding)
     if not text or text.isspace():
         raise DataError(f"{name}, line 1: the file is empty. Export it again with its rows.")
     header = match_columns(_keys(text, 1, name), table, settings, name)
@@ -24,7 +26,10 @@ def read_json_lines(path: Path, table: Table, settings: Settings, name: str | No
 
 
 def json_pieces(path: Path, name: str, table: Table, settings: Settings, size: int) -> Iterator[RawTable]:
-    """A file of any size, about `size` bytes at a time. It is read twice: any line may bring a new key."""
+    """Read a file of any size, about `size` bytes at a time.
+
+    It takes two passes, since any line may bring a new key.
+    """
     keys: dict[str, None] = {}
     for text, line in _blocks(path, settings, size):
         keys |= dict.fromkeys(_keys(text, line, name))
@@ -44,35 +49,31 @@ def _blocks(path: Path, settings: Settings, size: int) -> Iterator[tuple[bytes, 
 
 
 def _keys(text: bytes, line: int, name: str) -> list[str]:
-    try:
+    """Every key of the objects in `text`, whose first line has the number `line`."""
+    with suppress(*POLARS_ERRORS):
         if keys := pl.scan_ndjson(text, infer_schema_length=None).collect_schema().names():
             return keys
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        pass
     return list(dict.fromkeys(key for record in _records(text, line, name).values() for key in record))
 
 
 def _read_rows(text: bytes, line: int, header: Header, table: Table, settings: Settings) -> RawTable:
+    """The rows of `text`, whose first line has the number `line`."""
     keys = {column: header.names[place] for column, place in header.positions.items()}
     if (cells := _read_regular(text, keys)) is not None:
         lines = row_numbers(cells.height, line)
     else:
         records = _records(text, line, header.where)
         lines = pl.Series(list(records), dtype=pl.UInt64)
-        cells = pl.DataFrame(
-            {
-                column: series_of(record.get(key) for record in records.values())
-                for column, key in keys.items()
-            }
-        )
-    return RawTable(table, settings, header.where, header, cells, lines, "line")
+        columns = {column: [record.get(key) for record in records.values()] for column, key in keys.items()}
+        cells = pl.DataFrame({column: series_of(values) for column, values in columns.items()})
+    return RawTable(table, settings, header.where, header, cells, lines, unit="line")
 
 
 def _read_regular(text: bytes, keys: dict[str, str]) -> pl.DataFrame | None:
     """The cells as text, if every line is one object and no cell that is read can be nested."""
     try:
         cells = pl.read_ndjson(text, schema=dict.fromkeys(keys.values(), pl.String))
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+    except POLARS_ERRORS:
         return None
     lines = text.count(b"\n") + (not text.endswith(b"\n"))
     if cells.height != lines or any(column.str.contains(r"^[\[{]").any() for column in cells):
@@ -83,6 +84,7 @@ def _read_regular(text: bytes, keys: dict[str, str]) -> pl.DataFrame | None:
 
 
 def _records(text: bytes, first_line: int, name: str) -> dict[int, dict[str, object]]:
+    """Each line's object, by line number. Any other line that is not blank is an error."""
     records, problems, broken = {}, [], 0
     for number, line in enumerate(io.TextIOWrapper(io.BytesIO(text), "utf-8"), first_line):
         try:

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias, TypeVar
+from typing import Self, TypeAlias, TypeVar
 
 import polars as pl
 
@@ -12,30 +12,17 @@ from likeminded.core.errors import DataError, brief, counted, listed
 from likeminded.io.schema import SETTINGS_FILE, Settings, Table, attribute_name, plain_name
 from likeminded.io.text import check_width
 
-# SECTION: Counts behind the decisions that are made for a whole column, such as which of day and month comes first.
-#
-# Tallies add up. A column that is cleaned in pieces gives each piece the sum, so that all decide alike.
-
-
 ColumnStatistics: TypeAlias = Counter[str | float]
+"""Counts behind the decisions that are made for a whole column, such as whether day or month comes first.
 
+They add up. A column that is cleaned in pieces gives each piece the sum, so that all decide alike.
+"""
 
-def lead(counts: Mapping[str, int]) -> ColumnStatistics:
-    """How many more cells each way of reading makes sense of than the worst does."""
-    return Counter({way: count - min(counts.values()) for way, count in counts.items()})
-
-
-def favoured(whole: ColumnStatistics | None, ways: Sequence[str]) -> str | None:
-    """The way with the greatest lead, if any has one. Cells that fit only another way are then faults."""
-    if whole is None or not any(whole[way] for way in ways):
-        return None
-    return max(ways, key=whole.__getitem__)
-
-
-# SECTION: What every format hands to cleaning, and how a fault in it is put into words.
-
-
+POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 SHOWN_FAULTS = 5
+
+HEADER_SEARCH_ROWS = 100
+Place = TypeVar("Place")
 
 
 @dataclass(frozen=True)
@@ -60,7 +47,7 @@ class Fault:
 
 @dataclass(frozen=True)
 class Cleaned:
-    """A column's values, which mean nothing in the rows that have a fault."""
+    """A column's clean values and its faults. The values mean nothing in the rows that have a fault."""
 
     values: pl.Series
     faults: tuple[Fault, ...] = ()
@@ -75,10 +62,18 @@ class Header:
     names: Sequence[str]
     positions: Mapping[str, int]
 
+    @classmethod
+    def from_names(cls, where: str, names: Sequence[str]) -> Self:
+        """The header of columns that already have our names, and are all read."""
+        return cls(where, names, {name: place for place, name in enumerate(names)})
+
 
 @dataclass(frozen=True)
 class RawTable:
-    """Cells as the source holds them, under our column names. `places` is each row's line or row number."""
+    """What every format hands to cleaning: cells as the source holds them, under our column names.
+
+    `name` is what messages call the source, and `places` is each row's line or row number in it.
+    """
 
     table: Table
     settings: Settings
@@ -86,7 +81,7 @@ class RawTable:
     header: Header
     cells: pl.DataFrame
     places: pl.Series
-    unit: str = "row"
+    unit: str = "row"  # What `places` count: "row" or "line".
     encoding: str | None = None
     separator: str | None = None
     notes: tuple[str, ...] = ()
@@ -94,48 +89,29 @@ class RawTable:
     parts: tuple[tuple[int, str, str], ...] = ()
     """The first row, name and unit of each part, where `places` count within parts."""
 
-    whole: Mapping[str, ColumnStatistics] = field(default_factory=dict)
-    """The tally of each whole column, where these cells are only a piece of the table."""
+    stats: Mapping[str, ColumnStatistics] = field(default_factory=dict)
+    """The statistics of each whole column, where these cells are only a piece of the table."""
 
-    def describe(self, column: str, fault: Fault) -> list[str]:
-        """A message for each of the fault's first rows, and a count of the rest."""
-        rows = fault.rows.arg_true()
+    def describe(self, column: str, *faults: Fault) -> list[str]:
+        """For each fault of a column, a message for each of its first rows, and a count of the rest."""
         place = self.header.positions.get(column)
         heading = f"column {column if place is None else brief(self.header.names[place].strip())}"
-        messages = [
-            f"{self._cite(row)}, {heading}: {show(self.cells[column].slice(row, 1))} {fault.complaint}"
-            for row in rows.head(SHOWN_FAULTS)
-        ]
-        if len(rows) > SHOWN_FAULTS:
-            rest = counted(len(rows) - SHOWN_FAULTS, f"more {self.unit}")
-            messages.append(f"{self.name}, {heading}: the same fault in {rest}.")
+        messages = []
+        for fault in faults:
+            rows = fault.rows.arg_true()
+            for row in rows.head(SHOWN_FAULTS):
+                value = _quoted(self.cells[column].slice(row, 1))
+                messages.append(f"{self._cite(row)}, {heading}: {value} {fault.complaint}")
+            if len(rows) > SHOWN_FAULTS:
+                rest = counted(len(rows) - SHOWN_FAULTS, f"more {self.unit}")
+                messages.append(f"{self.name}, {heading}: the same fault in {rest}.")
         return messages
 
     def _cite(self, row: int) -> str:
+        """The file and the line or row number of a row."""
         parts = self.parts or ((0, self.name, self.unit),)
         _, name, unit = parts[bisect_right(parts, row, key=lambda part: part[0]) - 1]
         return f"{name}, {unit} {self.places[row]}"
-
-
-def row_numbers(count: int, first: int = 1) -> pl.Series:
-    return pl.int_range(
-        first, first + count, dtype=pl.UInt32 if first + count < 2**32 else pl.UInt64, eager=True
-    )
-
-
-def show(cell: pl.Series) -> str:
-    """A one-cell series as a message quotes it."""
-    if cell.dtype.is_temporal() and cell.dtype != pl.Duration:
-        cell = cell.to_physical() if cell.dtype != pl.Time else cell.cast(pl.String)
-    value = cell.to_list()[0]
-    return "the cell" if value is None or not str(value).strip() else f"'{brief(str(value))}'"
-
-
-# SECTION: Finding a table's header among a source's first rows, and our columns in that header.
-
-
-HEADER_SEARCH_ROWS = 100
-Place = TypeVar("Place")
 
 
 def best_header(
@@ -166,10 +142,8 @@ def match_columns(names: Sequence[str], table: Table, settings: Settings, where:
     # Columns named in the settings choose first, so that no usual spelling takes one from them.
     for column in sorted(table.columns, key=lambda column: column not in settings.columns):
         free = [place for place in range(len(names)) if place not in positions.values()]
-        ranks = (
-            [place for place in free if plain[place] in rank] for rank in _spellings(table, column, settings)
-        )
-        matches = next(filter(None, ranks), [])
+        ranks = _spellings(table, column, settings)
+        matches = next(filter(None, ([at for at in free if plain[at] in rank] for rank in ranks)), [])
         matches = [place for place in matches if names[place] == settings.columns.get(column)] or matches
         if len(matches) == 1:
             positions[column] = matches[0]
@@ -187,40 +161,8 @@ def match_columns(names: Sequence[str], table: Table, settings: Settings, where:
     if problems:
         raise DataError(*problems)
     ours = {column: positions[column] for column in table.columns if column in positions}
-    return Header(
-        where, names, ours | (_attributes(names, ours, settings, where) if table.attributes else {})
-    )
-
-
-def named_width(names: Sequence[str]) -> int:
-    """Up to the last name. A spreadsheet with a formatted row pads every line to its 16,384 columns."""
-    return max((place + 1 for place, name in enumerate(names) if name.strip()), default=0)
-
-
-def _spellings(table: Table, column: str, settings: Settings) -> list[list[str]]:
-    if column in settings.columns:
-        return [[plain_name(settings.columns[column]) or "<unread>"]]
-    return table.spellings(column)
-
-
-def _attributes(names: Sequence[str], ours: dict[str, int], settings: Settings, where: str) -> dict[str, int]:
-    positions: dict[str, int] = {}
-    for place, name in enumerate(map(attribute_name, names)):
-        if not name or place in ours.values() or name in settings.columns:
-            continue
-        if name in positions:
-            twins = listed([names[positions[name]], names[place]])
-            raise DataError(f"{where}: the columns {twins} have the same name. Remove or rename one.")
-        positions[name] = place
-    return positions
-
-
-def _or_setting(table: Table, column: str, settings: Settings) -> str:
-    setting = f', or set {column} = "its name" under [{table.name}.columns] in {SETTINGS_FILE}'
-    return setting if settings.in_folder else ""
-
-
-# SECTION: What delimited text and workbooks share: a grid of text below a header, with rows that hold no data.
+    attributes = _attributes(names, ours, settings, where) if table.attributes else {}
+    return Header(where, names, ours | attributes)
 
 
 def keep_data_rows(raw: RawTable, grid: pl.DataFrame, title_rows: int) -> RawTable:
@@ -241,15 +183,74 @@ def keep_data_rows(raw: RawTable, grid: pl.DataFrame, title_rows: int) -> RawTab
     return replace(raw, problems=(*raw.problems, *_total_row(raw)))
 
 
+def margins(counts: Mapping[str, int]) -> ColumnStatistics:
+    """For each way to read a column, how many more cells it makes sense of than the worst way does."""
+    return Counter({way: count - min(counts.values()) for way, count in counts.items()})
+
+
+def best_reading(stats: ColumnStatistics | None, ways: Sequence[str]) -> str | None:
+    """The way to read a column that has the greatest margin, if any has one.
+
+    Cells that fit only another way are then faults.
+    """
+    if stats is None or not any(stats[way] for way in ways):
+        return None
+    return max(ways, key=stats.__getitem__)
+
+
+def row_numbers(count: int, first: int = 1) -> pl.Series:
+    end = first + count
+    return pl.int_range(first, end, dtype=pl.UInt32 if end < 2**32 else pl.UInt64, eager=True)
+
+
+def named_width(names: Sequence[str]) -> int:
+    """The number of columns up to the last that has a name.
+
+    A spreadsheet with a formatted row pads every line to its 16,384 columns.
+    """
+    return max((place + 1 for place, name in enumerate(names) if name.strip()), default=0)
+
+
+def _quoted(cell: pl.Series) -> str:
+    """A one-cell series as a message quotes it."""
+    if cell.dtype.is_temporal() and cell.dtype != pl.Duration:
+        cell = cell.to_physical() if cell.dtype != pl.Time else cell.cast(pl.String)
+    value = cell.to_list()[0]
+    return "the cell" if value is None or not str(value).strip() else f"'{brief(str(value))}'"
+
+
+def _spellings(table: Table, column: str, settings: Settings) -> list[list[str]]:
+    """A column's ranks of spellings: the one that the settings give, or else the usual ones."""
+    if column in settings.columns:
+        return [[plain_name(settings.columns[column]) or "<unread>"]]
+    return table.spellings(column)
+
+
+def _attributes(names: Sequence[str], ours: dict[str, int], settings: Settings, where: str) -> dict[str, int]:
+    """The position of each column that is not one of `ours`, by its attribute name."""
+    positions: dict[str, int] = {}
+    for place, name in enumerate(map(attribute_name, names)):
+        if not name or place in ours.values() or name in settings.columns:
+            continue
+        if name in positions:
+            twins = listed([names[positions[name]], names[place]])
+            raise DataError(f"{where}: the columns {twins} have the same name. Remove or rename one.")
+        positions[name] = place
+    return positions
+
+
+def _or_setting(table: Table, column: str, settings: Settings) -> str:
+    setting = f', or set {column} = "its name" under [{table.name}.columns] in {SETTINGS_FILE}'
+    return setting if settings.in_folder else ""
+
+
 def _total_row(raw: RawTable) -> list[str]:
-    """A last row labelled Total, below ids that are all numbers, would otherwise become a user or an item."""
+    """A message for a last row labelled Total below numeric ids, which would become a user or an item."""
     ids = raw.cells.to_series()
     if len(ids) < 2 or (ids[-1] or "").strip().casefold() not in ("total", "totals", "grand total", "sum"):
         return []
-    words = ~ids.str.contains(r"^\s*[0-9]+\s*$")
-    return (
-        raw.describe(ids.name, Fault(words, "labels a row of totals. Remove it.")) if words.sum() == 1 else []
-    )
+    words = Fault(~ids.str.contains(r"^\s*[0-9]+\s*$"), "labels a row of totals. Remove it.")
+    return raw.describe(ids.name, words) if words.rows.sum() == 1 else []
 
 
 def _empty_rows(grid: pl.DataFrame) -> pl.Series:

@@ -12,16 +12,29 @@ from typing import Any
 from likeminded.core.errors import DataError, UsageError
 from likeminded.io.text import read_text
 
-# SECTION: The tables of a data folder, their columns, and the other names under which exports give them.
-
-
 USER_COLUMNS = ("user_id", "friend_id", "followee_id", "other_id")
 ID_COLUMNS = (*USER_COLUMNS, "item_id", "group_id")
 LOGS = ("events", "messages")
 """The tables that grow with activity, in which a row's time is part of its key."""
 
+SETTINGS_FILE = "likeminded.toml"
+RESOLUTIONS = {"1s": 10**6, "1min": 60 * 10**6, "1h": 3600 * 10**6, "1d": 86_400 * 10**6}
+"""In microseconds."""
+
+DATE_ORDERS = ("day-first", "month-first")
+DECIMAL_MARKS = (".", ",")
+_CHOICES = {
+    "date_order": DATE_ORDERS,
+    "decimal": DECIMAL_MARKS,
+    "time_unit": ("seconds", "milliseconds", "microseconds", "nanoseconds", "days"),
+    "resolution": tuple(RESOLUTIONS),
+}
+_SHARED_KEYS = (*_CHOICES, "encoding")
+_TABLE_KEYS = (*_SHARED_KEYS, "file", "sheet", "columns")
+
 
 def _ids(nouns: str) -> tuple[str, str]:
+    """Two ranks of spellings: each noun with "id" after it, and then the bare nouns."""
     return " ".join(f"{noun}id" for noun in nouns.split()), nouns
 
 
@@ -69,6 +82,11 @@ class Table:
     def columns(self) -> tuple[str, ...]:
         return self.required + self.optional
 
+    @property
+    def id_columns(self) -> list[str]:
+        """The columns that name a user, an item, a group or a tag."""
+        return [column for column in self.required if column != "title"]
+
     def spellings(self, column: str) -> list[list[str]]:
         """The `plain_name`s that mean a column, in ranks from its own name down."""
         ranks = self.own_spellings.get(column, _SPELLINGS.get(column, ()))
@@ -100,33 +118,6 @@ TABLES: Mapping[str, Table] = {
 }
 
 
-def attribute_name(header: str) -> str:
-    """The name under which a column of `users` is kept: `Favourite Colour` becomes `favourite_colour`."""
-    return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", header).casefold()))
-
-
-def plain_name(header: str) -> str:
-    """A name without case, spaces or punctuation, under which its spellings compare equal."""
-    return attribute_name(header).replace("_", "")
-
-
-# SECTION: `likeminded.toml`: other file and column names, and the answers to what a file leaves ambiguous.
-
-
-SETTINGS_FILE = "likeminded.toml"
-RESOLUTIONS = {"1s": 10**6, "1min": 60 * 10**6, "1h": 3600 * 10**6, "1d": 86_400 * 10**6}
-"""In microseconds."""
-
-_CHOICES = {
-    "date_order": ("day-first", "month-first"),
-    "decimal": (".", ","),
-    "time_unit": ("seconds", "milliseconds", "microseconds", "nanoseconds", "days"),
-    "resolution": tuple(RESOLUTIONS),
-}
-_SHARED_KEYS = (*_CHOICES, "encoding")
-_TABLE_KEYS = (*_SHARED_KEYS, "file", "sheet", "columns")
-
-
 @dataclass(frozen=True)
 class Settings:
     """How to read one table. `columns` maps our names to the file's; "" leaves a column unread."""
@@ -142,8 +133,19 @@ class Settings:
     in_folder: bool = True
 
 
+def attribute_name(header: str) -> str:
+    """The name under which a column of `users` is kept: `Favourite Colour` becomes `favourite_colour`."""
+    return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", header).casefold()))
+
+
+def plain_name(header: str) -> str:
+    """A name without case, spaces or punctuation, under which its spellings compare equal."""
+    return attribute_name(header).replace("_", "")
+
+
 def frame_settings(date_order: str | None) -> Settings:
-    if date_order not in (None, *_CHOICES["date_order"]):
+    """The settings of a table that is given as a frame, and so has no `likeminded.toml`."""
+    if date_order not in (None, *DATE_ORDERS):
         raise UsageError(f'date_order is {date_order!r}. Use "day-first" or "month-first".')
     return Settings(date_order=date_order, in_folder=False)
 
@@ -168,7 +170,7 @@ def read_settings(folder: Path) -> dict[str, Settings]:
 
 
 def settings_text(tables: Mapping[str, Settings]) -> str:
-    """The file that `read_settings` reads as these."""
+    """The text of a `likeminded.toml` that holds these settings: the inverse of `read_settings`."""
     lines = []
     for name, settings in tables.items():
         values = {key: getattr(settings, key) for key in _table_keys(name) if key != "columns"}
@@ -179,6 +181,7 @@ def settings_text(tables: Mapping[str, Settings]) -> str:
 
 
 def _quoted(text: str) -> str:
+    """The text as a TOML string."""
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
@@ -187,6 +190,7 @@ def _table_keys(name: str) -> list[str]:
 
 
 def _section_problems(section: Mapping[str, Any], prefix: str, keys: Collection[str]) -> list[str]:
+    """A message for each unknown key or wrong value in a section, and in the sections within it."""
     problems = []
     for key, value in section.items():
         name = prefix + key

@@ -15,9 +15,7 @@ import polars.selectors as cs
 
 from likeminded.core.errors import DataError, brief
 
-# SECTION: Sizes far above real use, past which input is refused before it can exhaust memory.
-
-
+# Sizes far above real use, past which input is refused before it can exhaust memory.
 MAX_FIELD_LENGTH = 100_000
 MAX_COLUMNS = 5_000
 MAX_BYTES = 16 * 2**30
@@ -27,9 +25,20 @@ _ALWAYS_SAFE_BYTES = 64 * 2**20
 # Where a format stores a repeated value, or a run of ids, only once, real tables pack far tighter than text.
 SAFE_REPEATED_BYTES = 2**30
 
+_FIX = 'Save it as UTF-8 text, or name its encoding in likeminded.toml, such as encoding = "cp1252".'
+_SAMPLE_BYTES = 2**20
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# Each further candidate is one more way to misread a lone Western accent, in one table and not in the next.
+_CODE_PAGES = ("cp1252", "latin-1", "cp1251", "cp932", "euc-jp", "cp949", "gb18030")
+
+# Apostrophes already in front count as part of the pattern. Otherwise `=x` and `'=x` would be written alike.
+# Spreadsheets for East Asia take the four signs in their full-width forms too.
+_FORMULA = r"^'*(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])"
+_NUMBER = r"^'*[+-](?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?$"
+
 
 def check_size(name: str, unpacked: int, packed: int | None = None, safe: int = _ALWAYS_SAFE_BYTES) -> None:
-    """Up to `safe` bytes, it does not matter how tightly they were packed."""
+    """Refuse too many unpacked bytes, or more than `safe` bytes that were packed implausibly tightly."""
     if unpacked > MAX_BYTES:
         raise DataError(
             f"{name} holds more than the limit of {MAX_BYTES >> 30} GiB. Export a shorter period."
@@ -48,12 +57,12 @@ def check_width(name: str, columns: int) -> None:
         )
 
 
-# SECTION: Zip files, which workbooks are too.
-
-
 @contextmanager
 def open_zip(path: Path, name: str, kind: str, fix: str) -> Iterator[zipfile.ZipFile]:
-    """An archive within the limits. `zipfile` gives no more of a member than the size that it declares."""
+    """Open a zip file or a workbook within the limits. `kind` and `fix` go into the error message.
+
+    `zipfile` gives no more of a member than the size that it declares, so the declared sizes are enough.
+    """
     try:
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
@@ -64,16 +73,6 @@ def open_zip(path: Path, name: str, kind: str, fix: str) -> Iterator[zipfile.Zip
             yield archive
     except (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, ValueError) as error:
         raise DataError(f"{name} cannot be read as {kind} ({brief(str(error))}). {fix}") from error
-
-
-# SECTION: A file's bytes, unpacked and turned into UTF-8.
-
-
-_FIX = 'Save it as UTF-8 text, or name its encoding in likeminded.toml, such as encoding = "cp1252".'
-_SAMPLE_BYTES = 2**20
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# Each further candidate is one more way to misread a lone Western accent, in one table and not in the next.
-_CODE_PAGES = ("cp1252", "latin-1", "cp1251", "cp932", "euc-jp", "cp949", "gb18030")
 
 
 def read_text(path: Path, encoding: str | None, code_pages: Sequence[str] = _CODE_PAGES) -> tuple[bytes, str]:
@@ -98,7 +97,10 @@ def is_longer(path: Path, size: int) -> bool:
 
 @contextmanager
 def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
-    """A file of any size, line by line. Only its start is looked at, which cannot settle a code page."""
+    """Open a file of any size as a stream of text.
+
+    The encoding is judged from the start alone, which cannot settle a code page.
+    """
     with _reading(path), _open(path) as stream:
         if not encoding:
             found = (_detect(stream.read(_SAMPLE_BYTES), _CODE_PAGES) or "").lower()
@@ -111,6 +113,23 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
                 yield text
         except (UnicodeError, LookupError) as error:
             raise DataError(f"{path.name} cannot be read as {encoding!r} ({error}). {_FIX}") from error
+
+
+def inert(expr: pl.Expr) -> pl.Expr:
+    """Put an apostrophe before text that a spreadsheet would run. Plain numbers such as -5 are untouched."""
+    return pl.when(~_is_formula(expr)).then(expr).otherwise("'" + expr)
+
+
+def inert_table(table: pl.DataFrame) -> pl.DataFrame:
+    """The table with `inert` applied to every heading, and to every column of text or categories."""
+    headings = pl.select(inert(pl.lit(pl.Series(table.columns, dtype=pl.String)))).to_series()
+    texts = (cs.string() | cs.categorical() | cs.enum()).cast(pl.String)
+    return table.with_columns(inert(texts)).rename(dict(zip(table.columns, headings, strict=True)))
+
+
+def original(expr: pl.Expr) -> pl.Expr:
+    """The exact inverse of `inert`."""
+    return pl.when(expr.str.starts_with("'") & _is_formula(expr)).then(expr.str.slice(1)).otherwise(expr)
 
 
 @contextmanager
@@ -136,6 +155,7 @@ def _open(path: Path) -> gzip.GzipFile | io.BufferedReader:
 
 
 def _unpack(path: Path) -> bytes:
+    """A gzip file's contents, checked against the limits as they grow."""
     chunks, size = [], 0
     with path.open("rb") as packed, gzip.open(packed) as stream:
         while chunk := stream.read(2**22):
@@ -144,31 +164,5 @@ def _unpack(path: Path) -> bytes:
     return b"".join(chunks)
 
 
-# SECTION: Text that stays text when a spreadsheet opens our CSV output, and the way back.
-
-
-# Apostrophes already in front count as part of the pattern. Otherwise `=x` and `'=x` would be written alike.
-# Spreadsheets for East Asia take the four signs in their full-width forms too.
-_FORMULA = r"^'*(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])"
-_NUMBER = r"^'*[+-](?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?$"
-
-
 def _is_formula(expr: pl.Expr) -> pl.Expr:
     return expr.str.contains(_FORMULA) & ~expr.str.contains(_NUMBER)
-
-
-def inert(expr: pl.Expr) -> pl.Expr:
-    """Put an apostrophe before text that a spreadsheet would run. Plain numbers such as -5 are untouched."""
-    return pl.when(~_is_formula(expr)).then(expr).otherwise("'" + expr)
-
-
-def inert_table(table: pl.DataFrame) -> pl.DataFrame:
-    """Every heading, and every column of text or categories."""
-    headings = pl.select(inert(pl.lit(pl.Series(table.columns, dtype=pl.String)))).to_series()
-    texts = (cs.string() | cs.categorical() | cs.enum()).cast(pl.String)
-    return table.with_columns(inert(texts)).rename(dict(zip(table.columns, headings, strict=True)))
-
-
-def original(expr: pl.Expr) -> pl.Expr:
-    """The exact inverse of `inert`."""
-    return pl.when(expr.str.starts_with("'") & _is_formula(expr)).then(expr.str.slice(1)).otherwise(expr)

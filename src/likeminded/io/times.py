@@ -7,14 +7,12 @@ import numpy as np
 import polars as pl
 
 from likeminded.core.errors import UsageError
-from likeminded.io.raw import Cleaned, ColumnStatistics, Fault, favoured, lead
+from likeminded.io.raw import Cleaned, ColumnStatistics, Fault, best_reading, margins
+from likeminded.io.schema import DATE_ORDERS
 from likeminded.io.values import as_text
 
-# SECTION: Times given as numbers: counts since 1970, spreadsheet dates, and dates such as 20150830.
-
-
 _DAY = 86_400_000_000
-_MICROSECONDS = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanoseconds": 1e-3, "days": _DAY}
+MICROSECONDS = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanoseconds": 1e-3, "days": _DAY}
 _EPOCH_UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
 _SPREADSHEET_DAYS_AT_1970 = 25_569
 _DIGIT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
@@ -22,71 +20,7 @@ _DIGIT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _SIZES = (-np.inf, 20_000, 80_000, 1.9e7, 2.2e7, 1e8, 1e11, 1.9e11, 2.2e11, 1.9e13, 2.2e13, 1e14, 1e17)
 _NO_SPREADSHEET_DATE = "no spreadsheet date"
 
-
-def times_from_numbers(
-    numbers: pl.Series, unit: str | None, whole: ColumnStatistics | None = None
-) -> Cleaned:
-    """Microseconds since 1970. Without `unit`, the column's typical size tells what its numbers count."""
-    if unit:
-        return Cleaned(_scaled(numbers, unit), format=f"epoch {unit}")
-    tally = tally_sizes(numbers) if whole is None else whole
-    below = np.cumsum([tally[size] for size in _SIZES])
-    typical = _SIZES[int(np.argmax(below > below[-1] // 2))]
-    for digits, pattern in _DIGIT_FORMATS.items():
-        if 1900 <= typical / 10 ** (digits - 4) < 2200:
-            text = numbers.cast(pl.String).str.strip_suffix(".0")
-            times = text.str.to_datetime(pattern, time_unit="us", strict=False).to_physical()
-            return Cleaned(times.set(text.str.len_bytes() != digits, None), format="YYYYMMDDhhmmss"[:digits])
-    if 20_000 <= typical < 80_000 and not tally[_NO_SPREADSHEET_DATE]:
-        sizes = numbers.cast(pl.Float64).fill_nan(None)
-        # A fraction of a day is only good to about a millisecond.
-        milliseconds = ((sizes - _SPREADSHEET_DAYS_AT_1970) * (_DAY / 1000)).round()
-        return Cleaned(_scaled(milliseconds, "milliseconds"), format="spreadsheet dates")
-    if typical >= 1e8:
-        return _epoch(numbers, typical)
-    complaint = (
-        "is too small for a date or an epoch time. Give real times, or say what the numbers count since 1970 "
-        'with time_unit = "seconds" or "days" in likeminded.toml.'
-    )
-    return Cleaned(_scaled(numbers, "seconds"), (Fault(numbers.is_not_null(), complaint),))
-
-
-def tally_sizes(numbers: pl.Series) -> ColumnStatistics:
-    sizes = numbers.cast(pl.Float64).drop_nans().drop_nulls()
-    # Zero often stands for "unknown", and says nothing about the unit.
-    sizes = sizes.filter(sizes != 0)
-    bands = np.bincount(np.searchsorted(_SIZES, sizes.to_numpy(), "right") - 1, minlength=len(_SIZES))
-    tally: ColumnStatistics = Counter(dict(zip(_SIZES, bands.tolist(), strict=True)))
-    tally[_NO_SPREADSHEET_DATE] = int((~sizes.is_between(10_000, 100_000)).sum())
-    return tally
-
-
-def _epoch(numbers: pl.Series, typical: float) -> Cleaned:
-    usual = next((unit for unit in _EPOCH_UNITS if typical * _MICROSECONDS[unit] < 1e17), "nanoseconds")
-    times, units = _scaled(numbers, usual), [usual]
-    for unit in _EPOCH_UNITS:
-        # Logs joined from two systems mix units. Only one unit puts a number between 1990 and 2100.
-        fits = numbers.cast(pl.Float64).is_between(6.3e14 / _MICROSECONDS[unit], 4.1e15 / _MICROSECONDS[unit])
-        if unit != usual and fits.any():
-            times = _scaled(numbers, unit).zip_with(fits, times)
-            units.append(unit)
-    return Cleaned(times, format="epoch " + " and ".join(units))
-
-
-def _scaled(numbers: pl.Series, unit: str) -> pl.Series:
-    if unit == "nanoseconds" and numbers.dtype.is_integer():
-        return (numbers // 1000).cast(pl.Int64, strict=False)
-    return (numbers.cast(pl.Float64) * _MICROSECONDS[unit]).round().cast(pl.Int64, strict=False)
-
-
-# SECTION: Times given as text: ISO 8601, month names, and day-first or month-first dates.
-
-
-DATE_ORDERS = ("day-first", "month-first")
-_ISO_FORMATS = (
-    "%Y-%m-%d",
-    *(f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for gap in "T " for zone in ("", "%#z")),
-)
+_ISO_FORMATS = ("%Y-%m-%d", *(f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for gap in "T " for zone in ("", "%#z")))
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
     spelling: number
@@ -107,9 +41,174 @@ _PARTS = r"""(?x)^
 _BASIC_ISO = r"^([0-9]{4})([0-9]{2})([0-9]{2})t([0-9]{2})([0-9]{2})([0-9]{2})"
 _ISO = "ISO 8601"
 
+INSTANT = pl.Datetime("us", "UTC")
+# Years 1 to 9999, in microseconds: what Python's datetime can hold.
+_EARLIEST, _LATEST = -62_135_596_800 * 10**6, 253_402_300_800 * 10**6 - 1
+_NOT_ALL_INTEGERS = "not all integers"
 
-def times_from_text(text: pl.Series, date_order: str | None) -> Cleaned:
-    """Microseconds since 1970, and null where the text is no time."""
+
+def clean_times(
+    cells: pl.Series,
+    date_order: str | None = None,
+    unit: str | None = None,
+    stats: ColumnStatistics | None = None,
+) -> Cleaned:
+    """A column of any type as UTC instants, with its faults and a description of its format.
+
+    `unit` is what numbers count since 1970. `stats` are those of the column that the cells are a piece of.
+    """
+    if cells.dtype in (pl.Datetime, pl.Date):
+        parsed = Cleaned(cells.dt.epoch("us"), format="dates" if cells.dtype == pl.Date else "timestamps")
+    elif cells.dtype.is_numeric():
+        parsed = _from_numbers(cells, unit, stats)
+    else:
+        cells = as_text(cells)
+        parsed = _from_strings(cells, date_order or best_reading(stats, DATE_ORDERS), unit, stats)
+    readable = parsed.values.is_between(_EARLIEST, _LATEST).fill_null(False)
+    reading = f" (the column holds {parsed.format})" if parsed.format and readable.any() else ""
+    empty = Fault(cells.is_null(), "is empty. Give every row a time, or remove the column.")
+    complaint = f"is not a possible time{reading}. Write it like 2015-08-30 14:05:00."
+    impossible = Fault(~readable & cells.is_not_null(), complaint)
+    return Cleaned(parsed.values.cast(INSTANT), (empty, impossible, *parsed.faults), parsed.format)
+
+
+def time_stats(cells: pl.Series) -> ColumnStatistics:
+    """The counts from which `clean_times` decides how to read a column."""
+    if cells.dtype in (pl.Datetime, pl.Date):
+        return Counter()
+    if cells.dtype.is_numeric():
+        return _size_stats(cells)
+    text = as_text(cells)
+    if (integers := _integers(text)) is not None:
+        return _size_stats(integers)
+    numbers, dates = _numbers_and_dates(text)
+    return _size_stats(numbers) + _date_stats(dates) + Counter([_NOT_ALL_INTEGERS])
+
+
+def parse_instant(value: str | date | datetime) -> datetime:
+    """One instant in UTC. A time without a zone is UTC, and a bare date is its midnight."""
+    if isinstance(value, datetime):
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+    if isinstance(value, date):
+        return datetime.combine(value, time(), UTC)
+    cleaned = clean_times(pl.Series([str(value).encode(errors="replace").decode()]))
+    if any(fault.rows.any() for fault in cleaned.faults):
+        raise UsageError(
+            f"{value!r} is not a time, or can be read in two ways. Write it like 2015-08-30 or "
+            "2015-08-30T14:05:00+02:00."
+        )
+    instant: datetime = cleaned.values[0]
+    return instant.astimezone(UTC)
+
+
+def floored(times: pl.Series, step: int) -> pl.Series:
+    """Each time as the start of its step of microseconds, counted from midnight in UTC."""
+    return (times.to_physical() // step * step).cast(INSTANT)
+
+
+def beyond_calendar(cells: pl.Series) -> Fault:
+    """The fault of typed dates and times that no calendar shows, such as a database's "infinity"."""
+    unit = cells.dtype.time_unit if isinstance(cells.dtype, pl.Datetime) else "d"
+    microseconds = cells.to_physical() * {"d": 8.64e10, "ms": 1e3, "us": 1.0, "ns": 1e-3}[unit]
+    return Fault(~microseconds.is_between(_EARLIEST, _LATEST), "is outside the years 1 to 9999. Correct it.")
+
+
+def _from_strings(
+    text: pl.Series, date_order: str | None, unit: str | None, stats: ColumnStatistics | None
+) -> Cleaned:
+    """Microseconds since 1970, from text that may mix numbers with written dates."""
+    if not (stats and stats[_NOT_ALL_INTEGERS]) and (integers := _integers(text)) is not None:
+        return _from_numbers(integers, unit, stats)
+    numbers, dates = _numbers_and_dates(text)
+    written = _from_dates(dates, date_order)
+    if not numbers.count():
+        return written
+    counted = _from_numbers(numbers, unit, stats)
+    formats = " and ".join(filter(None, (written.format, counted.format)))
+    return Cleaned(counted.values.fill_null(written.values), counted.faults + written.faults, formats)
+
+
+def _integers(text: pl.Series) -> pl.Series | None:
+    """The texts as integers, or None unless all are."""
+    numbers = text.cast(pl.Int64, strict=False)
+    return numbers if numbers.null_count() == text.null_count() else None
+
+
+def _numbers_and_dates(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Split a column into its numbers and its other texts. Each cell is null in one of the two."""
+    is_number = text.str.contains(r"^-?[0-9]+(?:[.,][0-9]+)?(?:[eE]\+?[0-9]+)?$").fill_null(False)
+    if not is_number.any():
+        return pl.Series(dtype=pl.Float64).extend_constant(None, len(text)), text
+    # With few digits before its exponent, a time has been rounded by a spreadsheet to the nearest hours.
+    is_number &= ~text.str.contains(r"^[0-9](?:[.,][0-9]{1,5})?E").fill_null(False)
+    return text.set(~is_number, None).str.replace(",", ".").cast(pl.Float64), text.set(is_number, None)
+
+
+def _from_numbers(numbers: pl.Series, unit: str | None, stats: ColumnStatistics | None) -> Cleaned:
+    """Microseconds since 1970, from epoch times, spreadsheet dates, or dates such as 20150830.
+
+    Without `unit`, the column's typical size tells which they are.
+    """
+    if unit:
+        return Cleaned(_scaled(numbers, unit), format=f"epoch {unit}")
+    counts = _size_stats(numbers) if stats is None else stats
+    below = np.cumsum([counts[size] for size in _SIZES])
+    typical = _SIZES[int(np.argmax(below > below[-1] // 2))]
+    for digits, pattern in _DIGIT_FORMATS.items():
+        if 1900 <= typical / 10 ** (digits - 4) < 2200:
+            text = numbers.cast(pl.String).str.strip_suffix(".0")
+            times = text.str.to_datetime(pattern, time_unit="us", strict=False).to_physical()
+            return Cleaned(times.set(text.str.len_bytes() != digits, None), format="YYYYMMDDhhmmss"[:digits])
+    if 20_000 <= typical < 80_000 and not counts[_NO_SPREADSHEET_DATE]:
+        sizes = numbers.cast(pl.Float64).fill_nan(None)
+        # A fraction of a day is only good to about a millisecond.
+        milliseconds = ((sizes - _SPREADSHEET_DAYS_AT_1970) * (_DAY / 1000)).round()
+        return Cleaned(_scaled(milliseconds, "milliseconds"), format="spreadsheet dates")
+    if typical >= 1e8:
+        return _epoch(numbers, typical)
+    complaint = (
+        "is too small for a date or an epoch time. Give real times, or say what the numbers count since 1970 "
+        'with time_unit = "seconds" or "days" in likeminded.toml.'
+    )
+    return Cleaned(_scaled(numbers, "seconds"), (Fault(numbers.is_not_null(), complaint),))
+
+
+def _size_stats(numbers: pl.Series) -> ColumnStatistics:
+    """How many of the numbers lie in each band of `_SIZES`, and how many can be no spreadsheet date."""
+    sizes = numbers.cast(pl.Float64).drop_nans().drop_nulls()
+    # Zero often stands for "unknown", and says nothing about the unit.
+    sizes = sizes.filter(sizes != 0)
+    bands = np.bincount(np.searchsorted(_SIZES, sizes.to_numpy(), "right") - 1, minlength=len(_SIZES))
+    counts: ColumnStatistics = Counter(dict(zip(_SIZES, bands.tolist(), strict=True)))
+    counts[_NO_SPREADSHEET_DATE] = int((~sizes.is_between(10_000, 100_000)).sum())
+    return counts
+
+
+def _epoch(numbers: pl.Series, typical: float) -> Cleaned:
+    """Microseconds from counts since 1970, in the unit that suits their `typical` size."""
+    usual = next((unit for unit in _EPOCH_UNITS if typical * MICROSECONDS[unit] < 1e17), "nanoseconds")
+    times, units = _scaled(numbers, usual), [usual]
+    for unit in _EPOCH_UNITS:
+        # Logs joined from two systems mix units. Only one unit puts a number between 1990 and 2100.
+        fits = numbers.cast(pl.Float64).is_between(6.3e14 / MICROSECONDS[unit], 4.1e15 / MICROSECONDS[unit])
+        if unit != usual and fits.any():
+            times = _scaled(numbers, unit).zip_with(fits, times)
+            units.append(unit)
+    return Cleaned(times, format="epoch " + " and ".join(units))
+
+
+def _scaled(numbers: pl.Series, unit: str) -> pl.Series:
+    if unit == "nanoseconds" and numbers.dtype.is_integer():
+        return (numbers // 1000).cast(pl.Int64, strict=False)
+    return (numbers.cast(pl.Float64) * MICROSECONDS[unit]).round().cast(pl.Int64, strict=False)
+
+
+def _from_dates(text: pl.Series, date_order: str | None) -> Cleaned:
+    """Microseconds since 1970, and null where the text is no time.
+
+    It reads ISO 8601, month names, and day-first or month-first dates. Without `date_order`, the order is the
+    one that makes sense of more of the column.
+    """
     if (times := _uniform_iso(text)) is not None:
         return Cleaned(times, format=_ISO)
     spellings = text.unique().drop_nulls()
@@ -128,21 +227,26 @@ def times_from_text(text: pl.Series, date_order: str | None) -> Cleaned:
     return Cleaned(times, faults, " and ".join(styles.sort()))
 
 
-def tally_dates(text: pl.Series) -> ColumnStatistics:
+def _date_stats(text: pl.Series) -> ColumnStatistics:
+    """The margin by which the texts favour each date order."""
     if _uniform_iso(text) is not None:
         return Counter()
     readings = _readings(text.unique().drop_nulls())
-    return lead({order: readings[order].count() for order in DATE_ORDERS})
+    return margins({order: readings[order].count() for order in DATE_ORDERS})
 
 
 def _readings(spellings: pl.Series) -> pl.DataFrame:
+    """For each text, its microseconds in each date order, and the `style` in which it is written."""
     parts = spellings.str.normalize("NFKC").str.to_lowercase().str.replace(_BASIC_ISO, "$1-$2-${3}t$4:$5:$6")
     instants = (_instant(order).alias(order) for order in DATE_ORDERS)
     return parts.str.extract_groups(_PARTS).struct.unnest().select(*instants, _style())
 
 
 def _uniform_iso(text: pl.Series) -> pl.Series | None:
-    """Nearly all large files have one ISO layout throughout, which Polars reads far faster than `_PARTS`."""
+    """Microseconds since 1970, or None unless the whole column has one ISO layout.
+
+    Nearly all large files do, and Polars reads those far faster than `_PARTS` does.
+    """
     for pattern in _ISO_FORMATS:
         if _parse(text.drop_nulls().head(10), pattern).null_count() == 0:
             times = _parse(text, pattern)
@@ -153,12 +257,12 @@ def _uniform_iso(text: pl.Series) -> pl.Series | None:
 
 
 def _parse(text: pl.Series, pattern: str) -> pl.Series:
-    return text.str.to_datetime(
-        pattern, time_unit="us", time_zone="UTC", strict=False, cache=False
-    ).to_physical()
+    times = text.str.to_datetime(pattern, time_unit="us", time_zone="UTC", strict=False, cache=False)
+    return times.to_physical()
 
 
 def _style() -> pl.Expr:
+    """What to call a date's format, from its `_PARTS`. It is empty where that depends on the date order."""
     named = pl.concat_str("first", "second").str.contains("[a-z]")
     year_first = pl.col("first").str.len_bytes() == 4
     style = pl.when(named).then(pl.lit("dates with month names")).when(year_first).then(pl.lit(_ISO))
@@ -166,19 +270,18 @@ def _style() -> pl.Expr:
 
 
 def _instant(date_order: str) -> pl.Expr:
+    """Microseconds since 1970, from the `_PARTS` of a time."""
     first, second, third = pl.col("first"), pl.col("second"), pl.col("third")
     year_first = first.str.contains("^[0-9]{4}$")
-    month_first = ~year_first & (
-        first.str.contains("[a-z]") | (~second.str.contains("[a-z]") & (date_order == "month-first"))
-    )
+    first_is_name, second_is_name = first.str.contains("[a-z]"), second.str.contains("[a-z]")
+    month_first = ~year_first & (first_is_name | (~second_is_name & (date_order == "month-first")))
     year = pl.when(year_first).then(first).when(third.str.len_bytes() == 4).then(third)
-    year = year.when(third.str.len_bytes() == 2).then(
-        pl.when(third < "69").then("20" + third).otherwise("19" + third)
-    )
+    with_century = pl.when(third < "69").then("20" + third).otherwise("19" + third)
+    year = year.when(third.str.len_bytes() == 2).then(with_century)
     month = pl.when(month_first).then(first).otherwise(second).replace_strict(_MONTHS, default=None)
     day = pl.when(year_first).then(third).when(month_first).then(second).otherwise(first)
     date = pl.concat_str(year, month, day, separator="-").str.to_date("%Y-%m-%d", strict=False)
-    return date.cast(pl.Int64) * 86_400_000_000 + _time_of_day()
+    return date.cast(pl.Int64) * _DAY + _time_of_day()
 
 
 def _time_of_day() -> pl.Expr:
@@ -188,116 +291,8 @@ def _time_of_day() -> pl.Expr:
         for part in ("hours", "minutes", "seconds", "zone_hours", "zone_minutes")
     )
     half = pl.col("half")
-    hours = (
-        pl.when(half.is_null() & (hours < 24))
-        .then(hours)
-        .when(hours <= 12)
-        .then(hours % 12 + 12 * (half == "pm"))
-    )
+    from_am_pm = hours % 12 + 12 * (half == "pm")
+    hours = pl.when(half.is_null() & (hours < 24)).then(hours).when(hours <= 12).then(from_am_pm)
     offset = (zone_hours * 60 + zone_minutes) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
     fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
     return ((hours * 60 + minutes - offset) * 60 + seconds) * 1_000_000 + fraction
-
-
-# SECTION: A column of times of any type, as UTC instants.
-
-
-INSTANT = pl.Datetime("us", "UTC")
-# Years 1 to 9999, in microseconds: what Python's datetime can hold.
-_EARLIEST, _LATEST = -62_135_596_800 * 10**6, 253_402_300_800 * 10**6 - 1
-_NOT_ALL_INTEGERS = "not all integers"
-
-
-def clean_times(
-    cells: pl.Series,
-    date_order: str | None = None,
-    unit: str | None = None,
-    whole: ColumnStatistics | None = None,
-) -> Cleaned:
-    """`whole` is the tally of the column that the cells are a piece of."""
-    if cells.dtype in (pl.Datetime, pl.Date):
-        parsed = Cleaned(cells.dt.epoch("us"), format="dates" if cells.dtype == pl.Date else "timestamps")
-    elif cells.dtype.is_numeric():
-        parsed = times_from_numbers(cells, unit, whole)
-    else:
-        cells = as_text(cells)
-        parsed = _from_strings(cells, date_order or favoured(whole, DATE_ORDERS), unit, whole)
-    readable = parsed.values.is_between(_EARLIEST, _LATEST).fill_null(False)
-    reading = f" (the column holds {parsed.format})" if parsed.format and readable.any() else ""
-    faults = (
-        Fault(cells.is_null(), "is empty. Give every row a time, or remove the column."),
-        Fault(
-            ~readable & cells.is_not_null(),
-            f"is not a possible time{reading}. Write it like 2015-08-30 14:05:00.",
-        ),
-    )
-    return Cleaned(parsed.values.cast(INSTANT), faults + parsed.faults, parsed.format)
-
-
-def beyond_calendar(cells: pl.Series) -> Fault:
-    """Typed dates and times that no calendar shows, such as a database's "infinity"."""
-    unit = cells.dtype.time_unit if isinstance(cells.dtype, pl.Datetime) else "d"
-    microseconds = cells.to_physical() * {"d": 8.64e10, "ms": 1e3, "us": 1.0, "ns": 1e-3}[unit]
-    return Fault(~microseconds.is_between(_EARLIEST, _LATEST), "is outside the years 1 to 9999. Correct it.")
-
-
-def tally_times(cells: pl.Series) -> ColumnStatistics:
-    if cells.dtype in (pl.Datetime, pl.Date):
-        return Counter()
-    if cells.dtype.is_numeric():
-        return tally_sizes(cells)
-    text = as_text(cells)
-    if (integers := _integers(text)) is not None:
-        return tally_sizes(integers)
-    numbers, dates = _numbers_and_dates(text)
-    return tally_sizes(numbers) + tally_dates(dates) + Counter([_NOT_ALL_INTEGERS])
-
-
-def floored(times: pl.Series, step: int) -> pl.Series:
-    """Each time as the start of its step of microseconds, counted from midnight in UTC."""
-    return (times.to_physical() // step * step).cast(INSTANT)
-
-
-def _integers(text: pl.Series) -> pl.Series | None:
-    numbers = text.cast(pl.Int64, strict=False)
-    return numbers if numbers.null_count() == text.null_count() else None
-
-
-def _numbers_and_dates(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Each cell is in one of the two, and null in the other."""
-    is_number = text.str.contains(r"^-?[0-9]+(?:[.,][0-9]+)?(?:[eE]\+?[0-9]+)?$").fill_null(False)
-    if not is_number.any():
-        return pl.Series(dtype=pl.Float64).extend_constant(None, len(text)), text
-    # With few digits before its exponent, a time has been rounded by a spreadsheet to the nearest hours.
-    is_number &= ~text.str.contains(r"^[0-9](?:[.,][0-9]{1,5})?E").fill_null(False)
-    return text.set(~is_number, None).str.replace(",", ".").cast(pl.Float64), text.set(is_number, None)
-
-
-def _from_strings(
-    text: pl.Series, date_order: str | None, unit: str | None, whole: ColumnStatistics | None
-) -> Cleaned:
-    if not (whole and whole[_NOT_ALL_INTEGERS]) and (integers := _integers(text)) is not None:
-        return times_from_numbers(integers, unit, whole)
-    numbers, dates = _numbers_and_dates(text)
-    written = times_from_text(dates, date_order)
-    if not numbers.count():
-        return written
-    counted = times_from_numbers(numbers, unit, whole)
-    formats = " and ".join(filter(None, (written.format, counted.format)))
-    return Cleaned(counted.values.fill_null(written.values), counted.faults + written.faults, formats)
-
-
-def parse_instant(value: str | date | datetime) -> datetime:
-    """One instant in UTC. A time without a zone is UTC, and a bare date is its midnight."""
-    if isinstance(value, datetime):
-        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
-    if isinstance(value, date):
-        return datetime.combine(value, time(), UTC)
-    cleaned = clean_times(pl.Series([str(value).encode(errors="replace").decode()]))
-    if any(fault.rows.any() for fault in cleaned.faults):
-        raise UsageError(
-            f"{value!r} is not a time, or can be read in two ways. Write it like 2015-08-30 or "
-            "2015-08-30T14:05:00+02:00."
-        )
-    instant: datetime = cleaned.values[0]
-    return instant.astimezone(UTC)

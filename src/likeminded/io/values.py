@@ -5,12 +5,9 @@ from collections import Counter
 
 import polars as pl
 
-from likeminded.io.raw import Cleaned, ColumnStatistics, Fault, Header, lead
-from likeminded.io.schema import plain_name
+from likeminded.io.raw import Cleaned, ColumnStatistics, Fault, Header, margins
+from likeminded.io.schema import DECIMAL_MARKS, plain_name
 from likeminded.io.text import MAX_FIELD_LENGTH
-
-# SECTION: Ids, tags and titles as text, whatever type a file or a frame gave them.
-
 
 _WHOLE_WITH_POINT = r"^(-?(?:0|[1-9][0-9]*))(?:\.00?|,0)$"
 _EXPONENT = r"^-?[1-9](?:[.,][0-9]+)?[eE]\+[0-9]+$"
@@ -22,6 +19,9 @@ _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufe
 _PLAIN = r"^[!-*\-/-~]+$"
 FEW_IDS = 32
 """Up to here Python is quicker than Polars, which wakes a pool of threads for each step."""
+
+# Keeps sums and squares of any number of rows finite.
+_LARGEST = 1e18
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -52,41 +52,30 @@ def clean_id_column(cells: pl.Series) -> Cleaned:
 
 
 def few_and_clean(cells: pl.Series) -> bool:
+    """Whether the cells are a few ids that cleaning would leave as they are."""
     if cells.dtype != pl.String or len(cells) > FEW_IDS or cells.has_nulls():
         return False
     return all(len(text) <= MAX_FIELD_LENGTH and re.fullmatch(_PLAIN, text) for text in cells.to_list())
 
 
-def _from_float_text(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
-    number = ids.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    pointed, exponent = ids.str.contains(_WHOLE_WITH_POINT), ids.str.contains(_EXPONENT)
-    rounded = (pointed & (number.abs() >= 2**53)) | (exponent & (number.abs() >= _ROUNDED_FROM))
-    whole = (pointed | exponent) & (number == number.floor())
-    return number.cast(pl.Int64, strict=False).cast(pl.String).zip_with(whole, ids), rounded
-
-
 def clean_label_column(cells: pl.Series) -> Cleaned:
-    """Tags and titles. As in ids, an accent typed as one character or as two is the same text."""
+    """Clean tags or titles. As in ids, an accent typed as one character or as two is the same text."""
     return Cleaned(as_text(cells).str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True))
 
 
-# SECTION: Numbers with a decimal point or a decimal comma, decided for a whole column at once.
-
-
-# Keeps sums and squares of any number of rows finite.
-_LARGEST = 1e18
-DECIMAL_MARKS = (".", ",")
-
-
 def parse_numbers(cells: pl.Series, decimal: str | None = None, separator: str | None = None) -> Cleaned:
-    """Floats, null where a cell is empty or no number. The only fault is a column that reads two ways."""
+    """The cells as floats, and null where a cell is empty or no number.
+
+    The decimal mark is `decimal`, or else the one that makes sense of more of the column. The only fault is a
+    column that reads two ways. `separator` is that of the file.
+    """
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
         return Cleaned(cells.cast(pl.Float64))
     text = as_text(cells)
     plain = text.cast(pl.Float64, strict=False)
     # Semicolons are what spreadsheets use where 1.234 means more than a thousand.
-    point_is_trusted = decimal == "." or (decimal is None and separator != ";")
-    if plain.null_count() == text.null_count() and (point_is_trusted or not text.str.contains(r"\.").any()):
+    point_is_decimal = decimal == "." or (decimal is None and separator != ";")
+    if plain.null_count() == text.null_count() and (point_is_decimal or not text.str.contains(r"\.").any()):
         return Cleaned(plain)
     by_point, by_comma = _readings(text)
     if decimal:
@@ -97,37 +86,20 @@ def parse_numbers(cells: pl.Series, decimal: str | None = None, separator: str |
         "could have a decimal mark or a thousands mark. Write the numbers without thousands marks, "
         'or set decimal = "." or decimal = "," in likeminded.toml.'
     )
-    unclear = by_point.ne_missing(by_comma) & (text.str.contains(",") | (not point_is_trusted))
+    unclear = by_point.ne_missing(by_comma) & (text.str.contains(",") | (not point_is_decimal))
     return Cleaned(by_point, (Fault(unclear, complaint),))
 
 
-def tally_numbers(cells: pl.Series) -> ColumnStatistics:
+def number_stats(cells: pl.Series) -> ColumnStatistics:
+    """The margin by which the cells favour each decimal mark."""
     if cells.dtype != pl.String:
         return Counter()
     counts = (reading.count() for reading in _readings(as_text(cells)))
-    return lead(dict(zip(DECIMAL_MARKS, counts, strict=True)))
-
-
-def _readings(text: pl.Series) -> list[pl.Series]:
-    spellings = text.unique()
-    return [
-        text.replace_strict(spellings, _with_decimal(spellings, mark), return_dtype=pl.Float64)
-        for mark in DECIMAL_MARKS
-    ]
-
-
-def _with_decimal(text: pl.Series, mark: str) -> pl.Series:
-    thousands = "[, ']" if mark == "." else "[. ']"
-    text = text.str.normalize("NFKC").str.replace_many(["\u2212", "\u2019"], ["-", "'"])
-    fits = text.str.contains(
-        rf"^[+-]?(?:[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+|\d*)(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?$"
-    )
-    numbers = text.str.replace_all(thousands, "").str.replace(",", ".").cast(pl.Float64, strict=False)
-    return numbers.set(~fits.fill_null(False), None)
+    return margins(dict(zip(DECIMAL_MARKS, counts, strict=True)))
 
 
 def clean_measure(cells: pl.Series, column: str, decimal: str | None, separator: str | None) -> Cleaned:
-    """A weight, a count or a rating. Only a rating may be empty or negative."""
+    """Clean a column of weights, counts or ratings. Only a rating may be empty or negative."""
     parsed = parse_numbers(cells, decimal, separator)
     # Adding zero turns -0.0 into 0.0, which would otherwise depend on the order of rows.
     values = parsed.values + 0.0
@@ -143,11 +115,11 @@ def clean_measure(cells: pl.Series, column: str, decimal: str | None, separator:
     return Cleaned(values, tuple(faults))
 
 
-# SECTION: Several tags in one cell, as in `Comedy|Drama`.
-
-
 def split_tags(rows: pl.DataFrame, header: Header) -> tuple[pl.DataFrame, list[str]]:
-    """A row for each tag, and notes. One tag may hold a comma, so only a plural heading announces lists."""
+    """A row for each tag in lists such as `Comedy|Drama`, and notes.
+
+    One tag may hold a comma, so only a plural heading announces lists.
+    """
     if "tag" not in rows:
         return rows, []
     is_plural = plain_name(header.names[header.positions["tag"]]).endswith("s")
@@ -156,3 +128,32 @@ def split_tags(rows: pl.DataFrame, header: Header) -> tuple[pl.DataFrame, list[s
             rows = rows.with_columns(pl.col("tag").str.split(mark)).explode("tag", empty_as_null=True)
             return rows.with_columns(as_text(rows["tag"])), [f"split the lists of tags at {mark!r}."]
     return rows, []
+
+
+def _from_float_text(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Ids such as "7.0" and "1e+05" as whole numbers, and which of the ids may have lost digits."""
+    number = ids.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    pointed, exponent = ids.str.contains(_WHOLE_WITH_POINT), ids.str.contains(_EXPONENT)
+    rounded = (pointed & (number.abs() >= 2**53)) | (exponent & (number.abs() >= _ROUNDED_FROM))
+    whole = (pointed | exponent) & (number == number.floor())
+    return number.cast(pl.Int64, strict=False).cast(pl.String).zip_with(whole, ids), rounded
+
+
+def _readings(text: pl.Series) -> list[pl.Series]:
+    """The numbers that the texts spell with a decimal point, and those with a decimal comma."""
+    spellings = text.unique()
+    return [
+        text.replace_strict(spellings, _with_decimal(spellings, mark), return_dtype=pl.Float64)
+        for mark in DECIMAL_MARKS
+    ]
+
+
+def _with_decimal(text: pl.Series, mark: str) -> pl.Series:
+    """Floats, and null where a text is no number with this decimal mark and any thousands mark."""
+    thousands = "[, ']" if mark == "." else "[. ']"
+    text = text.str.normalize("NFKC").str.replace_many(["\u2212", "\u2019"], ["-", "'"])
+    fits = text.str.contains(
+        rf"^[+-]?(?:[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+|\d*)(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?$"
+    )
+    numbers = text.str.replace_all(thousands, "").str.replace(",", ".").cast(pl.Float64, strict=False)
+    return numbers.set(~fits.fill_null(False), None)

@@ -25,21 +25,21 @@ from likeminded.io.cleaning import (
     clean_id_table,
     clean_table,
     coded,
+    column_stats,
     merge_notes,
     merged_rows,
     reading_notes,
-    tally_columns,
     with_plain_cells,
 )
 from likeminded.io.files import (
     BYTES_PER_ROW,
-    Mould,
-    Stretch,
+    Partition,
+    Schema,
     check_present,
+    find_partitions,
     find_tables,
     read_file,
     sample_of,
-    stretches,
 )
 from likeminded.io.frames import read_frame
 from likeminded.io.raw import ColumnStatistics, RawTable, match_columns, row_numbers
@@ -57,7 +57,7 @@ Piece = RawTable | DataError
 def file_pieces(
     context: SparkContext, path: Path, table: Table, settings: Settings, size: int
 ) -> "RDD[Piece]":
-    def read(stretch: Stretch) -> Iterator[Piece]:
+    def read(stretch: Partition) -> Iterator[Piece]:
         if not stretch.part.exists():
             yield DataError(
                 f"{stretch.part} is not there for an executor. Mount the folder at this path on every "
@@ -69,7 +69,7 @@ def file_pieces(
         except DataError as error:
             yield error
 
-    found = stretches(path.absolute(), size)
+    found = find_partitions(path.absolute(), size)
     weight = sum(part.stat().st_size for part in {stretch.part for stretch in found})
     # Small files share a task, since starting one costs more than reading them.
     tasks = min(len(found), max(context.defaultParallelism, 8 * weight // size))
@@ -144,10 +144,10 @@ def reduce_log(
         outline = _sound(pieces.map(partial(_outline, name)), name)
         if not outline.rows:
             raise DataError(f"{name}: there is a header but no rows. Export it again with its rows.")
-        mould = Mould.of(list(outline.samples.values()), name)
+        mould = Schema.from_samples(list(outline.samples.values()), name)
         raws = pieces.flatMap(lambda raw: [raw] if isinstance(raw, RawTable) and raw.cells.height else [])
         report(task, 1, _STEPS)
-        mould = replace(mould, tallies=_sound(raws.map(partial(_tally, mould)), name).tallies)
+        mould = replace(mould, stats=_sound(raws.map(partial(_tally, mould)), name).tallies)
         report(task, 2, _STEPS)
         _sound(raws.map(partial(_check, mould)), name)
         report(task, 3, _STEPS)
@@ -181,11 +181,11 @@ def _outline(name: str, piece: Piece) -> Findings:
     return Findings(piece.cells.height, {layout: sample_of(piece)}, {}, notes, piece.problems, faulty)
 
 
-def _tally(mould: Mould, piece: RawTable) -> Findings:
-    return Findings(tallies=tally_columns(mould.cast(piece)))
+def _tally(mould: Schema, piece: RawTable) -> Findings:
+    return Findings(tallies=column_stats(mould.cast(piece)))
 
 
-def _check(mould: Mould, piece: RawTable) -> Findings:
+def _check(mould: Schema, piece: RawTable) -> Findings:
     try:
         _clean(mould, piece)
     except DataError as error:
@@ -193,14 +193,14 @@ def _check(mould: Mould, piece: RawTable) -> Findings:
     return Findings()
 
 
-def _clean(mould: Mould, piece: RawTable) -> pl.DataFrame:
+def _clean(mould: Schema, piece: RawTable) -> pl.DataFrame:
     columns, problems = clean_columns(with_plain_cells(mould.cast(piece)))
     if problems:
         raise DataError(*problems)
     return pl.DataFrame({name: column.values for name, column in columns.items()})
 
 
-def _shares(mould: Mould, count: int, piece: RawTable) -> Iterator[tuple[int, bytes]]:
+def _shares(mould: Schema, count: int, piece: RawTable) -> Iterator[tuple[int, bytes]]:
     """The clean rows for each merging task. Sums taken here would depend on where pieces happen to end."""
     rows = _clean(mould, piece)
     tasks = _key_hashes(rows, piece.table) % np.uint64(count)

@@ -49,7 +49,7 @@ def locked(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
-    """A file to write to, which takes the place of `path` if the block ends well.
+    """Yield a file to write to, which takes the place of `path` if the block ends well.
 
     A private file can be read by its owner alone. Any other keeps the permissions of the file it replaces.
     """
@@ -68,7 +68,7 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
 
 @contextmanager
 def filling(folder: Path, *, private: bool = False) -> Iterator[Path]:
-    """A folder to write a data folder's tables to, which are in `folder` if the block ends well.
+    """Yield a folder to write a data folder's tables to, which are in `folder` if the block ends well.
 
     A new folder appears in one step. One that exists may be a mount point or someone's working folder, so it
     is kept, and the tables move in. It is no data folder without events, which therefore come last.
@@ -92,14 +92,14 @@ def filling(folder: Path, *, private: bool = False) -> Iterator[Path]:
 
 
 def flush(path: Path) -> None:
-    """Some disks say only now that they are full."""
+    """Force a file's bytes onto the disk. Some disks say only then that they are full."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())
 
 
 @contextmanager
 def scratch_folder(prefix: str, place: Path | None = None) -> Iterator[Path]:
-    """A private folder that goes with the block, or with `discard_drafts`."""
+    """Yield a private folder, which is removed when the block ends or by `discard_drafts`."""
     with tempfile.TemporaryDirectory(prefix=prefix, dir=place) as hidden:
         _drafts.add(hidden)
         try:
@@ -109,7 +109,7 @@ def scratch_folder(prefix: str, place: Path | None = None) -> Iterator[Path]:
 
 
 def discard_drafts() -> None:
-    """For a process that is about to end without leaving its blocks."""
+    """Remove every scratch folder, for a process that is about to end without leaving its blocks."""
     for hidden in list(_drafts):
         shutil.rmtree(hidden, ignore_errors=True)
 
@@ -131,6 +131,7 @@ def _drafting(target: Path, place: Path) -> Iterator[Path]:
 
 @contextmanager
 def _explained(path: Path) -> Iterator[None]:
+    """Turn an `OSError` within the block into an `OutputError` that names the path."""
     try:
         yield
     except OSError as error:
@@ -138,5 +139,5 @@ def _explained(path: Path) -> Iterator[None]:
 
 
 def _real(path: Path) -> Path:
-    """`Path.resolve` raises a `RuntimeError` for a loop of links."""
+    """The path with its links followed. `Path.resolve` would raise a `RuntimeError` for a loop of links."""
     return Path(os.path.realpath(path))

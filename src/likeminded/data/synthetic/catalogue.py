@@ -1,4 +1,7 @@
-"""Synthetic items: their subjects, quality and popularity, titles and tags."""
+"""Synthetic items: their subjects, quality and popularity, titles and tags.
+
+The period, the word lists and the weighted draws that the users' tables also need are here too.
+"""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -10,84 +13,43 @@ import polars as pl
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-# SECTION: Weighted draws, many at a time.
-
+from likeminded.io.schema import USER_COLUMNS
+from likeminded.io.times import INSTANT
 
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
-
-
-@dataclass(frozen=True)
-class Urns:
-    """Rows shared out among numbered urns, to be drawn in proportion to their weights."""
-
-    rows: Ints
-    """Sorted by urn."""
-    edges: Floats
-    """The running weight before each of `rows`, then the total."""
-    starts: Ints
-    """Where each urn begins in `rows`, then the end."""
-
-    @classmethod
-    def fill(cls, urn: Ints, weight: Floats) -> Self:
-        rows = np.argsort(urn, kind="stable")
-        return cls(rows, np.append(0.0, weight[rows].cumsum()), np.append(0, np.bincount(urn).cumsum()))
-
-    def draw(self, rng: Generator, urn: Ints) -> Ints:
-        """One row from each urn named, with replacement. Each must hold some weight."""
-        start, stop = self.starts[urn], self.starts[urn + 1]
-        low, high = self.edges[start], self.edges[stop]
-        found = np.searchsorted(self.edges, low + rng.random(len(urn)) * (high - low), side="right") - 1
-        # Rounding can land a draw on the urn's upper edge.
-        return self.rows[np.minimum(found, stop - 1)]
-
-
-def weighted(rng: Generator, weight: Floats, count: int) -> Ints:
-    """`count` row numbers, each drawn in proportion to its weight."""
-    return rng.choice(len(weight), count, p=weight / weight.sum())
-
-
-def zipf(count: int, exponent: float) -> Floats:
-    """Weights that fall as a power of rank."""
-    return np.arange(1, count + 1, dtype=np.float64) ** -exponent
-
-
-# SECTION: The period, and the step from row numbers and seconds to ids and times.
-
 
 DAYS = 60
 DAY_SECONDS = 86_400
 END = datetime(2025, 3, 1, tzinfo=UTC)
 START = END - timedelta(days=DAYS)
 
-_ID_PREFIXES = {
-    "user_id": "u",
-    "friend_id": "u",
-    "followee_id": "u",
-    "other_id": "u",
-    "item_id": "v",
-    "group_id": "g",
-}
+_ID_PREFIXES = dict.fromkeys(USER_COLUMNS, "u") | {"item_id": "v", "group_id": "g"}
 
+SUBJECTS_PER_TOPIC = 10
 
-def published(table: pl.DataFrame) -> pl.DataFrame:
-    """The table with text ids for its row numbers, and UTC times for its seconds since `START`."""
-    columns = [
-        pl.concat_str(pl.lit(prefix), pl.col(name) + 1).alias(name)
-        for name, prefix in _ID_PREFIXES.items()
-        if name in table.columns
-    ]
-    if "time" in table.columns:
-        seconds = pl.col("time").cast(pl.Int64) + int(START.timestamp())
-        columns.append((seconds * 1_000_000).cast(pl.Datetime("us", "UTC")))
-    return table.with_columns(columns)
+# Items.
+USERS_PER_ITEM = 10
+MIN_ITEMS = 720
+MIN_ITEMS_PER_SUBJECT = 15
+POPULARITY_EXPONENT = 0.8
+QUALITY_SPREAD = 0.5
+RELEASED_SHARE = 0.2
+TREND_BOOST = 5.0
+TREND_DAYS = 4.0
 
-
-# SECTION: The words from which names, titles and tags are put together.
+# Tags. A little over the 0.3 that are wanted, since the rarest niches go unused.
+TAGS_PER_ITEM = 0.33
+MIN_NICHES = 4
+NICHE_EXPONENT = 0.7
+# Three niche tags at most, beside the topic, the subject and a mood.
+NICHE_CHANCES = (0.8, 0.5, 0.3)
 
 
 @dataclass(frozen=True)
 class Topic:
+    """A broad interest, such as cooking, and the narrower subjects that it is made of."""
+
     name: str
     subjects: tuple[str, ...]
     titles: tuple[str, ...]
@@ -102,8 +64,8 @@ def _topic(name: str, subjects: str, titles: str) -> Topic:
     return Topic(name, _listed(subjects), _listed(titles))
 
 
+# The words from which titles, tags and attributes are put together.
 # Every topic has as many subjects as the others, and as many titles.
-SUBJECTS_PER_TOPIC = 10
 TOPICS = (
     _topic(
         "cooking",
@@ -181,10 +143,7 @@ TITLES = _listed(
     "{} for beginners, Why I love {}, A short history of {}, The best of {}, Your questions about {}, "
     "A week of {}, What nobody tells you about {}, {} up close, Ten facts about {}, {} then and now"
 )
-EDITIONS = (
-    "",
-    *(f" ({name})" for name in _listed("revisited, extended cut, short version, with guests, uncut, encore")),
-)
+EDITIONS = _listed("revisited, extended cut, short version, with guests, uncut, encore")
 MOODS = _listed(
     "feel-good, relaxing, fast-paced, in-depth, family-friendly, inspiring, nostalgic, offbeat, "
     "beautifully shot, bite-sized, surprising, thoughtful, suspenseful, cosy, chatty, bittersweet"
@@ -198,28 +157,17 @@ ANGLES = _listed(
     "rare, favourite, forgotten, new, amateur, expert, late-night, festive, vintage, essential, extreme"
 )
 
-GENDERS = ("female", "male", "other")
+GENDERS = _listed("female, male, other")
 TOWNS = _listed(
     "Port Averly, Brindlemouth, Calderwick, Dunmarrow, Elverstead, Fennow Bay, Gorsehaven, Hollin Cross, "
     "Ivelmere, Juniper Quay, Kestrelby, Larkmoor"
 )
 
 
-# SECTION: Items: what each is about, how good and how popular it is, and when it came out.
-
-
-USERS_PER_ITEM = 10
-MIN_ITEMS = 720
-MIN_ITEMS_PER_SUBJECT = 15
-POPULARITY_EXPONENT = 0.8
-QUALITY_SPREAD = 0.5
-RELEASED_SHARE = 0.2
-TREND_BOOST = 5.0
-TREND_DAYS = 4.0
-
-
 @dataclass(frozen=True)
 class Catalogue:
+    """What each item is about, how good and how popular it is, and when it came out."""
+
     subjects_per_topic: int
     subject: Ints
     """Numbered topic by topic, so that `subject // subjects_per_topic` is the topic."""
@@ -235,7 +183,34 @@ class Catalogue:
         return np.where(age < 0, 0.0, self.popularity * (1 + TREND_BOOST * np.exp(-abs(age) / TREND_DAYS)))
 
 
+@dataclass(frozen=True)
+class GroupSampler:
+    """Draws rows from within numbered groups in proportion to their weights, many at a time."""
+
+    rows: Ints
+    """Sorted by group."""
+    edges: Floats
+    """The running weight before each of `rows`, then the total."""
+    starts: Ints
+    """Where each group begins in `rows`, then the end."""
+
+    @classmethod
+    def build(cls, group: Ints, weight: Floats) -> Self:
+        """The sampler for rows with these groups and weights."""
+        rows = np.argsort(group, kind="stable")
+        return cls(rows, np.append(0.0, weight[rows].cumsum()), np.append(0, np.bincount(group).cumsum()))
+
+    def draw(self, rng: Generator, group: Ints) -> Ints:
+        """One row from each group named, with replacement. Each must hold some weight."""
+        start, stop = self.starts[group], self.starts[group + 1]
+        low, high = self.edges[start], self.edges[stop]
+        found = np.searchsorted(self.edges, low + rng.random(len(group)) * (high - low), side="right") - 1
+        # Rounding can land a draw on the group's upper edge.
+        return self.rows[np.minimum(found, stop - 1)]
+
+
 def draw_catalogue(rng: Generator, user_count: int) -> Catalogue:
+    """Draw the items for a community of this size."""
     count = max(user_count // USERS_PER_ITEM, MIN_ITEMS)
     # A small catalogue has fewer subjects, or a fan would soon have seen all there is of theirs.
     subjects_per_topic = min(count // (len(TOPICS) * MIN_ITEMS_PER_SUBJECT), SUBJECTS_PER_TOPIC)
@@ -252,24 +227,13 @@ def draw_catalogue(rng: Generator, user_count: int) -> Catalogue:
     )
 
 
-# SECTION: Titles and tags that fit each item's subject.
-
-
-# A little over the 0.3 that are wanted, since the rarest niches go unused.
-TAGS_PER_ITEM = 0.33
-MIN_NICHES = 4
-NICHE_EXPONENT = 0.7
-# Three niche tags at most, beside the topic, the subject and a mood.
-NICHE_CHANCES = (0.8, 0.5, 0.3)
-
-
 def items_table(rng: Generator, catalogue: Catalogue) -> pl.DataFrame:
     """Distinct titles. A subject's most popular items get the plainest, and later ones a part number."""
-    titles = []
+    titles, endings = [], ["", *(f" ({edition})" for edition in EDITIONS)]
     for topic, subject in _subjects(catalogue):
         patterns = rng.permutation([*topic.titles, *TITLES])
         plain = [pattern.format(subject) for pattern in patterns]
-        titles.append([title[0].upper() + title[1:] + edition for edition, title in product(EDITIONS, plain)])
+        titles.append([title[0].upper() + title[1:] + ending for ending, title in product(endings, plain)])
     place = np.empty_like(catalogue.subject)
     order = np.lexsort((-catalogue.popularity, catalogue.subject))
     place[order] = np.arange(len(order)) - np.searchsorted(catalogue.subject[order], catalogue.subject[order])
@@ -281,6 +245,7 @@ def items_table(rng: Generator, catalogue: Catalogue) -> pl.DataFrame:
 
 
 def item_tags_table(rng: Generator, catalogue: Catalogue) -> pl.DataFrame:
+    """Each item's topic, its subject, a mood, and up to three niches of its subject."""
     count, subjects = len(catalogue.subject), _subjects(catalogue)
     patterns = _niche_patterns()[: max(int(TAGS_PER_ITEM * count / len(subjects)) - 1, MIN_NICHES)]
     niches = pl.Series([pattern.format(subject) for _, subject in subjects for pattern in patterns])
@@ -299,7 +264,28 @@ def item_tags_table(rng: Generator, catalogue: Catalogue) -> pl.DataFrame:
     return tags.unique(maintain_order=True).sort("item_id", maintain_order=True)
 
 
+def weighted(rng: Generator, weight: Floats, count: int) -> Ints:
+    """`count` row numbers, each drawn in proportion to its weight."""
+    return rng.choice(len(weight), count, p=weight / weight.sum())
+
+
+def zipf(count: int, exponent: float) -> Floats:
+    """Weights that fall as a power of rank."""
+    return np.arange(1, count + 1, dtype=np.float64) ** -exponent
+
+
+def with_ids_and_times(table: pl.DataFrame) -> pl.DataFrame:
+    """The table with text ids for its row numbers, and UTC times for its seconds since `START`."""
+    ids = [name for name in table.columns if name in _ID_PREFIXES]
+    columns = [pl.concat_str(pl.lit(_ID_PREFIXES[name]), pl.col(name) + 1).alias(name) for name in ids]
+    if "time" in table.columns:
+        seconds = pl.col("time").cast(pl.Int64) + int(START.timestamp())
+        columns.append((seconds * 1_000_000).cast(INSTANT))
+    return table.with_columns(columns)
+
+
 def _subjects(catalogue: Catalogue) -> list[tuple[Topic, str]]:
+    """The topic and name of each subject that the catalogue uses, in the order of their numbers."""
     return [(topic, name) for topic in TOPICS for name in topic.subjects[: catalogue.subjects_per_topic]]
 
 

@@ -18,9 +18,10 @@ MEAN, BIAS_SPREAD, FACET_SPREAD, NOISE = 3.0, 0.3, 0.6, 0.4
 
 @dataclass(frozen=True)
 class Planted:
-    """A user's taste is their own vector plus the mean over their followees of weight ⊙ own vector.
+    """Synthetic ratings and follows, with the vectors that made them.
 
-    Users and items have their row numbers as ids.
+    A user's taste is their own vector plus the mean over their followees of weight ⊙ own vector. Users and
+    items have their row numbers as ids.
     """
 
     data: Dataset
@@ -32,7 +33,7 @@ class Planted:
 
     @classmethod
     def draw(cls, user_count: int, *, sharing: float = 1.0, seed: int = 0) -> Self:
-        """Weights are spread evenly from 0 to twice `sharing`, so 0 plants no shared part."""
+        """Draw the data. Weights are spread evenly from 0 to twice `sharing`, so 0 plants no shared part."""
         rng, item_count = np.random.default_rng(seed), user_count // USERS_PER_ITEM
         own, items = (rng.normal(0, FACET_SPREAD, (count, FACETS)) for count in (user_count, item_count))
         links = _pairs(rng, user_count, FOLLOWS_PER_USER, zipf(user_count, FAME_EXPONENT))
@@ -46,7 +47,7 @@ class Planted:
             pl.DataFrame({"user_id": users, "item_id": rated, "rating": ratings}),
             follows=pl.DataFrame({"user_id": links[0], "followee_id": links[1]}),
         )
-        return cls(data, own, shared, items, links, weights)
+        return cls(data=data, individual=own, shared=shared, items=items, links=links, weights=weights)
 
     @property
     def shares(self) -> Floats:
@@ -55,6 +56,7 @@ class Planted:
         return np.asarray(shared / (own + shared))
 
     def shared_part(self, users: Ints, items: Ints) -> Floats:
+        """The part of each pair's rating that comes from the user's followees."""
         return np.asarray((self.shared[users] * self.items[items]).sum(axis=1))
 
 
