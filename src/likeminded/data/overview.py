@@ -184,10 +184,8 @@ def _size_table(sizes: Sizes) -> pl.DataFrame:
 
 def _coverage(evidence: Evidence, all_users: UserMatrices) -> pl.DataFrame:
     """`Overview.coverage`: how far the ids of each other table are those that have events."""
-    events = {
-        "users": np.bincount(evidence.events.left, minlength=len(evidence.users)),
-        "items": np.bincount(evidence.events.right, minlength=len(evidence.items)),
-    }
+    sides = {"users": evidence.events.left, "items": evidence.events.right}
+    events = {kind: np.bincount(rows, minlength=len(getattr(evidence, kind))) for kind, rows in sides.items()}
     named: list[tuple[str, str, Array]] = []
     if evidence.item_tags is not None:
         named.append(("item_tags", "items", evidence.item_tags.left))

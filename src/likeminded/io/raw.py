@@ -168,10 +168,8 @@ def match_columns(names: Sequence[str], table: Table, settings: Settings, where:
 def keep_data_rows(raw: RawTable, grid: pl.DataFrame, title_rows: int) -> RawTable:
     """Fill in the cells from a grid that has every column, without empty rows and repeats of the header."""
     ours = {column: grid.to_series(place) for column, place in raw.header.positions.items()}
-    is_header = [
-        ours[column].str.strip_prefix("\ufeff") == raw.header.names[place]
-        for column, place in raw.header.positions.items()
-    ]
+    headings = {column: raw.header.names[place] for column, place in raw.header.positions.items()}
+    is_header = [cells.str.strip_prefix("\ufeff") == headings[column] for column, cells in ours.items()]
     # In a single column, a cell that equals the header may well be an id.
     repeated = pl.select(pl.all_horizontal(*is_header, len(ours) > 1)).to_series().fill_null(False)
     keep = ~repeated & ~_empty_rows(grid)

@@ -286,10 +286,8 @@ def _instant(date_order: str) -> pl.Expr:
 
 def _time_of_day() -> pl.Expr:
     """Microseconds from the date's midnight in UTC."""
-    hours, minutes, seconds, zone_hours, zone_minutes = (
-        pl.col(part).cast(pl.Int64).fill_null(0)
-        for part in ("hours", "minutes", "seconds", "zone_hours", "zone_minutes")
-    )
+    parts = map(pl.col, ("hours", "minutes", "seconds", "zone_hours", "zone_minutes"))
+    hours, minutes, seconds, zone_hours, zone_minutes = (part.cast(pl.Int64).fill_null(0) for part in parts)
     half = pl.col("half")
     from_am_pm = hours % 12 + 12 * (half == "pm")
     hours = pl.when(half.is_null() & (hours < 24)).then(hours).when(hours <= 12).then(from_am_pm)

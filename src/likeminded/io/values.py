@@ -142,18 +142,15 @@ def _from_float_text(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
 def _readings(text: pl.Series) -> list[pl.Series]:
     """The numbers that the texts spell with a decimal point, and those with a decimal comma."""
     spellings = text.unique()
-    return [
-        text.replace_strict(spellings, _with_decimal(spellings, mark), return_dtype=pl.Float64)
-        for mark in DECIMAL_MARKS
-    ]
+    readings = (_with_decimal(spellings, mark) for mark in DECIMAL_MARKS)
+    return [text.replace_strict(spellings, numbers, return_dtype=pl.Float64) for numbers in readings]
 
 
 def _with_decimal(text: pl.Series, mark: str) -> pl.Series:
     """Floats, and null where a text is no number with this decimal mark and any thousands mark."""
     thousands = "[, ']" if mark == "." else "[. ']"
     text = text.str.normalize("NFKC").str.replace_many(["\u2212", "\u2019"], ["-", "'"])
-    fits = text.str.contains(
-        rf"^[+-]?(?:[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+|\d*)(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?$"
-    )
+    grouped = rf"[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+"
+    fits = text.str.contains(rf"^[+-]?(?:{grouped}|\d*)(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?$")
     numbers = text.str.replace_all(thousands, "").str.replace(",", ".").cast(pl.Float64, strict=False)
     return numbers.set(~fits.fill_null(False), None)

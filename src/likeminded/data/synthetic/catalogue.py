@@ -26,9 +26,8 @@ START = END - timedelta(days=DAYS)
 
 _ID_PREFIXES = dict.fromkeys(USER_COLUMNS, "u") | {"item_id": "v", "group_id": "g"}
 
-SUBJECTS_PER_TOPIC = 10
-
 # Items.
+SUBJECTS_PER_TOPIC = 10
 USERS_PER_ITEM = 10
 MIN_ITEMS = 720
 MIN_ITEMS_PER_SUBJECT = 15

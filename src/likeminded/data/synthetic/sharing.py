@@ -43,10 +43,8 @@ class Planted:
         users, rated = _pairs(rng, user_count, RATINGS_PER_USER, zipf(item_count, POPULARITY_EXPONENT))
         biases = rng.normal(0, BIAS_SPREAD, user_count)[users] + rng.normal(0, BIAS_SPREAD, item_count)[rated]
         ratings = rng.normal(MEAN + biases + ((own + shared)[users] * items[rated]).sum(axis=1), NOISE)
-        data = Dataset(
-            pl.DataFrame({"user_id": users, "item_id": rated, "rating": ratings}),
-            follows=pl.DataFrame({"user_id": links[0], "followee_id": links[1]}),
-        )
+        events = pl.DataFrame({"user_id": users, "item_id": rated, "rating": ratings})
+        data = Dataset(events, follows=pl.DataFrame({"user_id": links[0], "followee_id": links[1]}))
         return cls(data=data, individual=own, shared=shared, items=items, links=links, weights=weights)
 
     @property

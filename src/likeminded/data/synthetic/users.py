@@ -218,9 +218,8 @@ def events_table(
 
 def draw_members(rng: Generator, population: Population, tastes: Tastes, homophily: float) -> Members:
     """Draw who makes links, how many, and by whose town and interest."""
-    user_row = np.flatnonzero(
-        (population.kind <= Kind.NEW) & (rng.random(len(population.kind)) >= LONER_SHARE)
-    )
+    is_loner = rng.random(len(population.kind)) < LONER_SHARE
+    user_row = np.flatnonzero((population.kind <= Kind.NEW) & ~is_loner)
     # Some choose as if they were someone else. Without homophily all do, which keeps the graph's shape.
     # The town is borrowed too, since it would carry taste into the links.
     mixer = rng.random(len(user_row)) < RANDOM_MIXER_SHARE**homophily
@@ -329,7 +328,7 @@ def _daily_sessions(user_count: int) -> Ints:
 
 
 def _views(rng: Generator, viewers: Ints) -> tuple[Ints, Ints]:
-    """The user and the second of the day of each view in these users' sessions, most of them late in the day."""
+    """The user and the second of the day of each view in these users' sessions. Most are late in the day."""
     lengths = 1 + rng.poisson(EVENTS_PER_SESSION - 1, len(viewers))
     begins = (rng.beta(3, 1.5, len(viewers)) * (DAY_SECONDS - SESSION_SECONDS)).astype(np.int64)
     return viewers.repeat(lengths), begins.repeat(lengths) + rng.integers(0, SESSION_SECONDS, lengths.sum())
