@@ -10,7 +10,7 @@ from likeminded.core import progress
 from likeminded.core.arrays import Float32
 from likeminded.core.errors import require
 from likeminded.core.ranker import Ranker
-from likeminded.core.threads import lent_threads, one_blas_thread, side_by_side
+from likeminded.core.threads import current_threads, one_blas_thread, side_by_side
 from likeminded.data.evidence import Evidence
 from likeminded.data.fold import EventFolds
 from likeminded.data.periods import Periods, active_count
@@ -141,12 +141,12 @@ class LikeMindedState(ModelState[Parameters, Cache]):
 
 
 def train(settings: ModelSettings, evidence: Evidence) -> Parameters:
-    """Learn the pair model, the item ranker and the friend ranker, on the threads that `using` lends."""
+    """Learn the pair model, the item ranker and the friend ranker, on the threads that `using` gives."""
     with one_blas_thread():
         learned = _train_pairs_and_items(settings, evidence)
         # After those folds' memory is freed, since it has folds of its own.
         friend_ranker = fit_friend_ranker(
-            evidence, settings.periods, settings.profile, settings.seed, lent_threads()
+            evidence, settings.periods, settings.profile, settings.seed, current_threads()
         )
     return Parameters(*learned, friend_ranker)
 
@@ -185,7 +185,7 @@ def build(settings: ModelSettings, evidence: Evidence, parameters: Parameters) -
 def _train_pairs_and_items(
     settings: ModelSettings, evidence: Evidence
 ) -> tuple[PairModel, Ranker | None, dict[str, dict[str, float]]]:
-    periods, seed, threads = _with_active_users(settings.periods, evidence), settings.seed, lent_threads()
+    periods, seed, threads = _with_active_users(settings.periods, evidence), settings.seed, current_threads()
     all_users = UserMatrices.build(evidence, periods)
     folds_at_once = most_folds_at_once(all_users, threads)
     features = PairFeatures.choose(evidence, all_users, settings.method, settings.profile)

@@ -20,7 +20,7 @@ NOBODY = -1
 """The row of an id that the data never mentions."""
 
 _NOISE = 1e-5
-"""What rounding leaves differs between processors, so nothing may be learned from it."""
+"""The size of a rounding error. What rounding leaves differs by processor, so nothing may learn from it."""
 
 
 def canonical(matrix: Any) -> Sparse:
@@ -34,28 +34,12 @@ def canonical(matrix: Any) -> Sparse:
 
 
 def from_rows(starts: Array, columns: Array, values: Array, width: int) -> Sparse:
-    """Row i is `columns[starts[i]:starts[i + 1]]`, which must not repeat."""
-    matrix = _twin(_blank(len(starts) - 1, width))
-    matrix.indptr, matrix.indices = (
-        starts.astype(np.int32, copy=False),
-        np.ascontiguousarray(columns, np.int32),
-    )
+    """A matrix whose row i has `columns[starts[i]:starts[i + 1]]`, which must not repeat."""
+    matrix = _shallow_copy(_blank(len(starts) - 1, width))
+    matrix.indptr = starts.astype(np.int32, copy=False)
+    matrix.indices = np.ascontiguousarray(columns, np.int32)
     matrix.data = np.ascontiguousarray(values, np.float32)
     return matrix
-
-
-@lru_cache(maxsize=1024)
-def _blank(height: int, width: int) -> Sparse:
-    """A shape and nothing else. SciPy's constructor checks so much that it would be half of an answer."""
-    matrix = sp.csr_array((height, width), dtype=np.float32)
-    matrix.indptr = None
-    return matrix
-
-
-def _twin(matrix: Sparse) -> Sparse:
-    twin = object.__new__(sp.csr_array)
-    vars(twin).update(vars(matrix))
-    return twin
 
 
 def starts_of(sizes: Array) -> Int64:
@@ -81,23 +65,24 @@ def union(matrices: list[Sparse]) -> Sparse:
     height, width = matrices[0].shape
     cells = np.sort(np.concatenate([cell_rows(one) * np.int64(width) + one.indices for one in matrices]))
     cells = cells[np.diff(cells, prepend=-1) > 0]
-    return from_rows(
-        cells.searchsorted(np.arange(height + 1) * width), cells % width, np.ones(len(cells)), width
-    )
+    starts = cells.searchsorted(np.arange(height + 1) * width)
+    return from_rows(starts, cells % width, np.ones(len(cells)), width)
 
 
 def with_values(matrix: Sparse, values: Array) -> Sparse:
     """The same cells holding other values."""
-    result = _twin(matrix)
+    result = _shallow_copy(matrix)
     result.data = values.astype(np.float32, copy=False)
     return result
 
 
 def binarize(matrix: Sparse) -> Sparse:
+    """The same cells holding 1."""
     return with_values(matrix, np.ones(matrix.nnz, np.float32))
 
 
 def row_sizes(matrix: Sparse) -> Int32:
+    """How many cells each row stores."""
     return np.asarray(matrix.indptr[1:] - matrix.indptr[:-1])
 
 
@@ -107,6 +92,7 @@ def cell_rows(matrix: Sparse) -> Int32:
 
 
 def column_sizes(matrix: Sparse) -> Int64:
+    """How many cells each column stores."""
     return np.bincount(matrix.indices, minlength=matrix.shape[1])
 
 
@@ -115,9 +101,8 @@ def filter_cells(matrix: Sparse, keep: Bool) -> Sparse:
     if keep.all():
         return matrix
     cells = keep.nonzero()[0]
-    return from_rows(
-        cells.searchsorted(matrix.indptr), matrix.indices[cells], matrix.data[cells], matrix.shape[1]
-    )
+    starts = cells.searchsorted(matrix.indptr)
+    return from_rows(starts, matrix.indices[cells], matrix.data[cells], matrix.shape[1])
 
 
 def with_columns(matrix: Sparse, places: Int32, width: int) -> Sparse:
@@ -135,10 +120,12 @@ def places_of(rows: Array, count: int) -> Int32:
 
 
 def scaled_rows(matrix: Sparse, factors: Array) -> Sparse:
+    """Each row times its factor."""
     return with_values(matrix, matrix.data * factors.astype(np.float32, copy=False).repeat(row_sizes(matrix)))
 
 
 def scaled_columns(matrix: Sparse, factors: Array) -> Sparse:
+    """Each column times its factor."""
     return with_values(matrix, matrix.data * factors[matrix.indices])
 
 
@@ -154,13 +141,13 @@ def places_in_lists(sizes: Array) -> Int64:
 
 
 def l1_normalize(matrix: Sparse) -> Sparse:
-    """Rows that add up to 1. A row of zeros stays one."""
+    """Rows scaled to add up to 1. A row of zeros is left as it is."""
     sums = row_sums(matrix)
     return scaled_rows(matrix, 1 / np.where(sums > 0, sums, 1))
 
 
 def l2_normalize(matrix: Sparse) -> Sparse:
-    """Rows of length 1, so that a dot product is a cosine. A row of zeros stays one."""
+    """Rows scaled to length 1, so that a dot product is a cosine. A row of zeros is left as it is."""
     squares = row_sums(matrix, np.square(matrix.data, dtype=np.float64))
     return scaled_rows(matrix, 1 / np.sqrt(np.where(squares > 0, squares, 1)))
 
@@ -183,7 +170,7 @@ def take(values: Array, rows: Array, missing: float) -> Array:
 
 
 def without_noise(values: Array) -> Float32:
-    """Zero where a value, made of float32 terms of about 1, is no further from it than rounding could be."""
+    """The values, with 0 for any that rounding could account for in a sum of float32 terms of about 1."""
     return np.where(np.abs(values) > _NOISE, values, 0).astype(np.float32, copy=False)
 
 
@@ -196,3 +183,17 @@ def varies(values: Array) -> Bool:
 def within(rows: Array, count: int) -> bool:
     """Whether every row number points into something of that length."""
     return rows.size == 0 or bool(rows.min() >= 0 and rows.max() < count)
+
+
+@lru_cache(maxsize=1024)
+def _blank(height: int, width: int) -> Sparse:
+    """A matrix with only a shape. SciPy's constructor checks so much that it would be half of an answer."""
+    matrix = sp.csr_array((height, width), dtype=np.float32)
+    matrix.indptr = None
+    return matrix
+
+
+def _shallow_copy(matrix: Sparse) -> Sparse:
+    copy = object.__new__(sp.csr_array)
+    vars(copy).update(vars(matrix))
+    return copy

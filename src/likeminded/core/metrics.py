@@ -1,4 +1,12 @@
-"""Metrics of predictions and of ranked lists, and their confidence intervals."""
+"""Metrics of predictions and of ranked lists, and their confidence intervals.
+
+Intervals resample users, by the jackknife. A statistic's replicates are its value over all users, then its
+value with each user, or each group of users, left out in turn. Subtracting the replicates of two statistics
+over the same users pairs them.
+
+The bootstrap would not do for every statistic: a user drawn twice agrees with themselves and adds no new
+item, which drags diversification and coverage down in every sample.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,24 +17,15 @@ from scipy.special import betaincinv, stdtrit
 
 from likeminded.core.arrays import Array, Float64, Sparse, canonical, column_sizes, row_sizes, row_sums
 
-# SECTION: Confidence intervals that resample users, by the jackknife.
-#
-# A figure's replicates are its value over all users, then its value with each user, or each group of users,
-# left out in turn. Subtracting the replicates of two figures over the same users pairs them.
-#
-# The bootstrap would not do for every figure: a user drawn twice agrees with themselves and adds no new
-# item, which drags diversification and coverage down in every sample.
-
-
 SMALLEST_CELL = 10
-"""No figure is given for fewer users than this, since it could describe one of them."""
+"""No statistic is given for fewer users than this, since it could describe one of them."""
 
 Verdict: TypeAlias = Literal["better", "worse", "unclear"]
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure and its 95% interval."""
+    """A statistic and its 95% interval."""
 
     value: float
     low: float
@@ -36,9 +35,10 @@ class Estimate:
     def from_replicates(
         cls, replicates: Array, least: float = 0.0, most: float = 1.0, risk: float = 0.05
     ) -> Self:
-        """`least` and `most` bound the figure. They are the interval where a replicate is undefined.
+        """The first replicate, with a Student's t interval from the others.
 
-        `risk` is the chance that the interval misses the truth.
+        `least` and `most` bound the statistic, and are the interval where a replicate is undefined. `risk` is
+        the chance that the interval misses the truth.
         """
         value, others = float(replicates[0]), replicates[1:]
         margin = float(stdtrit(len(others) - 1, 1 - risk / 2) * np.sqrt((len(others) - 1) * np.var(others)))
@@ -81,14 +81,13 @@ def share_interval(hits: Array, count: int) -> tuple[Float64, Float64]:
     return np.where(hits > 0, low, 0), np.where(hits < count, high, 1)
 
 
-# SECTION: How good predictions are.
-
-
 def squared_error(labels: Array, predictions: Array, weights: Array) -> float:
+    """The weighted mean squared error."""
     return float(np.average((labels - predictions) ** 2, weights=weights))
 
 
 def log_loss(labels: Array, logits: Array, weights: Array) -> float:
+    """The weighted mean cross-entropy of labels of 0 and 1, given log-odds."""
     return float(np.average(np.logaddexp(0, logits) - labels * logits, weights=weights))
 
 
@@ -103,21 +102,18 @@ def aucs(labels: Array, scores: Array, weightings: Iterable[Array]) -> Float64:
 
 def _auc(labels: Array, levels: Array, weights: Array) -> float:
     true, false = np.bincount(levels, weights * labels), np.bincount(levels, weights * (1 - labels))
-    contests = true.sum() * false.sum()
-    return float(true @ (np.cumsum(false) - false / 2) / contests) if contests else np.nan
-
-
-# SECTION: How good recommended lists are: the paper's metrics (section 6.2), NDCG and coverage.
+    comparisons = true.sum() * false.sum()
+    return float(true @ (np.cumsum(false) - false / 2) / comparisons) if comparisons else np.nan
 
 
 def list_metrics(ranks: Sparse, truth: Sparse, k: int, catalogue: int) -> dict[str, Float64]:
-    """The replicates of each metric, leaving out one user at a time.
+    """The replicates of the paper's metrics (section 6.2), NDCG and coverage, leaving out a user at a time.
 
     Both matrices are (users, items). `ranks` holds each listed item's rank, from 1 to k. `truth` holds 1 for
     what the user went on to view, which is never nothing. Coverage is a share of `catalogue` items.
     """
     found = canonical(ranks.multiply(truth))
-    hits, listed, wanted = (sum_replicates(row_sizes(matrix)) for matrix in (found, ranks, truth))
+    hits, listed, relevant = (sum_replicates(row_sizes(matrix)) for matrix in (found, ranks, truth))
     users = sum_replicates(np.ones(truth.shape[0]))
     ideal = np.cumsum(_discount(np.arange(1, k + 1)))[np.minimum(row_sizes(truth), k) - 1]
     lists_per_item = column_sizes(ranks)
@@ -127,8 +123,8 @@ def list_metrics(ranks: Sparse, truth: Sparse, k: int, catalogue: int) -> dict[s
     return {
         "ndcg": sum_replicates(row_sums(found, _discount(found.data)) / ideal) / users,
         "precision": hits / np.maximum(listed, 1),
-        "recall": hits / wanted,
-        "f_measure": 2 * hits / (listed + wanted),
+        "recall": hits / relevant,
+        "f_measure": 2 * hits / (listed + relevant),
         "coverage": items / catalogue,
         # The paper's formula has no k, but its table lies between 0 and 1 for every list length.
         "diversification": 1 - 2 * overlaps / (k * users * (users - 1)),

@@ -10,23 +10,26 @@ from likeminded.core.errors import require
 from likeminded.core.kernels import Csr, csr, products, selection
 from likeminded.core.threads import aligned_zeros, scratch, spans, spread
 
-_SPARE_DIRECTIONS = 8
+_OVERSAMPLING = 8
 _POWER_STEPS = 3
-_CELLS_PER_SHARE = 250_000
-_MOST_SHARES = 8
+_CELLS_PER_JOB = 250_000
+_MOST_JOBS = 8
 
 
 def paired_dots(left: Sparse, right: Sparse, left_rows: Int32, right_rows: Int32) -> Float32:
+    """(pairs,): `left[left_rows[p]] · right[right_rows[p]]`, fastest when equal left rows are adjacent."""
     require(left.shape[1] == right.shape[1], "matrices")
     return products.paired_dots(csr(left), csr(right), left_rows, right_rows, _zeros(right.shape[1]))
 
 
 def row_dots(left: Float32, right: Float32, left_rows: Int32, right_rows: Int32) -> Float32:
+    """As `paired_dots`, for dense matrices."""
     require(left.shape[1] == right.shape[1], "vectors")
     return products.row_dots(np.ascontiguousarray(left), np.ascontiguousarray(right), left_rows, right_rows)
 
 
 def all_dots(left: Float32, right: Float32) -> Float32:
+    """`left @ right`. Unlike BLAS, it gives a row the same bits whatever else is in the batch."""
     require(left.shape[1] == len(right), "vectors")
     return products.all_dots(np.ascontiguousarray(left), np.ascontiguousarray(right))
 
@@ -39,6 +42,7 @@ def cell_dots(vectors: list[Float32], right: Float32, cells: Sparse) -> Float32:
 
 
 def values_at(matrix: Sparse, cells: Sparse) -> Float32:
+    """The matrix's value at each stored cell of `cells`, and 0 where it has none."""
     require(matrix.shape == cells.shape, "matrices")
     return products.values_at(csr(matrix), cells.indptr, cells.indices, _zeros(matrix.shape[1]))
 
@@ -52,9 +56,8 @@ def largest_products(
     require(excluded is None or excluded.shape == shape, "matrices")
     barred = (np.zeros(shape[0] + 1, np.int32), *csr(left)[1:]) if excluded is None else csr(excluded)
     allowed = np.empty(0, bool) if allowed is None else allowed
-    return from_rows(
-        *selection.largest_products(csr(left), csr(right), k, allowed, barred, _zeros(shape[1])), shape[1]
-    )
+    found = selection.largest_products(csr(left), csr(right), k, allowed, barred, _zeros(shape[1]))
+    return from_rows(*found, shape[1])
 
 
 def sparse_matmul(left: Sparse, right: Sparse) -> Sparse:
@@ -69,16 +72,16 @@ def product_sizes(left: Sparse, right: Sparse) -> tuple[Float64, Int64]:
     """Of `left @ right`, where neither is negative: each row's length, and each column's cells above zero."""
     require(left.shape[1] == right.shape[0], "matrices")
     parts = spread(
-        lambda span: products.product_sizes(_rows(left, span), csr(right), right.shape[1]), _shares(left)
+        lambda span: products.product_sizes(_rows(left, span), csr(right), right.shape[1]), _jobs(left)
     )
-    return np.concatenate([lengths for lengths, _ in parts]), np.sum([held for _, held in parts], axis=0)
+    return np.concatenate([lengths for lengths, _ in parts]), np.sum([sizes for _, sizes in parts], axis=0)
 
 
 def matmul(matrix: Sparse, right: Float32) -> Float32:
     """`matrix @ right`"""
     require(matrix.shape[1] == len(right), "vectors")
     out, right = aligned_zeros(matrix.shape[0], right.shape[1]), np.ascontiguousarray(right, np.float32)
-    spread(lambda span: products.gather(_rows(matrix, span), right, out[span]), _shares(matrix))
+    spread(lambda span: products.gather(_rows(matrix, span), right, out[span]), _jobs(matrix))
     return out
 
 
@@ -92,8 +95,8 @@ def transposed_matmul(matrix: Sparse, right: Float32) -> Float32:
         products.scatter(_rows(matrix, span), right[span], out)
         return out
 
-    # Each share has a result of its own, which pays only where that is small beside the matrix.
-    total, *others = spread(part, _shares(matrix, max(_CELLS_PER_SHARE, 32 * matrix.shape[1])))
+    # Each job has a result of its own, which pays only where that is small beside the matrix.
+    total, *others = spread(part, _jobs(matrix, max(_CELLS_PER_JOB, 32 * matrix.shape[1])))
     for other in others:
         total += other
     return total
@@ -109,17 +112,17 @@ def truncated_svd(factors: list[Sparse], rank: int) -> tuple[Float32, Float32]:
     width = factors[-1].shape[1]
     if not all(factor.nnz for factor in factors):
         return np.zeros((width, 1), np.float32), np.zeros(1, np.float32)
-    size = min(rank + _SPARE_DIRECTIONS, factors[0].shape[0], width)
+    size = min(rank + _OVERSAMPLING, factors[0].shape[0], width)
     basis = np.random.default_rng(0).standard_normal((width, size), np.float32)
     for _ in range(_POWER_STEPS):
-        pulled = reduce(
-            lambda right, factor: transposed_matmul(factor, right), factors, chained_matmul(factors, basis)
-        )
-        basis, _ = scipy.linalg.qr(pulled, mode="economic")
+        image = chained_matmul(factors, basis)
+        for factor in factors:
+            image = transposed_matmul(factor, image)
+        basis, _ = scipy.linalg.qr(image, mode="economic")
     projected = chained_matmul(factors, basis)
-    squares, turn = np.linalg.eigh((projected.T @ projected).astype(np.float64))
+    squares, rotation = np.linalg.eigh((projected.T @ projected).astype(np.float64))
     kept = np.flatnonzero(squares > 1e-6 * squares[-1])[::-1][:rank] if squares[-1] > 0 else [0]
-    return basis @ turn[:, kept].astype(np.float32), np.sqrt(np.abs(squares[kept])).astype(np.float32)
+    return basis @ rotation[:, kept].astype(np.float32), np.sqrt(np.abs(squares[kept])).astype(np.float32)
 
 
 def chained_matmul(factors: list[Sparse], right: Float32) -> Float32:
@@ -135,6 +138,6 @@ def _rows(matrix: Sparse, span: slice) -> Csr:
     return matrix.indptr[span.start : span.stop + 1], matrix.indices, matrix.data
 
 
-def _shares(matrix: Sparse, cells: int = _CELLS_PER_SHARE) -> list[slice]:
+def _jobs(matrix: Sparse, cells: int = _CELLS_PER_JOB) -> list[slice]:
     """Spans of rows that are each worth a thread."""
-    return spans(matrix.shape[0], matrix.shape[0] // min(max(matrix.nnz // cells, 1), _MOST_SHARES) + 1)
+    return spans(matrix.shape[0], matrix.shape[0] // min(max(matrix.nnz // cells, 1), _MOST_JOBS) + 1)

@@ -1,4 +1,4 @@
-"""How long work says where it is. The library never prints: whoever wants to know passes a listener."""
+"""Progress reports of long work. The library never prints: whoever wants to know passes a listener."""
 
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
@@ -13,7 +13,21 @@ _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 @contextmanager
 def watch(listener: Listener | None) -> Iterator[None]:
-    """Within the block, call `listener(task, done, total)` as long work advances."""
+    """Report the progress of long work within a `with` block. The library itself prints nothing.
+
+    Args:
+        listener: Called as `listener(task, done, total)` as each task advances. None turns reports off.
+
+    Yields:
+        Nothing: the block needs no `as`.
+
+    Example:
+        >>> tasks = []
+        >>> with lm.watch(lambda task, done, total: tasks.append(task)):
+        ...     model = lm.LikeMinded(method="paper").fit(lm.Dataset.read("export"))
+        >>> "Learning similarity" in tasks
+        True
+    """
     token = _listener.set(listener)
     try:
         yield
@@ -22,6 +36,7 @@ def watch(listener: Listener | None) -> Iterator[None]:
 
 
 def report(task: str, done: int, total: int) -> None:
+    """Tell the listener, if there is one, how far a task is."""
     if listener := _listener.get():
         listener(task, done, total)
 

@@ -46,7 +46,7 @@ class Feature(NamedTuple):
     """The row of an explanation that it counts towards."""
 
     monotone: bool = True
-    """More of it never counts against a candidate. Left free, near-equal features get played off."""
+    """More of it never counts against a candidate. Left free, near twins get opposite signs."""
 
     contrast: bool = False
     """Though monotone in the trees, it may have a negative linear weight for warm users, so that what a
@@ -70,6 +70,8 @@ class Feature(NamedTuple):
 
 @dataclass(frozen=True)
 class RankerSettings:
+    """What differs between the item ranker and the friend ranker, and what the linear start is fitted for."""
+
     trees: Mapping[str, Any]
     """LightGBM's parameters."""
 
@@ -154,13 +156,10 @@ class Ranker:
         if len(lists.sizes) >= settings.fewest_lists_for_trees:
             monotone = [int(one.monotone) for one in features]
             trees = {"objective": "lambdarank", "monotone_constraints": monotone, **settings.trees}
-            booster = boost(
-                Examples(values, lists.labels, np.ones(len(values))),
-                no_categories,
-                {**trees, "seed": seed, "num_threads": threads},
-                group=lists.sizes,
-                init_score=ranker.scores(lists.values),
-            )
+            trees |= {"seed": seed, "num_threads": threads}
+            examples = Examples(values, lists.labels, np.ones(len(values)))
+            start = ranker.scores(lists.values)
+            booster = boost(examples, no_categories, trees, group=lists.sizes, init_score=start)
             ranker = replace(ranker, forest=as_forest(booster, no_categories))
         progress.report("Learning to rank", 2, 2)
         return ranker
@@ -170,16 +169,15 @@ class Ranker:
         return Ranked.from_sparse(with_values(candidates, self.scores(values)), k)
 
     def scores(self, values: FeatureValues) -> Float32:
-        rows, warm_weight = (
-            np.array([values[name] for name in self.names]),
-            _warm_weight(values[self.history_feature]),
-        )
+        """A score for each candidate."""
+        rows = np.array([values[name] for name in self.names])
+        warm_weight = _warm_weight(values[self.history_feature])
         return ranker_scores(rows, warm_weight, np.reciprocal(self.scales), self.weights, self.forest.splits)
 
     def contributions(self, values: FeatureValues) -> tuple[float, dict[str, float]]:
         """Split the score of a single candidate into a constant and a part for each feature."""
         row = _matrix(values, self.names)
-        linear, curved = _both_forms(row / self.scales)
+        linear, curved = _linear_and_concave(row / self.scales)
         cold, warm = (linear * weights[0] + curved * weights[1] for weights in self.weights)
         terms = cold + (warm - cold) * _warm_weight(values[self.history_feature])
         mean, parts = self.forest.contributions(row[0])
@@ -197,18 +195,19 @@ def _matrix(values: FeatureValues, names: Sequence[str]) -> Float32:
 
 
 def _scales(values: Float32, features: Sequence[Feature]) -> Float32:
+    """(features,): what each is divided by. See `Feature.scale`."""
     spreads = np.sqrt(np.square(values).sum(axis=0, dtype=float) / np.maximum((values != 0).sum(axis=0), 1))
-    return np.array(
-        [one.scale or spread or 1 for one, spread in zip(features, spreads, strict=True)], np.float32
-    )
+    scales = [one.scale or spread or 1 for one, spread in zip(features, spreads, strict=True)]
+    return np.array(scales, np.float32)
 
 
-def _both_forms(scaled: Float32) -> tuple[Float32, Float32]:
+def _linear_and_concave(scaled: Float32) -> tuple[Float32, Float32]:
     """Each feature as it is, and with diminishing returns."""
     return scaled, concave(scaled.ravel()).reshape(scaled.shape)
 
 
 def _warm_weight(history_lengths: Float32) -> Float32:
+    """How much the warm user's linear weights count: 0 with no history, and towards 1 for a long one."""
     return history_lengths / (history_lengths + _HALF_WARM)
 
 
@@ -219,6 +218,7 @@ def _linear_weights(
     features: Sequence[Feature],
     settings: RankerSettings,
 ) -> Float32:
+    """Fit the linear start, as `Ranker.weights`, to the `scaled` (candidates, features) values."""
     weights = np.zeros((2, 2, len(features)), np.float32)
     weights[:, 1] = [one.prior for one in features]
     if not (free := np.array([not one.fixed for one in features]) & varies(scaled)).any():
@@ -226,7 +226,7 @@ def _linear_weights(
     signed = np.empty(weights.shape, bool)
     signed[0] = [not one.monotone for one in features]
     signed[1] = [not one.monotone or one.contrast for one in features]
-    design = np.hstack(_both_forms(scaled[:, free]))
+    design = np.hstack(_linear_and_concave(scaled[:, free]))
     loss = _ListwiseLoss(design, warm_weight, lists, weights[..., free], signed[..., free], settings)
     first = loss.minimise(loss.prior, np.ones(len(design)))
     # Only the top of a list is ever seen, so learn again with the weight on what came first.
@@ -245,14 +245,14 @@ class _ListwiseLoss:
     signed: Bool  # The weights that may be negative.
     settings: RankerSettings
 
-    def minimise(self, start: Float32, attention: Float64) -> Float32:
-        """The best weights, where each candidate counts as much as its `attention`."""
+    def minimise(self, start: Float32, emphasis: Float64) -> Float32:
+        """The best weights, where each candidate counts as much as its `emphasis`."""
         from scipy.optimize import minimize
 
         sizes, length = self.lists.sizes, self.settings.list_length
         starts = np.cumsum(sizes) - sizes
         ideal = np.cumsum(1 / np.log2(np.arange(2, length + 2)))[np.minimum(self.lists.positives, length) - 1]
-        targets = attention * self.lists.labels / np.repeat(ideal, sizes)
+        targets = emphasis * self.lists.labels / np.repeat(ideal, sizes)
         targets /= targets.sum()
         totals = np.add.reduceat(targets, starts)
         penalty = self.settings.penalty + self.settings.prior_lists / len(sizes)
@@ -261,7 +261,7 @@ class _ListwiseLoss:
         def loss(flat: Float64) -> tuple[float, Float64]:
             scores = self._scores(flat).astype(np.float64)
             scores -= np.repeat(np.maximum.reduceat(scores, starts), sizes)
-            odds = attention * np.exp(scores)
+            odds = emphasis * np.exp(scores)
             sums = np.add.reduceat(odds, starts)
             errors = (odds * np.repeat(totals / sums, sizes) - targets).astype(np.float32)
             from_prior = flat - self.prior.ravel()
@@ -270,9 +270,8 @@ class _ListwiseLoss:
             return value, gradient + 2 * penalty * from_prior
 
         bounds = [(None if signed else 0, None) for signed in self.signed.ravel()]
-        best = minimize(
-            loss, start.ravel().astype(np.float64), jac=True, bounds=bounds, options={"maxiter": 40}
-        )
+        initial = start.ravel().astype(np.float64)
+        best = minimize(loss, initial, jac=True, bounds=bounds, options={"maxiter": 40})
         return np.asarray(best.x.reshape(start.shape), np.float32)
 
     def places(self, weights: Float32) -> Array:

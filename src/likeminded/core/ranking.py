@@ -25,7 +25,10 @@ from likeminded.core.kernels.selection import largest_cells, top_k
 
 @dataclass(frozen=True)
 class Ranked:
-    """List i is `rows[starts[i]:starts[i + 1]]`, best first. Of equal scores, the lower row comes first."""
+    """Ranked lists, end to end: list i is `rows[starts[i]:starts[i + 1]]`, best first.
+
+    Of equal scores, the lower row comes first.
+    """
 
     starts: Int64
     rows: Int32
@@ -37,9 +40,8 @@ class Ranked:
         count, width = scores.shape
         if excluded is not None:
             scores[cell_rows(excluded), excluded.indices] = -np.inf
-        cells, starts = top_k(
-            scores.ravel(), np.arange(count + 1, dtype=np.int64) * width, max(min(k, width), 1)
-        )
+        row_starts = np.arange(count + 1, dtype=np.int64) * width
+        cells, starts = top_k(scores.ravel(), row_starts, max(min(k, width), 1))
         return cls(starts, (cells % max(width, 1)).astype(np.int32), scores.ravel()[cells])
 
     @classmethod
@@ -51,6 +53,7 @@ class Ranked:
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
+        """All the parts' lists, in order."""
         starts = starts_of(np.concatenate([part.sizes for part in parts]))
         return cls(starts, np.concatenate([p.rows for p in parts]), np.concatenate([p.scores for p in parts]))
 
@@ -61,6 +64,7 @@ class Ranked:
         return type(self)(starts_of(sizes), self.rows[entries], self.scores[entries])
 
     def as_matrix(self, width: int) -> Sparse:
+        """(lists, width): each entry's score, in the column of its row number."""
         return sum_cells(self.owners, self.rows, self.scores, (len(self.sizes), width))
 
     @property
@@ -74,6 +78,7 @@ class Ranked:
 
     @property
     def ranks(self) -> Int64:
+        """Each entry's rank in its list, from 1."""
         return places_in_lists(self.sizes) + 1
 
 
@@ -83,6 +88,7 @@ def largest(matrix: Sparse, k: int) -> Sparse:
 
 
 def among_largest(matrix: Sparse, k: int) -> Bool:
+    """For each stored cell, whether `largest` keeps it."""
     return largest_cells(matrix.indptr, matrix.data.view(np.uint32), k)
 
 

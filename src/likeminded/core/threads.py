@@ -16,14 +16,14 @@ from threadpoolctl import threadpool_limits
 from likeminded.core.arrays import Float32, Int32
 from likeminded.core.kernels import LANES
 
-# SECTION: How work is cut into jobs, and spread over threads.
-
-
 T = TypeVar("T")
 R = TypeVar("R")
 
 _FOREVER = threading.TIMEOUT_MAX / 2
 """Once Polars is imported, Ctrl-C does not break into a wait that has no time limit."""
+
+_threads = ContextVar("threads", default=1)
+_local = threading.local()
 
 
 def core_count() -> int:
@@ -57,13 +57,6 @@ def in_threads(work: Callable[[T], R], jobs: Iterable[T], threads: int) -> Itera
         pool.shutdown(cancel_futures=True)
 
 
-# SECTION: What a kernel is lent: threads to spread over, and memory that is already zero.
-
-
-_threads = ContextVar("threads", default=1)
-_local = threading.local()
-
-
 @contextmanager
 def using(threads: int) -> Iterator[None]:
     """Within the block, `spread` has this many threads. In those threads it has one, so pools never nest."""
@@ -74,22 +67,26 @@ def using(threads: int) -> Iterator[None]:
         _threads.reset(token)
 
 
-def lent_threads() -> int:
+def current_threads() -> int:
     """How many threads the enclosing `using` block has."""
     return _threads.get()
 
 
 def one_blas_thread() -> threadpool_limits:
-    """BLAS adds in an order that depends on its threads, and answers must not."""
+    """A `with` block that holds BLAS to one thread, since its sums depend on how many it has."""
     return threadpool_limits(1, "blas")
 
 
 def spread(work: Callable[[T], R], jobs: Iterable[T]) -> list[R]:
-    """How the work is cut into jobs must not depend on the threads, or the result could."""
-    return list(in_threads(work, jobs, lent_threads()))
+    """Do the jobs on the threads of the enclosing `using` block, and return the results in order.
+
+    How the work is cut into jobs must not depend on the threads, or the result could.
+    """
+    return list(in_threads(work, jobs, current_threads()))
 
 
 def side_by_side(*works: Callable[[], Any]) -> list[Any]:
+    """As `spread`, for jobs that are different functions."""
     return spread(lambda work: work(), works)
 
 
@@ -101,7 +98,7 @@ def scratch(length: int) -> Int32:
 
 
 def aligned_zeros(rows: int, columns: int) -> Float32:
-    """Starting on a cache line, so that fetching a row takes as few as possible."""
+    """A matrix of zeros that starts on a cache line, so that fetching a row takes as few as possible."""
     flat = np.zeros(rows * columns + LANES, np.float32)
     first = -flat.ctypes.data // flat.itemsize % LANES
     return flat[first : first + rows * columns].reshape(rows, columns)

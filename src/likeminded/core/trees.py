@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from importlib import import_module
 from itertools import count
 from typing import TYPE_CHECKING, Any
@@ -17,18 +17,28 @@ from likeminded.core.errors import LikeMindedError, require
 from likeminded.core.kernels import LANES
 from likeminded.core.kernels.trees import ALL_LEAVES, LEAVES, Bins, Splits, lowest_leaves, narrow
 from likeminded.core.process import passive_openmp
+from likeminded.core.threads import cached
 
-# SECTION: Trees as arrays, and the tables that score them by bit masks.
-
+if TYPE_CHECKING:
+    from lightgbm import Booster
 
 SPLITS = LEAVES - 1
 MOST_CATEGORIES = 256
 UNUSED = -1
 
+_PATIENCE = 20
+"""Boosting stops after this many trees that do not help the held-out examples."""
+
+_DEFAULTS = {"num_leaves": LEAVES, "deterministic": True, "force_col_wise": True, "verbose": -1}
+_LOADING = threading.Lock()
+
 
 @dataclass(frozen=True)
 class Forest:
-    """Splits are numbered parent first, and leaves from the left. A child `c < 0` is leaf `~c`."""
+    """Trees as arrays, which kernels score by bit masks.
+
+    Splits are numbered parent first, and leaves from the left. A child `c < 0` is leaf `~c`.
+    """
 
     category_counts: Int32  # (features,) 0 for a numeric feature.
     feature: Int32  # (trees, SPLITS) `UNUSED` past a tree's last split.
@@ -45,6 +55,7 @@ class Forest:
 
     @property
     def mask_width(self) -> int:
+        """The number of trees, rounded up to whole cache lines."""
         return len(self) + -len(self) % LANES
 
     def leaves(self, values: Float32) -> UInt8:
@@ -52,13 +63,13 @@ class Forest:
         return lowest_leaves(narrow(self._all_bins, np.ascontiguousarray(values)))[:, : len(self)]
 
     def scores(self, values: Float32) -> Float64:
-        return np.asarray(
-            self.leaf_values[np.arange(len(self)), self.leaves(values)].sum(axis=1, dtype=float)
-        )
+        """(rows,): the sum of the leaves that each row reaches."""
+        reached = self.leaf_values[np.arange(len(self)), self.leaves(values)]
+        return np.asarray(reached.sum(axis=1, dtype=float))
 
-    @cached_property
+    @cached
     def splits(self) -> Splits:
-        """For trees with no categories, on values that are never missing."""
+        """The form that the ranker's kernel takes: for trees with no categories and no missing values."""
         return Splits(self.feature, self.threshold, self._left_leaves, self.leaf_values)
 
     def contributions(self, row: Float32) -> tuple[float, Float64]:
@@ -81,11 +92,12 @@ class Forest:
                 before = after
         return float(mean), parts
 
-    @cached_property
+    @cached
     def _all_bins(self) -> Bins:
         return self.bins(range(len(self.category_counts)))
 
     def bins(self, features: Sequence[int]) -> Bins:
+        """The lookup tables of these features, end to end."""
         tables = [self._table(feature) for feature in features]
         return Bins(
             np.cumsum([0, *(len(edges) for edges, _ in tables)]).astype(np.int32),
@@ -94,6 +106,7 @@ class Forest:
         )
 
     def _table(self, feature: int) -> tuple[Float32, UInt32]:
+        """A feature's bin edges and its (bins, mask width) masks, with a last bin for a missing value."""
         at = trees, _ = np.nonzero(self.feature == feature)
         if count := self.category_counts[feature]:
             edges = np.arange(count, dtype=np.float32)
@@ -106,7 +119,7 @@ class Forest:
         np.bitwise_and.at(masks.T, trees, np.where(goes_left, ALL_LEAVES, ~self._left_leaves[at]).T)
         return np.append(edges, np.float32(np.nan)), masks
 
-    @cached_property
+    @cached
     def _left_leaves(self) -> UInt32:
         """(trees, SPLITS) The leaves under each split's left child."""
         trees = np.arange(len(self))
@@ -128,48 +141,23 @@ class Forest:
         require(self.leaf_values.shape == self.leaf_sizes.shape == (len(self), LEAVES), "trees")
         require(within(self.feature - UNUSED, len(self.category_counts) + 1), "trees")
         require(within(self.category_counts, MOST_CATEGORIES + 1), "trees")
-        require(within(np.r_[self.left, self.right] + LEAVES, LEAVES + SPLITS), "trees")
         children, parents = np.r_[self.left, self.right], np.arange(SPLITS)
+        require(within(children + LEAVES, LEAVES + SPLITS), "trees")
         require(((children < 0) | (children > parents)).all(), "trees")
         # With the last leaf never ruled out, no mask is empty and no lookup passes the end.
         require(not (self._left_leaves >> SPLITS).any(), "trees")
 
 
-# SECTION: Grow trees with LightGBM and copy them into arrays.
-
-
-if TYPE_CHECKING:
-    from lightgbm import Booster
-
-_PATIENCE = 20
-_LOADING = threading.Lock()
-
-
 @dataclass(frozen=True)
 class Examples:
+    """Labelled and weighted rows to learn from."""
+
     values: Float32  # (rows, features)
     labels: Array
     weights: Array
 
     def take(self, rows: Array) -> "Examples":
         return Examples(self.values[rows], self.labels[rows], self.weights[rows])
-
-
-@cache
-def _load_lightgbm() -> bool:
-    """Import it, which answering never needs. Returns whether its idle threads sleep."""
-    may_spin = (
-        "lightgbm" in sys.modules and "OMP_WAIT_POLICY" not in os.environ
-    )  # The caller loaded it first.
-    try:
-        with passive_openmp():
-            import_module("lightgbm")
-    except OSError as error:
-        raise LikeMindedError(
-            f"fitting needs LightGBM, which could not load the system's OpenMP library ({error}). Install it "
-            "with `apt-get install libgomp1` on Debian or Ubuntu, or `brew install libomp` on macOS"
-        ) from error
-    return not may_spin
 
 
 def boost(
@@ -179,18 +167,13 @@ def boost(
     held_out: Examples | None = None,
     **dataset: Any,
 ) -> "Booster":
-    """With `held_out`, keep only as many trees as help there. The result does not depend on threads."""
-    settings = {
-        "num_leaves": LEAVES,
-        "deterministic": True,
-        "force_col_wise": True,
-        "verbose": -1,
-        # No split is made on differences of rounding.
-        "feature_contri": (varies(examples.values) | np.isnan(examples.values).any(axis=0))
-        .astype(float)
-        .tolist(),
-        **settings,
-    }
+    """Train LightGBM, with a result that does not depend on threads.
+
+    With `held_out`, it keeps only as many trees as help there. `dataset` goes to `lightgbm.Dataset`.
+    """
+    # No split is made on differences of rounding.
+    usable = varies(examples.values) | np.isnan(examples.values).any(axis=0)
+    settings = {**_DEFAULTS, "feature_contri": usable.astype(float).tolist(), **settings}
     with _LOADING:
         if not _load_lightgbm():
             settings["num_threads"] = 1  # Spinning threads can slow a busy machine many times over.
@@ -208,11 +191,29 @@ def boost(
 
 
 def as_forest(booster: "Booster", category_counts: Int32) -> Forest:
+    """A booster's trees, copied into arrays."""
     return _forest([tree["tree_structure"] for tree in booster.dump_model()["tree_info"]], category_counts)
 
 
 def no_trees(category_counts: Int32) -> Forest:
+    """A forest that scores everything 0."""
     return _forest([], category_counts)
+
+
+@cache
+def _load_lightgbm() -> bool:
+    """Import LightGBM, which answering never needs, and return whether its idle threads sleep."""
+    # If the caller loaded it first, OpenMP has already read its policy.
+    may_spin = "lightgbm" in sys.modules and "OMP_WAIT_POLICY" not in os.environ
+    try:
+        with passive_openmp():
+            import_module("lightgbm")
+    except OSError as error:
+        raise LikeMindedError(
+            f"fitting needs LightGBM, which could not load the system's OpenMP library ({error}). Install it "
+            "with `apt-get install libgomp1` on Debian or Ubuntu, or `brew install libomp` on macOS"
+        ) from error
+    return not may_spin
 
 
 def _forest(roots: list[dict[str, Any]], category_counts: Int32) -> Forest:
@@ -250,9 +251,8 @@ def _copy(
     else:
         forest.threshold[at] = _rounded_down(node["threshold"])
         # Where it met no missing value in training, it reads one as zero.
-        forest.missing_left[at] = (
-            node["default_left"] if node["missing_type"] == "NaN" else node["threshold"] >= 0
-        )
+        met_missing = node["missing_type"] == "NaN"
+        forest.missing_left[at] = node["default_left"] if met_missing else node["threshold"] >= 0
     forest.left[at] = _copy(node["left_child"], forest, tree, splits, leaves)
     forest.right[at] = _copy(node["right_child"], forest, tree, splits, leaves)
     return at[1]

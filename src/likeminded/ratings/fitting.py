@@ -8,7 +8,7 @@ import numpy as np
 from likeminded.core import progress
 from likeminded.core.arrays import NOBODY, Float32, Sparse
 from likeminded.core.errors import DataError, argument, require
-from likeminded.core.threads import lent_threads, one_blas_thread
+from likeminded.core.threads import current_threads, one_blas_thread
 from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods, cut, instant_text
@@ -136,5 +136,5 @@ def train(settings: ModelSettings, evidence: Evidence) -> Parameters:
         if is_best:
             learned = train_best(all_users, tag_matrix(evidence, len(evidence.items) + 1), scale, rng)
         else:
-            learned = train_paper(all_users, scale, settings.seed, lent_threads())
+            learned = train_paper(all_users, scale, settings.seed, current_threads())
         return Parameters(evidence.users, evidence.items, all_users.followees, scale, adoption, *learned)

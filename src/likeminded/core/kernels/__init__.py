@@ -1,4 +1,8 @@
-"""How numba kernels are compiled, and the processor instructions that they share."""
+"""How numba kernels are compiled, and the processor instructions that they share.
+
+The instructions are a few that numba does not emit by itself, for loops that wait on memory. They take
+C-contiguous arrays, and places in them as if they were flat.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
@@ -11,13 +15,17 @@ from numba.extending import intrinsic
 
 from likeminded.core.arrays import Float32, Int32, Sparse
 
-# SECTION: How kernels are compiled, and the form in which they take a sparse matrix.
-
-
 F = TypeVar("F", bound=Callable[..., Any])
 
 Csr: TypeAlias = tuple[Int32, Int32, Float32]
 """A sparse matrix as a kernel takes it: row starts, columns, values."""
+
+LANES = 16
+"""32-bit values in a cache line."""
+
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_WORD = ir.IntType(32)
+_WORDS = ir.VectorType(_WORD, LANES)
 
 
 def kernel(function: F, **options: Any) -> F:
@@ -42,19 +50,8 @@ def csr(matrix: Sparse) -> Csr:
     return matrix.indptr, matrix.indices, matrix.data
 
 
-# SECTION: A few processor instructions that numba does not emit by itself, for loops that wait on memory.
-#
-# They take C-contiguous arrays and places in them as if they were flat.
-
-
-LANES = 16
-"""32-bit values in a cache line."""
-
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
-
-
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, which: int, kind: Any) -> Any:
-    """Of the element that arguments `which` (an array) and `which + 1` (a place) name."""
+    """A pointer to the element that arguments `which` (an array) and `which + 1` (a place) name."""
     array = context.make_array(signature.args[which])(context, builder, arguments[which])
     place = context.cast(builder, arguments[which + 1], signature.args[which + 1], types.intp)
     return builder.bitcast(builder.gep(array.data, [place]), kind.as_pointer())
@@ -62,10 +59,10 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, which: 
 
 def _prefetch(_: Any, array: Any, place: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address, word = _address(context, builder, signature, arguments, 0, ir.IntType(8)), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        address = _address(context, builder, signature, arguments, 0, ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _WORD, _WORD, _WORD])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, word(0), word(3), word(1)])  # To read, and keep, as data.
+        builder.call(function, [address, _WORD(0), _WORD(3), _WORD(1)])  # To read, and keep, as data.
 
     return types.void(array, place), emit
 
@@ -76,9 +73,8 @@ def _scaling(combine: Callable[[Any, Any, Any], None]) -> Any:
     def typed(_: Any, out: Any, at: Any, source: Any, start: Any, weight: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
             target, given = (_address(context, builder, signature, arguments, one, _FLOATS) for one in (0, 2))
-            word = ir.IntType(32)
-            first = builder.insert_element(_FLOATS(ir.Undefined), arguments[4], word(0))
-            weights = builder.shuffle_vector(first, first, ir.VectorType(word, LANES)([0] * LANES))
+            first = builder.insert_element(_FLOATS(ir.Undefined), arguments[4], _WORD(0))
+            weights = builder.shuffle_vector(first, first, _WORDS([0] * LANES))
             combine(builder, target, builder.fmul(weights, builder.load(given, align=4, typ=_FLOATS)))
 
         if not out.dtype == source.dtype == types.float32 or not out.layout == source.layout == "C":
@@ -96,18 +92,14 @@ def _add_beside_largest(builder: Any, target: Any, values: Any) -> None:
     largest = builder.load(target, align=4, typ=_FLOATS)
     is_larger = builder.fcmp_ordered(">", values, largest)
     builder.store(builder.select(is_larger, values, largest), target, align=4)
-    _add(builder, builder.gep(target, [ir.IntType(32)(1)]), builder.select(is_larger, largest, values))
+    _add(builder, builder.gep(target, [_WORD(1)]), builder.select(is_larger, largest, values))
 
 
 def _and_lanes(_: Any, out: Any, at: Any, left: Any, one: Any, right: Any, other: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector = ir.VectorType(ir.IntType(32), LANES)
-        target, *given = (
-            _address(context, builder, signature, arguments, which, vector) for which in (0, 2, 4)
-        )
-        builder.store(
-            builder.and_(*(builder.load(one, align=4, typ=vector) for one in given)), target, align=4
-        )
+        target, *given = (_address(context, builder, signature, arguments, one, _WORDS) for one in (0, 2, 4))
+        both = builder.and_(*(builder.load(one, align=4, typ=_WORDS) for one in given))
+        builder.store(both, target, align=4)
 
     if any(array.dtype != types.uint32 or array.layout != "C" for array in (out, left, right)):
         return None

@@ -1,23 +1,28 @@
-"""Kernels for products of sparse and dense matrices, whole or at chosen cells."""
+"""Kernels for products of sparse and dense matrices, whole or at chosen cells.
+
+Unlike SciPy's, they fetch rows ahead of need.
+"""
 
 import numpy as np
 
 from likeminded.core.arrays import Float32, Float64, Int32, Int64
 from likeminded.core.kernels import LANES, Csr, add_scaled, inlined, kernel, prefetch, reordering_kernel
 
-# SECTION: Products of a sparse matrix and a dense one. Unlike SciPy's, they fetch the dense rows ahead of need.
-
-
 _ROWS_AHEAD = 32
+_PAIRS_AHEAD = 4
+_LOPSIDED = 16
+"""A row that is this many times as long as its partner is searched, not read."""
 
 
 @inlined
 def _soon(columns: Int32, cell: int) -> int:
+    """The column of a cell some way ahead, whose dense row is worth fetching now."""
     return int(columns[np.uint32(min(cell + _ROWS_AHEAD, len(columns) - 1))])
 
 
 @inlined
 def _add_row(out: Float32, row: int, source: Float32, other: int, weight: float) -> None:
+    """`out[row] += weight * source[other]`"""
     width = source.shape[1]
     for lane in range(0, width - LANES + 1, LANES):
         add_scaled(out, row * width + lane, source, other * width + lane, weight)
@@ -36,9 +41,8 @@ def gather(matrix: Csr, dense: Float32, out: Float32) -> None:
     """`out += matrix @ dense`"""
     starts, columns, values = matrix
     for row in range(len(starts) - 1):
-        if (
-            dense.shape[1] == LANES
-        ):  # The ridge's case, in which loops over a row would take most of the time.
+        # The ridge's case, in which loops over a row would take most of the time.
+        if dense.shape[1] == LANES:
             for cell in range(starts[row], starts[row + 1]):
                 prefetch(dense, _soon(columns, cell) * LANES)
                 add_scaled(out, row * LANES, dense, columns[np.uint32(cell)] * LANES, values[np.uint32(cell)])
@@ -63,18 +67,11 @@ def scatter(matrix: Csr, dense: Float32, out: Float32) -> None:
             _add_row(out, columns[cell], dense, row, values[cell])
 
 
-# SECTION: Dot products between chosen rows of two sparse matrices.
-
-
-_LOPSIDED = 16
-_AHEAD = 4
-
-
 @kernel
 def paired_dots(left: Csr, right: Csr, left_rows: Int32, right_rows: Int32, dense: Float32) -> Float32:
     """out[p] = left[left_rows[p]] · right[right_rows[p]], fastest when equal left rows are adjacent.
 
-    Terms are added in float32 and in column order, as `scoring` adds them, so the two agree to the bit.
+    Terms are added in float32 and in column order, as `score_all` adds them, so the two agree to the bit.
     `dense` has a zero for each column, and is left so.
     """
     left_starts, left_columns, left_values = left
@@ -88,7 +85,7 @@ def paired_dots(left: Csr, right: Csr, left_rows: Int32, right_rows: Int32, dens
             first, last = left_starts[left_rows[pair]], left_starts[left_rows[pair] + 1]
             for cell in range(first, last):
                 dense[left_columns[cell]] = left_values[cell]
-        soon = right_starts[right_rows[min(pair + _AHEAD, len(out) - 1)]]
+        soon = right_starts[right_rows[min(pair + _PAIRS_AHEAD, len(out) - 1)]]
         for line in range(0, 4 * LANES, LANES):
             prefetch(right_columns, soon + line)
             prefetch(right_values, soon + line)
@@ -169,14 +166,11 @@ def values_at(matrix: Csr, starts: Int32, columns: Int32, dense: Float32) -> Flo
     return out
 
 
-# SECTION: Products of two sparse matrices, a row at a time.
-
-
 @kernel
 def product_sizes(left: Csr, right: Csr, width: int) -> tuple[Float64, Int64]:
     """Of `left @ right`, where neither is negative: each row's length, and each column's cells above zero."""
     (left_starts, links, weights), (starts, columns, values) = left, right
-    lengths, holders = np.zeros(len(left_starts) - 1), np.zeros(width, np.int64)
+    lengths, column_sizes = np.zeros(len(left_starts) - 1), np.zeros(width, np.int64)
     sums, touched = np.zeros(width, np.float32), np.empty(width + 1, np.uint32)
     for row in range(len(lengths)):
         count = 0
@@ -189,10 +183,10 @@ def product_sizes(left: Csr, right: Csr, width: int) -> tuple[Float64, Int64]:
         total = 0.0
         for at in range(count):
             total += np.float64(sums[touched[at]]) ** 2
-            holders[touched[at]] += 1
+            column_sizes[touched[at]] += 1
             sums[touched[at]] = 0
         lengths[row] = np.sqrt(total)
-    return lengths, holders
+    return lengths, column_sizes
 
 
 @kernel

@@ -1,11 +1,21 @@
-"""Kernels that keep the k largest values of each row."""
+"""Kernels that keep the k largest values of each row, also of a product that is never stored whole.
+
+Of equal values the lower column wins. `top_k` ranks what it keeps, and the others leave it in column order.
+"""
 
 import numpy as np
 
 from likeminded.core.arrays import Array, Bool, Float32, Int32, Int64, UInt32
 from likeminded.core.kernels import Csr, inlined, kernel, prefetch
 
-# SECTION: The best k of many scores.
+_BUCKETS = 256
+_AHEAD = 6
+_TILE = 1024
+_BISECTIONS = 8
+_OCTAVES = 2 << 23
+"""A factor of 4, in the bits of a float."""
+
+_HALF, _LOW, _SIGN = np.uint64(32), np.uint64(2**32 - 1), np.uint64(2**31)
 
 
 @inlined
@@ -62,21 +72,6 @@ def top_k(scores: Float32, starts: Int64, k: int) -> tuple[Int64, Int64]:
     return best[: ends[lists]], ends
 
 
-# SECTION: The k largest cells of each row of a sparse matrix, or of a product that is never stored whole.
-#
-# Cells stay in column order. Of equal values the lower column wins, as in `top_k`, which also ranks them.
-
-
-_BUCKETS = 256
-_AHEAD = 6
-_TILE = 1024
-_BISECTIONS = 8
-_OCTAVES = 2 << 23
-"""A factor of 4, in the bits of a float."""
-
-_HALF, _LOW, _SIGN = np.uint64(32), np.uint64(2**32 - 1), np.uint64(2**31)
-
-
 @inlined
 def _key(bits: np.uint32, column: np.int32) -> np.uint64:
     """One number that sorts as (value, -column) does, from the bits of the value."""
@@ -85,7 +80,7 @@ def _key(bits: np.uint32, column: np.int32) -> np.uint64:
 
 
 @kernel
-def _floor(keys: Array, k: int, spare: Array) -> np.uint64:
+def _kth_largest(keys: Array, k: int, spare: Array) -> np.uint64:
     """The k-th largest of distinct keys, or 0. Each round keeps the one bucket that it must be in."""
     if len(keys) <= k:
         return np.uint64(0)
@@ -123,7 +118,7 @@ def largest_cells(starts: Int32, bits: UInt32, k: int) -> Bool:
         if size > k:
             for at in range(size):
                 keys[at] = _key(bits[np.uint32(first + at)], np.int32(at))
-            floor = _floor(keys[:size], k, spare)
+            floor = _kth_largest(keys[:size], k, spare)
             for at in range(size):
                 keep[np.uint32(first + at)] = keys[at] >= floor
     return keep
@@ -149,7 +144,7 @@ def _add_rows(left: Csr, row: int, right: Csr, sums: Float32, touched: Int32) ->
 
 
 @kernel
-def _bar(bits: Int32, k: int) -> np.int32:
+def _lower_bound(bits: Int32, k: int) -> np.int32:
     """The bits of a positive float that at least k of these reach, if so many are positive, and few more.
 
     Counting is far cheaper than selecting, so it is worth a few rounds of bisection.
@@ -194,16 +189,13 @@ def largest_products(left: Csr, right: Csr, k: int, allowed: Bool, excluded: Csr
             found[at], sums[column] = sums[column], 0
         for at in range(size if len(allowed) else 0):
             found[at] *= allowed[np.uint32(touched[at])]
-        bar = _bar(bits[:size], k)
+        bound = _lower_bound(bits[:size], k)
         for at in range(size):
-            if bits[at] >= bar:
-                touched[count], found[count], keys[count] = (
-                    touched[at],
-                    found[at],
-                    _key(bits[at], touched[at]),
-                )
+            if bits[at] >= bound:
+                keys[count] = _key(bits[at], touched[at])
+                touched[count], found[count] = touched[at], found[at]
                 count += 1
-        floor, size = _floor(keys[:count], k, spare), 0
+        floor, size = _kth_largest(keys[:count], k, spare), 0
         for at in range(count):
             if keys[at] >= floor:
                 touched[size], found[size] = touched[at], found[at]
@@ -218,9 +210,9 @@ def largest_products(left: Csr, right: Csr, k: int, allowed: Bool, excluded: Csr
 
 
 @kernel
-def _shed(keys: Array, k: int, spare: Array) -> np.uint64:
+def _keep_largest(keys: Array, k: int, spare: Array) -> np.uint64:
     """Move the k largest keys to the front, in the order that they have, and give the least of them."""
-    floor, count = _floor(keys, k, spare), 0
+    floor, count = _kth_largest(keys, k, spare), 0
     for at in range(len(keys)):
         keys[np.uint32(count)] = keys[at]
         count += keys[at] >= floor
@@ -253,7 +245,7 @@ def largest_dots(left: Float32, right: Float32, k: int) -> Int32:
                     keys[row, count] = _key(bits[at], np.int32(first + at))
                     count += 1
             if count >= 2 * k or last == right.shape[1]:
-                ordered, count = _shed(keys[row, :count], k, spare) >> _HALF, k
+                ordered, count = _keep_largest(keys[row, :count], k, spare) >> _HALF, k
                 least[0] = ordered ^ (_SIGN if ordered >= _SIGN else _LOW)
                 floors[row] = least.view(np.float32)[0]
             counts[row] = count

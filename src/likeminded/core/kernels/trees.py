@@ -1,4 +1,15 @@
-"""Kernels that score boosted trees by bit masks."""
+"""Kernels that score boosted trees by bit masks: for pairs of users, and for the ranker's candidates.
+
+A tree's leaves are numbered from the left, one bit each. A value that sends a split to the right rules out
+the leaves on that split's left, and the leaf reached is the lowest bit that no value ruled out (the idea of
+QuickScorer).
+
+For pairs, what one user's own features rule out is worked out once, so a pair costs one AND and one lookup
+per tree. A pair's own features are made a tile at a time within the same kernel, and never leave the cache.
+
+Shapes: T trees (in masks, rounded up to whole cache lines), P pair features (the sparse ones first),
+D dimensions of the dense ones, B targets, N other users.
+"""
 
 from typing import NamedTuple
 
@@ -8,21 +19,20 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from likeminded.core.arrays import Float32, Float64, Int32, UInt8, UInt32
 from likeminded.core.kernels import LANES, Csr, add_scaled, and_lanes, inlined, kernel, prefetch
 
-# SECTION: Trees as bit masks.
-#
-# A tree's leaves are numbered from the left, one bit each. A value that sends a split to the right rules out
-# the leaves on that split's left, and the leaf reached is the lowest bit that no value ruled out (the idea
-# of QuickScorer).
-#
-# Shapes: T trees, rounded up to whole cache lines.
-
-
 LEAVES = 32
 ALL_LEAVES = np.uint32(2**LEAVES - 1)
+_USERS_PER_TILE = 1000
+"""Other users scored at a time: their masks stay in the processor's cache from one target to the next."""
+
+_CANDIDATES_PER_TILE = 256
+_ONE, _FOUR, _EIGHT = np.float32(1), np.float32(4), np.float32(8)
 
 
 class Bins(NamedTuple):
-    """Feature f owns rows `starts[f]:starts[f + 1]`: its bins in order, then one for a missing value."""
+    """Lookup tables from a feature's value to a mask.
+
+    Feature f owns rows `starts[f]:starts[f + 1]`: its bins in order, then one for a missing value.
+    """
 
     starts: Int32
     edges: Float32  # (bins,) The largest value in each bin.
@@ -31,6 +41,7 @@ class Bins(NamedTuple):
 
 @inlined
 def _bin(starts: Int32, edges: Float32, feature: int, value: float) -> int:
+    """The row of `Bins` that a value falls in, by binary search."""
     low: int = starts[feature]
     size = starts[feature + 1] - low - 1
     if value != value:
@@ -59,6 +70,7 @@ def narrow(bins: Bins, values: Float32) -> UInt32:
 
 @kernel
 def lowest_leaves(masks: UInt32) -> UInt8:
+    """(rows, T): the leaf that each mask leads to."""
     out = np.empty(masks.shape, np.uint8)
     for row in range(masks.shape[0]):
         for tree in range(masks.shape[1]):
@@ -66,28 +78,15 @@ def lowest_leaves(masks: UInt32) -> UInt8:
     return out
 
 
-# SECTION: Pairs scored by trees in the form of `masks`.
-#
-# What one user's own features rule out is worked out once, so a pair costs one AND and one lookup per tree.
-# A pair's own features are made a tile at a time within the same kernel, and so never leave the cache.
-#
-# Shapes: T trees (in masks, rounded up to whole cache lines), P pair features (the sparse ones first),
-# D dimensions of the dense ones, B targets, N other users.
-
-
-_TILE = 1000
-"""Other users scored at a time: their masks stay in the processor's cache from one target to the next."""
-
-
 class Side(NamedTuple):
-    """What users' own features settle."""
+    """One user's part of a pair's score: what their own features settle."""
 
     masks: UInt32  # (users, T)
     offsets: Float64  # (users,) Their part of the linear term.
 
 
 class PairTerms(NamedTuple):
-    """What is left for the pair to settle. Pair features are never missing, nor sparse ones negative."""
+    """The part of a model that reads pair features. They are never missing, nor sparse ones negative."""
 
     bins: Bins  # Of the P pair features.
     slopes: Float64  # (P,)
@@ -183,6 +182,7 @@ def _scatter(terms: Terms, target: int, postings: Csr, cursors: Int32, first: in
 
 @kernel
 def _cursors(terms: Terms, postings: Csr) -> Int32:
+    """For each term, the first cell of its row of the postings."""
     cursors = np.empty(len(terms.keys), np.int32)
     for term in range(len(cursors)):
         cursors[term] = postings[0][terms.keys[term]]
@@ -207,8 +207,8 @@ def score_all(
     count = len(others.offsets)
     out = np.empty((len(targets.offsets), count), np.float32)
     cursors, places = _cursors(terms, postings), np.arange(count).astype(np.int32)
-    for first in range(0, count, _TILE):
-        last = min(first + _TILE, count)
+    for first in range(0, count, _USERS_PER_TILE):
+        last = min(first + _USERS_PER_TILE, count)
         for target in range(len(out)):
             pair = np.zeros((len(model.slopes), last - first), np.float32)
             _scatter(terms, target, postings, cursors, first, pair)
@@ -237,21 +237,27 @@ def dot_all(terms: Terms, postings: Csr, count: int) -> Float32:
 @kernel
 def add_tastes(tastes: Float32, vectors: Float32, starts: Int32, places: Int32, out: Float32) -> None:
     """The dense features of listed pairs, as `score_all` adds them up. There are at most `LANES`."""
-    turned, sums = np.zeros((tastes.shape[2], LANES), np.float32), np.empty((8, LANES), np.float32)
+    transposed, sums = np.zeros((tastes.shape[2], LANES), np.float32), np.empty((8, LANES), np.float32)
     for target in range(len(starts) - 1):
         for taste in range(len(out)):
-            for dimension in range(len(turned)):
-                turned[dimension, taste] = tastes[target, taste, dimension]
+            for dimension in range(len(transposed)):
+                transposed[dimension, taste] = tastes[target, taste, dimension]
         for first in range(starts[target], starts[target + 1] if len(out) else 0, len(sums)):
             some = places[first : min(first + len(sums), starts[target + 1])]
             for soon in places[first + len(sums) : first + 2 * len(sums)]:
-                for line in range(0, len(turned), LANES):
-                    prefetch(vectors, soon * len(turned) + line)
+                for line in range(0, len(transposed), LANES):
+                    prefetch(vectors, soon * len(transposed) + line)
             sums[:] = 0
-            for dimension in range(len(turned)):  # Several pairs at a time, so that no sum waits for itself.
+            for dimension in range(
+                len(transposed)
+            ):  # Several pairs at a time, so that no sum waits for itself.
                 for at in range(len(some)):
                     add_scaled(
-                        sums, at * LANES, turned, dimension * LANES, vectors[np.uint32(some[at]), dimension]
+                        sums,
+                        at * LANES,
+                        transposed,
+                        dimension * LANES,
+                        vectors[np.uint32(some[at]), dimension],
                     )
             for taste in range(len(out)):
                 for at in range(len(some)):
@@ -269,14 +275,6 @@ def score_listed(
         mask, offset = targets.masks[target], targets.offsets[target]
         _score_tile(model, mask, offset, others, places[first:last], pair, first, out[first:last])  # type: ignore[arg-type]
     return out
-
-
-# SECTION: The ranker's score, for many candidates at once. S features, C candidates, T trees.
-
-
-_CANDIDATES_PER_TILE = 256
-_ALL = np.uint32(2**32 - 1)
-_ONE, _FOUR, _EIGHT = np.float32(1), np.float32(4), np.float32(8)
 
 
 class Splits(NamedTuple):
@@ -308,36 +306,31 @@ def concave(values: Float32) -> Float32:
 def ranker_scores(
     values: Float32, warm_weight: Float32, inverse_scales: Float32, weights: Float32, trees: Splits
 ) -> Float32:
-    """The linear start plus the trees, for `values` (S, C). See `Ranker` for the other arrays.
+    """The linear start plus the trees, for `values` (features, candidates). `Ranker` describes the rest.
 
     Each split is put to a whole tile of candidates, which needs no branch and no search.
     """
-    out, tile = (
-        np.zeros(values.shape[1], np.float32),
-        np.zeros((len(values), _CANDIDATES_PER_TILE), np.float32),
-    )
-    reach, sums, mix = (
-        np.empty(_CANDIDATES_PER_TILE, np.uint32),
-        np.empty(_CANDIDATES_PER_TILE, np.float32),
-        np.zeros(_CANDIDATES_PER_TILE, np.float32),
-    )
+    out = np.zeros(values.shape[1], np.float32)
+    tile = np.zeros((len(values), _CANDIDATES_PER_TILE), np.float32)
+    sums, mix = np.empty(_CANDIDATES_PER_TILE, np.float32), np.zeros(_CANDIDATES_PER_TILE, np.float32)
+    reach = np.empty(_CANDIDATES_PER_TILE, np.uint32)
     for first in range(0, len(out), _CANDIDATES_PER_TILE):
         size = min(_CANDIDATES_PER_TILE, len(out) - first)
         for at in range(size):
             mix[at], sums[at] = warm_weight[np.uint32(first + at)], 0
         for feature in range(len(values)):
-            new_linear, new_concave = weights[0, 0, feature], weights[0, 1, feature]
-            old_linear, old_concave = weights[1, 0, feature], weights[1, 1, feature]
+            cold_linear, cold_concave = weights[0, 0, feature], weights[0, 1, feature]
+            warm_linear, warm_concave = weights[1, 0, feature], weights[1, 1, feature]
             row, inverse = values[feature, first : first + size], inverse_scales[feature]
             for at in range(size):
                 tile[feature, at] = row[at]
             for at in range(size):
                 linear = row[at] * inverse
                 curved = _concave(linear)
-                new = linear * new_linear + curved * new_concave
-                sums[at] += new + (linear * old_linear + curved * old_concave - new) * mix[at]
+                cold = linear * cold_linear + curved * cold_concave
+                sums[at] += cold + (linear * warm_linear + curved * warm_concave - cold) * mix[at]
         for tree in range(len(trees.features)):
-            reach[:] = _ALL
+            reach[:] = ALL_LEAVES
             for split in range(trees.features.shape[1]):
                 if trees.features[tree, split] < 0:
                     break
