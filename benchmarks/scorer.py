@@ -29,12 +29,10 @@ PAIRS_FOR_LIGHTGBM = 600_000
 
 def same_trees(features, all_users, periods):
     """A booster of 100 trees with 32 leaves, and our scorer over it, with a linear term of zero."""
-    counts, examples = (
-        features.chosen.category_counts,
-        PairTraining.sample(features, all_users, periods, 0, 2).training_set.examples,
-    )
+    counts = features.chosen.category_counts
+    examples = PairTraining.sample(features, all_users, periods, 0, 2).training_set.examples
     booster, scaling = boost(examples, counts, TREES), Scaling.fit(examples.values, counts)
-    model = Hybrid(as_forest(booster, counts), scaling, np.zeros(scaling.starts[-1]), 0.0, 0.0)
+    model = Hybrid(as_forest(booster, counts), scaling, np.zeros(scaling.starts[-1]))
     return booster, HybridScorer.from_model(model, features.chosen)
 
 

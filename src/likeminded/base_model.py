@@ -1,4 +1,4 @@
-"""What the two public models share: fitting, saving, updating, and turning ids into rows and rows into frames."""
+"""What the two public models share: fitting, saving, updating, and turning ids to rows and rows to frames."""
 
 import os
 from abc import ABC, abstractmethod
@@ -100,7 +100,7 @@ class BaseModel(ABC, Generic[State, Rows]):
         """Write the model as one file, whole or not at all, which only its owner may read.
 
         Args:
-            path: Where to write. Whoever was erased from a model that is there is first forgotten by this one.
+            path: Where to write. This model first forgets whoever was erased from a model already there.
 
         Example:
             >>> model.save("model.lm")
@@ -363,7 +363,7 @@ class BaseModel(ABC, Generic[State, Rows]):
         names: Vocabulary,
         shown: Callable[[Array], Float64] = rounded,
     ) -> pl.DataFrame:
-        """Rank each batch of the query's users, and give `user_id, rank, id, score, basis`. `names` are the ids'."""
+        """Rank the query's users in batches: `user_id, rank, id, score, basis`, with `id` from `names`."""
         longest = min(k, len(names))
         batches = self._by_batch(query, longest, lambda batch, places: (rank(batch, places), batch.basis))
         lists, bases = zip(*batches, strict=True)
@@ -381,7 +381,7 @@ class BaseModel(ABC, Generic[State, Rows]):
 
 @dataclass(frozen=True)
 class BatchQuestion:
-    """A question with its options, to put to a model for one batch of users after another, here or on Spark."""
+    """A question with its options, to put to a model for batch after batch of users, here or on Spark."""
 
     method: str
     options: Mapping[str, Any]

@@ -26,7 +26,7 @@ from likeminded.similarity.hybrid import HybridScorer
 from likeminded.similarity.scorer import PairModel, PairScorer
 from likeminded.similarity.search import ApproximateIndex, NeighbourSearch, SearchIndex
 from likeminded.similarity.training import PairTraining, most_folds_at_once
-from likeminded.social.audiences import LookalikeModel, Traits
+from likeminded.social.audiences import LookalikeModel
 from likeminded.social.friends import InvertedIndex, LinkFeatures, fit_friend_ranker, friend_features
 
 
@@ -106,9 +106,8 @@ class LikeMindedState(ModelState[Parameters, Cache]):
 
     @cached_property
     def lookalike_model(self) -> LookalikeModel:
-        all_users = self.cache.all_users
-        traits = Traits.build(self.evidence, all_users, self.cache.friend_index.graph)
-        return LookalikeModel(traits, all_users, self.settings.seed)
+        graph = self.cache.friend_index.graph
+        return LookalikeModel.build(self.evidence, self.cache.all_users, graph, self.settings.seed)
 
     def link_features(self, batch: UserMatrices) -> LinkFeatures:
         cache = self.cache

@@ -116,8 +116,8 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
             exact: With over 4,000 active users, predict the similarity of all, not only of likely candidates.
 
         Returns:
-            `user_id, rank, other_id, similarity, basis`. Similarity is measured if the user is active too, and
-            is otherwise predicted.
+            `user_id, rank, other_id, similarity, basis`. Similarity is measured if the user is active too,
+            and is otherwise predicted.
 
         Example:
             >>> model.similar(lm.Person(age=24, friends=["u2"]), k=2)["basis"].to_list()
@@ -138,8 +138,8 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
             pairs: Pairs of ids or people, a frame with `user_id` and `other_id`, or the path of such a file.
 
         Returns:
-            `user_id, other_id, similarity, probability, basis`, row for row. `probability` is the chance that the
-            pair is more alike than the mean pair. `basis` is that of the user of whom less is known.
+            `user_id, other_id, similarity, probability, basis`, row for row. `probability` is the chance that
+            the pair is more alike than the mean pair. `basis` is that of the user of whom less is known.
 
         Example:
             >>> model.score([("u2", "u7"), ("u2", "u2")])["similarity"][1]
@@ -245,7 +245,8 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
         """Find an audience: the users who most look like the seeds, with or without history.
 
         Args:
-            seeds: Ids or people, a frame with `user_id`, or the `Path` of such a file. Unknown ids are passed over.
+            seeds: Ids or people, a frame with `user_id`, or the `Path` of such a file. Unknown ids are
+                passed over.
             k: The size of the audience.
             exclude: Users to leave out, given likewise.
 
@@ -278,8 +279,8 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
             exclude: As for `lookalike`.
 
         Returns:
-            `size, held_out, recall, low, high, lift, most_active_recall, most_active_lift`. `recall` is the share of
-            held-out seeds found, `low` to `high` its 95% interval, and `lift` its ratio to chance.
+            `size, held_out, recall, low, high, lift, most_active_recall, most_active_lift`. `recall` is the
+            share of held-out seeds found, `low` to `high` its 95% interval, and `lift` its ratio to chance.
 
         Example:
             >>> model.lookalike_lift([f"u{number}" for number in range(1, 21)])["held_out"][0]

@@ -14,19 +14,19 @@ K, ITEMS = 3, 8
 
 def measured(lists, truths):
     ranks, truth = np.zeros((2, len(lists), ITEMS))
-    for user, (listed, wanted) in enumerate(zip(lists, truths, strict=True)):
-        ranks[user, listed], truth[user, list(wanted)] = range(1, len(listed) + 1), 1
+    for user, (listed, relevant) in enumerate(zip(lists, truths, strict=True)):
+        ranks[user, listed], truth[user, list(relevant)] = range(1, len(listed) + 1), 1
     return list_metrics(canonical(ranks), canonical(truth), K, ITEMS)
 
 
 def naive(users):
-    hits = sum(len(set(listed) & wanted) for listed, wanted in users)
+    hits = sum(len(set(listed) & relevant) for listed, relevant in users)
     precision = hits / (sum(len(listed) for listed, _ in users) or 1)
-    recall = hits / sum(len(wanted) for _, wanted in users)
+    recall = hits / sum(len(relevant) for _, relevant in users)
     gains = [
-        sum(1 / log2(place + 2) for place, item in enumerate(listed) if item in wanted)
-        / sum(1 / log2(place + 2) for place in range(min(len(wanted), K)))
-        for listed, wanted in users
+        sum(1 / log2(place + 2) for place, item in enumerate(listed) if item in relevant)
+        / sum(1 / log2(place + 2) for place in range(min(len(relevant), K)))
+        for listed, relevant in users
     ]
     return {
         "ndcg": np.mean(gains),
@@ -56,7 +56,7 @@ ITEM = st.integers(0, ITEMS - 1)
 
 
 @given(st.lists(st.tuples(st.lists(ITEM, max_size=K, unique=True), st.sets(ITEM, min_size=1)), min_size=3))
-def test_each_replicate_is_the_naive_figure_without_one_user(users):
+def test_each_replicate_is_the_naive_metric_without_one_user(users):
     expected = [naive(users), *(naive(users[:gone] + users[gone + 1 :]) for gone in range(len(users)))]
     for name, replicates in measured(*zip(*users, strict=True)).items():
-        assert replicates == pytest.approx([figures[name] for figures in expected])
+        assert replicates == pytest.approx([metrics[name] for metrics in expected])

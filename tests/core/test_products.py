@@ -51,22 +51,12 @@ def test_products_at_chosen_cells():
 @pytest.mark.parametrize("width", [0, 3, 16, 37])
 def test_products_with_dense_matrices_do_not_depend_on_threads(width):
     rng = np.random.default_rng(2)
-    matrix, right, left = (
-        sparse(rng, (9000, 200), 0.5),
-        sparse(rng, (200, width), 1),
-        sparse(rng, (9000, width), 1),
-    )
-    found = []
+    matrix = sparse(rng, (9000, 200), 0.5)
+    right, left = sparse(rng, (200, width), 1), sparse(rng, (9000, width), 1)
+    cells, found = canonical(matrix), []
     for threads in 1, 2:
         with using(threads):
-            found.append(
-                np.vstack(
-                    [
-                        products.matmul(canonical(matrix), right),
-                        products.transposed_matmul(canonical(matrix), left),
-                    ]
-                )
-            )
+            found.append(np.vstack([products.matmul(cells, right), products.transposed_matmul(cells, left)]))
     np.testing.assert_array_equal(*found)
     np.testing.assert_allclose(found[0], np.vstack([matrix @ right, matrix.T @ left]), rtol=1e-4)
 
@@ -120,12 +110,10 @@ def test_the_largest_dots_are_real_columns_whatever_the_values(value):
     assert found.tolist() == [list(range(8))]
 
 
-def test_leading_directions_find_a_planted_low_rank():
+def test_the_truncated_svd_finds_a_planted_low_rank():
     rng = np.random.default_rng(2)
     factors = rng.normal(size=(200, 3)), rng.normal(size=(3, 50))
-    matrix, (directions, sizes) = (
-        np.matmul(*factors),
-        products.truncated_svd(list(map(canonical, factors)), 10),
-    )
+    matrix = np.matmul(*factors)
+    directions, sizes = products.truncated_svd(list(map(canonical, factors)), 10)
     np.testing.assert_allclose(sizes, np.linalg.svd(matrix, compute_uv=False)[:3], rtol=1e-4)
     np.testing.assert_allclose(matrix @ directions @ directions.T, matrix, atol=1e-3)

@@ -96,9 +96,9 @@ def test_a_targets_recent_events_do_not_reach_its_training_features(community, m
     altered, others, _ = features_of(changed(community, events=edited), periods, profile, method)
     before, after = (
         training_pairs(
-            replace(world, chosen=features.chosen), users, periods, [fold], np.random.default_rng(0), 1
+            replace(built, chosen=features.chosen), users, periods, [fold], np.random.default_rng(0), 1
         )
-        for world, users in ((features, all_users), (altered, others))
+        for built, users in ((features, all_users), (altered, others))
     )
     assert not np.array_equal(features.population.recent.tag_shares, altered.population.recent.tag_shares)
     np.testing.assert_array_equal(before.values, after.values)

@@ -15,7 +15,8 @@ def test_hops_are_powers_of_the_normalised_graph_through_users_without_history()
         messages=table("user_id other_id", "c d"),
     )
     features, all_users, _ = features_of(data, profile="item")
-    neighbours = SocialGraph.build(features.evidence, all_users).circles_of(all_users).neighbours
+    graph = SocialGraph.build(features.evidence, all_users)
+    neighbours = graph.neighbours(all_users, graph.blocks(all_users)["network"])
     path = np.eye(4, k=1) + np.eye(4, k=-1)
     scales = np.diag(np.array([2, 3, 3, 2]) ** -0.5)
     first, step = scales @ path @ scales, scales @ (path + np.eye(4)) @ scales
@@ -35,27 +36,30 @@ def test_a_number_is_shared_between_the_knots_around_it():
 
 def test_the_ridge_equals_the_closed_form():
     rng = np.random.default_rng(0)
-    groups, tastes = (rng.random((300, 8)) < 0.4).astype(float), rng.normal(3, 1, (300, 2)).astype(np.float32)
-    groups[:, 0] = 1 - groups[:, 1]
-    shrinkage = np.float32(rng.choice([0, 0.5, 1], 300))
-    blocks = {"network": canonical(np.zeros((300, 300))), "groups": canonical(groups)}
-    found = Ridge.fit(blocks, blocks["network"], tastes, shrinkage, {"groups": 3.0, "network": 1.0}).predict(
-        blocks
+    groups, vectors = (
+        (rng.random((300, 8)) < 0.4).astype(float),
+        rng.normal(3, 1, (300, 2)).astype(np.float32),
     )
-    design, weights = np.c_[groups, np.ones(300)], shrinkage / shrinkage[shrinkage > 0].mean()
-    penalties = np.diag([3 * np.average(groups.sum(axis=1), weights=shrinkage)] * 8 + [0])
-    expected = design @ np.linalg.solve(design.T * weights @ design + penalties, design.T * weights @ tastes)
+    groups[:, 0] = 1 - groups[:, 1]
+    user_weights = np.float32(rng.choice([0, 0.5, 1], 300))
+    blocks = {"network": canonical(np.zeros((300, 300))), "groups": canonical(groups)}
+    found = Ridge.fit(
+        blocks, blocks["network"], vectors, user_weights, {"groups": 3.0, "network": 1.0}
+    ).predict(blocks)
+    design, weights = np.c_[groups, np.ones(300)], user_weights / user_weights[user_weights > 0].mean()
+    penalties = np.diag([3 * np.average(groups.sum(axis=1), weights=user_weights)] * 8 + [0])
+    expected = design @ np.linalg.solve(design.T * weights @ design + penalties, design.T * weights @ vectors)
     np.testing.assert_allclose(found, expected, atol=2e-3)
 
 
 def test_a_block_that_says_nothing_gets_the_stronger_penalty():
     rng = np.random.default_rng(1)
     telling, idle = np.eye(30)[rng.integers(30, size=(2, 900))]
-    tastes = (telling @ rng.normal(size=(30, 8)) + rng.normal(size=(900, 8))).astype(np.float32)
+    vectors = (telling @ rng.normal(size=(30, 8)) + rng.normal(size=(900, 8))).astype(np.float32)
     blocks = {
         "network": canonical(np.zeros((900, 900))),
         "groups": canonical(telling),
         "segments": canonical(idle),
     }
-    penalties = choose_penalties(blocks, blocks["network"], tastes, np.ones(900, np.float32))
+    penalties = choose_penalties(blocks, blocks["network"], vectors, np.ones(900, np.float32))
     assert penalties["groups"] <= 3 < 100 <= penalties["segments"]

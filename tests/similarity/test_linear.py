@@ -16,15 +16,15 @@ def problem():
 
 def test_lasso_on_the_gram_matrix_equals_lasso_on_the_rows(problem):
     x, y, weights = problem
-    for line in lasso(sp.csr_array(x), y, weights, [0.1, 0.03]):
-        expected = Lasso(line.penalty, tol=1e-10).fit(x, y, weights)
-        np.testing.assert_allclose(line(x), expected.predict(x), atol=0.01)
-        assert np.flatnonzero(line.weights).tolist() == [0, 1, 2]
+    for linear in lasso(sp.csr_array(x), y, weights, [0.1, 0.03]):
+        expected = Lasso(linear.penalty, tol=1e-10).fit(x, y, weights)
+        np.testing.assert_allclose(linear(x), expected.predict(x), atol=0.01)
+        assert np.flatnonzero(linear.weights).tolist() == [0, 1, 2]
 
 
 def test_logistic_weights_meet_the_conditions_of_the_l1_optimum(problem):
     x, y, weights = problem
-    (line,) = logistic(sp.csr_array(x), y > 1, weights, [0.02])
-    slopes = x.T @ (weights * (expit(line(x)) - (y > 1))) / weights.sum()
-    assert np.flatnonzero(line.weights).tolist() == [0, 1, 2]
+    (linear,) = logistic(sp.csr_array(x), y > 1, weights, [0.02])
+    slopes = x.T @ (weights * (expit(linear(x)) - (y > 1))) / weights.sum()
+    assert np.flatnonzero(linear.weights).tolist() == [0, 1, 2]
     np.testing.assert_allclose(slopes[:3], [-0.02, 0.02, -0.02], atol=0.002)

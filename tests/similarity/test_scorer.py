@@ -10,17 +10,17 @@ from worlds import matrix_of, one_of_each_basis, some_pairs
 
 def test_predictions_equal_the_plain_model(model):
     scorer, all_users = model._fitted.scorer, model._fitted.cache.all_users
-    features, predictor = scorer.features, scorer.pair_model
+    features, pair_model = scorer.features, scorer.pair_model
     users, others = some_pairs(all_users, 300)
     directed = ~all_users.active[users] & all_users.active[others]
     users, others = users[directed], others[directed]
     rows = matrix_of(features, all_users, users, others)
     found = scorer.pairs(all_users, users, others)
     assert len(rows) > 100
-    assert predictor.regression.forest.leaf_values.any()
-    similarity = np.clip([plain_raw_score(predictor.regression, row) for row in rows], 0, 1)
+    assert pair_model.regression.forest.leaf_values.any()
+    similarity = np.clip([plain_raw_score(pair_model.regression, row) for row in rows], 0, 1)
     np.testing.assert_allclose(found.similarity, similarity, atol=1e-6)
-    probability = expit([plain_raw_score(predictor.classification, row) for row in rows])
+    probability = expit([plain_raw_score(pair_model.classification, row) for row in rows])
     np.testing.assert_allclose(found.probability, probability, atol=1e-6)
 
 

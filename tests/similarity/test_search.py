@@ -8,7 +8,7 @@ import likeminded as lm
 from likeminded.data.periods import Periods, cut
 from likeminded.data.state import ModelSettings
 from likeminded.fitting import build
-from likeminded.similarity.search import MOST_EXACT
+from likeminded.similarity.search import SETTINGS
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +20,7 @@ def larger():
 def wide(model, larger):
     small, (evidence, periods), wide = model._fitted, larger, lm.LikeMinded()
     wide._state = build(ModelSettings(small.settings.method, periods, 0), evidence, small.parameters)
-    assert wide.summary["active_users"] > 1.9 * MOST_EXACT
+    assert wide.summary["active_users"] > 1.9 * SETTINGS.most_exact
     return wide
 
 

@@ -1,4 +1,4 @@
-"""What the predictor learns, judged on users whose recent events it never saw."""
+"""What the pair model learns, tested on users whose recent events it never saw."""
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,7 @@ from likeminded.model import METHODS
 
 
 @pytest.fixture(scope="module", params=METHODS)
-def judged(request):
+def scored(request):
     """Every pair of a hidden and an active user, with the prediction and the truth."""
     data = lm.synthesize(2000, seed=4, homophily=2)
     whole, all_users, periods = features_of(data)
@@ -35,26 +35,26 @@ def judged(request):
     )
 
 
-def test_both_tasks_beat_a_constant(judged):
-    assert roc_auc_score(judged["alike"], judged["probability"]) > 0.72
+def test_both_tasks_beat_a_constant(scored):
+    assert roc_auc_score(scored["alike"], scored["probability"]) > 0.72
     errors = [
-        (judged["true"] - guess).abs().mean() for guess in (judged["similarity"], judged["true"].mean())
+        (scored["true"] - guess).abs().mean() for guess in (scored["similarity"], scored["true"].mean())
     ]
     assert errors[0] < 0.9 * errors[1]
 
 
-def test_probabilities_are_calibrated(judged):
+def test_probabilities_are_calibrated(scored):
     fifths = (
-        judged.with_columns(fifth=pl.col("probability").rank() * 5 // (pl.len() + 1))
+        scored.with_columns(fifth=pl.col("probability").rank() * 5 // (pl.len() + 1))
         .group_by("fifth")
         .agg(pl.mean("probability", "alike"))
     )
     np.testing.assert_allclose(fifths["probability"], fifths["alike"], atol=0.05)
 
 
-def test_friends_are_rare_yet_predicted_as_well_as_strangers(judged):
-    means = judged.group_by("friends").agg(pl.mean("similarity", "true")).sort("friends")
-    assert judged["friends"].mean() < 0.02
+def test_friends_are_rare_yet_predicted_as_well_as_strangers(scored):
+    means = scored.group_by("friends").agg(pl.mean("similarity", "true")).sort("friends")
+    assert scored["friends"].mean() < 0.02
     assert means["true"][1] - means["true"][0] > 0.05
     np.testing.assert_allclose(means["similarity"], means["true"], atol=0.02)
 

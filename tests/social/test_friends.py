@@ -85,15 +85,8 @@ def test_a_hub_a_bot_and_a_group_of_everyone_add_no_more_than_their_rows():
     )
     evidence, periods = cut(data, Periods())
     all_users = UserMatrices.build(evidence, periods)
-    directory, profiler = (
-        InvertedIndex.build(evidence, all_users),
-        Profiler.build(evidence, "item", all_users.recent),
-    )
-    ties = LinkFeatures.find(directory, evidence, all_users, profiler, all_users.take(np.arange(3)))
-    lists = [
-        *directory.holders.values(),
-        directory.graph.steps,
-        *ties.circles.neighbours.values(),
-        ties.items,
-    ]
-    assert max(np.diff(matrix.indptr).max(initial=0) for matrix in [*lists, ties.candidates(100)]) <= 500
+    index = InvertedIndex.build(evidence, all_users)
+    profiler = Profiler.build(evidence, "item", all_users.recent)
+    links = LinkFeatures.find(index, evidence, all_users, profiler, all_users.take(np.arange(3)))
+    lists = [*index.postings.values(), index.graph.steps, *links.neighbours.values(), links.items]
+    assert max(np.diff(matrix.indptr).max(initial=0) for matrix in [*lists, links.candidates(100)]) <= 500

@@ -32,7 +32,8 @@ from likeminded.core.threads import cached
 from likeminded.data.evidence import Evidence
 from likeminded.data.query import ItemFilter
 from likeminded.data.user_matrices import UserMatrices
-from likeminded.similarity.features import AMOUNTS, Neighbourhood, PairFeatures, ProfileEmbeddings
+from likeminded.similarity.embeddings import Neighbourhood, ProfileEmbeddings
+from likeminded.similarity.features import AMOUNTS, PairFeatures
 from likeminded.similarity.hybrid import HybridScorer
 
 FEWEST_USERS = 2
@@ -55,8 +56,8 @@ T = TypeVar("T")
 class Component(ABC):
     """One source of evidence: its settings, state, candidates, features and reasons.
 
-    A subclass is a frozen dataclass whose fields are its state: arrays, sparse matrices, numbers, and other such
-    dataclasses. The model file stores them by their type annotations.
+    A subclass is a frozen dataclass whose fields are its state: arrays, sparse matrices, numbers, and other
+    such dataclasses. The model file stores them by their type annotations.
     """
 
     NAME: ClassVar[str]
@@ -84,10 +85,10 @@ class Component(ABC):
 
     @abstractmethod
     def features(self, request: "Request", candidates: Sparse) -> dict[str, Array]:
-        """For each of `FEATURES`, a value for each stored cell of `candidates`, whatever the other cells are."""
+        """For each of `FEATURES`, a value for each stored cell of `candidates`, whatever the others are."""
 
     def details(self, request: "Request", item_row: int) -> dict[str, str]:
-        """Words for its features' reasons, for one user and item. A reason with none counts as lack of evidence."""
+        """Words for its reasons, for one user and item. A reason with none counts as lack of evidence."""
         return {}
 
     def fits(self, users: int, items: int) -> bool:
@@ -136,7 +137,7 @@ class Context:
 
     @property
     def evidence(self) -> Evidence:
-        """For its ids, titles, tags and attributes. What users did is in `all_users`, and in training only there."""
+        """For its ids, titles, tags and attributes. In training, what users did is only in `all_users`."""
         return self.pair_features.evidence
 
     @property

@@ -24,7 +24,7 @@ from likeminded.core.ranker import Feature
 from likeminded.core.threads import cached
 from likeminded.data.query import ItemFilter
 from likeminded.recommend.component import Component, Context, Request, best_of_head, one_item
-from likeminded.similarity.embeddings import Embeddings, choose_penalties
+from likeminded.similarity.embeddings import EmbeddingPredictor, choose_penalties
 from likeminded.similarity.reasons import attribute_text, shared_tags, tag_names
 
 
@@ -56,35 +56,34 @@ class ItemEmbeddings(Component):
 
     item_vectors: Float32  # (items, dimensions)
     importance: Float32  # (dimensions,) Each singular value, over the first.
-    users: Embeddings  # In the same space.
+    predictor: EmbeddingPredictor  # Of users' embeddings in the same space.
     tag_vectors: Float32  # (items, dimensions of profiles)
     head_items: Int32  # Candidates come from these.
 
     @classmethod
     def tune(cls, context: Context) -> dict[str, float]:
-        """The penalties of the ridge regression that predicts a user's embedding, chosen on held-out users."""
+        """The penalties of the ridge that predicts a user's embedding, chosen on held-out users."""
         profiles, history = context.profile_embeddings, context.eligible_history
         vectors = matmul(history, truncated_svd([history], SETTINGS.dimensions)[0])
         graph = profiles.graph
-        return choose_penalties(
-            graph.blocks(context.all_users), graph.steps, vectors, profiles.users.shrinkage
-        )
+        return choose_penalties(graph.blocks(context.all_users), graph.steps, vectors, profiles.shrinkage)
 
     @classmethod
     def build(cls, context: Context) -> Self:
         profiles, history = context.profile_embeddings, context.eligible_history
+        penalties = context.tuned[cls.NAME]
         item_vectors, singular_values = truncated_svd([history], SETTINGS.dimensions)
         user_vectors, each_item = matmul(history, item_vectors), canonical(sp.eye_array(history.shape[1]))
         return cls(
             item_vectors=item_vectors,
             importance=singular_values / max(singular_values[0], np.float32(1e-30)),
-            users=Embeddings.fit(user_vectors, context.all_users, profiles.graph, context.tuned[cls.NAME]),
-            tag_vectors=profiles.vectors(context.pair_features.population.recent.units(each_item)),
+            predictor=EmbeddingPredictor.fit(user_vectors, context.all_users, profiles.graph, penalties),
+            tag_vectors=profiles.embed(context.pair_features.population.recent.units(each_item)),
             head_items=context.head_items,
         )
 
     def candidates(self, request: Request, item_filter: ItemFilter, k: int) -> Iterator[Sparse]:
-        scores = all_dots(request.once(self._predicted) + self.users.mean, self._head_vectors)
+        scores = all_dots(request.once(self._predicted) + self.predictor.mean, self._head_vectors)
         yield best_of_head(scores, self.head_items, self._head_places, item_filter)
 
     def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
@@ -95,17 +94,17 @@ class ItemEmbeddings(Component):
         )
         own, dimensions = matmul(l2_normalize(history), self.item_vectors), np.arange(centred.shape[1])
         vectors = {
-            "predicted taste": centred + self.users.mean,
+            "predicted taste": centred + self.predictor.mean,
             **{
                 f"{band} predicted taste": centred * ((dimensions >= start) & (dimensions < stop))
                 for band, start, stop in SETTINGS.bands
             },
-            "groups": self.users.of_block(neighbourhood.circles, "groups"),
-            "segments": self.users.of_block(neighbourhood.circles, "segments"),
+            "groups": self.predictor.block_mean(neighbourhood.blocks, "groups"),
+            "segments": self.predictor.block_mean(neighbourhood.blocks, "segments"),
             "own taste": own,
             "own broad taste": own * self.importance,
         }
-        own_profile = neighbourhood.embeddings.vectors(
+        own_profile = neighbourhood.embeddings.embed(
             request.context.pair_features.population.recent.units(history)
         )
         profiles = {"own tags": own_profile, "circle's tags": neighbourhood.predicted}
@@ -130,7 +129,7 @@ class ItemEmbeddings(Component):
             ),
             "predicted taste": "the taste of users in general",
         }
-        if any(block.nnz for block in neighbourhood.circles.blocks.values()):
+        if any(block.nnz for block in neighbourhood.blocks.values()):
             liked = shared_tags(neighbourhood.embeddings.directions @ neighbourhood.predicted[0], tags, names)
             details["predicted taste"] = "from links, groups and attributes" + (
                 liked and f", leaning to {liked}"
@@ -144,8 +143,8 @@ class ItemEmbeddings(Component):
         return len(self.item_vectors) == len(self.tag_vectors) == items and within(self.head_items, items)
 
     def _predicted(self, request: Request) -> Float32:
-        """(users, dimensions): the centred embedding that each user's links, groups and attributes predict."""
-        return self.users.predicted(request.neighbourhood.circles)
+        """(users, dimensions): the centred embedding that links, groups and attributes predict."""
+        return self.predictor.predict(request.neighbourhood.blocks)
 
     @cached
     def _head_vectors(self) -> Float32:

@@ -46,7 +46,8 @@ from likeminded.recommend.component import (
 )
 from likeminded.similarity.graph import without_user
 from likeminded.similarity.hybrid import HybridScorer
-from likeminded.similarity.search import ANCHORS, ApproximateIndex, NeighbourSearch, SearchIndex, Sketch
+from likeminded.similarity.search import SETTINGS as SEARCH
+from likeminded.similarity.search import ApproximateIndex, NeighbourSearch, SearchIndex
 
 _FRIEND_COUNT = "friend count"
 _PEERS = "peers", "close peers"
@@ -81,7 +82,7 @@ class NeighbourPool:
 
     index: SearchIndex
     means: Float32  # (2, members) Their mean predicted and mean measured similarity.
-    sketch: Sketch
+    approximate_index: ApproximateIndex
 
     @classmethod
     def build(cls, context: Context) -> Self:
@@ -96,10 +97,11 @@ class NeighbourPool:
         index = SearchIndex.build(
             model, features, all_users.take(np.sort(active[order[: SETTINGS.pool_size]]))
         )
-        search, anchors = NeighbourSearch(model, features, index), all_users.take(active[:ANCHORS])
+        search, anchors = NeighbourSearch(model, features, index), all_users.take(active[: SEARCH.anchors])
         scores = search.predicted(anchors), search.measured(anchors)
         means = np.sum(scores, axis=1) / np.float32(max(len(anchors), 1))
-        return cls(index, means, Sketch.fit(scores[0] - means[0], SETTINGS.pool_probes))
+        centred, candidates = scores[0] - means[0], SETTINGS.pool_candidates
+        return cls(index, means, ApproximateIndex.fit(centred, SETTINGS.pool_probes, candidates, 1))
 
     def neighbours(self, request: Request) -> Sparse:
         """Find each user's most similar users in the pool.
@@ -109,7 +111,7 @@ class NeighbourPool:
 
         Each member's mean similarity is subtracted, or mainstream users would be everyone's neighbours.
         """
-        context, approximate = request.context, ApproximateIndex(self.sketch, {}, SETTINGS.pool_candidates, 1)
+        context, approximate = request.context, self.approximate_index
         model = cast(HybridScorer, context.pair_model)
         search = NeighbourSearch(model, context.pair_features, self.index, approximate, self.means)
         ranked = search.neighbours(request.users, SETTINGS.like_minded, request.neighbourhood)
@@ -137,7 +139,7 @@ class NeighbourWeights:
 
     @classmethod
     def merge(cls, kinds: Mapping[str, Sparse], shrinkage: Float32) -> Self:
-        """Merge (users, all users) weights. Those whose `shrinkage` is 0 have no history, and are left out."""
+        """Merge (users, all users) weights. Those with no history, whose `shrinkage` is 0, drop out."""
         require(len({weights.shape for weights in kinds.values()}) == 1, "users")
         require(kinds["friends"].shape[1] == len(shrinkage), "users")
         starts, rows, shares, totals = merge_neighbours(
@@ -160,7 +162,7 @@ class NeighbourWeights:
         return canonical(filter_cells(weights, weights.data > 0).copy())
 
     def scores(self, history: Sparse, items: Sparse, kinds: Collection[str] = ()) -> dict[str, Array]:
-        """For these kinds or for all, the weighted mean of the neighbours' `history` at each cell of `items`."""
+        """The weighted mean of the neighbours' `history` at each cell of `items`, for these kinds or all."""
         users, all_users = self.neighbours.shape
         require(history.shape == (all_users, items.shape[1]) and items.shape[0] == users, "items")
         counted_in = self.weights(kinds) if kinds else self.neighbours
@@ -206,7 +208,7 @@ class UserNeighbours(Component):
     def build(cls, context: Context) -> Self:
         all_users, history, cells = context.all_users, context.history, context.history_cells
         profiles = context.profile_embeddings
-        members = profiles.users.informed(canonical(profiles.graph.group_block(all_users).T))
+        members = profiles.with_history(canonical(profiles.graph.group_block(all_users).T))
         return cls(
             history=history,
             liked=with_values(history, filter_cells(all_users.strengths, cells).data),
@@ -286,15 +288,13 @@ class UserNeighbours(Component):
             l2_normalize(with_values(history, (popularity > 0) * rarity)), self.viewers, SETTINGS.peers
         )
         kinds = {
-            **neighbourhood.circles.neighbours,
-            "group mates": nearest(
-                neighbourhood.circles.blocks["groups"], self.members, SETTINGS.group_mates
-            ),
+            **neighbourhood.neighbours,
+            "group mates": nearest(neighbourhood.blocks["groups"], self.members, SETTINGS.group_mates),
             "like-minded": without_user(self.pool.neighbours(request), neighbourhood.lone),
             "peers": peers,
             "close peers": largest(peers, SETTINGS.close_peers),
         }
-        return NeighbourWeights.merge(kinds, request.context.profile_embeddings.users.shrinkage)
+        return NeighbourWeights.merge(kinds, request.context.profile_embeddings.shrinkage)
 
 
 @kernel

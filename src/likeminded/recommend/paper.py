@@ -40,7 +40,7 @@ class PaperRecommender:
         )
 
     def _neighbours(self, users: UserMatrices) -> Sparse:
-        return binarize(self.search.trusted_neighbours(users, _NEIGHBOURS, self.shrinkage))
+        return binarize(self.search.eligible_neighbours(users, _NEIGHBOURS, self.shrinkage))
 
     def _viewer_counts(self, neighbours: Sparse) -> Sparse:
         counts = canonical(neighbours @ self.all_users.recent)

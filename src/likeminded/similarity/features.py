@@ -1,8 +1,12 @@
-"""The pair features, defined once for training and for answering."""
+"""The pair features, defined once for training and for answering.
+
+The pair model is directed, so a feature belongs to the target, to the other user, or to the pair. Every pair
+feature is a dot product of two rows, one from each user: sparse for the overlaps of the paper's section 5,
+and dense for the tastes that the default method adds. Nothing here reads a target's recent events.
+"""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,43 +19,83 @@ from likeminded.core.arrays import (
     Float32,
     Int32,
     Sparse,
-    cell_rows,
-    filter_cells,
     indicator,
-    l1_normalize,
     l2_normalize,
     row_sizes,
-    scaled_rows,
     take,
     take_rows,
     varies,
-    without_noise,
 )
 from likeminded.core.errors import ModelFileError, require
-from likeminded.core.products import chained_matmul, matmul, paired_dots, row_dots, truncated_svd
+from likeminded.core.products import paired_dots, row_dots
+from likeminded.core.threads import cached
 from likeminded.core.trees import MOST_CATEGORIES
 from likeminded.data.evidence import Attribute, Evidence, Vocabulary, attribute_values
 from likeminded.data.user_matrices import UserMatrices
-from likeminded.similarity.embeddings import Embeddings, lone_sources
-from likeminded.similarity.graph import Circles, SocialGraph, without_user
+from likeminded.similarity.embeddings import Neighbourhood, ProfileEmbeddings
 from likeminded.similarity.profiles import Profiler
 
-# SECTION: Attributes as the pair model knows them.
-
+AMOUNTS = "amount of evidence"
+"""What an explanation calls the features that say only how much is known of a user."""
 
 _FEWEST_PER_CATEGORY = 5
+_SAMPLE_SIZE = 5000
+"""The active users among whom a feature must vary to be chosen."""
+
+
+class Overlap(NamedTuple):
+    """A sparse pair feature. Its value is `target(…)[u] · Others.halves[half][v]`."""
+
+    source: str  # The matrix of `UserMatrices` that it is made of.
+    half: str
+    target: Callable[[UserMatrices, "Population"], Sparse]
+
+
+OVERLAPS = {
+    "friendship": Overlap("friends", "self", lambda batch, _: batch.friends),
+    "common friends": Overlap("friends", "friends", lambda batch, _: l2_normalize(batch.friends)),
+    "common groups": Overlap("groups", "groups", lambda batch, _: batch.groups),
+    "message count": Overlap("message_counts", "self", lambda batch, _: batch.message_counts),
+    "messaging days": Overlap("message_days", "self", lambda batch, _: batch.message_days),
+    "past similarity": Overlap("past", "past", lambda batch, population: population.past.units(batch.past)),
+}
+"""The paper's pair features."""
+
+TASTE_FEATURES: dict[str, Callable[[Neighbourhood], Float32]] = {
+    "predicted taste": lambda target: target.predicted + target.embeddings.predictor.mean,
+    "predicted leaning": lambda target: target.predicted,
+    "friends' taste": lambda target: target.neighbour_mean("friends"),
+    "network's taste": lambda target: target.neighbour_mean("three hops"),
+    "message partners' taste": lambda target: target.neighbour_mean("partners"),
+    "groups' taste": lambda target: target.block_mean("groups"),
+    "segments' taste": lambda target: target.block_mean("segments"),
+    "earlier taste": lambda target: target.earlier,
+}
+"""The dense pair features: an embedding for the target, times that of the other user's recent profile."""
+
+TARGET_FEATURES: dict[str, Callable[[Neighbourhood], Array]] = {
+    "contacts with history": lambda target: target.count_with_history("contacts"),
+    "number of groups": lambda target: row_sizes(target.blocks["groups"]),
+    "length of history": lambda target: target.history_lengths,
+    "predicted typicality": lambda target: target.embeddings.typicality(target.predicted),
+    "earlier typicality": lambda target: target.embeddings.typicality(target.earlier),
+}
+"""How much evidence there is about the target, and whether it points to mainstream taste."""
 
 
 @dataclass(frozen=True)
 class AttributeFeature:
-    """Known by name, and with the categories common enough to learn from. Any other category is missing."""
+    """An attribute as the pair model knows it: by name, with the categories common enough to learn from.
+
+    Any other category counts as missing.
+    """
 
     name: str
     categories: Vocabulary | None
 
     @classmethod
     def choose(cls, attribute: Attribute, active: Bool) -> Self | None:
-        """None where no active user has a usable value."""
+        """The attribute as a feature, or None where no active user has a usable value."""
         values = attribute.values[active]
         values = values[~np.isnan(values)]
         if attribute.categories is None:
@@ -59,14 +103,12 @@ class AttributeFeature:
         counts = np.bincount(values.astype(np.int32))
         common = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
         common = common[counts[common] >= _FEWEST_PER_CATEGORY]
-        return (
-            cls(attribute.name, Vocabulary.gather(attribute.categories.texts(common)))
-            if len(common)
-            else None
-        )
+        if not len(common):
+            return None
+        return cls(attribute.name, Vocabulary.gather(attribute.categories.texts(common)))
 
     def without_erased(self, evidence: Evidence) -> Self:
-        """With a blank for each category that was an erased user's id.
+        """The feature with a blank for each category that was an erased user's id.
 
         The trees know a category by its place in sorted order, so each blank sorts where the id did.
         """
@@ -83,7 +125,7 @@ class AttributeFeature:
 
 @dataclass(frozen=True)
 class AttributeCoder:
-    """From a snapshot's attribute columns to the features' values."""
+    """Turns `UserMatrices.attributes` into the values of the attribute features."""
 
     columns: list[int]
     codes: list[Float32 | None]  # The feature's value for each of the attribute's categories.
@@ -92,11 +134,12 @@ class AttributeCoder:
     def build(cls, features: tuple[AttributeFeature, ...], attributes: tuple[Attribute, ...]) -> Self:
         names = [attribute.name for attribute in attributes]
         columns = [names.index(feature.name) for feature in features]
-        sources = (attributes[column].categories for column in columns)
-        pairs = zip(sources, features, strict=True)
-        return cls(
-            columns, [None if s is None else attribute_values(s.series, f.categories) for s, f in pairs]
-        )
+        stored = (attributes[column].categories for column in columns)
+        codes = [
+            None if categories is None else attribute_values(categories.series, feature.categories)
+            for categories, feature in zip(stored, features, strict=True)
+        ]
+        return cls(columns, codes)
 
     def __call__(self, attributes: Float32) -> Float32:
         values = attributes[:, self.columns]
@@ -105,132 +148,6 @@ class AttributeCoder:
                 rows = np.nan_to_num(values[:, column], nan=NOBODY).astype(np.int32)
                 values[:, column] = take(codes, rows, np.nan)
         return values
-
-
-# SECTION: The pair features that the default method adds: how the taste around the target suits the other user.
-
-
-AMOUNTS = "amount of evidence"
-"""What an explanation calls the features that say only how much is known of a user."""
-
-_DIMENSIONS = 48
-
-
-@dataclass(frozen=True)
-class ProfileEmbeddings:
-    """Unit profiles along their leading directions, where a dot product is nearly their cosine."""
-
-    directions: Float32  # (tags, dimensions)
-    graph: SocialGraph
-    users: Embeddings  # Over all of a user's history.
-    centred: Float32  # (users, dimensions) How each differs from the mean.
-
-    @classmethod
-    def fit(
-        cls,
-        evidence: Evidence,
-        all_users: UserMatrices,
-        profiler: Profiler,
-        penalties: Mapping[str, float] | None,
-    ) -> Self:
-        """Without `penalties` for the ridge, they are chosen here."""
-        graph, units = SocialGraph.build(evidence, all_users), profiler.unit_factors(all_users.seen)
-        directions, _ = truncated_svd(units, _DIMENSIONS)
-        vectors = chained_matmul(units, directions)
-        users = Embeddings.fit(vectors, all_users, graph, penalties)
-        vectors -= users.mean
-        return cls(directions, graph, users, vectors)
-
-    def vectors(self, units: Sparse) -> Float32:
-        return matmul(units, self.directions)
-
-    def mean_of(self, neighbours: Sparse) -> Float32:
-        """The weighted mean leaning of those with history, and of one more who has the mean taste."""
-        informed = self.users.informed(
-            without_user(neighbours, lone_sources(neighbours, self.users.shrinkage))
-        )
-        counts = row_sizes(informed)
-        return without_noise(matmul(scaled_rows(l1_normalize(informed), counts / (counts + 1)), self.centred))
-
-    def typical(self, vectors: Float32) -> Float32:
-        """The similarity to the mean user."""
-        return without_noise((vectors * self.users.mean).sum(axis=1))
-
-
-@dataclass(frozen=True)
-class Neighbourhood:
-    """Some targets' circles and older history. Their recent events are no part of it.
-
-    A lone contact is a bridge to others, and their own history is no part of it either.
-    """
-
-    embeddings: ProfileEmbeddings
-    circles: Circles
-    lone: Int32  # See `lone_sources`.
-    predicted: Float32
-    older: Sparse
-    older_vectors: Float32
-
-    @classmethod
-    def find(cls, embeddings: ProfileEmbeddings, profiler: Profiler, batch: UserMatrices) -> Self:
-        (neighbours, blocks), lone = (
-            embeddings.graph.circles_of(batch),
-            lone_sources(batch.contacts, embeddings.users.shrinkage),
-        )
-        network = filter_cells(blocks["network"], lone[cell_rows(blocks["network"])] == NOBODY)
-        circles = Circles(
-            {kind: without_user(some, lone) for kind, some in neighbours.items()},
-            {**blocks, "network": network},
-        )
-        older_vectors = embeddings.vectors(profiler.units(batch.older))
-        return cls(embeddings, circles, lone, embeddings.users.predicted(circles), batch.older, older_vectors)
-
-    def mean_of(self, name: str) -> Float32:
-        return self.embeddings.mean_of(self.circles.neighbours[name])
-
-    def own(self) -> Float32:
-        return without_noise(
-            (row_sizes(self.older)[:, None] > 0) * (self.older_vectors - self.embeddings.users.mean)
-        )
-
-    def informed(self, name: str) -> Float32:
-        """How many voters of a kind have history."""
-        return row_sizes(self.embeddings.users.informed(self.circles.neighbours[name])).astype(np.float32)
-
-
-TASTE_FEATURES: dict[str, Callable[[Neighbourhood], Float32]] = {
-    "predicted taste": lambda neighbourhood: neighbourhood.predicted + neighbourhood.embeddings.users.mean,
-    "predicted leaning": lambda neighbourhood: neighbourhood.predicted,
-    "friends' taste": lambda neighbourhood: neighbourhood.mean_of("friends"),
-    "network's taste": lambda neighbourhood: neighbourhood.mean_of("three hops"),
-    "message partners' taste": lambda neighbourhood: neighbourhood.mean_of("partners"),
-    "groups' taste": lambda neighbourhood: neighbourhood.embeddings.users.of_block(
-        neighbourhood.circles, "groups"
-    ),
-    "segments' taste": lambda neighbourhood: neighbourhood.embeddings.users.of_block(
-        neighbourhood.circles, "segments"
-    ),
-    "earlier taste": lambda neighbourhood: neighbourhood.own(),
-}
-"""Each is a vector of the target's, to be multiplied with the other user's recent profile."""
-
-TARGET_FEATURES: dict[str, Callable[[Neighbourhood], Float32]] = {
-    "contacts with history": lambda neighbourhood: neighbourhood.informed("contacts"),
-    "number of groups": lambda neighbourhood: row_sizes(neighbourhood.circles.blocks["groups"]).astype(
-        np.float32
-    ),
-    "length of history": lambda neighbourhood: row_sizes(neighbourhood.older).astype(np.float32),
-    "predicted typicality": lambda neighbourhood: neighbourhood.embeddings.typical(neighbourhood.predicted),
-    "earlier typicality": lambda neighbourhood: neighbourhood.embeddings.typical(neighbourhood.own()),
-}
-"""How much evidence there is, and whether it points to mainstream taste."""
-
-
-# SECTION: The pair features, defined once for training and for answering.
-#
-# The predictor is directed. A feature belongs to the target, to the other user, or to the pair. Every pair
-# feature is a dot product of two rows, one from each user: sparse for those of the paper's section 5, and
-# dense for the circles' tastes. Nothing here reads a target's recent events.
 
 
 @dataclass(frozen=True)
@@ -250,56 +167,35 @@ class Population:
         profile: str,
         penalties: Mapping[str, float] | None,
     ) -> Self:
-        recent, past = (
-            Profiler.build(evidence, profile, viewed) for viewed in (all_users.recent, all_users.past)
-        )
-        return cls(
-            recent,
-            past,
-            None if method == "paper" else ProfileEmbeddings.fit(evidence, all_users, recent, penalties),
-        )
+        recent = Profiler.build(evidence, profile, all_users.recent)
+        past = Profiler.build(evidence, profile, all_users.past)
+        if method == "paper":
+            return cls(recent, past, None)
+        return cls(recent, past, ProfileEmbeddings.fit(evidence, all_users, recent, penalties))
 
     @property
     def required_embeddings(self) -> ProfileEmbeddings:
-        """The space, for callers that only the default method has."""
+        """The embeddings, for callers that only the default method has."""
         if self.embeddings is None:
             raise ModelFileError("the model lacks the tastes that its method needs: fit it again")
         return self.embeddings
 
 
-class Overlap(NamedTuple):
-    """A sparse pair feature. Its value is `target(…)[u] · Others.halves[half][v]`."""
-
-    source: str  # The part of a snapshot that it is made of.
-    half: str
-    target: Callable[[UserMatrices, Population], Sparse]
-
-
-OVERLAPS = {
-    "friendship": Overlap("friends", "self", lambda batch, _: batch.friends),
-    "common friends": Overlap("friends", "friends", lambda batch, _: l2_normalize(batch.friends)),
-    "common groups": Overlap("groups", "groups", lambda batch, _: batch.groups),
-    "message count": Overlap("message_counts", "self", lambda batch, _: batch.message_counts),
-    "messaging days": Overlap("message_days", "self", lambda batch, _: batch.message_days),
-    "past similarity": Overlap("past", "past", lambda batch, population: population.past.units(batch.past)),
-}
-
-
 @dataclass(frozen=True)
 class FeatureSet:
-    """What the method and the tables allow. Columns run: the target's, the other's, the pair's."""
+    """The features in use, by name. Columns run: the target's, the other user's, the pair's."""
 
     method: str
     profile: str
-    penalties: dict[str, float]  # Of the ridge behind the predicted taste.
     attributes: tuple[AttributeFeature, ...]
-    amounts: tuple[str, ...]  # Of `TARGET_FEATURES`.
-    overlaps: tuple[str, ...]
-    tastes: tuple[str, ...]
+    overlaps: tuple[str, ...]  # Of `OVERLAPS`.
+    tastes: tuple[str, ...] = ()  # Of `TASTE_FEATURES`.
+    amounts: tuple[str, ...] = ()  # Of `TARGET_FEATURES`.
+    penalties: dict[str, float] = field(default_factory=dict)  # Of the ridge behind the predicted taste.
 
-    @cached_property
+    @cached
     def column_names(self) -> list[str]:
-        """An attribute's two columns share a name, since the paper counts them as one feature."""
+        """A name for each column. An attribute's two share one, as the paper counts them as one feature."""
         attributes = [f"{attribute.name} pair" for attribute in self.attributes]
         other = ["individuality", *(["typicality"] if self.tastes else [])]
         return [*attributes, *self.amounts, *attributes, *other, *self.overlaps, *self.tastes]
@@ -322,11 +218,11 @@ class FeatureSet:
 
     @property
     def category_counts(self) -> Int32:
+        """For each column, its number of categories, or 0 for a number."""
         counts = np.zeros(len(self.column_names), np.int32)
+        sizes = [len(one.categories or ()) for one in self.attributes]
         for start in 0, self.other_columns.start:
-            counts[start : start + len(self.attributes)] = [
-                len(one.categories or ()) for one in self.attributes
-            ]
+            counts[start : start + len(sizes)] = sizes
         return counts
 
     def check(self) -> None:
@@ -342,12 +238,11 @@ class Targets(NamedTuple):
     vectors: Float32  # (users, tastes, dimensions)
 
     def take(self, rows: Array) -> "Targets":
-        """`rows` are sorted and distinct."""
+        """Only these users. `rows` are sorted and distinct."""
         if len(rows) == len(self.values):
             return self
-        return Targets(
-            self.values[rows], {n: take_rows(h, rows) for n, h in self.halves.items()}, self.vectors[rows]
-        )
+        halves = {name: take_rows(half, rows) for name, half in self.halves.items()}
+        return Targets(self.values[rows], halves, self.vectors[rows])
 
 
 class Others(NamedTuple):
@@ -368,50 +263,39 @@ class PairFeatures:
 
     @classmethod
     def choose(cls, evidence: Evidence, all_users: UserMatrices, method: str, profile: str) -> Self:
-        """Every feature that the data gives anyone."""
+        """Choose every feature that the method allows and the data gives anyone."""
         population = Population.build(evidence, all_users, method, profile, None)
-        attributes = (
-            AttributeFeature.choose(attribute, all_users.active) for attribute in evidence.attributes
-        )
+        attributes = (AttributeFeature.choose(one, all_users.active) for one in evidence.attributes)
         overlaps = (name for name, overlap in OVERLAPS.items() if getattr(all_users, overlap.source).nnz)
-        penalties: dict[str, float] = {}
-        amounts: tuple[str, ...] = ()
-        tastes: tuple[str, ...] = ()
+        chosen = FeatureSet(method, profile, tuple(filter(None, attributes)), tuple(overlaps))
         if (embeddings := population.embeddings) is not None:
-            sample = np.random.default_rng(0).permutation(np.flatnonzero(all_users.active))[:5000]
-            neighbourhood = Neighbourhood.find(embeddings, population.recent, all_users.take(sample))
-            penalties = embeddings.users.penalties
-            tastes = tuple(name for name, taste in TASTE_FEATURES.items() if taste(neighbourhood).any())
-            amounts = tuple(
-                name for name, of in TARGET_FEATURES.items() if tastes and varies(of(neighbourhood))
-            )
-        chosen = FeatureSet(
-            method, profile, penalties, tuple(filter(None, attributes)), amounts, tuple(overlaps), tastes
-        )
+            rows = np.random.default_rng(0).permutation(np.flatnonzero(all_users.active))[:_SAMPLE_SIZE]
+            sample = Neighbourhood.find(embeddings, population.recent, all_users.take(rows))
+            tastes = tuple(name for name, taste in TASTE_FEATURES.items() if taste(sample).any())
+            amounts = tuple(name for name, of in TARGET_FEATURES.items() if tastes and varies(of(sample)))
+            chosen = replace(chosen, tastes=tastes, amounts=amounts, penalties=embeddings.predictor.penalties)
         return cls(chosen, evidence, population)
 
     @classmethod
     def within(cls, chosen: FeatureSet, evidence: Evidence, all_users: UserMatrices) -> Self:
-        return cls(
-            chosen,
-            evidence,
-            Population.build(evidence, all_users, chosen.method, chosen.profile, chosen.penalties),
-        )
+        """Features that were chosen before, with their population built from this data."""
+        population = Population.build(evidence, all_users, chosen.method, chosen.profile, chosen.penalties)
+        return cls(chosen, evidence, population)
 
     def targets(self, batch: UserMatrices, neighbourhood: Neighbourhood | None = None) -> Targets:
-        """`neighbourhood` saves working out the users' surroundings again."""
+        """The batch's features as targets. Their `neighbourhood` saves work, if it is at hand."""
         chosen, population = self.chosen, self.population
         halves = {name: OVERLAPS[name].target(batch, population) for name in chosen.overlaps}
-        values = self._coder(batch.attributes)
+        attributes = self._coder(batch.attributes)
         if population.embeddings is None or not chosen.tastes:
-            return Targets(values, halves, np.empty((len(batch), 0, 0), np.float32))
+            return Targets(attributes, halves, np.empty((len(batch), 0, 0), np.float32))
         neighbourhood = neighbourhood or Neighbourhood.find(population.embeddings, population.recent, batch)
-        values = np.column_stack([values, *(TARGET_FEATURES[name](neighbourhood) for name in chosen.amounts)])
-        return Targets(
-            values, halves, np.stack([TASTE_FEATURES[name](neighbourhood) for name in chosen.tastes], axis=1)
-        )
+        amounts = [TARGET_FEATURES[name](neighbourhood).astype(np.float32) for name in chosen.amounts]
+        tastes = [TASTE_FEATURES[name](neighbourhood) for name in chosen.tastes]
+        return Targets(np.column_stack([attributes, *amounts]), halves, np.stack(tastes, axis=1))
 
     def others(self, batch: UserMatrices) -> Others:
+        """The batch's features as other users."""
         population, inside = self.population, np.flatnonzero(batch.user_rows != NOBODY)
         halves = {
             "self": indicator(inside, batch.user_rows[inside], batch.friends.shape),
@@ -420,24 +304,22 @@ class PairFeatures:
             "past": population.past.units(batch.past),
             "recent": population.recent.units(batch.recent),
         }
-        figures, vectors = (
-            [population.recent.individuality(halves["recent"])],
-            np.empty((len(batch), 0), np.float32),
-        )
+        columns = [population.recent.individuality(halves["recent"])]
+        vectors = np.empty((len(batch), 0), np.float32)
         if population.embeddings is not None and self.chosen.tastes:
-            vectors = population.embeddings.vectors(halves["recent"])
-            figures.append(population.embeddings.typical(vectors))
-        figures = [np.where(batch.active, figure, np.float32(np.nan)) for figure in figures]
-        return Others(np.column_stack([self._coder(batch.attributes), *figures]), halves, vectors)
+            vectors = population.embeddings.embed(halves["recent"])
+            columns.append(population.embeddings.typicality(vectors))
+        columns = [np.where(batch.active, column, np.float32(np.nan)) for column in columns]
+        return Others(np.column_stack([self._coder(batch.attributes), *columns]), halves, vectors)
 
     def of_pairs(self, batch: UserMatrices, target_rows: Int32, other_rows: Int32) -> Float32:
-        """(pairs, columns) for pairs of rows of `batch`."""
+        """(pairs, columns): every feature of each pair of rows of `batch`."""
         targets, target_places = np.unique(target_rows, return_inverse=True)
         others, other_places = np.unique(other_rows, return_inverse=True)
         sides = self.targets(batch.take(targets)), self.others(batch.take(others))
         return feature_matrix(*sides, target_places.astype(np.int32), other_places.astype(np.int32))
 
-    @cached_property
+    @cached
     def _coder(self) -> AttributeCoder:
         return AttributeCoder.build(self.chosen.attributes, self.evidence.attributes)
 

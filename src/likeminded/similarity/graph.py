@@ -1,7 +1,7 @@
-"""Who is around a user: friends, the network beyond them, message partners, groups and attribute segments."""
+"""The social graph: a user's neighbours up to three hops away, their groups, and their attribute segments."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -29,16 +29,20 @@ from likeminded.core.ranking import largest
 from likeminded.data.evidence import Attribute, Evidence
 from likeminded.data.user_matrices import UserMatrices
 
-_MOST_PER_STEP = 64
-_MOST_NEIGHBOURS = 150
-_KNOTS = 5
+
+@dataclass(frozen=True)
+class GraphSettings:
+    most_per_step: int = 64
+    """A walk goes on from each user by only their heaviest links."""
+
+    most_neighbours: int = 150
+    """Of each kind, for each user."""
+
+    knots: int = 5
+    """The segments of a numeric attribute."""
 
 
-class Circles(NamedTuple):
-    """The circles of some users, a row each."""
-
-    neighbours: dict[str, Sparse]  # Weights on other users.
-    blocks: dict[str, Sparse]  # What a user belongs to: "network" (their contacts), "groups", "segments".
+SETTINGS = GraphSettings()
 
 
 @dataclass(frozen=True)
@@ -53,21 +57,20 @@ class Segments:
         if attribute.categories is not None:
             return cls(max(len(attribute.categories), 1), None)
         known = attribute.values[~np.isnan(attribute.values)]
-        places = np.linspace(0.02, 0.98, _KNOTS)
-        knots = (
-            np.unique(np.quantile(known, places, method="nearest")) if len(known) else np.zeros(1, np.float32)
-        )
+        if not len(known):
+            return cls(1, np.zeros(1, np.float32))
+        knots = np.unique(np.quantile(known, np.linspace(0.02, 0.98, SETTINGS.knots), method="nearest"))
         return cls(len(knots), knots)
 
     def places(self, values: Float32) -> Array:
-        """A whole number for one segment, and a fraction for a share of the next."""
+        """Each value's segment. A fraction is a share of the next one."""
         if self.knots is None:
             return values
         return np.where(np.isnan(values), np.nan, np.interp(values, self.knots, np.arange(self.count)))
 
 
 def segment_shares(segments: tuple[Segments, ...], attributes: Float32) -> Sparse:
-    """(users, every attribute's segments)"""
+    """(users, every attribute's segments): each user's shares, which add up to 1 for a known attribute."""
     firsts, places = starts_of(np.array([one.count for one in segments])), np.empty(attributes.shape)
     for column, one in enumerate(segments):
         places[:, column] = firsts[column] + one.places(attributes[:, column])
@@ -79,7 +82,9 @@ def segment_shares(segments: tuple[Segments, ...], attributes: Float32) -> Spars
 
 @dataclass(frozen=True)
 class SocialGraph:
-    """Hops are rows of N, N² and N³, where N = D^-1/2 (A + I) D^-1/2 and A holds every kind of link.
+    """The normalised adjacency matrix N = D^-1/2 (A + I) D^-1/2, where A holds every kind of link.
+
+    A user's hops are their rows of N, N² and N³.
 
     Users without history stay in the graph as bridges. Only the largest weights go on from each hop, so a
     hub costs no more than anyone else. A user's first step leaves out their own loop, so that someone who is
@@ -95,40 +100,37 @@ class SocialGraph:
     def build(cls, evidence: Evidence, all_users: UserMatrices) -> Self:
         scales = ((row_sizes(all_users.contacts) + 1) ** -0.5).astype(np.float32)
         looped = canonical(all_users.contacts + sp.eye_array(len(all_users)))
-        steps = largest(scaled_rows(scaled_columns(looped, scales), scales), _MOST_PER_STEP)
+        steps = largest(scaled_rows(scaled_columns(looped, scales), scales), SETTINGS.most_per_step)
         group_weights = np.log((len(all_users) + 1) / np.maximum(column_sizes(all_users.groups), 1))
-        return cls(
-            scales,
-            steps,
-            group_weights.astype(np.float32),
-            tuple(map(Segments.from_attribute, evidence.attributes)),
-        )
+        segments = tuple(map(Segments.from_attribute, evidence.attributes))
+        return cls(scales, steps, group_weights.astype(np.float32), segments)
 
     def blocks(self, batch: UserMatrices) -> dict[str, Sparse]:
+        """What each user belongs to, a row each: "network" (their first hop), "groups" and "segments"."""
+        own_scales = (row_sizes(batch.contacts) + 1) ** -0.5
         return {
-            "network": scaled_rows(
-                scaled_columns(batch.contacts, self.scales), (row_sizes(batch.contacts) + 1) ** -0.5
-            ),
+            "network": scaled_rows(scaled_columns(batch.contacts, self.scales), own_scales),
             "groups": self.group_block(batch),
             "segments": segment_shares(self.segments, batch.attributes),
         }
 
     def group_block(self, batch: UserMatrices) -> Sparse:
+        """(batch, groups): memberships weighted by rarity, in rows of length 1."""
         return l2_normalize(scaled_columns(batch.groups, self.group_weights))
 
-    def circles_of(self, batch: UserMatrices) -> Circles:
-        blocks = self.blocks(batch)
-        first = largest(blocks["network"], _MOST_NEIGHBOURS)
-        second = largest_products(first, self.steps, _MOST_NEIGHBOURS)
-        third = largest_products(second, self.steps, _MOST_NEIGHBOURS)
-        neighbours = {
-            "friends": binarize(largest(scaled_columns(batch.friends, self.scales), _MOST_NEIGHBOURS)),
+    def neighbours(self, batch: UserMatrices, network: Sparse) -> dict[str, Sparse]:
+        """For each kind of neighbour, (batch, all users) weights. `network` is that block of the batch."""
+        most = SETTINGS.most_neighbours
+        first = largest(network, most)
+        second = largest_products(first, self.steps, most)
+        third = largest_products(second, self.steps, most)
+        return {
+            "friends": binarize(largest(scaled_columns(batch.friends, self.scales), most)),
             "contacts": first,
             "two hops": without_user(second, batch.user_rows),
             "three hops": without_user(third, batch.user_rows),
-            "partners": largest(with_values(batch.partners, np.log1p(batch.partners.data)), _MOST_NEIGHBOURS),
+            "partners": largest(with_values(batch.partners, np.log1p(batch.partners.data)), most),
         }
-        return Circles(neighbours, blocks)
 
     def check(self) -> None:
         require(self.steps.shape == (len(self.scales),) * 2, "links")

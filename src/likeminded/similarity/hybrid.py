@@ -1,4 +1,9 @@
-"""The hybrid tree-encoded linear model of section 5.1."""
+"""The hybrid tree-encoded linear model of the paper's section 5.1.
+
+Boosted trees encode a pair as the leaves that it reaches, and an L1 linear model gives a weight to each leaf
+and each original feature. So once fitted it is a tree ensemble with new leaf values plus a linear term, and
+answering needs no one-hot matrix.
+"""
 
 import threading
 import warnings
@@ -18,13 +23,15 @@ from likeminded.core.errors import require
 from likeminded.core.kernels.trees import LEAVES, Bins, PairTerms, Side, narrow, score_listed
 from likeminded.core.metrics import log_loss, squared_error
 from likeminded.core.process import passive_openmp
+from likeminded.core.threads import cached
 from likeminded.core.trees import Examples, Forest, as_forest, boost, no_trees
 from likeminded.similarity.features import FeatureSet
 
-# SECTION: The hybrid tree-encoded linear model of section 5.1, once fitted.
-#
-# It has a weight for each leaf and each original feature. So it is a tree ensemble with new leaf values plus a
-# linear term, and answering needs no one-hot matrix.
+TREES = {"num_iterations": 100, "learning_rate": 0.1, "max_bin": 255, "min_data_in_leaf": 100}
+_FEWEST_PAIRS = 200
+_FARTHEST_SHIFT = 30.0
+_LIBLINEAR = threading.Lock()
+"""liblinear has one random generator for the whole process, so two fits at once would not be repeatable."""
 
 
 @dataclass(frozen=True)
@@ -43,16 +50,17 @@ class Scaling:
 
     @classmethod
     def fit(cls, values: Float32, category_counts: Int32) -> Self:
+        """Find the range, median and standard deviation of each column of `values`."""
         known = [column[~np.isnan(column)].astype(np.float64) for column in values.T]
         # The median keeps a mostly zero feature sparse.
-        figures = [
+        statistics = [
             (x.min(), x.max(), np.median(x), x.std() if varies(x) else 1) if len(x) else (0, 0, 0, 1)
             for x in known
         ]
-        low, high, centre, spread = np.array(figures, np.float64).T.copy()
+        low, high, centre, spread = np.array(statistics, np.float64).T.copy()
         return cls(category_counts, low.astype(np.float32), high.astype(np.float32), centre, spread)
 
-    @cached_property
+    @cached
     def starts(self) -> Array:
         """Where each feature's columns start, and where the last one's end."""
         return starts_of(np.maximum(self.category_counts, 1))
@@ -85,13 +93,13 @@ def encode(forest: Forest, scaling: Scaling, values: Float32) -> Sparse:
 
 @dataclass(frozen=True)
 class Hybrid:
-    """Its raw score is a similarity for regression, and log-odds for classification."""
+    """A fitted hybrid model. Its raw score is a similarity in regression, and log-odds in classification."""
 
     forest: Forest  # Its leaf values are the linear model's weights.
     scaling: Scaling
     weights: Float64  # Of the original features' columns.
-    intercept: float
-    penalty: float
+    intercept: float = 0.0
+    penalty: float = 0.0
 
     def contributions(self, row: Float32) -> tuple[float, Float64]:
         """A constant, and what each feature of the row adds to it, through the trees and directly."""
@@ -117,33 +125,32 @@ class HybridScorer:
     @classmethod
     def from_model(cls, model: Hybrid, features: FeatureSet) -> Self:
         forest, scaling, columns = model.forest, model.scaling, features.pair_columns
-        slopes = model.weights[scaling.starts[columns]] / scaling.spread[columns]
         pair = PairTerms(
-            forest.bins(columns),
-            slopes,
-            scaling.low[columns],
-            scaling.high[columns],
-            np.pad(forest.leaf_values.ravel(), (0, LEAVES * (-len(forest) % 4))),
-            len(features.overlaps),
+            bins=forest.bins(columns),
+            slopes=model.weights[scaling.starts[columns]] / scaling.spread[columns],
+            lows=scaling.low[columns],
+            highs=scaling.high[columns],
+            leaf_values=np.pad(forest.leaf_values.ravel(), (0, LEAVES * (-len(forest) % 4))),
+            sparse_count=len(features.overlaps),
         )
-        return cls(
-            model, features, forest.bins(features.target_columns), forest.bins(features.other_columns), pair
-        )
+        target_bins, other_bins = forest.bins(features.target_columns), forest.bins(features.other_columns)
+        return cls(model, features, target_bins, other_bins, pair)
 
     def __call__(self, values: Float32) -> Float32:
         """Raw scores of rows of all features, equal to the bit to those of a search."""
-        target, other, pair = np.split(
-            values, [self.features.other_columns.start, self.features.pair_columns.start], 1
-        )
+        others = self.features.other_columns
+        target, other, pair = np.split(values, [others.start, others.stop], axis=1)
         each, sides = np.arange(len(values) + 1, dtype=np.int32), (self.targets(target), self.others(other))
         return score_listed(self.pair, *sides, each, each[:-1], np.ascontiguousarray(pair.T))
 
     def targets(self, values: Float32) -> Side:
+        """The targets' side of the score, with the constant, from their own features."""
         centres = self.model.scaling.centre[self.features.pair_columns]
         constant = self.model.intercept + float(np.sum(self.pair.slopes * (self.pair.lows - centres)))
         return self._side(values, self.features.target_columns, self.target_bins, constant)
 
     def others(self, values: Float32) -> Side:
+        """The other users' side of the score, from their own features."""
         return self._side(values, self.features.other_columns, self.other_bins, 0.0)
 
     def _side(self, values: Float32, features: range, bins: Bins, constant: float) -> Side:
@@ -154,17 +161,13 @@ class HybridScorer:
         return Side(narrow(bins, np.ascontiguousarray(values)), offsets)
 
 
-# SECTION: Lasso and L1 logistic regression on tree-encoded pairs.
-#
-# Each minimises the weighted mean loss plus `penalty` times the sum of absolute weights.
-
-
-_LIBLINEAR = threading.Lock()
-"""It has one random generator for the whole process, so two fits at once would not be repeatable."""
-
-
 @dataclass(frozen=True)
-class Line:
+class Linear:
+    """A linear model of encoded pairs.
+
+    It minimises the weighted mean loss plus `penalty` times the sum of absolute weights.
+    """
+
     weights: Float64
     intercept: float
     penalty: float
@@ -174,14 +177,17 @@ class Line:
 
 
 def quiet_solvers() -> AbstractContextManager[object]:
-    """Threads share the warning filters, so this also goes around any that solve side by side."""
+    """A `with` block in which solvers do not warn of stopping early.
+
+    Threads share the warning filters, so it also goes around any that solve side by side.
+    """
     with passive_openmp():  # In some builds, scikit-learn and LightGBM share one OpenMP.
         from sklearn.exceptions import ConvergenceWarning
     return warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
 
 
-def lasso(encoded: Sparse, labels: Array, weights: Array, penalties: Iterable[float]) -> Iterator[Line]:
-    """A fit for each penalty, each starting from the last.
+def lasso(encoded: Sparse, labels: Array, weights: Array, penalties: Iterable[float]) -> Iterator[Linear]:
+    """A lasso for each penalty, each starting from the last.
 
     Coordinate descent is far faster on the Gram matrix than on the pairs. Given that matrix, `lasso_path`
     reads only the shape of X and the norm of y, so one row stands in for them.
@@ -204,10 +210,11 @@ def lasso(encoded: Sparse, labels: Array, weights: Array, penalties: Iterable[fl
                 check_input=False, tol=1e-3, max_iter=200,
             )  # fmt: skip
         found = path[:, 0]
-        yield Line(found, mean - float(means @ found), penalty)
+        yield Linear(found, mean - float(means @ found), penalty)
 
 
-def logistic(encoded: Sparse, labels: Array, weights: Array, penalties: Iterable[float]) -> Iterator[Line]:
+def logistic(encoded: Sparse, labels: Array, weights: Array, penalties: Iterable[float]) -> Iterator[Linear]:
+    """An L1 logistic regression for each penalty."""
     from sklearn.linear_model import LogisticRegression
 
     for penalty in penalties:
@@ -216,21 +223,15 @@ def logistic(encoded: Sparse, labels: Array, weights: Array, penalties: Iterable
         )
         with _LIBLINEAR, quiet_solvers():
             model.fit(encoded, labels, sample_weight=weights)
-        yield Line(model.coef_[0], float(model.intercept_[0]), penalty)
-
-
-# SECTION: Fit the hybrid model: boosted trees as the encoder, then an L1 linear model.
-
-
-TREES = {"num_iterations": 100, "learning_rate": 0.1, "max_bin": 255, "min_data_in_leaf": 100}
-_FEWEST_PAIRS = 200
-_FARTHEST_SHIFT = 30.0
+        yield Linear(model.coef_[0], float(model.intercept_[0]), penalty)
 
 
 @dataclass(frozen=True)
 class Task:
+    """What differs between regression and classification."""
+
     objective: str
-    solve: Callable[[Sparse, Array, Array, Iterable[float]], Iterator[Line]]
+    solve: Callable[[Sparse, Array, Array, Iterable[float]], Iterator[Linear]]
     loss: Callable[[Array, Array, Array], float]
     link: Callable[[Array], Array]  # From a raw score to the expected label.
     penalties: tuple[float, ...]  # In standard deviations of the label, strongest first.
@@ -241,7 +242,7 @@ CLASSIFICATION = Task("binary", logistic, log_loss, expit, tuple(0.005 / 2.0 ** 
 
 
 class ValidationSplit(NamedTuple):
-    """The pairs on which settings are tried, and those that judge them."""
+    """The pairs on which settings are tried, and those on which they are validated."""
 
     tuning: Bool
     held_out: Bool
@@ -252,7 +253,7 @@ class TrainingSet:
     """Labelled pairs, and the folds that choose a model's settings."""
 
     examples: Examples
-    true_weights: Float64  # `examples.weights` stress rare pairs; these do not.
+    true_weights: Float64  # `examples.weights` emphasise rare pairs; these do not.
     category_counts: Int32
     folds: tuple[ValidationSplit, ...]
 
@@ -269,19 +270,19 @@ class TrainingSet:
 
 
 class Encoder(NamedTuple):
-    """Trees with their own leaf values, and the penalty for a line on top. None leaves nothing to learn."""
+    """Trees with their own leaf values, and the penalty of the linear model on top: None for a constant."""
 
     forest: Forest
     penalty: float | None
 
 
 def fit_hybrid(task: Task, training_set: TrainingSet, seed: int, threads: int) -> Hybrid:
-    """Pairs too few or too uniform to learn from give a constant."""
+    """Fit the trees and then the linear model. Pairs too few or too uniform to learn from give a constant."""
     return fit_line(task, training_set, fit_encoder(task, training_set, seed, threads))
 
 
 def fit_encoder(task: Task, training_set: TrainingSet, seed: int, threads: int) -> Encoder:
-    """Each fold chooses a number of trees and a penalty. The median choices serve for all pairs."""
+    """Grow the trees. Each fold chooses their number and a penalty, and the medians serve for all pairs."""
     counts, sizes, penalties = training_set.category_counts, [], []
     settings = {**TREES, "objective": task.objective, "seed": seed, "num_threads": threads}
     for tuning, held_out in training_set.trials():
@@ -295,22 +296,23 @@ def fit_encoder(task: Task, training_set: TrainingSet, seed: int, threads: int) 
 
 
 def no_encoder(task: Task, training_set: TrainingSet) -> Encoder:
-    """For an L1 model of the original features alone."""
+    """An encoder with no trees, for an L1 model of the original features alone."""
     forest = no_trees(training_set.category_counts)
     penalties = [_best_penalty(task, forest, training_set.scaling, *trial) for trial in training_set.trials()]
     return Encoder(forest, median_low(penalties) if penalties else None)
 
 
 def fit_line(task: Task, training_set: TrainingSet, encoder: Encoder) -> Hybrid:
-    """A weight for each of the encoder's leaves and for each original feature."""
+    """Fit the linear model: a weight for each of the encoder's leaves and for each original feature."""
     (forest, penalty), examples, scaling = encoder, training_set.examples, training_set.scaling
-    encoded, line = encode(forest, scaling, examples.values), Line(np.zeros(scaling.starts[-1]), 0.0, 0.0)
+    encoded = encode(forest, scaling, examples.values)
+    linear = Linear(np.zeros(scaling.starts[-1]), 0.0, 0.0)
     if penalty is not None:
-        (line,) = task.solve(encoded, examples.labels, examples.weights, [penalty])
-    line = _calibrated(task, line, line(encoded), examples.labels, training_set.true_weights)
-    leaf_values, weights = np.split(line.weights, [LEAVES * len(forest)])
+        (linear,) = task.solve(encoded, examples.labels, examples.weights, [penalty])
+    linear = _calibrated(task, linear, linear(encoded), examples.labels, training_set.true_weights)
+    leaf_values, weights = np.split(linear.weights, [LEAVES * len(forest)])
     forest = replace(forest, leaf_values=leaf_values.reshape(-1, LEAVES).astype(np.float32))
-    return Hybrid(forest, scaling, weights, line.intercept, line.penalty)
+    return Hybrid(forest, scaling, weights, linear.intercept, linear.penalty)
 
 
 def fit_trees_alone(examples: Examples, category_counts: Int32, seed: int, threads: int) -> Hybrid:
@@ -319,46 +321,43 @@ def fit_trees_alone(examples: Examples, category_counts: Int32, seed: int, threa
     if len(examples.labels) >= _FEWEST_PAIRS:
         settings = {**TREES, "num_iterations": 50, "seed": seed, "num_threads": threads}
         forest = as_forest(boost(examples, category_counts, settings), category_counts)
-    return Hybrid(forest, scaling, np.zeros(scaling.starts[-1]), 0.0, 0.0)
+    return Hybrid(forest, scaling, np.zeros(scaling.starts[-1]))
 
 
 def _best_penalty(
     task: Task, forest: Forest, scaling: Scaling, tuning: Examples, held_out: Examples
 ) -> float:
-    """Weaken the penalty for as long as that helps the held-out users."""
-    judged = encode(forest, scaling, held_out.values)
+    """The penalty, weakened for as long as that helps the held-out users."""
+    validation = encode(forest, scaling, held_out.values)
     penalties = [float(penalty * np.std(tuning.labels)) for penalty in task.penalties]
     best, found = np.inf, penalties[0]
-    for line in task.solve(encode(forest, scaling, tuning.values), tuning.labels, tuning.weights, penalties):
-        loss = task.loss(held_out.labels, line(judged), held_out.weights)
+    for linear in task.solve(
+        encode(forest, scaling, tuning.values), tuning.labels, tuning.weights, penalties
+    ):
+        loss = task.loss(held_out.labels, linear(validation), held_out.weights)
         if loss > best:
             break
-        best, found = loss, line.penalty
+        best, found = loss, linear.penalty
     return found
 
 
-def _calibrated(task: Task, line: Line, raw: Array, labels: Array, weights: Array) -> Line:
-    """Undo what is left of the stress on some pairs, by a shift and a slope fitted at the true weights.
+def _calibrated(task: Task, linear: Linear, raw: Array, labels: Array, weights: Array) -> Linear:
+    """Undo what is left of the emphasis on some pairs, by a shift and a slope fitted at the true weights.
 
     The slope may only flatten predictions, since a steeper one would undo the penalty.
     """
-
     from scipy.optimize import minimize_scalar
 
     def loss(slope: float) -> float:
         return task.loss(labels, slope * raw + _shift(task, slope * raw, labels, weights), weights)
 
     slope = min(1.0, minimize_scalar(loss, bounds=(0, 1.1), options={"xatol": 0.01}).x)
-    return Line(
-        slope * line.weights,
-        slope * line.intercept + _shift(task, slope * raw, labels, weights),
-        line.penalty,
-    )
+    intercept = slope * linear.intercept + _shift(task, slope * raw, labels, weights)
+    return Linear(slope * linear.weights, intercept, linear.penalty)
 
 
 def _shift(task: Task, raw: Array, labels: Array, weights: Array) -> float:
     """What to add to the raw scores so that, over all pairs, the mean prediction is the mean label."""
-
     from scipy.optimize import brentq
 
     def excess(shift: float) -> float:

@@ -14,15 +14,32 @@ from likeminded.data.user_matrices import UserMatrices
 from likeminded.similarity.features import AMOUNTS, PairFeatures
 from likeminded.similarity.scorer import PairScorer
 
-# SECTION: The rows of an explanation, and the words that they share.
-
-
 BASELINE = "baseline"
 REST = "the rest"
 _TAGS_NAMED = 4
+_TAGS_LISTED = 10
+_FIRST, _SECOND = np.zeros(1, np.int32), np.ones(1, np.int32)
+_SOURCES = {
+    "predicted taste": "the taste predicted from links, groups and attributes",
+    "friends' taste": "the taste of friends",
+    "network's taste": "the taste of the wider network",
+    "message partners' taste": "the taste of message partners",
+    "groups' taste": "the taste of groups",
+    "segments' taste": "the taste of users with the same attributes",
+    "earlier taste": "the taste shown before the window",
+}
+_JOINED = {
+    "predicted leaning": "predicted taste",
+    "predicted typicality": "predicted taste",
+    "earlier typicality": "earlier taste",
+    "typicality": "individuality",
+}
+"""Features that count towards the reason of another."""
 
 
 class Reason(NamedTuple):
+    """A row of an explanation."""
+
     name: str
     contribution: float
     detail: str
@@ -41,19 +58,16 @@ def gathered(
 
 
 def as_frame(reasons: Iterable[Reason]) -> pl.DataFrame:
-    """The baseline, then the largest contributions first, leaving out what is nothing."""
+    """An explanation as users get it: the baseline, then the largest contributions first, and no zeros."""
     rows = sorted(reasons, key=lambda one: (one.name != BASELINE, one.name == REST, -abs(one.contribution)))
-    rows = [row for row in rows if round(row.contribution, 6)] or [
-        Reason(BASELINE, 0.0, "nothing speaks for it")
-    ]
-    frame = pl.DataFrame(
-        rows, {"reason": pl.String, "contribution": pl.Float64, "detail": pl.String}, orient="row"
-    )
+    rows = [row for row in rows if round(row.contribution, 6)]
+    schema = {"reason": pl.String, "contribution": pl.Float64, "detail": pl.String}
+    frame = pl.DataFrame(rows or [Reason(BASELINE, 0.0, "nothing speaks for it")], schema, orient="row")
     return frame.with_columns(pl.col("contribution").round(6))
 
 
 def tag_names(evidence: Evidence, profile: str) -> pl.Series:
-    """In a profile by item, the titles, or the ids of items without one."""
+    """What to call each column of a profile: its tag, or an item's title, or else the item's id."""
     if profile != "item":
         return evidence.tags.series
     return evidence.titles.series.zip_with(evidence.titles.series != "", evidence.items.series)
@@ -67,35 +81,14 @@ def shared_tags(weights: Array, profile: Sparse, names: pl.Series) -> str:
 
 
 def attribute_text(attribute: Attribute, value: float) -> str:
+    """An attribute's stored value, in words."""
     if np.isnan(value):
         return "unknown"
     return f"{value:g}" if attribute.categories is None else str(attribute.categories.series[int(value)])
 
 
-# SECTION: Why two users are as alike as they are.
-
-
-_TAGS_LISTED = 10
-_FIRST, _SECOND = np.zeros(1, np.int32), np.ones(1, np.int32)
-_SOURCES = {
-    "predicted taste": "the taste predicted from links, groups and attributes",
-    "friends' taste": "the taste of friends",
-    "network's taste": "the taste of the wider network",
-    "message partners' taste": "the taste of message partners",
-    "groups' taste": "the taste of groups",
-    "segments' taste": "the taste of users with the same attributes",
-    "earlier taste": "the taste shown before the window",
-}
-_JOINED = {
-    "predicted leaning": "predicted taste",
-    "predicted typicality": "predicted taste",
-    "earlier typicality": "earlier taste",
-    "typicality": "individuality",
-}
-
-
 def explain_pair(scorer: PairScorer, pair: UserMatrices) -> Iterator[Reason]:
-    """`pair` has a row for each of the two."""
+    """Split the similarity of the two users in `pair` into reasons."""
     if pair.active.all():
         yield from _measured(scorer.features, pair)
         return
@@ -114,11 +107,9 @@ def explain_pair(scorer: PairScorer, pair: UserMatrices) -> Iterator[Reason]:
 
 
 def _measured(features: PairFeatures, pair: UserMatrices) -> Iterator[Reason]:
-    """A cosine is a sum over the shared tags."""
-    units, names = (
-        features.population.recent.units(pair.recent),
-        tag_names(features.evidence, features.chosen.profile),
-    )
+    """Split a measured cosine, which is a sum over the shared tags."""
+    units = features.population.recent.units(pair.recent)
+    names = tag_names(features.evidence, features.chosen.profile)
     products = units[[0]].multiply(units[[1]]).tocsr()
     order = np.argsort(-products.data, kind="stable")
     noun = "item" if features.chosen.profile == "item" else "tag"
@@ -131,10 +122,8 @@ def _measured(features: PairFeatures, pair: UserMatrices) -> Iterator[Reason]:
 def _details(features: PairFeatures, pair: UserMatrices, row: Float32) -> dict[str, str]:
     """Words for each feature, where the first of the pair is the target."""
     evidence, chosen = features.evidence, features.chosen
-    names, values = (
-        tag_names(evidence, chosen.profile),
-        dict(zip(chosen.column_names, row.tolist(), strict=True)),
-    )
+    names = tag_names(evidence, chosen.profile)
+    values = dict(zip(chosen.column_names, row.tolist(), strict=True))
     targets, others = features.targets(pair.take(_FIRST)), features.others(pair.take(_SECOND))
     details = {
         "friendship": "they are linked" if values.get("friendship") else "they are not linked",
@@ -145,16 +134,14 @@ def _details(features: PairFeatures, pair: UserMatrices, row: Float32) -> dict[s
         "individuality": "neither is active, so neither's present taste is known",
     }
     if pair.active[1]:
-        details["individuality"] = (
-            f"the active user's is {values['individuality']:.2f}; it is high for mainstream taste"
-        )
+        value = values["individuality"]
+        details["individuality"] = f"the active user's is {value:.2f}; it is high for mainstream taste"
     for attribute, both in zip(evidence.attributes, pair.attributes.T, strict=True):
         details[f"{attribute.name} pair"] = " and ".join(attribute_text(attribute, value) for value in both)
     if "past similarity" in values and row_sizes(pair.past).all():
         tags = shared_tags(targets.halves["past similarity"].toarray()[0], others.halves["past"], names)
-        details["past similarity"] = f"{values['past similarity']:.2f} before the window" + (
-            tags and f", sharing {tags}"
-        )
+        sharing = f", sharing {tags}" if tags else ""
+        details["past similarity"] = f"{values['past similarity']:.2f} before the window{sharing}"
     if (embeddings := features.population.embeddings) is not None and pair.active[1]:
         for name, vector in zip(chosen.tastes, targets.vectors[0], strict=True):
             if name in _SOURCES and vector.any():

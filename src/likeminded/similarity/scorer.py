@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy.special import expit
 from likeminded.core.arrays import NOBODY, Array, Float32, Float64, Int32
 from likeminded.core.errors import require
 from likeminded.core.products import paired_dots
+from likeminded.core.threads import cached
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.similarity.features import OVERLAPS, FeatureSet, PairFeatures
 from likeminded.similarity.hybrid import Hybrid, HybridScorer
@@ -34,7 +34,7 @@ class PairModel:
 
 class PairScores(NamedTuple):
     similarity: Float64
-    probability: Float64
+    probability: Float64  # That the pair is more alike than the mean pair.
 
 
 def above_mean(similarities: Array, mean: float) -> Float64:
@@ -44,6 +44,8 @@ def above_mean(similarities: Array, mean: float) -> Float64:
 
 @dataclass(frozen=True)
 class PairScorer:
+    """Scores listed pairs with a pair model, within one population."""
+
     pair_model: PairModel
     features: PairFeatures
 
@@ -74,22 +76,22 @@ class PairScorer:
                 yield chosen, shares[chosen], self._values(batch, targets[chosen], others[chosen])
 
     def _values(self, batch: UserMatrices, target_rows: Int32, other_rows: Int32) -> Float32:
+        """(pairs, columns): every feature of each directed pair."""
         features = self.features
         values = features.of_pairs(batch, target_rows, other_rows)
         # The data has no link to someone outside it, so such a link is read from their end.
-        outside = np.flatnonzero(
-            (batch.user_rows[other_rows] == NOBODY) & (batch.user_rows[target_rows] != NOBODY)
-        )
+        inside = batch.user_rows != NOBODY
+        outside = np.flatnonzero(~inside[other_rows] & inside[target_rows])
         for column, name in zip(features.chosen.pair_columns, features.chosen.overlaps, strict=False):
             if len(outside) and OVERLAPS[name].half == "self":
                 links = OVERLAPS[name].target(batch, features.population)
                 values[outside, column] = links[other_rows[outside], batch.user_rows[target_rows[outside]]]
         return values
 
-    @cached_property
+    @cached
     def regression(self) -> HybridScorer:
         return HybridScorer.from_model(self.pair_model.regression, self.features.chosen)
 
-    @cached_property
+    @cached
     def classification(self) -> HybridScorer:
         return HybridScorer.from_model(self.pair_model.classification, self.features.chosen)
