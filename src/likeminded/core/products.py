@@ -71,9 +71,8 @@ def sparse_matmul(left: Sparse, right: Sparse) -> Sparse:
 def product_sizes(left: Sparse, right: Sparse) -> tuple[Float64, Int64]:
     """Of `left @ right`, where neither is negative: each row's length, and each column's cells above zero."""
     require(left.shape[1] == right.shape[0], "matrices")
-    parts = spread(
-        lambda span: products.product_sizes(_rows(left, span), csr(right), right.shape[1]), _jobs(left)
-    )
+    width = right.shape[1]
+    parts = spread(lambda span: products.product_sizes(_rows(left, span), csr(right), width), _jobs(left))
     return np.concatenate([lengths for lengths, _ in parts]), np.sum([sizes for _, sizes in parts], axis=0)
 
 

@@ -6,7 +6,7 @@ embedding of their friends or groups, and the one that a ridge regression predic
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -33,6 +33,12 @@ from likeminded.data.evidence import Evidence
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.similarity.graph import SocialGraph, without_user
 from likeminded.similarity.profiles import Profiler
+
+Blocks: TypeAlias = Mapping[str, Sparse]
+"""What some users belong to: see `SocialGraph.blocks`."""
+
+Penalties: TypeAlias = Mapping[str, float]
+"""The ridge's penalty for each block."""
 
 
 @dataclass(frozen=True)
@@ -95,18 +101,13 @@ class Ridge:
 
     @classmethod
     def fit(
-        cls,
-        blocks: Mapping[str, Sparse],
-        steps: Sparse | None,
-        vectors: Float32,
-        user_weights: Float32,
-        penalties: Mapping[str, float],
+        cls, blocks: Blocks, steps: Sparse | None, vectors: Float32, weights: Float32, penalties: Penalties
     ) -> Self:
-        """Fit to `vectors` (users, dimensions), with the blocks that have a penalty. `steps` is N."""
-        design = _Design.build({name: blocks[name] for name in penalties}, steps, user_weights)
+        """Fit to `vectors` with a weight for each user, from the blocks that have a penalty. `steps` is N."""
+        design = _Design.build({name: blocks[name] for name in penalties}, steps, weights)
         return cls(*design.solve(vectors, penalties))
 
-    def predict(self, blocks: Mapping[str, Sparse]) -> Float32:
+    def predict(self, blocks: Blocks) -> Float32:
         vectors = np.tile(self.intercept, (blocks["network"].shape[0], 1))
         for name, weights in self.weights.items():
             vectors += matmul(blocks[name], weights)
@@ -114,7 +115,7 @@ class Ridge:
 
 
 def choose_penalties(
-    blocks: Mapping[str, Sparse], steps: Sparse, vectors: Float32, user_weights: Float32
+    blocks: Blocks, steps: Sparse, vectors: Float32, user_weights: Float32
 ) -> dict[str, float]:
     """The ridge's penalty for each block alone, weakened for as long as that helps held-out users."""
     vectors, count = np.ascontiguousarray(vectors[:, :LANES]), SETTINGS.tuning_folds
@@ -151,11 +152,7 @@ class EmbeddingPredictor:
 
     @classmethod
     def fit(
-        cls,
-        vectors: Float32,
-        all_users: UserMatrices,
-        graph: SocialGraph,
-        penalties: Mapping[str, float] | None,
+        cls, vectors: Float32, all_users: UserMatrices, graph: SocialGraph, penalties: Penalties | None
     ) -> Self:
         """Fit to all users' embeddings. Without `penalties` for the ridge, they are chosen here."""
         shrinkage, blocks = shrinkage_of(all_users.seen), graph.blocks(all_users)
@@ -171,11 +168,11 @@ class EmbeddingPredictor:
         ridge = Ridge.fit(blocks, graph.steps, vectors, shrinkage, penalties)
         return cls(mean, block_means, ridge, dict(penalties))
 
-    def predict(self, blocks: Mapping[str, Sparse]) -> Float32:
+    def predict(self, blocks: Blocks) -> Float32:
         """(users, dimensions): the centred embedding that all the blocks predict together."""
         return without_noise(self.ridge.predict(blocks) - self.mean)
 
-    def block_mean(self, blocks: Mapping[str, Sparse], name: str) -> Float32:
+    def block_mean(self, blocks: Blocks, name: str) -> Float32:
         """(users, dimensions): the mean centred embedding of each user's "groups" or "segments"."""
         return without_noise(matmul(l1_normalize(blocks[name]), self.block_means[name]))
 
@@ -192,11 +189,7 @@ class ProfileEmbeddings:
 
     @classmethod
     def fit(
-        cls,
-        evidence: Evidence,
-        all_users: UserMatrices,
-        profiler: Profiler,
-        penalties: Mapping[str, float] | None,
+        cls, evidence: Evidence, all_users: UserMatrices, profiler: Profiler, penalties: Penalties | None
     ) -> Self:
         """Embed all users and fit the predictor. Without `penalties` for its ridge, they are chosen."""
         graph, units = SocialGraph.build(evidence, all_users), profiler.unit_factors(all_users.seen)
@@ -308,7 +301,7 @@ class _Design:
     user_weights: Float32  # With a mean of 1 among those above zero.
 
     @classmethod
-    def build(cls, blocks: Mapping[str, Sparse], steps: Sparse | None, weights: Float32) -> Self:
+    def build(cls, blocks: Blocks, steps: Sparse | None, weights: Float32) -> Self:
         weights = weights / weights[weights > 0].mean() if weights.any() else weights
         parts = {
             name: _Block.build(rows, steps if name == "network" else None, weights)
@@ -316,7 +309,7 @@ class _Design:
         }
         return cls({name: part for name, part in parts.items() if part.unit > 0}, weights)
 
-    def solve(self, vectors: Float32, penalties: Mapping[str, float]) -> tuple[Float32, dict[str, Float32]]:
+    def solve(self, vectors: Float32, penalties: Penalties) -> tuple[Float32, dict[str, Float32]]:
         """The intercept and weights of a `Ridge`."""
         width, intercept = vectors.shape[1], self._means(vectors)
         weights = {name: aligned_zeros(block.rows.shape[1], width) for name, block in self.blocks.items()}
@@ -334,7 +327,7 @@ class _Design:
     def _means(self, values: Float32) -> Float32:
         return np.asarray(self.user_weights @ values / max(self.user_weights.sum(), 1), np.float32)
 
-    def _conjugate_gradients(self, centred: Float32, penalties: Mapping[str, float]) -> list[Float32]:
+    def _conjugate_gradients(self, centred: Float32, penalties: Penalties) -> list[Float32]:
         """Each block's weights for the columns of `centred`, which is overwritten.
 
         It is preconditioned by the diagonal, and takes many columns at once, which SciPy's solvers do not.

@@ -5,7 +5,7 @@ feature is a dot product of two rows, one from each user: sparse for the overlap
 and dense for the tastes that the default method adds. Nothing here reads a target's recent events.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -32,7 +32,7 @@ from likeminded.core.threads import cached
 from likeminded.core.trees import MOST_CATEGORIES
 from likeminded.data.evidence import Attribute, Evidence, Vocabulary, attribute_values
 from likeminded.data.user_matrices import UserMatrices
-from likeminded.similarity.embeddings import Neighbourhood, ProfileEmbeddings
+from likeminded.similarity.embeddings import Neighbourhood, Penalties, ProfileEmbeddings
 from likeminded.similarity.profiles import Profiler
 
 AMOUNTS = "amount of evidence"
@@ -165,7 +165,7 @@ class Population:
         all_users: UserMatrices,
         method: str,
         profile: str,
-        penalties: Mapping[str, float] | None,
+        penalties: Penalties | None,
     ) -> Self:
         recent = Profiler.build(evidence, profile, all_users.recent)
         past = Profiler.build(evidence, profile, all_users.past)
@@ -327,8 +327,7 @@ class PairFeatures:
 def feature_matrix(targets: Targets, others: Others, target_rows: Int32, other_rows: Int32) -> Float32:
     """(pairs, columns): every feature of each pair of `targets[target_rows]` and `others[other_rows]`."""
     rows = target_rows, other_rows
-    overlaps = [
-        paired_dots(half, others.halves[OVERLAPS[name].half], *rows) for name, half in targets.halves.items()
-    ]
+    theirs = {name: others.halves[OVERLAPS[name].half] for name in targets.halves}
+    overlaps = [paired_dots(half, theirs[name], *rows) for name, half in targets.halves.items()]
     tastes = [row_dots(vectors, others.vectors, *rows) for vectors in targets.vectors.swapaxes(0, 1)]
     return np.column_stack([targets.values[target_rows], others.values[other_rows], *overlaps, *tastes])

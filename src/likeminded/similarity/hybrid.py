@@ -29,7 +29,11 @@ from likeminded.similarity.features import FeatureSet
 
 TREES = {"num_iterations": 100, "learning_rate": 0.1, "max_bin": 255, "min_data_in_leaf": 100}
 _FEWEST_PAIRS = 200
+"""With fewer, a model is a constant."""
+
 _FARTHEST_SHIFT = 30.0
+"""The log-odds that stand for certainty."""
+
 _LIBLINEAR = threading.Lock()
 """liblinear has one random generator for the whole process, so two fits at once would not be repeatable."""
 
@@ -328,12 +332,10 @@ def _best_penalty(
     task: Task, forest: Forest, scaling: Scaling, tuning: Examples, held_out: Examples
 ) -> float:
     """The penalty, weakened for as long as that helps the held-out users."""
-    validation = encode(forest, scaling, held_out.values)
+    encoded, validation = (encode(forest, scaling, part.values) for part in (tuning, held_out))
     penalties = [float(penalty * np.std(tuning.labels)) for penalty in task.penalties]
     best, found = np.inf, penalties[0]
-    for linear in task.solve(
-        encode(forest, scaling, tuning.values), tuning.labels, tuning.weights, penalties
-    ):
+    for linear in task.solve(encoded, tuning.labels, tuning.weights, penalties):
         loss = task.loss(held_out.labels, linear(validation), held_out.weights)
         if loss > best:
             break

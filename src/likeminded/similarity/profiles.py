@@ -79,14 +79,13 @@ class Profiles:
         profiler = Profiler.build(evidence, profile, all_users.recent)
         weights = profiler.weights(batch.recent)
         ranked = Ranked.from_sparse(weights, weights.shape[1])
-        return pl.DataFrame(
-            {
-                "user_id": query.ids.gather(ranked.owners),
-                "tag": (evidence.items if profile == "item" else evidence.tags).texts(ranked.rows),
-                "weight": rounded(ranked.scores),
-                "individuality": rounded(profiler.individuality(l2_normalize(weights))[ranked.owners]),
-            }
-        )
+        columns = {
+            "user_id": query.ids.gather(ranked.owners),
+            "tag": (evidence.items if profile == "item" else evidence.tags).texts(ranked.rows),
+            "weight": rounded(ranked.scores),
+            "individuality": rounded(profiler.individuality(l2_normalize(weights))[ranked.owners]),
+        }
+        return pl.DataFrame(columns)
 
 
 def possible_profile(evidence: Evidence, asked: str) -> str:

@@ -182,9 +182,8 @@ class Audience:
     def lift(self, k: int | None) -> pl.DataFrame:
         """The table of `LikeMinded.lookalike_lift`. It takes `FEWEST_TO_TEST` seeds who are in the data."""
         rng, eligible = np.random.default_rng(self.model.seed), int(self._eligible(self.seed_rows[:0]).sum())
-        sizes = np.setdiff1d(
-            [*(round(share * eligible) for share in SETTINGS.tested_shares), min(k or 0, eligible)], [0]
-        )
+        usual = (round(share * eligible) for share in SETTINGS.tested_shares)
+        sizes = np.setdiff1d([*usual, min(k or 0, eligible)], [0])
         # A fifth at a time, until there are enough to judge by.
         folds = np.array_split(rng.permutation(self.seed_rows), FEWEST_TO_TEST)
         folds = folds[: -(-SETTINGS.enough_held_out // len(folds[0]))]
@@ -194,10 +193,8 @@ class Audience:
             for counts, order in zip(found, (scores, activity), strict=True):
                 rows = self._ranked(order, held_out, int(sizes.max(initial=1))).rows
                 counts += np.cumsum(np.isin(rows, held_out))[sizes - 1]
-        count, chance = (
-            sum(map(len, folds)),
-            sum(len(fold) * sizes / (eligible + len(fold)) for fold in folds),
-        )
+        count = sum(map(len, folds))
+        chance = sum(len(fold) * sizes / (eligible + len(fold)) for fold in folds)
         low, high = share_interval(found[0], count)
         columns: dict[str, Array] = {
             "recall": found[0] / count,

@@ -198,8 +198,8 @@ class LinkFeatures:
         own = (row_sizes(batch.contacts)[rows] + 1) ** -0.5
         their_items = _rarest(take_rows(all_users.seen, distinct), index)
         lone = lone_sources(batch.contacts, shrinkage_of(all_users.seen))
-        circle = without_user(neighbours["contacts"], lone)
-        circle_items = largest_products(circle, all_users.seen, SETTINGS.most_items)
+        others = without_user(neighbours["contacts"], lone)
+        contacts_items = largest_products(others, all_users.seen, SETTINGS.most_items)
         their_tags = self.profiler.units(binarize(their_items))
         their_groups = scaled_columns(take_rows(all_users.groups, distinct), index.graph.group_weights)
         values: dict[str, Array] = {
@@ -216,7 +216,7 @@ class LinkFeatures:
             "groups": cosines(self.groups, l2_normalize(their_groups)),
             "items": cosines(self.items, their_items),
             "tags": cosines(self.profiler.units(binarize(self.items)), their_tags),
-            "circle's items": cosines(_rarest(l2_normalize(circle_items), index), their_items),
+            "circle's items": cosines(_rarest(l2_normalize(contacts_items), index), their_items),
             "in-degree": index.in_degree[cells.indices],
             "their friends": row_sizes(all_users.friends)[cells.indices],
             "their history": row_sizes(all_users.seen)[cells.indices],
@@ -272,9 +272,8 @@ def _lists(fold: Fold, profile: str, rng: np.random.Generator) -> list[TrainingL
         span, rng = job
         links = LinkFeatures.find(index, evidence, all_users, profiler, all_users.take(fold.user_rows[span]))
         candidates, positives = links.candidates(SETTINGS.popular_in_training), truth[span]
-        drawn = (values_at(known[span], candidates) == 0) & (
-            rng.random(candidates.nnz) < SETTINGS.negatives_kept
-        )
+        kept = rng.random(candidates.nnz) < SETTINGS.negatives_kept
+        drawn = kept & (values_at(known[span], candidates) == 0)
         sample = filter_cells(candidates, drawn | (values_at(positives, candidates) > 0))
         return TrainingLists.label(sample, positives, links.features)
 

@@ -106,9 +106,9 @@ class Terms(NamedTuple):
 
 @inlined
 def _leaf(leaf_values: Float32, reach: UInt32, tree: int) -> np.float32:
-    return np.float32(
-        leaf_values[np.uint64(tree * LEAVES) + np.uint64(trailing_zeros(reach[np.uint64(tree)]))]
-    )
+    """The value of the leaf that a tree's mask leads to."""
+    leaf = np.uint64(trailing_zeros(reach[np.uint64(tree)]))
+    return np.float32(leaf_values[np.uint64(tree * LEAVES) + leaf])
 
 
 @kernel
@@ -248,17 +248,11 @@ def add_tastes(tastes: Float32, vectors: Float32, starts: Int32, places: Int32, 
                 for line in range(0, len(transposed), LANES):
                     prefetch(vectors, soon * len(transposed) + line)
             sums[:] = 0
-            for dimension in range(
-                len(transposed)
-            ):  # Several pairs at a time, so that no sum waits for itself.
+            # Several pairs at a time, so that no sum waits for itself.
+            for dimension in range(len(transposed)):
                 for at in range(len(some)):
-                    add_scaled(
-                        sums,
-                        at * LANES,
-                        transposed,
-                        dimension * LANES,
-                        vectors[np.uint32(some[at]), dimension],
-                    )
+                    value = vectors[np.uint32(some[at]), dimension]
+                    add_scaled(sums, at * LANES, transposed, dimension * LANES, value)
             for taste in range(len(out)):
                 for at in range(len(some)):
                     out[taste, np.uint32(first + at)] = sums[at, taste]
