@@ -17,7 +17,7 @@ import likeminded as lm
 from likeminded.data.periods import Periods
 from likeminded.data.synthetic.sharing import Planted
 from likeminded.data.user_matrices import UserRecords
-from likeminded.evaluation.ratings import Split
+from likeminded.evaluation.ratings import hide_ratings
 from likeminded.ratings import training
 from likeminded.ratings.fitting import rated_evidence
 from likeminded.ratings.raters import Counts, Raters, Scale, latest_ratings, tag_matrix
@@ -41,15 +41,16 @@ def peer(options):
     """Our time includes choosing settings. The peer runs with its defaults, and with its faster cache."""
     import surprise
 
-    split = Split.of(lm.Dataset.read(options.data), Periods(), np.random.default_rng(0), by_time=False)
+    data, rng = lm.Dataset.read(options.data), np.random.default_rng(0)
+    backtest, hidden = hide_ratings(data, Periods(), rng, by_time=False)
     known = (
-        split.known.tables["events"]
+        backtest.data.tables["events"]
         .drop_nulls("rating")
         .unique(["user_id", "item_id"], keep="last", maintain_order=True)
     )
     reader = surprise.Reader(rating_scale=(known["rating"].min(), known["rating"].max()))
     rows = known.select("user_id", "item_id", "rating", time=None).rows()
-    training, hidden = surprise.Dataset(reader).construct_trainset(rows), split.ratings
+    training, hidden = surprise.Dataset(reader).construct_trainset(rows), hidden.drop_nulls("rating")
 
     def show(name, seconds, guesses):
         print(f"{name:24} {seconds:6.1f} s   RMSE {np.sqrt(((hidden['rating'] - guesses) ** 2).mean()):.4f}")
@@ -57,7 +58,7 @@ def peer(options):
     print(f"{known.height:,} ratings known, {hidden.height:,} hidden")
     fit(Planted.draw(100).data)  # Compiles the kernels.
     for method in "best", "paper":
-        seconds, model = timed(fit, split.known, method)
+        seconds, model = timed(fit, backtest.data, method)
         show(method, seconds, model.predict(hidden)["rating"])
     for cached in False, True:
         seconds, model = timed(surprise.SVDpp(cache_ratings=cached, random_state=0).fit, training)

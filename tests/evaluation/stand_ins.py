@@ -6,7 +6,9 @@ from unittest.mock import patch
 import numpy as np
 import polars as pl
 
+from likeminded.data.periods import Periods, cut
 from likeminded.evaluation import lists
+from likeminded.evaluation.backtest import Backtest
 
 
 def viewed(events):
@@ -60,3 +62,10 @@ def run(data, ranker=popular, chances=guess, **settings):
     fits = []
     with stand_in(fits, ranker, chances):
         return lists.evaluate(data, **settings), fits
+
+
+def backtest_of(data, seed=0, window=None):
+    """What `evaluate` would hide, with nothing fitted."""
+    asked = Periods.parse(None, window, None)
+    fold = lists.list_fold(*cut(data, asked), np.random.default_rng(seed), "events")
+    return Backtest.prepare(fold, data, asked)

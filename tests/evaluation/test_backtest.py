@@ -6,7 +6,8 @@ from evaluation.stand_ins import most_viewed, popular, run, viewed
 from worlds import changed, table
 
 import likeminded as lm
-from likeminded.evaluation.lists import estimate, evaluate, groups
+from likeminded.evaluation.backtest import estimate
+from likeminded.evaluation.lists import evaluate, groups
 from likeminded.model import METHODS
 
 SIDE_TABLES = ["item_tags", "users", "friends", "follows", "messages", "groups"]

@@ -3,37 +3,37 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
-from evaluation.stand_ins import most_viewed, run, viewed
+from evaluation.stand_ins import backtest_of, most_viewed, run, viewed
 
 import likeminded as lm
-from likeminded.data.periods import DAY, Periods, instant
-from likeminded.evaluation.backtest import World, split_of
+from likeminded.data.periods import DAY, instant
 from likeminded.evaluation.baselines import baseline_lists
 
 
 def test_baselines_match_plain_counting_of_what_precedes_the_cut(community):
-    split = split_of(World.of(community, Periods()), Periods(), np.random.default_rng(0))
-    tables = community.before(instant(split.cut)).tables
+    backtest = backtest_of(community)
+    fold = backtest.fold
+    tables = community.before(instant(fold.cut)).tables
     seen, friends = viewed(tables["events"]), defaultdict(set)
     for one, other in tables["friends"].select("user_id", "friend_id").iter_rows():
         friends[one].add(other)
         friends[other].add(one)
     for follower, followee in tables["follows"].select("user_id", "followee_id").iter_rows():
         friends[follower].add(followee)
-    lately = viewed(tables["events"].filter(pl.col("time") >= instant(split.cut) - timedelta(3)))
-    voters = {
+    lately = viewed(tables["events"].filter(pl.col("time") >= instant(fold.cut) - timedelta(3)))
+    histories = {
         "popularity": lambda user: [],
         "trending": lambda user: lately.values(),
         "friends": lambda user: [seen[friend] for friend in friends[user]],
     }
-    popular, found = most_viewed(seen), dict(baseline_lists(split, 7, 3 * DAY))
-    assert list(found) == list(voters)
-    for name, rows in found.items():
-        lists = dict(rows.sort("rank").group_by("user_id").agg("item_id").iter_rows())
-        for user in split.users.series:
-            votes = Counter(item for items in voters[name](user) for item in items)
-            order = sorted(popular, key=votes.__getitem__, reverse=True)
-            assert lists[user] == [item for item in order if item not in seen[user]][:7]
+    popular, found = most_viewed(seen), dict(baseline_lists(backtest, 7, 3 * DAY))
+    assert list(found) == list(histories)
+    for name, ranks in found.items():
+        for user, row in zip(fold.whole.users.texts(fold.user_rows), ranks.toarray(), strict=True):
+            listed = fold.whole.items.texts(np.argsort(row)[-np.count_nonzero(row) :]).to_list()
+            counts = Counter(item for items in histories[name](user) for item in items)
+            order = sorted(popular, key=counts.__getitem__, reverse=True)
+            assert listed == [item for item in order if item not in seen[user]][:7]
 
 
 def test_the_trending_span_follows_how_fast_items_fade():

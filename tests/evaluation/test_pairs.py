@@ -7,7 +7,7 @@ import pytest
 from evaluation.stand_ins import run, viewed
 
 import likeminded as lm
-from likeminded.evaluation.lists import estimate
+from likeminded.evaluation.backtest import estimate
 
 SETTINGS = {"as_of": "2025-03-01", "window": 7, "quick": True}
 

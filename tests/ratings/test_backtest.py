@@ -9,14 +9,14 @@ from worlds import changed, table
 import likeminded as lm
 from likeminded.data.periods import Periods
 from likeminded.data.synthetic.sharing import Planted
-from likeminded.evaluation.lists import estimate
-from likeminded.evaluation.ratings import Split
+from likeminded.evaluation.backtest import estimate
+from likeminded.evaluation.ratings import hide_ratings
 
 KEY = ["user_id", "item_id"]
 
 
-def split_of(data, **options):
-    return Split.of(data, Periods(), np.random.default_rng(0), **options)
+def hide(data, **options):
+    return hide_ratings(data, Periods(), np.random.default_rng(0), **options)
 
 
 @pytest.fixture(scope="module")
@@ -26,18 +26,19 @@ def result(community):
 
 @pytest.mark.parametrize("by_time", [True, False])
 def test_nothing_of_a_hidden_pair_is_known(community, by_time):
-    split, rated = split_of(community, by_time=by_time), community.tables["events"].drop_nulls("rating")
-    assert split.hidden.join(split.known.tables["events"], on=KEY).is_empty()
-    assert 0.1 < split.ratings.height / rated.n_unique(KEY) < 0.22
+    backtest, hidden = hide(community, by_time=by_time)
+    ratings, rated = hidden.drop_nulls("rating"), community.tables["events"].drop_nulls("rating")
+    assert hidden.join(backtest.data.tables["events"], on=KEY).is_empty()
+    assert 0.1 < ratings.height / rated.n_unique(KEY) < 0.22
     latest = rated.sort("time").group_by(KEY).agg(pl.last("rating"))
-    assert split.ratings.join(latest, on=[*KEY, "rating"]).height == split.ratings.height
-    assert (split.cut is not None) == by_time
+    assert ratings.join(latest, on=[*KEY, "rating"]).height == ratings.height
+    assert (backtest.fold.cut is not None) == by_time
     for name in ("events", "friends", "follows") * by_time:
-        assert split.known.tables[name]["time"].to_physical().max() < split.cut
+        assert backtest.data.tables[name]["time"].to_physical().max() < backtest.fold.cut
 
 
 def test_errors_are_those_of_a_model_fitted_before_the_cut(result, community):
-    cut, hidden = datetime.fromisoformat(result.setup.cut), split_of(community, by_time=True).ratings
+    cut, hidden = datetime.fromisoformat(result.setup.cut), hide(community, by_time=True)[1].drop_nulls()
     model = lm.SharedInterests(as_of=cut).fit(community)
     rows = model.predict(hidden)
     known = (
@@ -60,12 +61,12 @@ def test_errors_are_those_of_a_model_fitted_before_the_cut(result, community):
 
 
 def test_reach_is_the_share_of_later_adopters_who_follow_a_seed(result, community):
-    split = split_of(community, by_time=True)
-    model = lm.SharedInterests(method="paper").fit(split.known)
+    backtest, hidden = hide(community, by_time=True)
+    model = lm.SharedInterests(method="paper").fit(backtest.data)
     links = model.followee_weights(model.users).select("user_id", "followee_id").unique()
     stars = links.group_by("followee_id").len().sort("len", "followee_id", descending=[True, False]).head(3)
     reached = pl.col("user_id").is_in(links.join(stars, on="followee_id")["user_id"].implode())
-    items = split.hidden.group_by("item_id").agg(reach=reached.mean(), n=pl.len()).filter(pl.col("n") >= 3)
+    items = hidden.group_by("item_id").agg(reach=reached.mean(), n=pl.len()).filter(pl.col("n") >= 3)
     assert result.influence["items"][0] == items.height
     assert estimate(result.influence, method="followers", metric="reach").value == pytest.approx(
         items["reach"].mean()

@@ -3,16 +3,15 @@
 import numpy as np
 
 from likeminded.data.periods import Periods
-from likeminded.evaluation.backtest import World
 from likeminded.studies.cohort import Cohort
-from likeminded.studies.findings import Figures
+from likeminded.studies.findings import Study
 from likeminded.studies.run import analyses
 
 
 def cohort_of(data, **periods):
     asked = Periods.parse(**{"as_of": None, "window": None, "past": None, **periods})
-    return Cohort.of(World.of(data, asked), np.random.default_rng(0))
+    return Cohort.build(data, asked, np.random.default_rng(0))
 
 
 def analysed(cohort):
-    return Figures.of(None, analyses(cohort, np.random.default_rng(0), 2))
+    return Study.from_entries(None, analyses(cohort, np.random.default_rng(0), 2))

@@ -12,7 +12,7 @@ from worlds import changed
 
 import likeminded as lm
 from likeminded.data.periods import DAY, Periods
-from likeminded.studies.profiles import breadth
+from likeminded.studies.cohort import breadth
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,7 @@ def found(cohort):
 
 @pytest.fixture(scope="module", params=["ptp", "rtp"])
 def plain(request, community, cohort):
-    plain = PlainFeatures(community, cohort.world.periods, request.param)
+    plain = PlainFeatures(community, cohort.periods, request.param)
     plain.pairs = {(u, v): cosine(plain.recent[u], plain.recent[v]) for u, v in combinations(plain.recent, 2)}
     return plain
 
@@ -144,7 +144,7 @@ def test_correlations_of_ratios_and_individuality(found, plain):
 
 
 def test_the_past(found, plain, community, cohort):
-    now = cohort.world.periods
+    now = cohort.periods
     week = PlainFeatures(community, Periods(now.as_of, now.window, 7 * now.window), plain.profile).past
     both = [(u, v) for u, v in plain.pairs if u in week and v in week]
     expected = np.corrcoef([cosine(week[u], week[v]) for u, v in both], [plain.pairs[pair] for pair in both])[

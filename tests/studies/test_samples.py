@@ -6,14 +6,14 @@ import scipy.sparse as sp
 
 from likeminded.core.arrays import canonical, indicator
 from likeminded.studies import statistics
-from likeminded.studies.statistics import Sample, deal
+from likeminded.studies.statistics import Sample, assign_groups
 
 
 def test_replicates_equal_leaving_each_group_out_by_hand():
     rng = np.random.default_rng(0)
-    groups, (first, second) = deal(120, rng), rng.integers(120, size=(2, 3000))
+    groups, (first, second) = assign_groups(120, rng), rng.integers(120, size=(2, 3000))
     weights, x, y, codes = *rng.random((3, 3000)), rng.integers(-1, 2, 3000)
-    cells = Sample.of(groups, first, second, weights).cells(codes, 2)
+    cells = Sample.from_pairs(groups, first, second, weights).cells(codes, 2)
     for cell, (mean, correlation) in enumerate(
         zip(cells.means(x), cells.correlations(x, x + y), strict=True)
     ):
@@ -31,7 +31,7 @@ def test_replicates_equal_leaving_each_group_out_by_hand():
 def test_intervals_cover_the_truth_where_those_over_pairs_would_not():
     rng, ours, over_pairs = np.random.default_rng(0), 0, 0
     for _ in range(200):
-        levels, pairs = rng.random(100), statistics.any_pairs(deal(100, rng), 10_000, rng)
+        levels, pairs = rng.random(100), statistics.any_pairs(assign_groups(100, rng), 10_000, rng)
         values = levels[pairs.first] * levels[pairs.second]
         found = pairs.only().means(values)[0].estimate()
         ours += found.low <= 0.25 <= found.high
@@ -53,7 +53,7 @@ def test_the_pairs_of_one_user_are_not_shown():
     star = indicator(np.full(40, 25), np.r_[0:20, 30:50], (50, 50))
     ring = indicator(np.arange(50), np.roll(np.arange(50), 1), (50, 50))
     figures = [
-        statistics.linked_pairs(groups, links, 100, rng).only().figures(np.zeros((1, 51)))[0]
+        statistics.linked_pairs(groups, links, 100, rng).only().statistics(np.zeros((1, 51)))[0]
         for links in (star, ring)
     ]
     assert [(figure.users, figure.shown) for figure in figures] == [(41, False), (50, True)]
@@ -62,9 +62,9 @@ def test_the_pairs_of_one_user_are_not_shown():
 def test_drawing_by_overlap_finds_rare_pairs_and_weighs_them_truly():
     rng = np.random.default_rng(0)
     keys = canonical(sp.random_array((600, 60), density=0.02, rng=rng) > 0)
-    anyone = statistics.any_pairs(deal(600, rng), 20_000, rng)
-    sample = statistics.by_overlap(anyone, keys, rng)
+    random_pairs = statistics.any_pairs(assign_groups(600, rng), 20_000, rng)
+    sample = statistics.by_overlap(random_pairs, keys, rng)
     true = np.bincount((keys @ keys.T).toarray()[np.triu_indices(600, 1)].astype(int))
     found = statistics.overlaps(keys, sample).astype(int)
     np.testing.assert_allclose(np.bincount(found, sample.weights)[:3], true[:3], rtol=0.1)
-    assert sum(found == 2) > 5 * sum(statistics.overlaps(keys, anyone) == 2)
+    assert sum(found == 2) > 5 * sum(statistics.overlaps(keys, random_pairs) == 2)

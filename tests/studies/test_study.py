@@ -90,7 +90,7 @@ def test_too_few_active_users(community):
 
 
 def test_the_papers_protocol_and_exceptions_to_it():
-    assert Protocol.of(True, pairs=None) == Protocol(1_000_000, 10, 2000, 5000)
-    assert Protocol.of(True, folds=5).folds == 5
+    assert Protocol.parse(True, pairs=None) == Protocol(1_000_000, 10, 2000, 5000)
+    assert Protocol.parse(True, folds=5).folds == 5
     with pytest.raises(lm.UsageError, match="pairs is 5: give a whole number from 1,000"):
-        Protocol.of(False, pairs=5)
+        Protocol.parse(False, pairs=5)

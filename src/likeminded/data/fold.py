@@ -1,7 +1,9 @@
 """Folds: the data with some of it hidden, so that a model can be trained or tested on finding it.
 
-All hiding is done here. Features must then be computed from the fold's training evidence alone. Taking only a
-user's own row out of a count would leak the label: the count would be one lower exactly where they saw the item.
+All hiding is done here: `EventFolds` and `LinkFolds` choose what to hide from the rankers' training, and
+`BacktestFolds` from a backtest. Features must then be computed from the fold's training evidence alone.
+Taking only a user's own row out of a count would leak the label: the count would be one lower exactly where
+they saw the item.
 """
 
 from collections.abc import Iterator, Mapping
@@ -14,8 +16,9 @@ from numpy.random import Generator
 
 from likeminded.core.arrays import Bool, Int32, Int64, Sparse, canonical, filter_cells, row_sizes, take_rows
 from likeminded.core.products import values_at
+from likeminded.data.dataset import Dataset, subset
 from likeminded.data.evidence import SIDES, CodedTable, Evidence
-from likeminded.data.periods import Periods
+from likeminded.data.periods import DAY, Periods, active_count, instant
 from likeminded.data.user_matrices import UserMatrices, as_matrix
 
 _LINK_TABLES = ("friends", "follows")
@@ -41,17 +44,30 @@ class Fold:
 
     @property
     def periods(self) -> Periods:
-        """Those of the training evidence."""
+        """The periods of the training evidence."""
         periods = self.whole_periods
         return periods if self.cut is None or periods.as_of is None else replace(periods, as_of=self.cut)
 
     def training_evidence(self) -> Evidence:
+        """The evidence without the hidden rows. Every user and item is still in its vocabularies."""
         tables = self.whole.tables
         rest = self.whole.with_parts({name: tables[name].where(~rows) for name, rows in self.hidden.items()})
         return rest if self.cut is None else rest.before(self.cut)
 
+    def training_data(self, data: Dataset) -> Dataset:
+        """The data set that `whole` was cut from, without the hidden rows, for a public model to fit.
+
+        The masks apply because evidence is row for row with its tables. An id that only hidden rows mention
+        is gone with them, so a fit cannot tell who or what is still to come.
+        """
+        as_of = self.whole_periods.as_of
+        data = data if as_of is None else data.before(instant(as_of))
+        rest = {name: data.tables[name].filter(~rows) for name, rows in self.hidden.items()}
+        data = subset(data, {**data.tables, **rest})
+        return data if self.cut is None else data.before(instant(self.cut))
+
     def without_activity(self) -> Evidence:
-        """Only what no fold hides: ids, titles, tags and attributes. Unlike the training evidence, it is no copy."""
+        """Only what no fold hides: ids, titles, tags and attributes. It copies nothing."""
         of_users = (name for name, sides in SIDES.items() if "users" in sides)
         return self.whole.with_parts(dict.fromkeys(of_users) | {"events": CodedTable.empty()})
 
@@ -65,8 +81,8 @@ class Fold:
         """What each target should be found to have, and what they already had.
 
         Returns:
-            Two (targets, items) or (targets, all users) matrices with no cell in common. A guess in the second
-            is neither right nor wrong, even where the fold hides it to make the target a newcomer.
+            Two (targets, items) or (targets, all users) matrices with no cell in common. A guess in the
+            second is neither right nor wrong, even where the fold hides it to make the target a newcomer.
         """
         earlier = {name: ~rows & self._before_cut(name) for name, rows in self.positives.items()}
         later, known = self._cells(self.positives), self._cells(earlier)
@@ -74,19 +90,17 @@ class Fold:
 
     def _before_cut(self, name: str) -> Bool:
         table = self.whole.tables[name]
-        return (
-            np.ones(len(table.left), bool)
-            if self.cut is None or table.time is None
-            else table.time < self.cut
-        )
+        if self.cut is None or table.time is None:
+            return np.ones(len(table.left), bool)
+        return table.time < self.cut
 
     def _cells(self, rows: Mapping[str, Bool]) -> Sparse:
+        """The marked rows of some tables, as one matrix with a row for each target."""
         whole, matrices = self.whole, []
         for name, chosen in rows.items():
             table, width = whole.tables[name].where(chosen), len(getattr(whole, SIDES[name][1]))
-            matrices.append(
-                as_matrix(table.both_ways() if name == "friends" else table, len(whole.users), width)
-            )
+            directed = table.both_ways() if name == "friends" else table
+            matrices.append(as_matrix(directed, len(whole.users), width))
         return take_rows(canonical(reduce(add, matrices)), self.user_rows)
 
 
@@ -129,12 +143,13 @@ class EventFolds:
     missed_share: float = 0.04
     """The share of all users whose history a fold may hide without changing much."""
 
-    telling_length: int = 10
+    preferred_length: int = 10
     """A list with one right answer teaches little, so histories of this length are hidden first."""
 
     def split(
         self, evidence: Evidence, periods: Periods, all_users: UserMatrices, rng: Generator
     ) -> list[Fold]:
+        """Choose the folds. `all_users` are the matrices of the whole evidence."""
         by_time = list(self._by_time(evidence, periods, all_users.clock, rng))
         return by_time or list(self._by_users(evidence, periods, row_sizes(all_users.seen), rng))
 
@@ -158,11 +173,11 @@ class EventFolds:
         self, evidence: Evidence, periods: Periods, lengths: Int32, rng: Generator
     ) -> Iterator[Fold]:
         events, per_kind = evidence.events, self.users_per_kind
-        order = np.argsort(-np.minimum(lengths, self.telling_length) * rng.uniform(0.5, 1, len(lengths)))
+        order = np.argsort(-np.minimum(lengths, self.preferred_length) * rng.uniform(0.5, 1, len(lengths)))
         able = order[lengths[order] > 0][: 3 * per_kind].astype(np.int32)
         needed = np.ceil(per_kind / self.missed_share / np.count_nonzero(lengths))
         count = int(np.clip(needed, 2, self.most_user_folds))
-        _, cells = np.unique(events.left.astype(np.int64) << 32 | events.right, return_inverse=True)
+        cells = _pair_numbers(events)
         for newcomers in split_users(able, count, per_kind, rng):
             others = np.setdiff1d(able, newcomers)
             regulars = rng.permutation(others)[: min(len(others) // 2, per_kind // count)]
@@ -177,7 +192,7 @@ class EventFolds:
 class LinkFolds:
     """Folds that hide friendships and follows, for training the friend ranker.
 
-    Dated links are hidden from the latest back, with all else from their time on. Others are hidden at random.
+    Dated links are hidden from the latest back, with all else from their time on, and others at random.
     """
 
     hidden_share: float = 0.1
@@ -187,10 +202,10 @@ class LinkFolds:
     """Of the targets, those who lose all their links, so that there are always some with none."""
 
     def split(self, evidence: Evidence, periods: Periods, rng: Generator) -> Iterator[Fold]:
+        """Choose folds until they have enough targets. There are none without a table of links."""
         count = 0
         for fold in self._of_all_users(evidence, periods, rng):
-            able = np.flatnonzero(row_sizes(fold.truth()[0])).astype(np.int32)
-            targets = np.sort(rng.permutation(able)[: self.enough_users])
+            targets = _draw_targets(fold, self.enough_users, rng)
             if count >= self.enough_users or not len(targets):
                 return
             count += len(targets)
@@ -204,18 +219,95 @@ class LinkFolds:
 
     def _of_all_users(self, evidence: Evidence, periods: Periods, rng: Generator) -> Iterator[Fold]:
         links = {name: table for name, table in evidence.tables.items() if name in _LINK_TABLES}
-        times = np.concatenate(
-            [np.empty(0, np.int64), *(t.time for t in links.values() if t.time is not None)]
-        )
+        dates = [table.time for table in links.values() if table.time is not None]
+        times = np.concatenate([np.empty(0, np.int64), *dates])
         shares = 1 - self.hidden_share * np.arange(self.most_folds + 1)
         ends = np.quantile(times, shares, method="lower") if len(times) else shares[:1]
-        lots = {
-            name: rng.integers(round(1 / self.hidden_share), size=len(t.left)) for name, t in links.items()
-        }
-        whole = Fold(evidence, periods, np.arange(len(evidence.users), dtype=np.int32))
+        part_count = round(1 / self.hidden_share)
+        parts = {name: rng.integers(part_count, size=len(table.left)) for name, table in links.items()}
+        whole = _all_users_fold(evidence, periods)
         for number in range(self.most_folds if links else 0):
             if len(set(ends)) > self.most_folds:
                 fold, later = (replace(whole, cut=int(ends[at]) + 1) for at in (number + 1, number))
                 yield replace(fold, positives={n: later._before_cut(n) & ~fold._before_cut(n) for n in links})
             else:
-                yield replace(whole, positives={name: lots[name] == number for name in links})
+                yield replace(whole, positives={name: parts[name] == number for name in links})
+
+
+@dataclass(frozen=True)
+class BacktestFolds:
+    """The ways to choose the one fold of a backtest. Its targets are the test users, in order."""
+
+    hidden_share: float = 0.2
+    """Of all events or ratings, and of the items of a held-out user who keeps some history."""
+
+    held_out_share: float = 0.3
+    """The share of users who are tested where there is no time cut."""
+
+    most_users: int = 5000
+    users_for_a_window: int = 300
+    """With fewer active users, the last window is too small a test."""
+
+    def by_time(self, evidence: Evidence, periods: Periods, rng: Generator) -> Fold | None:
+        """Hide the last window, or else the latest events. None where the events span no time."""
+        times, as_of, window = evidence.events.time, periods.as_of, periods.window
+        if times is None or as_of is None or window is None or (cut := self._late_cut(times)) is None:
+            return None
+        midnight = cut - cut % DAY
+        if as_of - window > cut and active_count(evidence, periods) >= self.users_for_a_window:
+            cut = as_of - window
+        elif midnight > times.min() and times.max() - cut > 10 * DAY:
+            cut = midnight
+        cut -= cut % max(evidence.time_steps.values(), default=1)  # A fit cuts at a step of rounded times.
+        fold = replace(_all_users_fold(evidence, periods), cut=cut, positives={"events": times >= cut})
+        return replace(fold, user_rows=_draw_targets(fold, self.most_users, rng))
+
+    def by_users(self, evidence: Evidence, periods: Periods, rng: Generator) -> Fold:
+        """Hide every item of half the test users, and a share of the items of the others, rounded up."""
+        events, shares = evidence.events, np.zeros(len(evidence.users))
+        users = rng.permutation(np.unique(events.left))
+        targets = users[: min(int(len(users) * self.held_out_share), self.most_users)]
+        shares[targets] = np.resize([1, self.hidden_share], len(targets))
+        pair_users = events.left[events.lasts()]
+        quotas = np.ceil((np.bincount(pair_users, minlength=len(shares)) * shares).round(6))
+        pairs = np.flatnonzero(shares[pair_users])
+        owners = pair_users[pairs]
+        shuffled = pairs[np.lexsort((rng.permutation(len(pairs)), owners))]  # Within each user.
+        places = np.arange(len(pairs)) - np.searchsorted(owners, owners)
+        hidden = {"events": np.isin(_pair_numbers(events), shuffled[places < quotas[owners]])}
+        return Fold(evidence, periods, np.sort(targets), hidden=hidden, positives=hidden)
+
+    def by_ratings(self, evidence: Evidence, periods: Periods, times: Int64 | None, rng: Generator) -> Fold:
+        """Hide all from where the latest ratings begin, given their `times`, or else random user-item pairs.
+
+        Every user is a target.
+        """
+        events, fold = evidence.events, _all_users_fold(evidence, periods)
+        if times is not None and (cut := self._late_cut(times)) is not None:
+            return replace(fold, cut=cut, positives={"events": np.asarray(events.time) >= cut})
+        count = np.count_nonzero(events.lasts())
+        hidden = {"events": rng.permutation(count)[_pair_numbers(events)] < self.hidden_share * count}
+        return replace(fold, hidden=hidden, positives=hidden)
+
+    def _late_cut(self, times: Int64) -> int | None:
+        """Where the latest share of the times begins, but after the first, so that something is known."""
+        if np.ptp(times) == 0:
+            return None
+        late = np.sort(times)[int(len(times) * (1 - self.hidden_share))]
+        return int(max(late, times[times > times.min()].min()))
+
+
+def _all_users_fold(evidence: Evidence, periods: Periods) -> Fold:
+    return Fold(evidence, periods, np.arange(len(evidence.users), dtype=np.int32))
+
+
+def _draw_targets(fold: Fold, most: int, rng: Generator) -> Int32:
+    """From a fold of all users, up to `most` who have something to be found, in order."""
+    able = np.flatnonzero(row_sizes(fold.truth()[0])).astype(np.int32)
+    return np.sort(rng.permutation(able)[:most])
+
+
+def _pair_numbers(events: CodedTable) -> Int64:
+    """For each event, the number of its user-item pair, counting in the table's order."""
+    lasts = events.lasts()
+    return np.asarray(np.cumsum(lasts) - lasts)

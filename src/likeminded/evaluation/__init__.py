@@ -1,1 +1,1 @@
-"""A backtest on the caller's own data. It uses the model through its public face alone."""
+"""Backtests on the caller's own data: hide a part, fit the public models on the rest, and score them."""

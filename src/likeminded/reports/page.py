@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self, TypeAlias, TypeVar
+from typing import Self, TypeVar
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from likeminded.core.metrics import Estimate, Verdict
 from likeminded.core.progress import track
+from likeminded.evaluation.backtest import Result
 
 R = TypeVar("R")
 
@@ -23,13 +24,13 @@ class Cell:
 
     @classmethod
     def of(cls, figure: Estimate, sign: str = "") -> Self:
-        """`sign` is "+" for a difference, which takes the colour of its verdict."""
+        """A figure over its interval. `sign` is "+" for a difference, which is coloured by its verdict."""
         return cls(*figure.texts(sign), figure.verdict if sign else None)
 
 
 @dataclass(frozen=True)
 class Table:
-    """The first `labels` columns name a row. A folded table opens on a click."""
+    """Rows of cells, of which the first `labels` name the row. A folded table opens on a click."""
 
     title: str
     columns: Sequence[str]
@@ -39,12 +40,13 @@ class Table:
 
     @classmethod
     def of_facts(cls, title: str, facts: Mapping[str, str]) -> Self:
+        """A table of names and texts, with no headings."""
         return cls(title, [], [[Cell(name), Cell(text)] for name, text in facts.items()], 2)
 
 
 @dataclass(frozen=True)
 class Chart:
-    """`svg` goes into the page as it is, so take it from `charts` alone."""
+    """A titled picture. `svg` goes into the page as it is, so take it from `charts` alone."""
 
     title: str
     caption: str
@@ -53,6 +55,8 @@ class Chart:
 
 @dataclass(frozen=True)
 class Section:
+    """A heading, and under it paragraphs, points, charts and tables, in that order."""
+
     title: str
     paragraphs: Sequence[str] = ()
     charts: Sequence[Chart] = ()
@@ -60,22 +64,28 @@ class Section:
     points: Sequence[str] = ()  # What the section found.
 
 
-Tile: TypeAlias = tuple[str, Cell]
-
-
 @dataclass(frozen=True)
 class Page:
-    """The first finding is the headline, in the colour of `tone`. Tiles are a few named figures under it."""
+    """A whole report. Its first finding is the headline, in the colour of `tone`, with `tiles` under it."""
 
     title: str
     subtitle: str
     findings: Sequence[str]
     sections: Sequence[Section]
     tone: Verdict | None = None
-    tiles: Sequence[Tile] = ()
+    tiles: Sequence[tuple[str, Cell]] = ()
     notes: Sequence[str] = ()
 
+    @classmethod
+    def from_result(
+        cls, result: Result, title: str, subtitle: str, sections: Sequence[Section], tiles: Mapping[str, Cell]
+    ) -> Self:
+        """A page that opens with a result's findings and notes."""
+        findings, named = result.findings, list(tiles.items())
+        return cls(title, subtitle, findings, sections, tone=result.verdict, tiles=named, notes=result.notes)
+
     def html(self) -> str:
+        """The page as one file, which loads nothing else."""
         templates = Environment(
             loader=PackageLoader("likeminded.reports"),
             autoescape=True,
@@ -87,4 +97,5 @@ class Page:
 
 
 def sections_of(result: R, *makers: Callable[[R], Iterable[Section]]) -> list[Section]:
+    """The sections that each function makes of a result, with progress reported."""
     return [section for make in track("Drawing charts", makers) for section in make(result)]

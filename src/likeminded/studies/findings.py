@@ -1,4 +1,7 @@
-"""What a study found, as frames and as sentences."""
+"""What a study found, as frames and as sentences.
+
+Only a comparison with a clear verdict is stated as a difference.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import astuple, dataclass
@@ -7,16 +10,12 @@ from typing import Any, Self, TypeAlias
 import polars as pl
 
 from likeminded.core.metrics import SMALLEST_CELL
-from likeminded.evaluation.backtest import ESTIMATE, Account, in_words
-from likeminded.evaluation.lists import estimate
+from likeminded.evaluation.backtest import ESTIMATE, Result, as_frame, estimate, in_words
 from likeminded.studies.lists import NEIGHBOURS, STRATEGIES
 from likeminded.studies.models import MODELS
-from likeminded.studies.statistics import Comparison, Entry, Figure, Omission, Row
+from likeminded.studies.statistics import Comparison, Entry, Omission, Row
 
-# SECTION: What a study found, as frames.
-
-
-_KEY_TYPES = {"gap_days": pl.Float64} | dict.fromkeys(("rank", "sample", "windows", "n", "k"), pl.Int64)
+_KEY_TYPES = {"gap_days": float} | dict.fromkeys(("rank", "sample", "windows", "n", "k"), int)
 KEYS = {
     "tags_per_user": "band",
     "tag_popularity": "rank",
@@ -45,95 +44,11 @@ FALSE_CLAIM_RISK = 0.05
 CLEAR = ("higher", "lower")
 PROFILE_LABELS = {"ptp": "PTP", "rtp": "RTP", "item": "items"}
 
-_FIGURE = {"users": pl.Int64, "pairs": pl.Int64} | ESTIMATE
+_SIZES = {"users": int, "pairs": int}
 _WORDS = ("topic", "attribute", "name", "profile", "subject", "reference", "measure")
-_ADJUSTED = dict.fromkeys(("adjusted", "adjusted_low", "adjusted_high"), pl.Float64)
-_COMPARISON = dict.fromkeys((*_WORDS, "verdict"), pl.String) | _ADJUSTED | _FIGURE
+_ADJUSTED = dict.fromkeys(("adjusted", "adjusted_low", "adjusted_high"), float)
+_COMPARISON = dict.fromkeys((*_WORDS, "verdict"), str) | _ADJUSTED | _SIZES | ESTIMATE
 _VERDICTS = {"better": "higher", "worse": "lower", "unclear": "unclear"}
-
-
-@dataclass(frozen=True)
-class Setup:
-    periods: str
-    users: int
-    active_users: int
-    profiles: tuple[str, ...]
-    seed: int
-    pairs: int  # This and the next three are as asked for. Each figure gives the size that it reached.
-    folds: int
-    targets: int
-    candidates: int
-
-
-@dataclass(frozen=True, eq=False)
-class Figures:
-    setup: Setup
-    frames: Mapping[str, pl.DataFrame]  # Each ends in `users, pairs, value, low, high`.
-    omissions: pl.DataFrame  # `topic, reason`
-
-    @classmethod
-    def of(cls, setup: Setup, entries: Iterable[Entry]) -> Self:
-        """This is the one way out for a figure, so it is here that those of too few users are left out."""
-        entries = list(entries)
-        shown = [entry for entry in entries if not isinstance(entry, Omission) and entry.figure.shown]
-        frames = {name: _frame(name, [row for row in shown if isinstance(row, Row)]) for name in KEYS}
-        frames["comparisons"] = _comparisons([entry for entry in shown if isinstance(entry, Comparison)])
-        omissions = [astuple(entry) for entry in entries if isinstance(entry, Omission)]
-        return cls(
-            setup, frames, pl.DataFrame(omissions, {"topic": pl.String, "reason": pl.String}, orient="row")
-        )
-
-    def __getitem__(self, name: str) -> pl.DataFrame:
-        return self.frames[name]
-
-    def omitted(self, topic: str) -> list[str]:
-        """What is missing from that part, and what would bring it."""
-        return self.omissions.filter(topic=topic)["reason"].to_list()
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Study(Account, Figures):
-    """The figures of a study, and what they say. `study["models"]` is one of its `frames`."""
-
-    def to_dict(self) -> dict[str, Any]:
-        """Everything as plain values, with each frame as a list of rows."""
-        return self._plain(self.setup, {"omissions": self.omissions, **self.frames})
-
-    def __repr__(self) -> str:
-        return f"<Study of {self.setup.active_users:,} active users>"
-
-
-def _verdict(comparison: Comparison, risk: float) -> str:
-    """An adjusted figure decides, if the plain one leans its way."""
-    plain, adjusted = comparison.figure, comparison.adjusted or comparison.figure
-    if adjusted.verdict(risk) != "unclear" and adjusted.replicates[0] * plain.replicates[0] > 0:
-        return _VERDICTS[adjusted.verdict(risk)]
-    return "unclear" if plain.verdict(risk) == "unclear" else "unadjusted"
-
-
-def _cells(figure: Figure) -> tuple[object, ...]:
-    return figure.users, figure.pairs, *astuple(figure.estimate())
-
-
-def _frame(name: str, rows: list[Row]) -> pl.DataFrame:
-    keys = {key: _KEY_TYPES.get(key, pl.String) for key in KEYS[name].split()}
-    cells = [(*row.keys, *_cells(row.figure)) for row in rows if row.frame == name]
-    return pl.DataFrame(cells, keys | _FIGURE, orient="row")
-
-
-def _comparisons(found: list[Comparison]) -> pl.DataFrame:
-    rows, found = [], [one for one in found if one.adjusted is None or one.adjusted.shown]
-    for one in found:
-        verdict = _verdict(one, FALSE_CLAIM_RISK / len(found))
-        adjusted = (None,) * 3 if one.adjusted is None else astuple(one.adjusted.estimate())
-        rows.append((*(getattr(one, word) for word in _WORDS), verdict, *adjusted, *_cells(one.figure)))
-    return pl.DataFrame(rows, _COMPARISON, orient="row")
-
-
-# SECTION: The figures of a study, as sentences. Only a comparison with a clear verdict is stated as a difference.
-
-
-Found: TypeAlias = dict[str, Any]
 
 _LEADING = 6
 _SENTENCES = {
@@ -146,7 +61,7 @@ _SENTENCES = {
     "correlation": "similarity correlates {size:.3f} {more} with {subject} than with {reference}",
 }
 _RELATIVE = ("similarity", "cohesion", "breadth", "locality", "self-similarity")
-_CONTESTS = {"auc": "AUC", "f_measure": "F-measure", "diversification": "diversification"}
+_METRICS = {"auc": "AUC", "f_measure": "F-measure", "diversification": "diversification"}
 _STANDINGS = {"higher": "ahead of", "lower": "behind", "unclear": "not clearly different from"}
 _BENCHMARKS = ("chance", STRATEGIES["popularity"])
 _SIGNS = (
@@ -154,54 +69,126 @@ _SIGNS = (
     & pl.col("measure").eq("similarity")
     & ~pl.col("name").str.starts_with("ratio of")
 )
+"""The comparisons of pairs that have something in common with pairs that do not."""
+
+Found: TypeAlias = dict[str, Any]
+"""A row of the frame `comparisons`."""
 
 
-def findings(figures: Figures) -> tuple[str, ...]:
-    """The strongest signs of being alike, the headline first, and then each later section's main result."""
-    comparisons = figures["comparisons"]
-    signs = comparisons.filter(_SIGNS)
-    strongest = sorted(_clear(signs), key=lambda rows: -abs(rows[0]["adjusted"]))
-    opening = [_sentence(rows) for rows in strongest[:_LEADING]]
-    if len(strongest) > _LEADING:
-        names = tuple(rows[0]["name"] for rows in strongest[_LEADING:])
-        opening.append(f"Similarity also differs by {in_words(names)}.")
-    if not strongest:
-        opening = ["No attribute or tie is clearly linked with similarity in this data."]
-        opening = opening if signs.height else ["There is no attribute or tie to compare similarity with."]
-    later = _clear(comparisons.filter(name="drift"))
-    return (*opening, *_doubts(signs), *map(_sentence, later), *_models(figures), *_lists(figures))
+@dataclass(frozen=True)
+class Setup:
+    """Who was studied, and the sizes of the experiments."""
+
+    periods: str
+    users: int
+    active_users: int
+    profiles: tuple[str, ...]
+    seed: int
+    pairs: int  # This and the next three are as asked for. Each figure gives the size that it reached.
+    folds: int
+    targets: int
+    candidates: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study(Result):
+    """The figures of a study, and what they say. `study["models"]` is one of its `frames`."""
+
+    setup: Setup
+    frames: Mapping[str, pl.DataFrame]  # Each ends in `users, pairs, value, low, high`.
+    omissions: pl.DataFrame  # `topic, reason`
+
+    @classmethod
+    def from_entries(cls, setup: Setup, entries: Iterable[Entry]) -> Self:
+        """Gather the frames. It is the one way out for a statistic, so those of too few users end here."""
+        entries = list(entries)
+        shown = [entry for entry in entries if not isinstance(entry, Omission) and entry.statistic.shown]
+        frames = {name: _frame(name, [row for row in shown if isinstance(row, Row)]) for name in KEYS}
+        frames["comparisons"] = _comparisons([entry for entry in shown if isinstance(entry, Comparison)])
+        omissions = [astuple(entry) for entry in entries if isinstance(entry, Omission)]
+        return cls(setup, frames, pl.DataFrame(omissions, {"topic": str, "reason": str}, orient="row"))
+
+    def __getitem__(self, name: str) -> pl.DataFrame:
+        return self.frames[name]
+
+    def omitted(self, topic: str) -> list[str]:
+        """What is missing from that part, and what would bring it."""
+        return self.omissions.filter(topic=topic)["reason"].to_list()
+
+    def __repr__(self) -> str:
+        return f"<Study of {self.setup.active_users:,} active users>"
+
+    def _frames(self) -> dict[str, pl.DataFrame]:
+        return {"omissions": self.omissions, **self.frames}
+
+    def _findings(self) -> Iterator[str]:
+        """The strongest signs of being alike, and then each later section's main result."""
+        signs = self["comparisons"].filter(_SIGNS)
+        strongest = sorted(_clear(signs), key=lambda rows: -abs(rows[0]["adjusted"]))
+        yield from map(_sentence, strongest[:_LEADING])
+        if names := [rows[0]["name"] for rows in strongest[_LEADING:]]:
+            yield f"Similarity also differs by {in_words(names)}."
+        if signs.is_empty():
+            yield "There is no attribute or tie to compare similarity with."
+        elif not strongest:
+            yield "No attribute or tie is clearly linked with similarity in this data."
+        drift = map(_sentence, _clear(self["comparisons"].filter(name="drift")))
+        yield from (*_doubts(signs), *drift, *_models(self), *_lists(self))
+
+    def _notes(self) -> Iterator[str]:
+        setup, count = self.setup, self["comparisons"].height
+        kind = " by item" if setup.profiles == ("item",) else " (PTP, unless RTP is named)"
+        yield (
+            f"Similarity is the cosine of two profiles{kind} over the window, so this is about the "
+            f"{setup.active_users:,} active users of {setup.users:,} ({setup.periods}). It shows what goes "
+            "together, not what causes what."
+        )
+        yield (
+            "Users with broad, mainstream taste resemble everyone. An adjusted figure allows for that: it "
+            "compares similarity with what each user's mean similarity to everyone would give."
+        )
+        yield (
+            "Brackets hold 95% intervals over users. A difference is stated only where it is clear at a risk "
+            f"of {FALSE_CLAIM_RISK:.0%} for all {count} comparisons together. Cells of fewer than "
+            f"{SMALLEST_CELL} users are left out."
+        )
 
 
 def details(comparisons: pl.DataFrame) -> Iterator[str]:
-    """These comparisons in full, except that models are compared under the first profile alone."""
-    contests = pl.col("measure").is_in(_CONTESTS)
-    yield from map(_sentence, _clear(comparisons.filter(~contests)))
-    yield from _doubts(comparisons.filter(~contests))
-    rows = comparisons.filter(contests, pl.col("profile").eq_missing(pl.col("profile").first()))
+    """Sentences for all these comparisons, except that models are compared under the first profile alone."""
+    by_metric = pl.col("measure").is_in(_METRICS)
+    yield from map(_sentence, _clear(comparisons.filter(~by_metric)))
+    yield from _doubts(comparisons.filter(~by_metric))
+    rows = comparisons.filter(by_metric, pl.col("profile").eq_missing(pl.col("profile").first()))
     benchmarked = pl.col("reference").is_in(_BENCHMARKS)
     yield from (_standings(part, "subject") for part in rows.filter(benchmarked).partition_by("reference"))
-    yield from (
-        _standings(part, "reference") for part in rows.filter(~benchmarked).partition_by("measure", "subject")
-    )
+    for part in rows.filter(~benchmarked).partition_by("measure", "subject"):
+        yield _standings(part, "reference")
 
 
-def notes(figures: Figures) -> Iterator[str]:
-    setup, count = figures.setup, figures["comparisons"].height
-    kind = " by item" if setup.profiles == ("item",) else " (PTP, unless RTP is named)"
-    yield (
-        f"Similarity is the cosine of two profiles{kind} over the window, so this is about the "
-        f"{setup.active_users:,} active users of {setup.users:,} ({setup.periods}). It shows what goes "
-        "together, not what causes what."
-    )
-    yield (
-        "Users with broad, mainstream taste resemble everyone. An adjusted figure allows for that: it "
-        "compares similarity with what each user's mean similarity to everyone would give."
-    )
-    yield (
-        "Brackets hold 95% intervals over users. A difference is stated only where it is clear at a risk of "
-        f"{FALSE_CLAIM_RISK:.0%} for all {count} comparisons together. Cells of fewer than {SMALLEST_CELL} "
-        "users are left out."
-    )
+def _frame(name: str, rows: list[Row]) -> pl.DataFrame:
+    columns = {key: _KEY_TYPES.get(key, str) for key in KEYS[name].split()}
+    own = [(row.keys, row.statistic) for row in rows if row.frame == name]
+    return as_frame({(*keys, one.users, one.pairs): one for keys, one in own}, **columns, **_SIZES)
+
+
+def _verdict(comparison: Comparison, risk: float) -> str:
+    """A comparison's verdict. An adjusted statistic decides, if the plain one has the same sign."""
+    plain, adjusted = comparison.statistic, comparison.adjusted or comparison.statistic
+    if adjusted.verdict(risk) != "unclear" and adjusted.replicates[0] * plain.replicates[0] > 0:
+        return _VERDICTS[adjusted.verdict(risk)]
+    return "unclear" if plain.verdict(risk) == "unclear" else "unadjusted"
+
+
+def _comparisons(found: list[Comparison]) -> pl.DataFrame:
+    """The frame `comparisons`. Its verdicts share out the risk of a false claim (Bonferroni)."""
+    rows, found = [], [one for one in found if one.adjusted is None or one.adjusted.shown]
+    for one in found:
+        words, plain = [getattr(one, word) for word in _WORDS], one.statistic
+        adjusted = (None,) * 3 if one.adjusted is None else astuple(one.adjusted.estimate())
+        verdict = _verdict(one, FALSE_CLAIM_RISK / len(found))
+        rows.append((*words, verdict, *adjusted, plain.users, plain.pairs, *astuple(plain.estimate())))
+    return pl.DataFrame(rows, _COMPARISON, orient="row")
 
 
 def _by_name(comparisons: pl.DataFrame) -> list[list[Found]]:
@@ -213,19 +200,14 @@ def _clear(comparisons: pl.DataFrame) -> list[list[Found]]:
     return [rows for rows in _by_name(comparisons) if any(row["verdict"] in CLEAR for row in rows)]
 
 
-def _lead(rows: list[Found]) -> Found:
-    return next(row for row in rows if row["verdict"] in CLEAR)
-
-
 def _sentence(rows: list[Found]) -> str:
-    lead = _lead(rows)
+    """State one comparison under its first clear profile, with the other profiles in brackets."""
+    lead = next(row for row in rows if row["verdict"] in CLEAR)
     value, form = lead["value"], "+.0%" if lead["measure"] in _RELATIVE else "+.3f"
     form = "+.1%" if form == "+.0%" and abs(value) < 0.1 else form
     more, fewer = ("more", "more") if value > 0 else ("less", "fewer")
-    share = f"{abs(value):{form[1:]}}"
-    claim = _SENTENCES[lead["measure"]].format(
-        **lead, share=share, more=more, fewer=fewer, times=f"{1 + value:.3g}", size=abs(value)
-    )
+    sizes = {"share": f"{abs(value):{form[1:]}}", "times": f"{1 + value:.3g}", "size": abs(value)}
+    claim = _SENTENCES[lead["measure"]].format(**lead, **sizes, more=more, fewer=fewer)
     facts = [f"{lead['low']:{form}} to {lead['high']:{form}}"]
     if lead["adjusted"] is not None:
         facts.append(f"adjusted {lead['adjusted']:{'+.1%' if abs(lead['adjusted']) < 0.1 else form}}")
@@ -235,10 +217,11 @@ def _sentence(rows: list[Found]) -> str:
     claim += " under RTP" * (lead["profile"] == "rtp")
     if lead["adjusted"] is not None and lead["adjusted"] / value < 0.5:
         claim += ", but adjustment removes most of that"
-    return f"{_opened(claim)} ({'; '.join(facts)})."
+    return f"{claim[0].upper()}{claim[1:]} ({'; '.join(facts)})."
 
 
 def _doubts(comparisons: pl.DataFrame) -> Iterator[str]:
+    """Name the comparisons that are clear under no profile."""
     verdicts = {rows[0]["name"]: {row["verdict"] for row in rows} for rows in _by_name(comparisons)}
     doubtful = {name: found for name, found in verdicts.items() if not found & set(CLEAR)}
     if names := tuple(name for name, found in doubtful.items() if "unadjusted" in found):
@@ -248,7 +231,7 @@ def _doubts(comparisons: pl.DataFrame) -> Iterator[str]:
 
 
 def _standings(rows: pl.DataFrame, varying: str) -> str:
-    """One subject against several references, or several subjects against one."""
+    """A sentence on one subject against several references, or on several subjects against one."""
     first, parts = rows.row(0, named=True), []
     for verdict, standing in _STANDINGS.items():
         gaps = rows.filter(verdict=verdict).select(varying, "value").iter_rows()
@@ -256,12 +239,12 @@ def _standings(rows: pl.DataFrame, varying: str) -> str:
             many = f"{in_words(names)} {'are' if len(names) > 1 else 'is'} {standing} {first['reference']}"
             parts.append(many if varying == "subject" else f"{standing} {in_words(names)}")
     subject = "" if varying == "subject" else f"{first['subject']} is "
-    return f"In {_CONTESTS[first['measure']]}, {subject}{'; '.join(parts)}."
+    return f"In {_METRICS[first['measure']]}, {subject}{'; '.join(parts)}."
 
 
-def _models(figures: Figures) -> Iterator[str]:
-    profile = figures.setup.profiles[0]
-    areas = figures["models"].filter(profile=profile, metric="auc")
+def _models(study: Study) -> Iterator[str]:
+    profile = study.setup.profiles[0]
+    areas = study["models"].filter(profile=profile, metric="auc")
     if areas.filter(split="user").height == areas.filter(split="pair").height == len(MODELS):
         hybrid, default = (estimate(areas, split="user", model=name) for name in ("hybrid", "default"))
         yield (
@@ -271,17 +254,10 @@ def _models(figures: Figures) -> Iterator[str]:
         )
 
 
-def _lists(figures: Figures) -> Iterator[str]:
-    leads = figures["comparisons"].filter(measure="f_measure", reference=STRATEGIES["popularity"])
-    if leads.height:
-        ahead = tuple(leads.filter(verdict="higher").sort("value", descending=True)["subject"])
-        yield (
-            f"Lists from {NEIGHBOURS} neighbours beat global popularity when those are chosen by "
-            f"{in_words(ahead)}."
-            if ahead
-            else f"No way of choosing {NEIGHBOURS} neighbours clearly beats global popularity."
-        )
-
-
-def _opened(text: str) -> str:
-    return text[0].upper() + text[1:]
+def _lists(study: Study) -> Iterator[str]:
+    leads = study["comparisons"].filter(measure="f_measure", reference=STRATEGIES["popularity"])
+    if ahead := leads.filter(verdict="higher").sort("value", descending=True)["subject"].to_list():
+        ways = in_words(ahead)
+        yield f"Lists from {NEIGHBOURS} neighbours beat global popularity when those are chosen by {ways}."
+    elif leads.height:
+        yield f"No way of choosing {NEIGHBOURS} neighbours clearly beats global popularity."

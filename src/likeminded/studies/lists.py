@@ -1,12 +1,13 @@
-"""Section 6: how accurate and how diverse the lists of each kind of neighbour are."""
+"""Section 6: how accurate and how diverse the lists of each kind of neighbour are (fig. 8, 9, table 9)."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import product
+from functools import partial
 from typing import Self, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.random import Generator
 from scipy.stats import rankdata
 
 from likeminded.core import progress
@@ -31,102 +32,14 @@ from likeminded.core.metrics import list_metrics
 from likeminded.core.products import paired_dots
 from likeminded.core.ranking import Ranked
 from likeminded.core.threads import in_threads, spans
+from likeminded.data.evidence import Evidence
 from likeminded.data.user_matrices import UserMatrices
+from likeminded.evaluation.backtest import Keys, run
 from likeminded.similarity.features import PairFeatures
 from likeminded.similarity.hybrid import Hybrid, HybridScorer
 from likeminded.similarity.search import NeighbourSearch, SearchIndex
-from likeminded.studies import statistics
-from likeminded.studies.models import Protocol, Split
-from likeminded.studies.statistics import Comparison, Entry, Figure, Omission, Row
-
-# SECTION: Section 6.1: a pool of candidates for each target, and the ways to choose neighbours from it.
-
-
-@dataclass(frozen=True)
-class Pools:
-    """Each target's candidates, end to end, as places among the helpers: the users who are still active.
-
-    Each pool is shuffled, so that ties fall at random and not by id.
-    """
-
-    batch: UserMatrices
-    starts: Int64
-    owners: Int32
-    places: Int32
-
-    @classmethod
-    def draw(cls, batch: UserMatrices, helpers: UserMatrices, size: int, rng: np.random.Generator) -> Self:
-        friends = closeness(batch, helpers)
-        pools = [
-            rng.permutation(np.union1d(statistics.some(len(helpers), size, rng), own))
-            for own in np.split(friends.indices, friends.indptr[1:-1])
-        ]
-        sizes = [len(pool) for pool in pools]
-        owners = np.repeat(np.arange(len(batch), dtype=np.int32), sizes)
-        return cls(batch, np.cumsum([0, *sizes]), owners, np.concatenate(pools).astype(np.int32))
-
-    def best(self, scores: Array, k: int) -> Ranked:
-        """A score of minus infinity is never chosen."""
-        cells, starts = top_k(scores.astype(np.float32), self.starts, k)
-        return Ranked(starts, self.places[cells], np.ones(len(cells), np.float32))
-
-
-Strategy: TypeAlias = Callable[[Pools], Array]
-
-
-def closeness(batch: UserMatrices, helpers: UserMatrices) -> Sparse:
-    """(who, helpers): for friends and message partners, one more than their messaging days."""
-    return canonical(
-        (binarize(canonical(batch.friends + batch.message_counts)) + batch.message_days)[:, helpers.user_rows]
-    )
-
-
-def strategies(
-    split: Split, helpers: UserMatrices, models: Mapping[str, tuple[PairFeatures, Hybrid]]
-) -> dict[str, Strategy]:
-    """Those that the tables allow."""
-    found = {profile: _predicted(*model, helpers) for profile, model in models.items()}
-    if split.evidence.attributes:
-        found["demographics"] = _demographics(split, helpers)
-    if split.known.friends.nnz or split.known.message_counts.nnz:
-        found["friends"] = lambda pools: _friends(pools, helpers)
-    if helpers.past.nnz:
-        past = l2_normalize(helpers.past)
-        found["past"] = lambda pools: paired_dots(
-            l2_normalize(pools.batch.past), past, pools.owners, pools.places
-        )
-    return found | {"random": lambda pools: np.zeros(len(pools.places))}
-
-
-def _predicted(features: PairFeatures, hybrid: Hybrid, helpers: UserMatrices) -> Strategy:
-    model = HybridScorer.from_model(hybrid, features.chosen)
-    search = NeighbourSearch(model, features, SearchIndex.build(model, features, helpers))
-    return lambda pools: search.predicted(pools.batch)[pools.owners, pools.places]
-
-
-def _friends(pools: Pools, helpers: UserMatrices) -> Array:
-    scores = closeness(pools.batch, helpers).toarray()[pools.owners, pools.places]
-    return np.where(scores > 0, scores, -np.inf)
-
-
-def _demographics(split: Split, helpers: UserMatrices) -> Strategy:
-    """A point for each category in common, and for a number, 1 less the share of users between the two."""
-    columns: list[Float32] = [
-        attribute.values
-        if attribute.categories is not None
-        else rankdata(attribute.values, nan_policy="omit") / max(np.isfinite(attribute.values).sum(), 1)
-        for attribute in split.evidence.attributes
-    ]
-
-    def scores(pools: Pools) -> Array:
-        targets, others = pools.batch.user_rows[pools.owners], helpers.user_rows[pools.places]
-        return np.asarray(sum(np.fmax(1 - np.abs(values[targets] - values[others]), 0) for values in columns))
-
-    return scores
-
-
-# SECTION: Section 6: how accurate and how diverse the lists of each kind of neighbour are (fig. 8, 9, table 9).
-
+from likeminded.studies.models import Experiment, Protocol
+from likeminded.studies.statistics import Comparison, Entry, Omission, Row, Statistic, draw_sorted
 
 STRATEGIES = {
     "ptp": "predicted PTP similarity",
@@ -149,94 +62,179 @@ _NEIGHBOUR_COUNTS = (1, 2, 3, 5, 10, 15, 20, 30, 50)
 _DIVERSITY_COUNTS = (10, 15)
 _CELLS_PER_JOB = 1_000_000
 
+Strategy: TypeAlias = Callable[["Pools"], Array]
+"""A way to choose neighbours: it scores every candidate in the pools."""
+
+PairModels: TypeAlias = Mapping[str, tuple[PairFeatures, Hybrid]]
+"""By profile, the hybrid regression model of the split by user."""
+
+Ranks: TypeAlias = Mapping[int, Sparse]
+"""One strategy's (targets, items) ranks, by the number of neighbours."""
+
+
+@dataclass(frozen=True)
+class Pools:
+    """Section 6.1: each target's candidates for neighbour, end to end.
+
+    Each pool is shuffled, so that ties fall at random and not by id.
+    """
+
+    targets: UserMatrices
+    starts: Int64
+    owners: Int32  # For each candidate, their target's place.
+    places: Int32  # And their own, among the users who are still active.
+
+    @classmethod
+    def draw(cls, targets: UserMatrices, active: UserMatrices, size: int, rng: Generator) -> Self:
+        """Give each target `size` random active users, and their own friends."""
+        friends = _closeness(targets, active)
+        own = np.split(friends.indices, friends.indptr[1:-1])
+        pools = [rng.permutation(np.union1d(draw_sorted(len(active), size, rng), some)) for some in own]
+        sizes = [len(pool) for pool in pools]
+        owners = np.repeat(np.arange(len(targets), dtype=np.int32), sizes)
+        return cls(targets, np.cumsum([0, *sizes]), owners, np.concatenate(pools).astype(np.int32))
+
+    def best(self, scores: Array, k: int) -> Ranked:
+        """Each target's k best candidates. A score of minus infinity is never chosen."""
+        cells, starts = top_k(scores.astype(np.float32), self.starts, k)
+        return Ranked(starts, self.places[cells], np.ones(len(cells), np.float32))
+
 
 def lists(
-    split: Split,
-    models: Mapping[str, tuple[PairFeatures, Hybrid]],
-    protocol: Protocol,
-    rng: np.random.Generator,
-    threads: int,
+    experiment: Experiment, models: PairModels, protocol: Protocol, rng: Generator, threads: int
 ) -> Iterator[Entry]:
-    """The targets are test users of the split by user, and the truth is their hidden window."""
-    targets = split.hidden[statistics.some(len(split.hidden), protocol.targets, rng)]
-    helpers, truth = split.known.take(np.flatnonzero(split.known.active)), split.cohort.batch.recent[targets]
-    ways = strategies(split, helpers, models)
-    yield from (Omission("lists", reason) for name, reason in _NEEDS.items() if name not in ways)
+    """Make and score every strategy's lists, for test users of the split by user.
 
-    def work(job: tuple[slice, np.random.Generator]) -> dict[tuple[str, int], Sparse]:
+    The truth is all of a target's hidden window, whether or not they had seen an item before.
+    """
+    test_users, known = experiment.fold.user_rows, experiment.known
+    targets = test_users[draw_sorted(len(test_users), protocol.targets, rng)]
+    active, truth = known.take(np.flatnonzero(known.active)), experiment.cohort.all_users.recent[targets]
+    allowed, lengths = strategies(experiment, active, models), np.maximum(row_sizes(truth), _LENGTHS[-1])
+    yield from (Omission("lists", reason) for name, reason in _NEEDS.items() if name not in allowed)
+
+    def work(job: tuple[slice, Generator]) -> dict[str, Ranks]:
         span, rng = job
-        batch = split.known.take(split.cohort.batch.user_rows[targets[span]])
-        longest = np.maximum(row_sizes(truth)[span], _LENGTHS[-1])
-        return dict(_ranks(Pools.draw(batch, helpers, protocol.candidates, rng), helpers, ways, longest, rng))
+        pools = Pools.draw(known.take(targets[span]), active, protocol.candidates, rng)
+        return dict(_ranks(pools, active, allowed, lengths[span], rng))
 
-    blocks = spans(len(targets), max(_CELLS_PER_JOB // len(helpers), 1))
+    blocks = spans(len(targets), max(_CELLS_PER_JOB // len(active), 1))
     jobs = in_threads(work, zip(blocks, rng.spawn(len(blocks)), strict=True), threads)
     parts = list(progress.track("Making lists", jobs, len(blocks)))
-    found = _Lists({key: canonical(sp.vstack([part[key] for part in parts])) for key in parts[0]}, truth)
-    rows = list(found.rows([*ways, "popularity"], list(models)))
+    methods = {
+        name: {count: canonical(sp.vstack([part[name][count] for part in parts])) for count in ranks}
+        for name, ranks in parts[0].items()
+    }
+    by_profile = {name: methods[name] for name in models}
+    scores = run(methods, {("accuracy_by_n",): truth}, _accuracy_by_n)
+    scores |= run(methods, {("accuracy_by_k",): truth}, _accuracy_by_k)
+    scores |= run(by_profile, {("diversification",): truth}, _diversification)
+    rows = [Row(frame, (name, *sizes), score) for (frame, name, sizes), score in scores.items()]
     yield from rows
     yield from _comparisons(rows)
 
 
+def strategies(experiment: Experiment, active: UserMatrices, models: PairModels) -> dict[str, Strategy]:
+    """The strategies that the tables allow, by name."""
+    found = {profile: _by_prediction(*model, active) for profile, model in models.items()}
+    if experiment.evidence.attributes:
+        found["demographics"] = _by_demographics(experiment.evidence, active)
+    if experiment.known.friends.nnz or experiment.known.message_counts.nnz:
+        found["friends"] = partial(_by_closeness, active)
+    if active.past.nnz:
+        found["past"] = partial(_by_past, l2_normalize(active.past))
+    return found | {"random": lambda pools: np.zeros(len(pools.places))}
+
+
+def _by_prediction(features: PairFeatures, hybrid: Hybrid, active: UserMatrices) -> Strategy:
+    model = HybridScorer.from_model(hybrid, features.chosen)
+    search = NeighbourSearch(model, features, SearchIndex.build(model, features, active))
+    return lambda pools: search.predicted(pools.targets)[pools.owners, pools.places]
+
+
+def _by_demographics(evidence: Evidence, active: UserMatrices) -> Strategy:
+    """A point for each category in common, and for a number, 1 less the share of users between the two."""
+
+    def quantiles(values: Float32) -> Array:
+        return np.asarray(rankdata(values, nan_policy="omit") / max(np.isfinite(values).sum(), 1))
+
+    columns = [quantiles(one.values) if one.categories is None else one.values for one in evidence.attributes]
+
+    def scores(pools: Pools) -> Array:
+        targets, others = pools.targets.user_rows[pools.owners], active.user_rows[pools.places]
+        return np.asarray(sum(np.fmax(1 - np.abs(values[targets] - values[others]), 0) for values in columns))
+
+    return scores
+
+
+def _by_past(past: Sparse, pools: Pools) -> Array:
+    return paired_dots(l2_normalize(pools.targets.past), past, pools.owners, pools.places)
+
+
+def _by_closeness(active: UserMatrices, pools: Pools) -> Array:
+    scores = _closeness(pools.targets, active).toarray()[pools.owners, pools.places]
+    return np.where(scores > 0, scores, -np.inf)
+
+
+def _closeness(targets: UserMatrices, active: UserMatrices) -> Sparse:
+    """(targets, active users): for friends and message partners, one more than their messaging days."""
+    linked = binarize(canonical(targets.friends + targets.message_counts))
+    return canonical((linked + targets.message_days)[:, active.user_rows])
+
+
 def _ranks(
-    pools: Pools,
-    helpers: UserMatrices,
-    ways: Mapping[str, Strategy],
-    longest: Array,
-    rng: np.random.Generator,
-) -> Iterator[tuple[tuple[str, int], Sparse]]:
-    """(targets, items) ranks for each strategy and number of neighbours. Popularity asks the whole pool."""
-    shape = len(pools.batch), len(helpers)
+    pools: Pools, active: UserMatrices, allowed: Mapping[str, Strategy], lengths: Array, rng: Generator
+) -> Iterator[tuple[str, Ranks]]:
+    """Rank items by how many neighbours viewed them, for each strategy. Popularity counts the whole pool."""
 
     def most_viewed(owners: Array, places: Array) -> Sparse:
-        votes = indicator(owners, places, shape) @ helpers.recent
-        ranked = Ranked.from_sparse(
-            with_values(votes, votes.data + rng.random(votes.nnz) / 2), int(longest.max())
-        )
-        return _first(sum_cells(ranked.owners, ranked.rows, ranked.ranks, votes.shape), longest)
+        counts = indicator(owners, places, (len(pools.targets), len(active))) @ active.recent
+        untied = with_values(counts, counts.data + rng.random(counts.nnz) / 2)
+        ranked = Ranked.from_sparse(untied, int(lengths.max()))
+        return _first(sum_cells(ranked.owners, ranked.rows, ranked.ranks, counts.shape), lengths)
 
-    for name, strategy in ways.items():
+    for name, strategy in allowed.items():
         best = pools.best(strategy(pools), _NEIGHBOUR_COUNTS[-1])
-        for count in _NEIGHBOUR_COUNTS:
-            yield (name, count), most_viewed(best.owners[best.ranks <= count], best.rows[best.ranks <= count])
-    yield ("popularity", 0), most_viewed(pools.owners, pools.places)
+        nearest = {count: best.ranks <= count for count in _NEIGHBOUR_COUNTS}
+        yield (
+            name,
+            {count: most_viewed(best.owners[kept], best.rows[kept]) for count, kept in nearest.items()},
+        )
+    yield "popularity", dict.fromkeys(_NEIGHBOUR_COUNTS, most_viewed(pools.owners, pools.places))
 
 
 def _first(ranks: Sparse, lengths: Array) -> Sparse:
+    """Each target's list, cut to its length."""
     return filter_cells(ranks, ranks.data <= lengths[cell_rows(ranks)])
 
 
-@dataclass(frozen=True)
-class _Lists:
-    ranks: dict[tuple[str, int], Sparse]
-    truth: Sparse
+def _accuracy_by_n(ranks: Ranks, truth: Sparse) -> dict[Keys, Statistic]:
+    return {(n,): _score(ranks[NEIGHBOURS], truth, n, "f_measure") for n in _LENGTHS}
 
-    def rows(self, names: list[str], profiles: list[str]) -> Iterator[Row]:
-        for name, length in product(names, _LENGTHS):
-            yield Row("accuracy_by_n", (name, length), self._figure(name, NEIGHBOURS, length, "f_measure"))
-        for name, count in product(names, _NEIGHBOUR_COUNTS):
-            yield Row("accuracy_by_k", (name, count), self._figure(name, count, None, "f_measure"))
-        for keys in product(profiles, _DIVERSITY_COUNTS, _LENGTHS):
-            yield Row("diversification", keys, self._figure(*keys, "diversification"))
 
-    def _figure(self, name: str, count: int, length: int | None, metric: str) -> Figure:
-        """Without a `length`, each list is as long as the truth."""
-        users, items = self.truth.shape
-        lengths = row_sizes(self.truth) if length is None else np.full(users, length)
-        ranks = _first(self.ranks[name, 0 if name == "popularity" else count], lengths)
-        return Figure(list_metrics(ranks, self.truth, int(lengths.max()), items)[metric], users, None)
+def _accuracy_by_k(ranks: Ranks, truth: Sparse) -> dict[Keys, Statistic]:
+    return {(k,): _score(ranks[k], truth, row_sizes(truth), "f_measure") for k in _NEIGHBOUR_COUNTS}
+
+
+def _diversification(ranks: Ranks, truth: Sparse) -> dict[Keys, Statistic]:
+    return {
+        (k, n): _score(ranks[k], truth, n, "diversification") for k in _DIVERSITY_COUNTS for n in _LENGTHS
+    }
+
+
+def _score(ranks: Sparse, truth: Sparse, length: int | Array, metric: str) -> Statistic:
+    """One metric of the lists, cut to one length or to a length for each target."""
+    users, items = truth.shape
+    metrics = list_metrics(_first(ranks, np.full(users, length)), truth, int(np.max(length)), items)
+    return Statistic(metrics[metric], users=users)
 
 
 def _comparisons(rows: list[Row]) -> Iterator[Comparison]:
-    """Of the mean over list lengths, with 15 neighbours."""
+    """Compare strategies by their mean over list lengths, with `NEIGHBOURS` neighbours."""
 
-    def mean(frame: str, *keys: object) -> Figure | None:
-        figures = [row.figure for row in rows if row.frame == frame and row.keys[:-1] == keys]
-        return (
-            replace(figures[0], replicates=np.mean([f.replicates for f in figures], axis=0))
-            if figures
-            else None
-        )
+    def mean(frame: str, *keys: object) -> Statistic | None:
+        found = [row.statistic for row in rows if row.frame == frame and row.keys[:-1] == keys]
+        return replace(found[0], replicates=np.mean([s.replicates for s in found], axis=0)) if found else None
 
     tags = [("ptp", "item"), ("rtp", "item")]
     accuracy = [*((name, "popularity") for name in list(STRATEGIES)[:-1]), *tags, ("ptp", "rtp")]
@@ -246,7 +244,5 @@ def _comparisons(rows: list[Row]) -> Iterator[Comparison]:
     ):
         for name, rival in pairs:
             if (ours := mean(frame, name, *keys)) and (theirs := mean(frame, rival, *keys)):
-                words = STRATEGIES[name], STRATEGIES[rival]
-                yield Comparison(
-                    "lists", f"{name} against {rival}", None, *words, measure, ours.minus(theirs)
-                )
+                words, lead = (STRATEGIES[name], STRATEGIES[rival]), ours.minus(theirs)
+                yield Comparison("lists", f"{name} against {rival}", None, *words, measure, lead)

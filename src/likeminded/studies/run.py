@@ -2,79 +2,32 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
+from numpy.random import Generator
 
 from likeminded.base_model import thread_count
 from likeminded.core import progress
-from likeminded.core.errors import DataError, UsageError, argument, seed_number
+from likeminded.core.errors import DataError, argument, seed_number
 from likeminded.core.metrics import SMALLEST_CELL
 from likeminded.core.threads import in_threads, one_blas_thread, using
 from likeminded.data.dataset import Dataset
 from likeminded.data.periods import Instant, Periods, Span
-from likeminded.evaluation.backtest import World
+from likeminded.evaluation.backtest import check_dataset
 from likeminded.similarity.hybrid import CLASSIFICATION, REGRESSION, quiet_solvers
 from likeminded.similarity.training import most_folds_at_once
-from likeminded.studies import correlates, findings, profiles, statistics
-from likeminded.studies.cohort import MOST_PAIRS, Cohort, individuality
-from likeminded.studies.correlates import attributes
-from likeminded.studies.findings import Figures, Setup, Study
+from likeminded.studies import correlates
+from likeminded.studies.cohort import MOST_PAIRS, Cohort, evolution, tag_counts, tag_ranks
+from likeminded.studies.findings import Setup, Study
 from likeminded.studies.lists import lists
-from likeminded.studies.models import Exam, Marks, Protocol, Sitting, Split, model_comparisons
-from likeminded.studies.profiles import evolution
-from likeminded.studies.statistics import Entry, Omission
+from likeminded.studies.models import Experiment, ModelRun, Protocol, missing_kinds, model_comparisons
+from likeminded.studies.statistics import Entry, Omission, any_pairs
 
-# SECTION: Sections 5 and 6 in order: the models are fitted and marked, and then they choose neighbours.
-
-
+_FEWEST_USERS = 2 * SMALLEST_CELL
 _FEWEST_FOR_EXPERIMENTS = 50
 _MOST_AT_ONCE = 4
 """Each fit holds its encoded pairs, so memory limits their number."""
-
-
-def experiments(cohort: Cohort, protocol: Protocol, seed: int, threads: int) -> Iterator[Entry]:
-    if len(cohort) < _FEWEST_FOR_EXPERIMENTS:
-        reason = f"It takes {_FEWEST_FOR_EXPERIMENTS} active users, and there are {len(cohort)}."
-        yield from (Omission("models", reason), Omission("lists", reason))
-        return
-    rng, threads = np.random.default_rng(seed), min(threads, _MOST_AT_ONCE)
-    splits = Split.by_user(cohort, protocol, rng), Split.by_pair(cohort, protocol, rng)
-    # Table 6 needs the profile by item as well, but only for the hybrid model.
-    methods = {"item": "paper"} | dict.fromkeys(cohort.profiles, "best")
-    jobs = [
-        (split, name, methods[name]) for name in dict.fromkeys([*cohort.profiles, "item"]) for split in splits
-    ]
-    exams = in_threads(lambda job: Exam.of(*job), jobs, most_folds_at_once(cohort.world.all_users, threads))
-    exams = progress.track("Describing pairs", exams, len(jobs))
-    sittings = [Sitting(exam, task, seed) for exam, task in product(exams, (CLASSIFICATION, REGRESSION))]
-    with quiet_solvers():
-        marks: list[Marks] = list(
-            progress.track("Fitting models", in_threads(Sitting.marks, sittings, threads), len(sittings))
-        )
-    rows = [row for found in marks for row in found.rows]
-    yield from rows
-    yield from model_comparisons(rows)
-    yield from _missing_kinds(sittings[0].exam)
-    models = {
-        sitting.exam.features.chosen.profile: (sitting.exam.published.features, found.hybrid)
-        for sitting, found in zip(sittings, marks, strict=True)
-        if sitting.task is REGRESSION and sitting.exam.split.name == "user" and found.hybrid
-    }
-    yield from lists(splits[0], models, protocol, rng, threads)
-
-
-def _missing_kinds(exam: Exam) -> Iterator[Omission]:
-    chosen = exam.features.chosen
-    if not chosen.attributes:
-        yield Omission("models", "A users table would bring demographic features.")
-    if not set(chosen.overlaps) - {"past similarity"}:
-        yield Omission("models", "A friends, follows, messages or groups table would bring social features.")
-    if "past similarity" not in chosen.overlaps:
-        yield Omission("models", "Dated events from before the window would add past similarity to interest.")
-
-
-_FEWEST_USERS = 2 * SMALLEST_CELL
 
 
 def study(
@@ -93,49 +46,86 @@ def study(
 ) -> Study:
     """Find what makes these users alike, by every analysis and experiment of the paper.
 
-    `full` gives its protocol: a million `pairs` and ten `folds`, where the defaults are 100,000 and one
-    hold-out. Lists are made for 2,000 `targets` with 5,000 `candidates` each. The other settings are those of
-    `LikeMinded`.
+    Args:
+        data: The tables. It takes 20 active users, and 50 for the experiments.
+        full: Use the paper's protocol: a million `pairs` and ten `folds`.
+        pairs: How many pairs the models are trained and tested on, split 70 to 30. By default, 100,000.
+        folds: Of the cross-validation that chooses a model's settings. By default 1, which holds out a fifth.
+        targets: How many users get lists. By default, 2,000.
+        candidates: The size of each target's pool of neighbours. By default, 5,000.
+        as_of: Use only what is strictly before this time. By default, everything.
+        window: The span that counts as recent, as for `LikeMinded`.
+        past: The span before the window, as for `LikeMinded`.
+        seed: The same seed gives the same result.
+        threads: By default, all cores. The result never depends on it.
+
+    Returns:
+        A result that prints as its findings, and gives each of its `frames` by name, as in
+        `result["comparisons"]`. `save_report` makes a page of it.
+
+    Example:
+        >>> result = lm.study(lm.synthesize(100), pairs=1000, targets=10)
+        >>> result["ties"].columns
+        ['among', 'profile', 'users', 'pairs', 'value', 'low', 'high']
     """
-    if not isinstance(data, Dataset):
-        raise UsageError("study takes a Dataset: use Dataset.read(folder) or Dataset(events=frame)")
-    protocol = Protocol.of(full, pairs=pairs, folds=folds, targets=targets, candidates=candidates)
-    seed = seed_number(seed)
-    threads = thread_count(threads)
-    world, rng = World.of(data, Periods.parse(as_of, window, past)), np.random.default_rng(seed)
-    if (active := int(world.all_users.active.sum())) < _FEWEST_USERS:
-        advice = (
-            "Add events of more users"
-            if world.periods.window is None
-            else f"Try a longer {argument('window')}"
-        )
-        raise DataError(
-            f"A study takes {_FEWEST_USERS} active users, and there are {active} ({world.periods}). {advice}."
-        )
+    check_dataset("study", data)
+    protocol = Protocol.parse(full, pairs=pairs, folds=folds, targets=targets, candidates=candidates)
+    seed, threads = seed_number(seed), thread_count(threads)
+    rng = np.random.default_rng(seed)
+    cohort = Cohort.build(data, Periods.parse(as_of, window, past), rng)
+    active, periods = len(cohort), cohort.periods
+    if active < _FEWEST_USERS:
+        advice = f"Try a longer {argument('window')}" if periods.window else "Add events of more users"
+        problem = f"A study takes {_FEWEST_USERS} active users, and there are {active} ({periods})."
+        raise DataError(f"{problem} {advice}.")
     with one_blas_thread(), using(threads):
-        cohort = Cohort.of(world, rng)
         entries = [*analyses(cohort, rng, threads), *experiments(cohort, protocol, seed, threads)]
-    setup = Setup(
-        str(world.periods), len(world.all_users), active, tuple(cohort.profiles), seed, **asdict(protocol)
-    )
-    found = Figures.of(setup, entries)
-    return Study(**vars(found), findings=findings.findings(found), notes=tuple(findings.notes(found)))
+    sizes = {"users": len(cohort.all_users), "active_users": active, **asdict(protocol)}
+    setup = Setup(periods=str(periods), profiles=tuple(cohort.profiles), seed=seed, **sizes)
+    return Study.from_entries(setup, entries)
 
 
-def analyses(cohort: Cohort, rng: np.random.Generator, threads: int) -> Iterator[Entry]:
-    """Sections 3 and 4."""
-    anyone = cohort.measure(statistics.any_pairs(cohort.groups, MOST_PAIRS, rng))
-    friends, streams = cohort.linked(cohort.batch.friends, rng), iter(rng.spawn(4))
+def analyses(cohort: Cohort, rng: Generator, threads: int) -> Iterator[Entry]:
+    """Sections 3 and 4, which measure similarity and fit nothing."""
+    random_pairs = cohort.measure(any_pairs(cohort.groups, MOST_PAIRS, rng))
+    friends, streams = cohort.linked(cohort.users.friends, rng), iter(rng.spawn(4))
     parts = [
-        profiles.tag_counts(cohort),
-        profiles.tag_ranks(cohort),
-        attributes(cohort, anyone, friends),
-        correlates.friendship(cohort, anyone, friends, next(streams)),
+        tag_counts(cohort),
+        tag_ranks(cohort),
+        correlates.attributes(cohort, random_pairs, friends),
+        correlates.friendship(cohort, random_pairs, friends, next(streams)),
         correlates.messages(cohort, next(streams)),
-        correlates.common_friends(cohort, anyone, next(streams)),
-        correlates.common_groups(cohort, anyone, friends, next(streams)),
-        evolution(cohort, anyone),
-        individuality(cohort, anyone),
+        correlates.common_friends(cohort, random_pairs, next(streams)),
+        correlates.common_groups(cohort, random_pairs, friends, next(streams)),
+        evolution(cohort, random_pairs),
+        correlates.individuality(cohort, random_pairs),
     ]
     for entries in progress.track("Measuring pairs", in_threads(list, parts, threads), len(parts)):
         yield from entries
+
+
+def experiments(cohort: Cohort, protocol: Protocol, seed: int, threads: int) -> Iterator[Entry]:
+    """Sections 5 and 6: the models are fitted and scored, and then they choose neighbours."""
+    if len(cohort) < _FEWEST_FOR_EXPERIMENTS:
+        reason = f"It takes {_FEWEST_FOR_EXPERIMENTS} active users, and there are {len(cohort)}."
+        yield from (Omission("models", reason), Omission("lists", reason))
+        return
+    rng, threads = np.random.default_rng(seed), min(threads, _MOST_AT_ONCE)
+    by_user, by_pair = Experiment.by_user(cohort, protocol, rng), Experiment.by_pair(cohort, protocol, rng)
+    methods = dict.fromkeys(cohort.profiles, "best")
+    methods.setdefault("item", "paper")  # Table 6 needs the profile by item, but only for the hybrid model.
+    jobs = [(experiment, *method) for method in methods.items() for experiment in (by_user, by_pair)]
+    at_once = most_folds_at_once(cohort.all_users, threads)
+    described = in_threads(lambda job: Experiment.describe(*job), jobs, at_once)
+    described = progress.track("Describing pairs", described, len(jobs))
+    runs = [ModelRun(data, task, seed) for data, task in product(described, (CLASSIFICATION, REGRESSION))]
+    with quiet_solvers():
+        fitted = list(progress.track("Fitting models", in_threads(ModelRun.fit, runs, threads), len(runs)))
+    rows = [row for found, _ in fitted for row in found]
+    yield from chain(rows, model_comparisons(rows), missing_kinds(runs[0].data.features.chosen))
+    models = {
+        run.data.features.chosen.profile: (run.data.published.features, hybrid)
+        for run, (_, hybrid) in zip(runs, fitted, strict=True)
+        if run.task is REGRESSION and run.data.experiment is by_user and hybrid
+    }
+    yield from lists(by_user, models, protocol, rng, threads)

@@ -1,31 +1,37 @@
-"""What a study is made of: statistics over samples of pairs, and comparisons between them."""
+"""What a study is made of: statistics over samples of pairs, and comparisons between them.
+
+Users are put into groups, and a jackknife replicate leaves out every pair with a user of one group on either
+side. All statistics of pairs use the same groups, so the replicates of any two can be subtracted or divided.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.random import Generator
 
 from likeminded.core.arrays import Array, Bool, Float64, Int32, Sparse, canonical, indicator, row_sizes
-from likeminded.core.metrics import SMALLEST_CELL, Estimate, Verdict, pair_masks
+from likeminded.core.metrics import SMALLEST_CELL, Verdict, pair_masks
 from likeminded.core.products import paired_dots
-
-# SECTION: What the parts of a study hand in: figures, comparisons to be tested, and what could not be done.
-
+from likeminded.evaluation.backtest import Keys, Score
 
 Topic: TypeAlias = Literal["tags", "attributes", "ties", "time", "models", "lists"]
 
+MOST_BANDS = 8
+_GROUPS = 50
+_LUCKY_ERRORS = 4
+"""How many standard errors a correlation must exceed, whatever the jackknife says."""
 
-@dataclass(frozen=True)
-class Figure:
-    """A statistic's jackknife replicates, the sample behind them, and the range that it can lie in."""
 
-    replicates: Float64
+@dataclass(frozen=True, kw_only=True)
+class Statistic(Score):
+    """A score with the sample behind it, which decides whether it may be shown and believed."""
+
     users: int
-    pairs: int | None
-    bounds: tuple[float, float] = (0.0, 1.0)
+    pairs: int | None = None
     private: bool = False  # So few users are on one side of its pairs that it could describe one of them.
     relative: bool = False  # It is a ratio less 1.
     chance: float = 0.0  # A size that luck alone can give it, however well the replicates agree.
@@ -33,9 +39,6 @@ class Figure:
     @property
     def shown(self) -> bool:
         return not self.private and self.users >= SMALLEST_CELL and bool(np.isfinite(self.replicates).all())
-
-    def estimate(self, risk: float = 0.05) -> Estimate:
-        return Estimate.from_replicates(self.replicates, *self.bounds, risk)
 
     def verdict(self, risk: float) -> Verdict:
         """Whether it is clearly above or below zero.
@@ -47,9 +50,10 @@ class Figure:
         if not self.relative:
             return found
         logs = np.log(np.where(self.replicates > -1, 1 + self.replicates, np.nan))
-        return found if Estimate.from_replicates(logs, -np.inf, np.inf, risk).verdict == found else "unclear"
+        return found if Score(logs, (-np.inf, np.inf)).estimate(risk).verdict == found else "unclear"
 
     def minus(self, other: Self) -> Self:
+        """The paired difference. It is never clear where luck alone could explain both sides."""
         lucky = all(abs(one.replicates[0]) < one.chance for one in (self, other))
         difference = self._against(other, self.replicates - other.replicates, (-np.inf, np.inf))
         return replace(difference, chance=np.inf if lucky else 0.0)
@@ -65,11 +69,11 @@ class Figure:
 
 @dataclass(frozen=True)
 class Row:
-    """A figure, and the values of its frame's keys, as `result.KEYS` lists them."""
+    """A statistic, and the values of its frame's keys, as `findings.KEYS` lists them."""
 
     frame: str
-    keys: tuple[object, ...]
-    figure: Figure
+    keys: Keys
+    statistic: Statistic
 
 
 @dataclass(frozen=True)
@@ -82,62 +86,64 @@ class Comparison:
     subject: str
     reference: str
     measure: str
-    figure: Figure
-    adjusted: Figure | None = None  # The same, had every user been equally mainstream.
+    statistic: Statistic
+    adjusted: Statistic | None = None  # The same, had every user been equally mainstream.
     attribute: str | None = None
 
 
 @dataclass(frozen=True)
 class Omission:
+    """A part of the study that the data does not allow, and what would bring it."""
+
     topic: Topic
     reason: str
 
 
 Entry: TypeAlias = Row | Comparison | Omission
+"""What the parts of a study yield."""
 
 
 def quotient(above: Float64, below: Float64) -> Float64:
-    """NaN where there is nothing to divide by, or only what rounding left of a difference of sums."""
+    """Divide, with NaN where there is nothing to divide by, or only what rounding left of a difference."""
     return np.asarray(above / np.where(below > 1e-12, below, np.nan))
-
-
-# SECTION: Numbers cut into a few named bands, for the axis of a chart.
-
-
-MOST_BANDS = 8
 
 
 @dataclass(frozen=True)
 class Bands:
-    """Each edge starts a band. Edges are rounded and the ends are open, to give away no one's value."""
+    """Numbers cut into a few named bands, for the axis of a chart.
+
+    Each edge starts a band. Edges are rounded and the ends are open, to give away no one's value.
+    """
 
     edges: Float64
     labels: tuple[str, ...]
 
     @classmethod
     def even(cls, values: Array) -> Self:
-        """About as many values in each."""
+        """Bands with about as many values in each."""
         values = values[~np.isnan(values)].astype(np.float64)
         edges = np.quantile(values, np.arange(1, MOST_BANDS) / MOST_BANDS, method="higher")
         # Where many have the least value, as with a rare flag, they are parted from the rest.
         edges = np.maximum(edges, values[values > values.min()].min(initial=values.max()))
         width = min(np.ptp(edges) or np.inf, max(edges[0] - values.min(), np.ptp(edges) / 10) * 10) or 1
         step = 10.0 ** (np.floor(np.log10(width)) - 1)
-        return cls._of(np.floor(_nudged(edges) / step) * step, values)
+        return cls._from_edges(np.floor(_nudged(edges) / step) * step, values)
 
     @classmethod
     def widening(cls, values: Array) -> Self:
-        """For skewed amounts: a band for zero, then each a multiple of the last."""
+        """Bands for skewed amounts: one for zero, then each a multiple of the last."""
         values = values.astype(np.float64)
-        some = values[values > 0]
-        if not len(some):
-            return cls._of(some, values)
-        low, high = (1, np.quantile(some, 0.99)) if _whole(some) else np.quantile(some, [0.02, 0.98])
+        positive = values[values > 0]
+        if not len(positive):
+            return cls._from_edges(positive, values)
+        low, high = (
+            (1, np.quantile(positive, 0.99)) if _whole(positive) else np.quantile(positive, [0.02, 0.98])
+        )
         edges = np.array([rounded(edge) for edge in np.geomspace(low, high, MOST_BANDS - 1)])
-        if _whole(some):
-            return cls._of(edges.round(), values)
-        inner = cls._of(edges[1:], some)
-        if len(some) == len(values):
+        if _whole(positive):
+            return cls._from_edges(edges.round(), values)
+        inner = cls._from_edges(edges[1:], positive)
+        if len(positive) == len(values):
             return inner
         return cls(np.r_[np.finfo(np.float32).tiny, inner.edges], ("0", *inner.labels))
 
@@ -149,7 +155,7 @@ class Bands:
         return np.where(np.isnan(values), -1, np.digitize(_nudged(values), self.edges))
 
     @classmethod
-    def _of(cls, edges: Float64, values: Float64) -> Self:
+    def _from_edges(cls, edges: Float64, values: Float64) -> Self:
         whole = _whole(values)
         edges = np.unique(np.ceil(edges - 1e-9) if whole else [float(number(edge)) for edge in edges])
         edges = edges[edges > _nudged(values).min(initial=np.inf)]
@@ -161,16 +167,17 @@ class Bands:
 
 
 def rounded(value: float) -> float:
-    """To two significant digits."""
+    """The value to two significant digits."""
     return float(f"{value:.2g}")
 
 
 def number(value: float) -> str:
+    """The value as short text, with no minus on a zero."""
     return f"{value + 0.0:.10g}"
 
 
 def _nudged(values: Array) -> Array:
-    """In float32, 0.7 is a little less than that, and would fall short of the band that it starts."""
+    """Fractions raised a little. In float32, 0.7 would fall short of the band that it starts."""
     values = values.astype(np.float64)
     return np.where(values == np.round(values), values, values + np.abs(values) * 1e-6)
 
@@ -179,24 +186,14 @@ def _whole(values: Array) -> bool:
     return bool((values == np.round(values)).all())
 
 
-# SECTION: Pairs of users, and their means and correlations with jackknife replicates.
-#
-# Users are dealt into groups, and a replicate leaves out every pair with a user of one group on either side.
-# All figures of a study use the same groups, so the replicates of any two can be subtracted or divided.
-
-
-_GROUPS = 50
-_LUCKY_ERRORS = 4
-
-
-def deal(count: int, rng: np.random.Generator) -> Int32:
-    """A group for each of `count` users."""
+def assign_groups(count: int, rng: Generator) -> Int32:
+    """A random jackknife group for each of `count` users."""
     return (rng.permutation(count) % _GROUPS).astype(np.int32)
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Pairs of users. A figure about single users pairs each one with themselves."""
+    """Weighted pairs of users. A statistic about single users pairs each one with themselves."""
 
     groups: Int32  # Of every user, in the sample or not.
     first: Int32
@@ -204,12 +201,8 @@ class Sample:
     weights: Float64  # How many of all such pairs each one stands for.
 
     @classmethod
-    def of(cls, groups: Int32, first: Array, second: Array, weight: float | Array = 1.0) -> Self:
+    def from_pairs(cls, groups: Int32, first: Array, second: Array, weight: float | Array = 1.0) -> Self:
         return cls(groups, first.astype(np.int32), second.astype(np.int32), np.zeros(len(first)) + weight)
-
-    @classmethod
-    def of_users(cls, groups: Int32, users: Array) -> Self:
-        return cls.of(groups, users, users)
 
     def __len__(self) -> int:
         return len(self.first)
@@ -220,19 +213,19 @@ class Sample:
 
     @property
     def masks(self) -> Array:
-        """(replicates, pairs)"""
+        """(replicates, pairs): the pairs in each replicate."""
         return pair_masks(self.groups[self.first], self.groups[self.second], self.group_count)
 
     def where(self, keep: Array) -> Self:
         return replace(self, first=self.first[keep], second=self.second[keep], weights=self.weights[keep])
 
     def turned(self, turn: Bool) -> Self:
-        """With the marked pairs the other way round."""
+        """The sample with the marked pairs the other way round."""
         first, second = np.where(turn, [self.second, self.first], [self.first, self.second])
         return replace(self, first=first, second=second)
 
     def cells(self, codes: Array, count: int) -> "Cells":
-        """`codes` puts each pair in a cell from 0 to `count`, or in none with -1."""
+        """Part the pairs into `count` cells. `codes` gives each pair's cell, or -1 for none."""
         return Cells(self, np.where(codes < 0, count, codes).astype(np.int64), count)
 
     def only(self, keep: Bool | None = None) -> "Cells":
@@ -242,21 +235,24 @@ class Sample:
 
 @dataclass(frozen=True)
 class Cells:
+    """A sample parted into cells. Each method gives a result for every cell, in one pass."""
+
     sample: Sample
     codes: Array  # A pair in no cell has the code `count`.
     count: int
 
-    def means(self, values: Array) -> list[Figure]:
-        return self.figures(quotient(self.sums(values), self._totals))
+    def means(self, values: Array) -> list[Statistic]:
+        return self.statistics(quotient(self.sums(values), self._totals))
 
-    def ratios(self, above: Array, below: Array) -> list[Figure]:
-        return self.figures(quotient(self.sums(above), self.sums(below)), (0.0, np.inf))
+    def ratios(self, above: Array, below: Array) -> list[Statistic]:
+        return self.statistics(quotient(self.sums(above), self.sums(below)), (0.0, np.inf))
 
-    def correlations(self, x: Array, y: Array) -> list[Figure]:
+    def correlations(self, x: Array, y: Array) -> list[Statistic]:
+        """Pearson's correlation of two amounts that each pair has."""
         x, y = x.astype(np.float64), y.astype(np.float64)
         mx, my, xy, xx, yy = (quotient(self.sums(v), self._totals) for v in (x, y, x * y, x * x, y * y))
         spreads = [np.sqrt(np.where(v > 1e-12, v, np.nan)) for v in (xx - mx**2, yy - my**2)]
-        found = self.figures((xy - mx * my) / (spreads[0] * spreads[1]), (-1.0, 1.0))
+        found = self.statistics((xy - mx * my) / (spreads[0] * spreads[1]), (-1.0, 1.0))
         # Two amounts that are nearly always zero have a slight negative correlation in every replicate.
         return [replace(one, chance=_LUCKY_ERRORS / np.sqrt(one.pairs or 1)) for one in found]
 
@@ -270,11 +266,9 @@ class Cells:
         left = np.hstack([totals, totals - lost.reshape(-1, width)])[:-1]
         return np.where(np.abs(left) > 1e-9 * np.abs(totals[:-1]), left, 0.0)  # All lost, but for rounding.
 
-    def figures(self, replicates: Float64, bounds: tuple[float, float] = (0.0, 1.0)) -> list[Figure]:
-        return [
-            Figure(row, users, pairs, bounds, private)
-            for row, (users, pairs, private) in zip(replicates, self._sizes, strict=True)
-        ]
+    def statistics(self, replicates: Float64, bounds: tuple[float, float] = (0.0, 1.0)) -> list[Statistic]:
+        """Give (cells, replicates) the sizes of their cells."""
+        return [Statistic(row, bounds, **sizes) for row, sizes in zip(replicates, self._sizes, strict=True)]
 
     @cached_property
     def _totals(self) -> Float64:
@@ -286,70 +280,64 @@ class Cells:
         return starts + sample.groups[sample.first], starts + sample.groups[sample.second]
 
     @cached_property
-    def _sizes(self) -> list[tuple[int, int | None, bool]]:
+    def _sizes(self) -> list[dict[str, Any]]:
         sample, shape = self.sample, (self.count + 1, len(self.sample.groups))
         firsts, seconds = (indicator(self.codes, side, shape) for side in (sample.first, sample.second))
         users, pairs = row_sizes(firsts + seconds), np.bincount(self.codes, minlength=shape[0])
         private = np.minimum(row_sizes(firsts), row_sizes(seconds)) < SMALLEST_CELL
         single = np.array_equal(sample.first, sample.second)
         return [
-            (int(users[c]), None if single else int(pairs[c]), bool(private[c])) for c in range(self.count)
+            {"users": int(users[c]), "pairs": None if single else int(pairs[c]), "private": bool(private[c])}
+            for c in range(self.count)
         ]
 
 
-# SECTION: Which pairs are looked at: all of a kind where they are few enough, and otherwise an even draw.
-
-
-def some(total: int, most: int, rng: np.random.Generator) -> Array:
+def draw_sorted(total: int, most: int, rng: Generator) -> Array:
     """Up to `most` different numbers below `total`, in order."""
     return np.sort(rng.choice(total, min(total, most), replace=False, shuffle=False))
 
 
-def any_pairs(groups: Int32, most: int, rng: np.random.Generator) -> Sample:
+def any_pairs(groups: Int32, most: int, rng: Generator) -> Sample:
     """Different pairs of different users, none of them also the other way round."""
     count = len(groups)
     total = count * (count - 1) // 2
     # Around a circle, each user is paired with the half that follows them.
-    steps, first = np.divmod(some(total, most, rng), count)
+    steps, first = np.divmod(draw_sorted(total, most, rng), count)
     order = np.argsort(first, kind="stable")
     first, second = first[order], (first + steps + 1)[order] % count
-    return Sample.of(groups, first, second, total / max(len(first), 1))
+    return Sample.from_pairs(groups, first, second, total / max(len(first), 1))
 
 
-def linked_pairs(groups: Int32, links: Sparse, most: int, rng: np.random.Generator) -> Sample:
+def linked_pairs(groups: Int32, links: Sparse, most: int, rng: Generator) -> Sample:
     """Pairs with a link in either direction. Whoever has more links comes first, so a hub is on one side."""
     both = canonical(links + links.T)
     first, second = sp.triu(both, 1).coords
-    chosen = some(len(first), most, rng)
+    chosen = draw_sorted(len(first), most, rng)
     first, second, degrees = first[chosen], second[chosen], row_sizes(both)
-    return Sample.of(groups, first, second).turned(degrees[second] > degrees[first])
+    return Sample.from_pairs(groups, first, second).turned(degrees[second] > degrees[first])
 
 
-def by_overlap(anyone: Sample, keys: Sparse, rng: np.random.Generator) -> Sample:
-    """A stand-in for `anyone`, with as many pairs again that share a key: a friend, or a group.
+def by_overlap(random_pairs: Sample, keys: Sparse, rng: Generator) -> Sample:
+    """Resample random pairs, with as many again that share a key: a friend, or a group.
 
     On a large platform, next to no random pair does. Drawing a key and then two of its holders finds a pair
     in proportion to the keys that it shares, which its weight undoes.
     """
     holders = canonical(keys.T)
     sizes = row_sizes(holders).astype(np.int64)
-    meetings = sizes * (sizes - 1) / 2
-    if anyone.weights[0] == 1 or not meetings.any():
-        return anyone
-    drawn = rng.choice(len(sizes), len(anyone), p=meetings / meetings.sum())
+    pair_counts = sizes * (sizes - 1) / 2
+    if random_pairs.weights[0] == 1 or not pair_counts.any():
+        return random_pairs
+    drawn = rng.choice(len(sizes), len(random_pairs), p=pair_counts / pair_counts.sum())
     one = rng.integers(sizes[drawn])
     two = (one + rng.integers(1, sizes[drawn])) % sizes[drawn]
     ends = np.sort(holders.indices[holders.indptr[drawn] + np.array([one, two])], axis=0).astype(np.int64)
     codes, repeats = np.unique(ends[0] * keys.shape[0] + ends[1], return_counts=True)
-    neighbourhood = Sample.of(anyone.groups, *np.divmod(codes, keys.shape[0]))
-    weights = repeats * meetings.sum() / len(anyone) / overlaps(keys, neighbourhood)
-    apart = anyone.where(overlaps(keys, anyone) == 0)
-    return Sample.of(
-        anyone.groups,
-        np.r_[apart.first, neighbourhood.first],
-        np.r_[apart.second, neighbourhood.second],
-        np.r_[apart.weights, weights],
-    )
+    sharing = Sample.from_pairs(random_pairs.groups, *np.divmod(codes, keys.shape[0]))
+    weights = repeats * pair_counts.sum() / len(random_pairs) / overlaps(keys, sharing)
+    apart = random_pairs.where(overlaps(keys, random_pairs) == 0)
+    first, second = np.r_[apart.first, sharing.first], np.r_[apart.second, sharing.second]
+    return Sample.from_pairs(random_pairs.groups, first, second, np.r_[apart.weights, weights])
 
 
 def overlaps(rows: Sparse, sample: Sample) -> Array:
