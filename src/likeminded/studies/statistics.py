@@ -136,11 +136,10 @@ class Bands:
         positive = values[values > 0]
         if not len(positive):
             return cls._from_edges(positive, values)
-        low, high = (
-            (1, np.quantile(positive, 0.99)) if _whole(positive) else np.quantile(positive, [0.02, 0.98])
-        )
+        counts = _whole(positive)
+        low, high = (1, np.quantile(positive, 0.99)) if counts else np.quantile(positive, [0.02, 0.98])
         edges = np.array([rounded(edge) for edge in np.geomspace(low, high, MOST_BANDS - 1)])
-        if _whole(positive):
+        if counts:
             return cls._from_edges(edges.round(), values)
         inner = cls._from_edges(edges[1:], positive)
         if len(positive) == len(values):
