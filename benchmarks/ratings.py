@@ -16,12 +16,11 @@ from threadpoolctl import threadpool_limits
 import likeminded as lm
 from likeminded.data.periods import Periods
 from likeminded.data.synthetic.sharing import Planted
-from likeminded.data.user_matrices import UserRecords
 from likeminded.evaluation.ratings import hide_ratings
 from likeminded.ratings import training
 from likeminded.ratings.fitting import rated_evidence
-from likeminded.ratings.raters import Counts, Raters, Scale, latest_ratings, tag_matrix
-from likeminded.ratings.solver import Chain
+from likeminded.ratings.raters import Raters, Scale, latest_ratings, tag_matrix
+from likeminded.ratings.solver import GibbsSampler
 
 ROUNDS = 5
 FACETS = 5
@@ -69,16 +68,14 @@ def peer(options):
 def sweeps(options):
     for user_count in options.user_counts:
         evidence, periods = rated_evidence(lm.synthesize(user_count), Periods())
-        scale = Scale.of(latest_ratings(evidence.events)[1], standardised=True)
-        all_users = Raters.of(UserRecords.from_evidence(evidence), evidence, periods, scale)
-        size, tags = (
-            all_users.ratings.nnz + all_users.followees.nnz,
-            tag_matrix(evidence, len(evidence.items) + 1),
-        )
-        problem = training.best_problem(all_users, Counts.of_users(all_users), tags)
+        scale = Scale.fit(latest_ratings(evidence.events)[1], standardised=True)
+        all_users = Raters.from_evidence(evidence, periods, scale)
+        size = all_users.ratings.nnz + all_users.followees.nnz
+        tags = tag_matrix(evidence, len(evidence.items) + 1)
+        problem = training.best_problem(all_users, tags)
         steps = {
-            "best": Chain.start(problem, FACETS, np.random.default_rng(0)).step,
-            "paper": training.solver_of(training.paper_problem(all_users), 4.0, 0.5, 0).sweep,
+            "best": GibbsSampler.start(problem, FACETS, np.random.default_rng(0)).step,
+            "paper": training.paper_solver(training.paper_problem(all_users), 4.0, 0.5, 0).sweep,
         }
         for method, step in steps.items():
             seconds = min(timed(step)[0] for _ in range(ROUNDS))

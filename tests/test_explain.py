@@ -1,6 +1,6 @@
 import polars as pl
 import pytest
-from worlds import one_of_each_basis, table
+from fixtures import one_of_each_basis, table
 
 import likeminded as lm
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pandas as pd
 import polars as pl
 import pytest
-from worlds import changed, one_of_each_basis, table
+from fixtures import changed, one_of_each_basis, table
 
 import likeminded as lm
 from likeminded.model import METHODS

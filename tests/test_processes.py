@@ -110,7 +110,8 @@ def test_a_forked_child_answers_or_fails_and_names_the_cure(paper_model, tmp_pat
 @linux_only
 @pytest.mark.parametrize(("given", "spins"), [({}, False), ({"OMP_WAIT_POLICY": "active"}, True)])
 def test_openmp_threads_sleep_unless_the_caller_chose_otherwise(given, spins):
-    script = "lm.LikeMinded(method='paper').fit(lm.synthesize(99)); print('Left:', os.environ.get('OMP_WAIT_POLICY'))"
+    script = "lm.LikeMinded(method='paper').fit(lm.synthesize(99))\n"
+    script += "print('Left:', os.environ.get('OMP_WAIT_POLICY'))"
     shown = output_of(script, OMP_DISPLAY_ENV="verbose", **given)
     counts = [line.split("'")[1] for line in shown.splitlines() if "GOMP_SPINCOUNT" in line]
     assert {count != "0" for count in counts} == {spins}

@@ -20,8 +20,9 @@ _log = logging.getLogger("likeminded")
 def load(path: str | os.PathLike[str], *, threads: int | None = None) -> LikeMinded | SharedInterests:
     """Open a saved model. Nothing in the file is run, and the file may change afterwards.
 
-    A file that an earlier version of the method wrote is trained again from its own evidence and settings, which
-    takes as long as a fit. That is logged as a warning, and is in the model's `notes`. Save it to do that only once.
+    A file that an earlier version of the method wrote is trained again from its own evidence and settings,
+    which takes as long as a fit. That is logged as a warning, and is in the model's `notes`. Save it to do
+    that only once.
 
     Args:
         path: A file that `save` or `likeminded fit` wrote.
@@ -47,8 +48,8 @@ def read(path: Path, threads: int | None, *, mapped: bool) -> LikeMinded | Share
     model._settings = replace(settings, periods=replace(settings.periods, as_of=None))
     if stored.state is None:
         _log.warning(
-            "%s is from another version of the method, so it is being trained again from its own data. To do that "
-            "only once, save it, or run: likeminded upgrade MODEL -o MODEL",
+            "%s is from another version of the method, so it is being trained again from its own data. "
+            "To do that only once, save it, or run: likeminded upgrade MODEL -o MODEL",
             path,
         )
         model._train(settings, stored.evidence)

@@ -58,12 +58,14 @@ class SharedInterests(BaseModel[RatingsState, Raters]):
         """Predict the rating that each user would give an item.
 
         Args:
-            pairs: Pairs of a user or `Person` and an item, a frame with `user_id` and `item_id`, or such a file.
+            pairs: Pairs of a user or `Person` and an item, a frame with `user_id` and `item_id`, or such a
+                file.
             level: The share of true ratings that should lie from `low` to `high`: 0.5 to 0.99.
 
         Returns:
-            `user_id, item_id, rating, baseline, individual, shared, low, high, basis`, row for row. `rating` is the
-            sum of the next three, kept within the range of the ratings. The paper's method has no interval.
+            `user_id, item_id, rating, baseline, individual, shared, low, high, basis`, row for row. `rating`
+            is the sum of the next three, kept within the range of the ratings. The paper's method has no
+            interval.
 
         Example:
             >>> 1 <= ratings.predict([("u2", "v1")])["rating"].item() <= 5
@@ -132,9 +134,9 @@ class SharedInterests(BaseModel[RatingsState, Raters]):
             by: "tag" or "item". By default tags, if there are any.
 
         Returns:
-            `user_id, part, share, strength, rank, tag, lift, basis`, with `item_id` in place of `tag` if by item.
-            `strength` is how much the part varies over items, in points of rating, and `share` is its share of the
-            two parts' variances.
+            `user_id, part, share, strength, rank, tag, lift, basis`, with `item_id` in place of `tag` if by
+            item. `strength` is how much the part varies over items, in points of rating, and `share` is its
+            share of the two parts' variances.
 
         Example:
             >>> ratings.interests("u2")["part"].unique(maintain_order=True).to_list()
@@ -145,7 +147,7 @@ class SharedInterests(BaseModel[RatingsState, Raters]):
         by_tag = tagged if by is None else by == "tag"
         if by_tag and not tagged:
             raise DataError("The model's data has no item_tags. Ask by item, or fit it with that table.")
-        topics = predictions.Topics.of(state, by_tag=by_tag)
+        topics = predictions.Topics.build(state, by_tag=by_tag)
         rows_each = 2 * min(k, len(topics.rows))
         return self._by_user(users, rows_each, lambda batch: predictions.interests(state, batch, topics, k))
 
@@ -176,8 +178,9 @@ class SharedInterests(BaseModel[RatingsState, Raters]):
             k: How many seeds to choose.
 
         Returns:
-            `rank, user_id, score, reach, followers, phi, eta`. `score` is the share of the next adopters expected
-            among a seed's followers, leaving out those of earlier seeds, and `reach` is its running total.
+            `rank, user_id, score, reach, followers, phi, eta`. `score` is the share of the next adopters
+            expected among a seed's followers, leaving out those of earlier seeds, and `reach` is its running
+            total.
 
         Example:
             >>> ratings.influencers("v1", k=3)["reach"].is_sorted()
@@ -203,8 +206,9 @@ class SharedInterests(BaseModel[RatingsState, Raters]):
             min_ratings: Leave out items with fewer ratings.
 
         Returns:
-            `rank, item_id, ratings, mean, spread, fan_rank, user_id, liking, theta`: a row for each fan. `spread` is
-            the shrunk standard deviation of the ratings, and `liking` a fan's predicted rating less the baseline.
+            `rank, item_id, ratings, mean, spread, fan_rank, user_id, liking, theta`: a row for each fan.
+            `spread` is the shrunk standard deviation of the ratings, and `liking` a fan's predicted rating
+            less the baseline.
 
         Example:
             >>> ratings.controversial(k=2, fans=3).height
@@ -213,7 +217,7 @@ class SharedInterests(BaseModel[RatingsState, Raters]):
         return influence.controversial(self._fitted, k, fans, min_ratings)
 
     def unmatched(self, person: Person) -> list[str]:
-        """Say what in a description the model does not use: unknown ids, and all attributes, groups and messages.
+        """Say what in a description is not used: unknown ids, and all attributes, groups and messages.
 
         Args:
             person: Someone who is not in the data.

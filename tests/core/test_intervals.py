@@ -22,7 +22,7 @@ def test_pairing_finds_a_small_steady_gain_that_separate_intervals_miss():
     rng = np.random.default_rng(0)
     theirs = rng.random(40) * 0.9
     ours = theirs + rng.normal(0.02, 0.01, 40)
-    gain = Estimate.of_difference(means(ours), means(theirs))
+    gain = Estimate.from_replicates(means(ours) - means(theirs), -1, 1)
     assert (gain.low, gain.high) == pytest.approx(stats.ttest_rel(ours, theirs).confidence_interval())
     assert gain.verdict == "better"
     assert Estimate.from_replicates(means(ours)).low < Estimate.from_replicates(means(theirs)).high

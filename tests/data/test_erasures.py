@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import polars as pl
 import pytest
-from worlds import changed, table
+from fixtures import changed, table
 
 import likeminded as lm
 from likeminded.storage import model_file

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from worlds import changed
+from fixtures import changed
 
 from likeminded.data.fold import EventFolds, LinkFolds
 from likeminded.data.periods import Periods, cut

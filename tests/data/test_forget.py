@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import polars as pl
 import pytest
-from worlds import changed, table
+from fixtures import changed, table
 
 import likeminded as lm
 

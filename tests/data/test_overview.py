@@ -1,5 +1,5 @@
 import polars as pl
-from worlds import table
+from fixtures import table
 
 import likeminded as lm
 

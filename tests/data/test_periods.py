@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
-from worlds import table
+from fixtures import table
 
 import likeminded as lm
 from likeminded.data.periods import DAY, Periods, cut

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 from evaluation.stand_ins import most_viewed, popular, run, viewed
-from worlds import changed, table
+from fixtures import changed, table
 
 import likeminded as lm
 from likeminded.evaluation.backtest import estimate

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from evaluation.stand_ins import backtest_of, viewed
-from worlds import changed
+from fixtures import changed
 
 import likeminded as lm
 from likeminded.data.evidence import Evidence

@@ -1,7 +1,7 @@
 """Files that a release wrote, from synthetic data, must open whole in every later one.
 
-Each folder is a format, and no released file is ever written again. After raising a state's `VERSION`, run this
-file as a script to add the files of that version.
+Each folder is a format, and no released file is ever written again. After raising a state's `VERSION`, run
+this file as a script to add the files of that version.
 """
 
 import copy
@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from fixtures import table
 from safetensors import safe_open
 from safetensors.numpy import load_file
-from worlds import table
 
 import likeminded as lm
 from likeminded.data import state
@@ -61,7 +61,7 @@ def manifest(path):
 
 
 def lasting_arrays(path):
-    """The evidence and the erasures, read without our code, and without their names, which formats differ in."""
+    """The evidence and erasures, read without our code, and without their names, which differ by format."""
     arrays = load_file(path).items()
     lasting = (
         array for name, array in arrays if name.startswith(("evidence.", "erasures.")) and array.size > 1

@@ -17,7 +17,7 @@ def random_solver(seed, *, biased, facets=2, g=0.5, users=7, items=5):
         {"more": canonical(sp.random_array((n, 3), density=0.5, rng=rng))} if biased else {}
         for n in (users, items)
     ]
-    problem = Problem.of(canonical(ratings), canonical(follows), *designs)
+    problem = Problem.build(canonical(ratings), canonical(follows), *designs)
     sides = (
         Unknowns.start(side, facets, {OWN: 0.3, "more": 0.7}, g, rng)
         for side in (problem.users, problem.items)

@@ -1,12 +1,12 @@
 import numpy as np
 import polars as pl
 import pytest
-from worlds import changed, one_of_each_basis, table
+from fixtures import changed, one_of_each_basis, table
 
 import likeminded as lm
 from likeminded.data.evidence import Evidence
 from likeminded.ratings.fitting import build
-from likeminded.ratings.raters import needed
+from likeminded.ratings.raters import without_unused_data
 
 both_methods = pytest.mark.parametrize("method", ["best", "paper"])
 
@@ -213,7 +213,7 @@ def test_a_user_is_removed_without_training_by_deriving_again(ratings_model, com
     fitted, gone = ratings_model._fitted, ratings_model.influencers(k=1)["user_id"][0]
     rest = changed(community, **{n: without(t) for n, t in community.tables.items() if "user_id" in t})
     model = lm.SharedInterests()
-    model._state = build(fitted.settings, needed(Evidence.from_dataset(rest)), fitted.parameters)
+    model._state = build(fitted.settings, without_unused_data(Evidence.from_dataset(rest)), fitted.parameters)
     model.save(tmp_path / "m.lm")
     model = lm.load(tmp_path / "m.lm")
     assert gone not in model._fitted.parameters.users.series

@@ -4,7 +4,7 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 import pytest
-from worlds import changed, table
+from fixtures import changed, table
 
 import likeminded as lm
 from likeminded.data.periods import Periods

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from worlds import table
+from fixtures import table
 
 import likeminded as lm
 from likeminded.ratings.fitting import build
@@ -30,7 +30,7 @@ def model():
     parameters = replace(
         fitted.parameters,
         profiles=Profiles(x, v, np.full(2, 0.5), a),
-        predictor=Predictor(np.zeros(3, np.float32), v, x, x / 2, a, {}, None, np.eye(2)),
+        predictor=Predictor(np.zeros(3, np.float32), v, x, x / 2, a, np.eye(2)),
     )
     model._state = build(fitted.settings, fitted.evidence, parameters)
     return model
@@ -65,11 +65,11 @@ def test_phi_and_eta(model):
     fitted = model._fitted
     loud, mild = ((np.arange(3), v, fitted.parameters.scale) for v in fitted.parameters.profiles.items[:2])
     # Bo: L = 0.25 and rho = (-0.2, 0.05). Cy: L = 0.625 and rho = (0.28, 0.11). Ana has no follower.
-    assert fitted.equations.phi.of(*mild) == pytest.approx([0, -0.11 + 0.1875, 0.118 + 0.46875], abs=1e-6)
-    assert fitted.equations.phi.of(*loud) == pytest.approx([0, 0, 0.625], abs=1e-6)
+    assert fitted.equations.phi.scores(*mild) == pytest.approx([0, -0.11 + 0.1875, 0.118 + 0.46875], abs=1e-6)
+    assert fitted.equations.phi.scores(*loud) == pytest.approx([0, 0, 0.625], abs=1e-6)
     # Bo: T = 0.5 and u·v = -0.26. Cy: T = 1.5 and u·v = 0.16.
-    assert fitted.equations.eta.of(*mild) == pytest.approx([0, -0.13 + 0.375, 0.24 + 1.125], abs=1e-6)
-    assert fitted.equations.eta.of(*loud) == pytest.approx([0, 0, 1.5], abs=1e-6)
+    assert fitted.equations.eta.scores(*mild) == pytest.approx([0, -0.13 + 0.375, 0.24 + 1.125], abs=1e-6)
+    assert fitted.equations.eta.scores(*loud) == pytest.approx([0, 0, 1.5], abs=1e-6)
     seeds = model.influencers("mild")
     assert (by_user(seeds, "phi"), by_user(seeds, "eta")) == ({"cy": 0.58675}, {"cy": 1.365})
 
@@ -78,7 +78,7 @@ def test_theta(model):
     # Ana differs from Bo in both signs and from Cy in the second, so Σ h w = (0.4, 0.4), P = 0.4 and
     # p = (0.032, -0.116). Bo differs from Cy in the first: P = 0.25 and p = (-0.15, 0).
     fitted = model._fitted
-    mild = fitted.equations.theta.of(
+    mild = fitted.equations.theta.scores(
         np.arange(3), fitted.parameters.profiles.items[1], fitted.parameters.scale
     )
     assert mild == pytest.approx([0.016 + 0.0232 + 0.3, -0.075 + 0.1875, 0], abs=1e-6)

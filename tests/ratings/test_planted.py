@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 import pytest
-from worlds import changed
+from fixtures import changed
 
 import likeminded as lm
 from likeminded.data.synthetic.sharing import Planted

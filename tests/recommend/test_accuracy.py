@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from worlds import changed
+from fixtures import changed
 
 import likeminded as lm
 

@@ -1,6 +1,6 @@
 import polars as pl
 import pytest
-from worlds import one_of_each_basis
+from fixtures import one_of_each_basis
 
 import likeminded as lm
 

@@ -1,7 +1,7 @@
 from collections import Counter
 
 import polars as pl
-from worlds import one_of_each_basis
+from fixtures import one_of_each_basis
 
 from likeminded.data.periods import instant
 

@@ -6,7 +6,7 @@ from copy import copy
 import numpy as np
 import polars as pl
 import pytest
-from worlds import changed
+from fixtures import changed
 
 import likeminded as lm
 from likeminded.data.query import Query

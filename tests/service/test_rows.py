@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from worlds import one_of_each_basis
+from fixtures import one_of_each_basis
 
 import likeminded as lm
 from likeminded.cli.main import app

@@ -4,8 +4,8 @@ from math import sqrt
 import numpy as np
 import polars as pl
 import pytest
+from fixtures import changed, features_of, matrix_of, some_pairs, table
 from twins import PlainFeatures
-from worlds import changed, features_of, matrix_of, some_pairs, table
 
 import likeminded as lm
 from likeminded.core.arrays import canonical

@@ -1,5 +1,5 @@
 import numpy as np
-from worlds import features_of, table
+from fixtures import features_of, table
 
 import likeminded as lm
 from likeminded.core.arrays import canonical

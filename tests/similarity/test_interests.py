@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from worlds import table
+from fixtures import table
 
 import likeminded as lm
 

@@ -8,10 +8,10 @@ from math import hypot, log2, sqrt
 
 import numpy as np
 import pytest
+from fixtures import table
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from worlds import table
 
 import likeminded as lm
 from likeminded.core.arrays import canonical, l2_normalize

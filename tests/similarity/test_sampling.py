@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from worlds import features_of, matrix_of
+from fixtures import features_of, matrix_of
 
 import likeminded as lm
 from likeminded.similarity.training import draw_pairs, emphasis

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 import pytest
+from fixtures import matrix_of, one_of_each_basis, some_pairs
 from scipy.special import expit
 from twins import PlainFeatures, cosine, plain_raw_score
-from worlds import matrix_of, one_of_each_basis, some_pairs
 
 
 def test_predictions_equal_the_plain_model(model):

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 import pytest
+from fixtures import changed, features_of, table
 from sklearn.metrics import roc_auc_score
-from worlds import changed, features_of, table
 
 import likeminded as lm
 from likeminded.data.periods import instant

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from worlds import one_of_each_basis, table
+from fixtures import one_of_each_basis, table
 
 import likeminded as lm
 from likeminded.data.fold import LinkFolds

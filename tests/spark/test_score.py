@@ -86,3 +86,22 @@ def test_the_model_is_sent_once_kept_private_and_opened_once_a_worker(spark, mas
     assert len(set(zip(workers, models, strict=True))) == len(set(workers)) < 6
     assert (set(modes), set(mapped)) == ({0}, {True})
     assert len(set(paths)) == (1 if master.startswith("local") else 2)
+
+
+def test_a_stale_model_is_trained_again_once_on_the_driver(spark, lms, monkeypatch, tmp_path):
+    from likeminded.spark.scoring import ship, shipped
+
+    released = Path(__file__).parents[1] / "formats/1/LikeMinded-paper.lm"
+    path, local = Path(shutil.copy(released, tmp_path)), lm.load(released)
+    train, trained = lm.LikeMinded._train, []
+    monkeypatch.setattr(lm.LikeMinded, "_train", lambda *given: trained.append(train(*given)))
+    ids = local.users.select("user_id")
+    assert_same(lms.recommend(path, spark.createDataFrame(ids.to_arrow()), 3), local.recommend(ids, 3))
+    assert len(trained) == 1
+    # A model that an executor had to train would say so in its notes, as the driver's does.
+    context = spark.sparkContext
+    sent, name = context.listFiles, ship(context, path, local)
+    assert local.notes
+    assert context.listFiles == sent
+    assert context.range(2, numSlices=2).map(lambda _: shipped(name).notes).collect() == [(), ()]
+    assert path.read_bytes() == released.read_bytes()

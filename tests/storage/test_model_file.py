@@ -142,11 +142,14 @@ def test_a_pool_of_users_who_do_not_exist_is_refused(best_model, tmp_path):
     [
         "parameters.links",
         *(f"parameters.profiles.{name}" for name in ("own", "items", "g", "a")),
-        *(f"parameters.predictor.{name}" for name in ("baselines", "items", "own", "lent", "a", "freedom")),
+        *(
+            f"parameters.predictor.{name}"
+            for name in ("baselines", "items", "own", "to_followers", "a", "own_covariance")
+        ),
         "parameters.intervals.quantiles",
         "parameters.adoption.weights",
         *(f"cache.all_users.{name}" for name in ("basis", "ratings", "seen", "followers")),
-        "cache.tastes.shared",
+        "cache.embeddings.shared",
         "cache.items.counts",
         "cache.ages",
     ],

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
+from fixtures import changed
 from pages import HOSTILE
-from worlds import changed
 
 import likeminded as lm
 

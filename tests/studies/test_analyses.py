@@ -6,9 +6,9 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 import pytest
+from fixtures import changed
 from studies.cohorts import analysed, cohort_of
 from twins import PlainFeatures, cosine
-from worlds import changed
 
 import likeminded as lm
 from likeminded.data.periods import DAY, Periods

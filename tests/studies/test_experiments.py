@@ -1,8 +1,8 @@
 import numpy as np
 import polars as pl
 import pytest
+from fixtures import changed
 from studies.cohorts import cohort_of
-from worlds import changed
 
 from likeminded.data.periods import instant
 from likeminded.studies.models import Experiment, Protocol

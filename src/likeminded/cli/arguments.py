@@ -1,7 +1,7 @@
-"""Arguments and options that several commands share."""
+"""Arguments and options that several commands share, and those that a declared question gives a command."""
 
-import inspect
 from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -15,24 +15,20 @@ Command = TypeVar("Command", bound=Callable[..., None])
 Data = Annotated[Path, Argument(metavar="DATA", help="A folder with one file per table.")]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file written by `fit`.")]
 AnyModel = Annotated[Path, Argument(metavar="MODEL", help="A file written by `fit` or `ratings fit`.")]
+RatingsModel = Annotated[Path, Argument(metavar="MODEL", help="A file written by `ratings fit`.")]
 Output = Annotated[
     Path | None,
     Option("-o", "--output", metavar="FILE", help="A .csv, .parquet or .jsonl file. [default: stdout]"),
 ]
 ModelOutput = Annotated[Path, Option("-o", "--output", metavar="MODEL", help="The model file to write.")]
+FolderOutput = Annotated[Path, Option("-o", "--output", metavar="DIR", help="A new or empty folder.")]
 Method = Annotated[str, Option(metavar="best|paper", help="Our default, or the published method.")]
 User = Annotated[list[str] | None, Option("--user", metavar="ID", help="A user's id. May be repeated.")]
 Users = Annotated[Path | None, Option("--users", metavar="FILE", help="A file with a user_id column.")]
 All = Annotated[bool, Option("--all", help="Every user in the data.")]
-People = Annotated[
-    list[str] | None,
-    Option(
-        "--person",
-        metavar="JSON|FILE",
-        help='Someone not in the data, such as {"age": 24, "friends": ["ana"]}, or a file of them.',
-    ),
-]
-K = Annotated[int, Option("-k", metavar="K", min=1, help="The length of each list.")]
+_PERSON_HELP = 'Someone not in the data, such as {"age": 24, "friends": ["ana"]}, or a file of them.'
+People = Annotated[list[str] | None, Option("--person", metavar="JSON|FILE", help=_PERSON_HELP)]
+K = Annotated[int, Option("-k", metavar="K", min=1, help=options.K.help)]
 Profile = Annotated[
     str, Option(metavar="ptp|rtp|item", help="Weigh tags by count, also by rarity, or use items as they are.")
 ]
@@ -64,36 +60,36 @@ def chosen_users(
     return None if everyone else users or user or []
 
 
-def command_for(question: options.Question) -> Callable[[Command], Command]:
-    """Give a command the question's summary, and its declared options in place of `**given`."""
+def command_for(question: options.Question, *, without: str = "") -> Callable[[Command], Command]:
+    """Give a command the question's name, summary and declared options, which it receives as `**given`.
+
+    In its help, they stand where its signature has `*`. The parameter named `without` is not offered.
+    """
 
     def declare(command: Command) -> Command:
-        *own, _ = inspect.signature(command).parameters.values()
-        at = next(at for at, one in enumerate(own) if one.name == "output")
+        own = [one for one in signature(command).parameters.values() if one.name not in ("given", without)]
+        at = sum(one.kind is not Parameter.KEYWORD_ONLY for one in own)
         parameters = [*own[:at], *map(_parameter, question.options), *own[at:]]
         command.__doc__, command.__name__ = question.summary, question.method
         command.__annotations__ = {one.name: one.annotation for one in parameters}
-        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
         return command
 
     return declare
 
 
-def _parameter(option: options.Option[Any]) -> inspect.Parameter:
-    flag, text = "-k" if option.name == "k" else f"--{option.name.replace('_', '-')}", option.help
-    forms: dict[options.OptionKind, tuple[Any, dict[str, Any]]] = {
-        "count": (int, {"metavar": "K" if option.name == "k" else "N", "min": option.low}),
-        "share": (float, {"metavar": "SHARE"}),
-        "flag": (bool, {}),
-        "choice": (str | None, {"metavar": "|".join(option.choices)}),
-        "items": (
-            Path | None,
-            {"metavar": "FILE", "help": f"{text} Columns: item_id, and user_id if it differs by user."},
-        ),
-        "users": (Path | None, {"metavar": "FILE", "help": f"{text} A file with a user_id column."}),
+def _parameter(option: options.Option[Any]) -> Parameter:
+    """A declared option as Typer reads it. Lists are given as files."""
+    flag = "-k" if option.name == "k" else f"--{option.name.replace('_', '-')}"
+    forms: dict[options.OptionKind, tuple[Any, str | None, str]] = {  # Type, metavar, and more help.
+        "count": (int, "K" if option.name == "k" else "N", ""),
+        "share": (float, "SHARE", ""),
+        "flag": (bool, None, ""),
+        "choice": (str | None, "|".join(option.choices), ""),
+        "items": (Path | None, "FILE", " Columns: item_id, and user_id if it differs by user."),
+        "users": (Path | None, "FILE", " A file with a user_id column."),
     }
-    kind, settings = forms[option.kind]
-    annotation = Annotated[kind, Option(flag, **{"help": text, **settings})]  # type: ignore[valid-type]
-    return inspect.Parameter(
-        option.name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=option.default, annotation=annotation
-    )
+    kind, metavar, more = forms[option.kind]
+    declared = Option(flag, metavar=metavar, help=option.help + more, min=option.low if kind is int else None)
+    annotation = Annotated[kind, declared]  # type: ignore[valid-type]
+    return Parameter(option.name, Parameter.KEYWORD_ONLY, default=option.default, annotation=annotation)

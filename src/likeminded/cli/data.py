@@ -7,10 +7,51 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import likeminded as lm
+from likeminded import options
 from likeminded.cli import arguments
 from likeminded.core.errors import one_of
 
-# SECTION: The commands that look at a data folder.
+_NAME_HELP = "hetrec2011-lastfm-2k, ml-100k, ml-1m, ml-latest-small or filmtrust."
+_SOURCE_HELP = "Its zip file, unpacked folder or web address. [default: download from the publisher]"
+_DEMO_FOLDER = Path("likeminded-demo")
+
+Report = Annotated[
+    Path, Option("-o", "--output", metavar="REPORT.html", help="The page. REPORT.json goes beside it.")
+]
+
+
+def _size(text: str) -> Any:
+    return Option(metavar="N", help=text)
+
+
+def demo(
+    folder: Annotated[
+        Path, Argument(metavar="DIR", help="Where to put the data and the model.")
+    ] = _DEMO_FOLDER,
+    seed: arguments.Seed = 0,
+    threads: arguments.Threads = None,
+) -> None:
+    """See it all work on a synthetic community."""
+    from likeminded.cli.tour import give_tour
+
+    give_tour(folder, seed, threads)
+
+
+def synth(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
+    user_count: Annotated[int, Option(metavar="N", help="From 20 to 10 million.")] = 2000,
+    format: Annotated[str, Option(metavar="csv|parquet", help="The tables' file format.")] = "csv",
+    seed: arguments.Seed = 0,
+) -> None:
+    """Write a synthetic data folder with every table."""
+    from likeminded.cli.files import write_folder
+    from likeminded.cli.terminal import note, progress_bars
+
+    ending = one_of("format", format, ("csv", "parquet"))
+    with progress_bars():
+        data = lm.synthesize(user_count, seed=seed)
+        write_folder(data, folder, ending)
+    note(f"Wrote synthetic tables to {folder}. Rows: {_row_counts(data)}")
 
 
 def check(
@@ -74,11 +115,9 @@ def profile(
     check_output(output, users, *files)
     ids = None if asked is None else ids_in(asked, "user_id")
     profiles = Profiles(read_folder(data, output), profile, as_of, window)
-    groups: list[Any] = [
-        *([list(people.values())] if people else []),
-        *([ids] if ids is None or len(ids) else []),
-    ]
-    answers = [profiles.table(group) for group in groups]
+    answers = [profiles.table(list(people.values()))] if people else []
+    if ids is None or len(ids):
+        answers.append(profiles.table(ids))
     deliver(answers, output)
     note(f"Periods: {profiles.periods}")
     if ids is not None and len(empty := ids.filter(~ids.is_in(answers[-1]["user_id"].implode()))):
@@ -89,79 +128,52 @@ def profile(
     note("Individuality is high for mainstream taste.")
 
 
-# SECTION: The command that imports a public data set.
-
-
 def import_data(
-    name: Annotated[
-        str,
-        Argument(metavar="NAME", help="hetrec2011-lastfm-2k, ml-100k, ml-1m, ml-latest-small or filmtrust."),
-    ],
-    output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="A new or empty folder.")],
-    source: Annotated[
-        str | None,
-        Argument(
-            metavar="[SOURCE]",
-            help="Its zip file, unpacked folder or web address. [default: download from the publisher]",
-        ),
-    ] = None,
+    name: Annotated[str, Argument(metavar="NAME", help=_NAME_HELP)],
+    output: arguments.FolderOutput,
+    source: Annotated[str | None, Argument(metavar="[SOURCE]", help=_SOURCE_HELP)] = None,
 ) -> None:
     """Turn a public data set into a data folder."""
     from likeminded.cli.files import check_folder, write_folder
-    from likeminded.cli.terminal import note, progress_bars
+    from likeminded.cli.terminal import note, pass_on, progress_bars
     from likeminded.data.public import public_set
 
     public = public_set(name)
     check_folder(output, "csv")
-    for text in public.conditions:
-        note(text)
+    note(*public.conditions)
     if source is None:
         note(f"Downloading {public.url}")
     with progress_bars():
         data = lm.import_data(name, source)
         write_folder(data, output, "csv", public.conditions)
-    for text in data.notes[len(public.conditions) :]:
-        note(f"Note: {text}")
-    sizes = ", ".join(f"{table} {rows.height:,}" for table, rows in data.tables.items())
-    note(f"Wrote {output}. Rows: {sizes}")
-
-
-# SECTION: The command that reduces a log on Spark.
+    pass_on(data.notes[len(public.conditions) :])
+    note(f"Wrote {output}. Rows: {_row_counts(data)}")
 
 
 def reduce(
     data: arguments.Data,
-    output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="A new or empty folder.")],
+    output: arguments.FolderOutput,
     spark: Annotated[
         str, Option(metavar="MASTER", help="Where to run, such as spark://host:7077.")
     ] = "local[*]",
 ) -> None:
     """Merge a big log on Spark, without changing its model."""
-    from likeminded.cli.terminal import note, progress_bars
+    from likeminded.cli.terminal import note, pass_on, progress_bars
     from likeminded.spark import reducing, sessions
 
     reducing.check_place(output, [])
     with sessions.session(spark) as session, progress_bars():
         result = reducing.reduce(session, data, output)
-    for text in result.notes:
-        note(f"Note: {text}")
+    pass_on(result.notes)
     for name, rows in result.rows_read.items():
         note(f"Reduced {name} from {rows:,} rows to {result.rows_written[name]:,}")
     note(f"Wrote {output}. It holds personal data, so only its owner may read it.")
 
 
-# SECTION: The commands that measure a data folder: the backtest and the study.
-
-
-Report = Annotated[
-    Path, Option("-o", "--output", metavar="REPORT.html", help="The page. REPORT.json goes beside it.")
-]
-
-
 def evaluate(
     data: arguments.Data,
     output: Report,
-    k: arguments.K = 10,
+    k: arguments.K = options.K.default,
     quick: Annotated[bool, Option("--quick", help="Skip the refit without each table.")] = False,
     profile: arguments.Profile = "ptp",
     as_of: arguments.AsOf = None,
@@ -175,10 +187,6 @@ def evaluate(
 
     usual: dict[str, Any] = {"as_of": as_of, "window": window, "past": past, "seed": seed, "threads": threads}
     report("Backtest", data, output, partial(lm.evaluate, k=k, quick=quick, profile=profile, **usual))
-
-
-def _size(text: str) -> Any:
-    return Option(metavar="N", help=text)
 
 
 def study(
@@ -205,40 +213,6 @@ def study(
     report("Study", data, output, partial(lm.study, full=full, **sizes, **usual))
 
 
-# SECTION: The commands that make synthetic data.
-
-
-def demo(
-    folder: Annotated[Path, Argument(metavar="DIR", help="Where to put the data and the model.")] = Path(
-        "likeminded-demo"
-    ),
-    seed: arguments.Seed = 0,
-    threads: arguments.Threads = None,
-) -> None:
-    """See it all work on a synthetic community."""
-    from likeminded.cli.tour import give_tour
-
-    give_tour(folder, seed, threads)
-
-
-def synth(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
-    user_count: Annotated[int, Option(metavar="N", help="From 20 to 10 million.")] = 2000,
-    format: Annotated[str, Option(metavar="csv|parquet", help="The tables' file format.")] = "csv",
-    seed: arguments.Seed = 0,
-) -> None:
-    """Write a synthetic data folder with every table."""
-    from likeminded.cli.files import write_folder
-    from likeminded.cli.terminal import note, progress_bars
-
-    ending = one_of("format", format, ("csv", "parquet"))
-    with progress_bars():
-        data = lm.synthesize(user_count, seed=seed)
-        write_folder(data, folder, ending)
-    sizes = ", ".join(f"{name} {table.height:,}" for name, table in data.tables.items())
-    note(f"Wrote synthetic tables to {folder}. Rows: {sizes}")
-
-
 def evaluate_ratings(
     data: arguments.Data,
     output: Report,
@@ -255,3 +229,7 @@ def evaluate_ratings(
 
     work = partial(lm.evaluate_ratings, k=k, split=split, as_of=as_of, seed=seed, threads=threads)
     report("Ratings backtest", data, output, work)
+
+
+def _row_counts(data: "lm.Dataset") -> str:
+    return ", ".join(f"{name} {table.height:,}" for name, table in data.tables.items())

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import polars as pl
 
 import likeminded as lm
-from likeminded.cli.terminal import note, progress_bars, say, show
+from likeminded.cli.terminal import note, pass_on, progress_bars, say, show
 from likeminded.core.errors import UsageError
 from likeminded.core.progress import track
 from likeminded.io.files import find_tables
@@ -20,10 +20,9 @@ from likeminded.io.text import inert_table
 from likeminded.reports import figures_path
 from likeminded.storage.atomic import check_writable, filling, replacing
 
-# SECTION: Results to a file, a pipe or a terminal, a batch at a time.
-
-
 _MOST_ON_TERMINAL = 1000
+_ROWS_PER_WRITE = 1_000_000
+
 
 Batches = Iterable[pl.DataFrame]
 
@@ -38,7 +37,7 @@ def check_output(path: Path | None, *inputs: Path | None) -> None:
 
 
 def check_target(path: Path, *inputs: Path | None) -> None:
-    """An input is a file, or one table's folder of parts."""
+    """Refuse an output that cannot be written, or would change an input: a file, or a folder of parts."""
     check_writable(path)
     for given in filter(None, inputs):
         if any(_same(path, part) for part in (given, *given.rglob("*"))):
@@ -51,7 +50,7 @@ def deliver(batches: Batches, path: Path | None, titles: Callable[[], pl.DataFra
     """Write to `path`, or else to stdout: a table with item titles on a terminal, and CSV in a pipe."""
     if path is not None:
         with progress_bars():
-            rows = write_file(batches, path)
+            rows = _write_file(batches, path)
         note(f"Wrote {rows:,} rows to {path}")
     elif sys.stdout.isatty():
         with progress_bars():
@@ -67,7 +66,91 @@ def deliver(batches: Batches, path: Path | None, titles: Callable[[], pl.DataFra
             _write_csv(batches, file)
 
 
-def write_file(batches: Batches, path: Path) -> int:
+def write_rows(batches: Batches, draft: Path, ending: str) -> None:
+    """Write to `draft` in the format of this ending, such as ".csv"."""
+    with draft.open("wb") as file:
+        _WRITERS[ending.lower()](batches, file)
+
+
+def with_titles(rows: pl.DataFrame, titles: pl.DataFrame) -> pl.DataFrame:
+    """The rows with each item's title beside its id, if there are items and titles."""
+    if "item_id" not in rows.columns or titles["title"].is_null().all():
+        return rows
+    found = rows.join(titles, on="item_id", how="left", maintain_order="left")["title"]
+    return rows.clone().insert_column(rows.get_column_index("item_id") + 1, found)
+
+
+def check_beside(output: Path, folder: Path) -> None:
+    """Refuse an output that would change what is read from a data folder."""
+    check_target(output, folder / SETTINGS_FILE, *find_tables(folder, read_settings(folder)).paths.values())
+
+
+def read_folder(folder: Path, *outputs: Path | None) -> lm.Dataset:
+    """Read with a progress bar, and pass on the notes."""
+    for output in filter(None, outputs):
+        check_beside(output, folder)
+    with progress_bars():
+        data = lm.Dataset.read(folder)
+    pass_on(data.notes)
+    return data
+
+
+@contextmanager
+def fit_folder(model: "lm.LikeMinded | lm.SharedInterests", folder: Path, output: Path) -> Iterator[None]:
+    """Fit and save. The block may say what was fitted."""
+    check_target(output)
+    with progress_bars():
+        # No name holds the data set, so that the fit can free it once it has made its own arrays.
+        model.fit(read_folder(folder, output), erasures_from=output).save(output)
+    pass_on(model.notes)
+    yield
+    note(f"Wrote {output}. It holds personal data, so only its owner may read it.")
+
+
+def check_folder(folder: Path, ending: str) -> list[str]:
+    """Refuse a place that `write_folder` is sure to, before any work is done. Give the names in it."""
+    present = [path.name for path in folder.glob("*") if not path.name.startswith(".")]
+    if folder.is_file() or set(present) - {SETTINGS_FILE, *(f"{name}.{ending}" for name in TABLES)}:
+        raise _taken(folder)
+    return present
+
+
+def write_folder(data: lm.Dataset, folder: Path, ending: str, comments: Sequence[str] = ()) -> None:
+    """Write every table or none. A folder that holds anything but these very files is left alone.
+
+    `comments` go to the settings file, where they stay with the tables and are not taken for one.
+    """
+    check_folder(folder, ending)
+    with filling(folder) as draft:
+        for name, table in track("Writing tables", data.tables.items()):
+            write_rows(table.iter_slices(_ROWS_PER_WRITE), draft / f"{name}.{ending}", f".{ending}")
+        if comments:
+            text = "".join(f"# {line}\n" for comment in comments for line in textwrap.wrap(comment, 100))
+            (draft / SETTINGS_FILE).write_text(text, encoding="utf-8")
+        present = check_folder(folder, ending)
+        if filecmp.cmpfiles(folder, draft, present, shallow=False)[0] != present:
+            raise _taken(folder)
+
+
+def report(kind: str, data: Path, output: Path, work: Callable[[lm.Dataset], Any]) -> None:
+    """Run `work` on a data folder, save its result as a report, and say its summary."""
+    figures = figures_path(output)
+    check_target(output)
+    check_target(figures)
+    dataset = read_folder(data, output, figures)
+    with progress_bars():
+        result = work(dataset)
+    # A long run's outcome must survive both a closed pipe and a full disk.
+    try:
+        with progress_bars():
+            lm.save_report(result, output, title=f"{kind} of {data.resolve().name}")
+    finally:
+        for line in result.summary:
+            say(line)
+    note(f"Wrote {output} and {figures}")
+
+
+def _write_file(batches: Batches, path: Path) -> int:
     """Write in the format that the name's ending says, whole or not at all, and count the rows."""
     heights: list[int] = []
 
@@ -81,16 +164,8 @@ def write_file(batches: Batches, path: Path) -> int:
     return sum(heights)
 
 
-def write_rows(batches: Batches, draft: Path, ending: str) -> None:
-    with draft.open("wb") as file:
-        _WRITERS[ending.lower()](batches, file)
-
-
-def with_titles(rows: pl.DataFrame, titles: pl.DataFrame) -> pl.DataFrame:
-    if "item_id" not in rows.columns or titles["title"].is_null().all():
-        return rows
-    found = rows.join(titles, on="item_id", how="left", maintain_order="left")["title"]
-    return rows.clone().insert_column(rows.get_column_index("item_id") + 1, found)
+def _taken(folder: Path) -> UsageError:
+    return UsageError(f"{folder} already holds other files: choose a new or empty folder")
 
 
 def _same(one: Path, other: Path) -> bool:
@@ -98,6 +173,7 @@ def _same(one: Path, other: Path) -> bool:
 
 
 def _first_rows(batches: Batches) -> pl.DataFrame:
+    """Enough batches to fill a terminal's table, and to tell whether there are more rows."""
     taken = []
     for batch in batches:
         taken.append(batch)
@@ -130,93 +206,4 @@ def _write_parquet(batches: Batches, file: BinaryIO) -> None:
             writer.write_table(table)
 
 
-_WRITERS: dict[str, Callable[[Batches, BinaryIO], None]] = {
-    ".csv": _write_csv,
-    ".parquet": _write_parquet,
-    ".jsonl": _write_json_lines,
-}
-
-
-# SECTION: Data folders, as commands read and write them.
-
-
-_ROWS_PER_WRITE = 1_000_000
-
-
-def check_beside(output: Path, folder: Path) -> None:
-    """Refuse an output that would change what is read from a data folder."""
-    check_target(output, folder / SETTINGS_FILE, *find_tables(folder, read_settings(folder)).paths.values())
-
-
-def read_folder(folder: Path, *outputs: Path | None) -> lm.Dataset:
-    """Read with a progress bar, and pass on the notes."""
-    for output in filter(None, outputs):
-        check_beside(output, folder)
-    with progress_bars():
-        data = lm.Dataset.read(folder)
-    for text in data.notes:
-        note(f"Note: {text}")
-    return data
-
-
-@contextmanager
-def fit_folder(model: "lm.LikeMinded | lm.SharedInterests", folder: Path, output: Path) -> Iterator[None]:
-    """Fit and save. The block may say what was fitted."""
-    check_target(output)
-    with progress_bars():
-        # No name holds the data set, so that the fit can free it once it has made its own arrays.
-        model.fit(read_folder(folder, output), erasures_from=output).save(output)
-    for text in model.notes:
-        note(f"Note: {text}")
-    yield
-    note(f"Wrote {output}. It holds personal data, so only its owner may read it.")
-
-
-def check_folder(folder: Path, ending: str) -> list[str]:
-    """Refuse a place that `write_folder` is sure to, before any work is done. Give the names in it."""
-    present = [path.name for path in folder.glob("*") if not path.name.startswith(".")]
-    if folder.is_file() or set(present) - {SETTINGS_FILE, *(f"{name}.{ending}" for name in TABLES)}:
-        raise _taken(folder)
-    return present
-
-
-def write_folder(data: lm.Dataset, folder: Path, ending: str, comments: Sequence[str] = ()) -> None:
-    """Write every table or none. A folder that holds anything but these very files is left alone.
-
-    `comments` go to the settings file, where they stay with the tables and are not taken for one.
-    """
-    check_folder(folder, ending)
-    with filling(folder) as draft:
-        for name, table in track("Writing tables", data.tables.items()):
-            write_rows(table.iter_slices(_ROWS_PER_WRITE), draft / f"{name}.{ending}", f".{ending}")
-        if comments:
-            text = "".join(f"# {line}\n" for comment in comments for line in textwrap.wrap(comment, 100))
-            (draft / SETTINGS_FILE).write_text(text, encoding="utf-8")
-        present = check_folder(folder, ending)
-        if filecmp.cmpfiles(folder, draft, present, shallow=False)[0] != present:
-            raise _taken(folder)
-
-
-def _taken(folder: Path) -> UsageError:
-    return UsageError(f"{folder} already holds other files: choose a new or empty folder")
-
-
-# SECTION: What the commands that write a report share.
-
-
-def report(kind: str, data: Path, output: Path, work: Callable[[lm.Dataset], Any]) -> None:
-    """Check both outputs before the work begins. `work` gives a result that `save_report` takes."""
-    figures = figures_path(output)
-    check_target(output)
-    check_target(figures)
-    dataset = read_folder(data, output, figures)
-    with progress_bars():
-        result = work(dataset)
-    # A long run's outcome must survive both a closed pipe and a full disk.
-    try:
-        with progress_bars():
-            lm.save_report(result, output, title=f"{kind} of {data.resolve().name}")
-    finally:
-        for line in result.summary:
-            say(line)
-    note(f"Wrote {output} and {figures}")
+_WRITERS = {".csv": _write_csv, ".parquet": _write_parquet, ".jsonl": _write_json_lines}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -11,7 +11,15 @@ import likeminded as lm
 from likeminded.cli import arguments
 from likeminded.core.errors import OutputError, UsageError
 
-# SECTION: The command that fits a model.
+_AMOUNTS_HELP = (
+    "What a weight or count does to the stored one with the same ids and time. "
+    "[default: replace it, but refuse to lower it]"
+)
+
+Target = Annotated[
+    Path,
+    Option("-o", "--output", metavar="MODEL", help="The model file to write, which may be MODEL itself."),
+]
 
 
 def fit(
@@ -36,9 +44,7 @@ def fit(
         summary = model.summary
         note("Fitted {events:,} events of {users:,} users and {items:,} items".format(**summary))
         note(f"Periods: {summary['periods']}")
-        note(
-            "Users by basis: " + ", ".join(f"{basis} {count:,}" for basis, count in summary["basis"].items())
-        )
+        note("Users by basis: " + ", ".join(f"{name} {count:,}" for name, count in summary["basis"].items()))
         by_item = " (there are no tags)" if summary["profile"] != profile.lower() else ""
         note(f"Method: {summary['method']}. Profile: {summary['profile']}{by_item}")
         note(f"Features: {', '.join(summary['features'])}")
@@ -46,17 +52,30 @@ def fit(
             note("There were too few different pairs to learn from: every predicted similarity is the mean.")
 
 
-# SECTION: The commands that change a model's evidence without training it again.
+def fit_ratings(
+    data: arguments.Data,
+    output: arguments.ModelOutput,
+    method: arguments.Method = "best",
+    as_of: arguments.AsOf = None,
+    seed: arguments.Seed = 0,
+    threads: arguments.Threads = None,
+) -> None:
+    """Learn from ratings and links, and write one model file."""
+    from likeminded.cli.files import fit_folder
+    from likeminded.cli.terminal import note
 
-
-if TYPE_CHECKING:
-    from likeminded.model import LikeMinded
-    from likeminded.shared_interests import SharedInterests
-
-Target = Annotated[
-    Path,
-    Option("-o", "--output", metavar="MODEL", help="The model file to write, which may be MODEL itself."),
-]
+    model = lm.SharedInterests(method=method, as_of=as_of, seed=seed, threads=threads)
+    with fit_folder(model, data, output):
+        summary = model.summary
+        sizes = "{ratings:,} ratings, {users:,} users, {items:,} items and {links:,} links".format(**summary)
+        note(f"Fitted {sizes}")
+        note("Ratings run from {lowest:g} to {highest:g}, with a mean of {mean:.4g}".format(**summary))
+        chosen = ", ".join(f"{name} {value:g}" for name, value in summary["chosen"].items())
+        note(f"Method: {summary['method']}. Settings: {chosen}")
+        if not summary["links"]:
+            note("There are no follows or friends, so nothing is shared and nobody has influence.")
+        elif summary["chosen"].get("sharing") == 0:
+            note("Links did not help on held-out ratings, so nothing is shared, and phi and theta are 0.")
 
 
 def update(
@@ -64,14 +83,7 @@ def update(
     data: Annotated[Path, Argument(metavar="DATA", help="A folder with new rows of any of the tables.")],
     output: Target,
     as_of: arguments.AsOf = None,
-    amounts: Annotated[
-        str | None,
-        Option(
-            metavar="add|replace",
-            help="What a weight or count does to the stored one with the same ids and time. "
-            "[default: replace it, but refuse to lower it]",
-        ),
-    ] = None,
+    amounts: Annotated[str | None, Option(metavar="add|replace", help=_AMOUNTS_HELP)] = None,
     threads: arguments.Threads = None,
 ) -> None:
     """Take in new rows without training again."""
@@ -114,32 +126,6 @@ def upgrade(model: arguments.AnyModel, output: Target, threads: arguments.Thread
             note(f"{model} is up to date.")
 
 
-@contextmanager
-def _changing(path: Path, output: Path, threads: int | None) -> Iterator["LikeMinded | SharedInterests"]:
-    """Saving over a file that changed meanwhile would lose that change."""
-    from likeminded.cli.terminal import note, progress_bars
-    from likeminded.storage.atomic import locked
-
-    with locked(output), progress_bars():
-        before, model = _version(output), lm.load(path, threads=threads)
-        yield model
-        if _version(output) != before:  # By something that takes no lock, such as `mv`.
-            raise OutputError(
-                f"{output} was changed by something else meanwhile, and is left so. Run this again"
-            )
-        model.save(output)
-    for text in model.notes:
-        note(text)
-    note(f"Wrote {output}.")
-
-
-def _version(path: Path) -> tuple[int, int] | None:
-    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
-
-
-# SECTION: The command that answers over HTTP.
-
-
 def serve(
     model: arguments.AnyModel,
     host: Annotated[
@@ -158,30 +144,25 @@ def serve(
     serve(model, host, port, token_file, threads)
 
 
-def fit_ratings(
-    data: arguments.Data,
-    output: arguments.ModelOutput,
-    method: arguments.Method = "best",
-    as_of: arguments.AsOf = None,
-    seed: arguments.Seed = 0,
-    threads: arguments.Threads = None,
-) -> None:
-    """Learn from ratings and links, and write one model file."""
-    from likeminded.cli.files import fit_folder
-    from likeminded.cli.terminal import note
+@contextmanager
+def _changing(
+    path: Path, output: Path, threads: int | None
+) -> Iterator["lm.LikeMinded | lm.SharedInterests"]:
+    """Open a model for the block to change, and save it, unless something else changed `output` meanwhile."""
+    from likeminded.cli.terminal import note, progress_bars
+    from likeminded.storage.atomic import locked
 
-    model = lm.SharedInterests(method=method, as_of=as_of, seed=seed, threads=threads)
-    with fit_folder(model, data, output):
-        summary = model.summary
-        note(
-            "Fitted {ratings:,} ratings, {users:,} users, {items:,} items and {links:,} links".format(
-                **summary
+    with locked(output), progress_bars():
+        before, model = _version(output), lm.load(path, threads=threads)
+        yield model
+        if _version(output) != before:  # By something that takes no lock, such as `mv`.
+            raise OutputError(
+                f"{output} was changed by something else meanwhile, and is left so. Run this again"
             )
-        )
-        note("Ratings run from {lowest:g} to {highest:g}, with a mean of {mean:.4g}".format(**summary))
-        chosen = ", ".join(f"{name} {value:g}" for name, value in summary["chosen"].items())
-        note(f"Method: {summary['method']}. Settings: {chosen}")
-        if not summary["links"]:
-            note("There are no follows or friends, so nothing is shared and nobody has influence.")
-        elif summary["chosen"].get("sharing") == 0:
-            note("Links did not help on held-out ratings, so nothing is shared, and phi and theta are 0.")
+        model.save(output)
+    note(*model.notes)
+    note(f"Wrote {output}.")
+
+
+def _version(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None

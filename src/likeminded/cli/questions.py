@@ -1,12 +1,10 @@
 """The commands that put questions to a model. Their options come from `options.py`."""
 
-import inspect
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 import likeminded as lm
 from likeminded import options
@@ -14,10 +12,12 @@ from likeminded.cli import arguments
 from likeminded.cli.arguments import command_for
 from likeminded.core.errors import UsageError
 
-RatingsModel = Annotated[Path, Argument(metavar="MODEL", help="A file written by `ratings fit`.")]
+
+def _file(text: str) -> Any:
+    return Option(metavar="FILE", help=text)
 
 
-def lists_command(
+def _lists_command(
     question: options.Question, *, of_ratings: bool = False, on_spark: bool = False
 ) -> Callable[..., None]:
     """The command for a question that has a list for each user."""
@@ -28,8 +28,9 @@ def lists_command(
         users: arguments.Users = None,
         everyone: arguments.All = False,
         person: arguments.People = None,
-        output: arguments.Output = None,
+        *,
         spark: arguments.Spark = None,
+        output: arguments.Output = None,
         threads: arguments.Threads = None,
         **given: Any,
     ) -> None:
@@ -40,33 +41,40 @@ def lists_command(
         session = Session.open(kind, model, person, output, threads, users, *given.values())
         session.write_lists(question, given, chosen, spark)
 
-    own = dict(inspect.signature(command).parameters)
-    own["model"] = own["model"].replace(annotation=RatingsModel if of_ratings else arguments.Model)
-    shown = [one for name, one in own.items() if on_spark or name != "spark"]
-    command.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+    command.__annotations__["model"] = arguments.RatingsModel if of_ratings else arguments.Model
+    return command_for(question, without="" if on_spark else "spark")(command)
+
+
+def _pairs_command(
+    question: options.Question, second: str, *, of_ratings: bool = False
+) -> Callable[..., None]:
+    """The command for a question about pairs of a user and an id in the column `second`."""
+
+    def command(
+        model: arguments.Model,
+        pairs: Annotated[Path, _file(f"A file with user_id and {second} columns.")],
+        person: arguments.People = None,
+        *,
+        output: arguments.Output = None,
+        threads: arguments.Threads = None,
+        **given: Any,
+    ) -> None:
+        from likeminded.cli.answering import Session
+
+        kind: Any = lm.SharedInterests if of_ratings else lm.LikeMinded
+        Session.open(kind, model, person, output, threads, pairs).write_pairs(question, given, pairs, second)
+
+    command.__annotations__["model"] = arguments.RatingsModel if of_ratings else arguments.Model
     return command_for(question)(command)
 
 
-recommend = lists_command(options.RECOMMEND, on_spark=True)
-similar = lists_command(options.SIMILAR, on_spark=True)
-interests = lists_command(options.INTERESTS)
-suggest_friends = lists_command(options.SUGGEST_FRIENDS)
-recommend_rated = lists_command(options.RECOMMEND_RATED, of_ratings=True)
-
-
-@command_for(options.SCORE)
-def score(
-    model: arguments.Model,
-    pairs: Annotated[Path, Option(metavar="FILE", help="A file with user_id and other_id columns.")],
-    person: arguments.People = None,
-    output: arguments.Output = None,
-    threads: arguments.Threads = None,
-    **given: Any,
-) -> None:
-    from likeminded.cli.answering import Session
-
-    session = Session.open(lm.LikeMinded, model, person, output, threads, pairs)
-    session.write_pairs(partial(session.model.score, **given), pairs, "other_id")
+score = _pairs_command(options.SCORE, "other_id")
+predict = _pairs_command(options.PREDICT, "item_id", of_ratings=True)
+recommend = _lists_command(options.RECOMMEND, on_spark=True)
+similar = _lists_command(options.SIMILAR, on_spark=True)
+interests = _lists_command(options.INTERESTS)
+suggest_friends = _lists_command(options.SUGGEST_FRIENDS)
+recommend_rated = _lists_command(options.RECOMMEND_RATED, of_ratings=True)
 
 
 @command_for(options.EXPLAIN)
@@ -76,6 +84,7 @@ def explain(
     person: arguments.People = None,
     other: Annotated[str | None, Option(metavar="ID", help="Explain the similarity to this user.")] = None,
     item: Annotated[str | None, Option(metavar="ID", help="Explain this item's score.")] = None,
+    *,
     output: arguments.Output = None,
     **given: Any,
 ) -> None:
@@ -86,57 +95,38 @@ def explain(
     from likeminded.cli.answering import Session
 
     session = Session.open(lm.LikeMinded, model, person, output, None)
-    session.write_reasons(
-        partial(session.model.explain, item=item, **given), user[0] if user else None, other
-    )
+    session.write_reasons(user[0] if user else None, other, item=item, **given)
 
 
 @command_for(options.LOOKALIKE)
 def lookalike(
     model: arguments.Model,
-    seeds: Annotated[
-        Path, Option(metavar="FILE", help="The users to resemble: a file with a user_id column.")
-    ],
+    seeds: Annotated[Path, _file("The users to resemble: a file with a user_id column.")],
+    *,
     person: arguments.People = None,
-    output: arguments.Output = None,
-    lift: Annotated[
-        Path | None, Option(metavar="FILE", help="Also write the test on held-out seeds here.")
-    ] = None,
-    threads: arguments.Threads = None,
-    **given: Any,
-) -> None:
-    from likeminded.cli.answering import Session, write_audience
-
-    session = Session.open(lm.LikeMinded, model, person, output, threads, seeds, *given.values())
-    write_audience(session, seeds, lift, **given)
-
-
-@command_for(options.PREDICT)
-def predict(
-    model: RatingsModel,
-    pairs: Annotated[Path, Option(metavar="FILE", help="A file with user_id and item_id columns.")],
-    person: arguments.People = None,
+    lift: Annotated[Path | None, _file("Also write the test on held-out seeds here.")] = None,
     output: arguments.Output = None,
     threads: arguments.Threads = None,
     **given: Any,
 ) -> None:
     from likeminded.cli.answering import Session
 
-    session = Session.open(lm.SharedInterests, model, person, output, threads, pairs)
-    session.write_pairs(partial(session.model.predict, **given), pairs, "item_id")
+    session = Session.open(lm.LikeMinded, model, person, output, threads, seeds, *given.values())
+    session.write_audience(seeds, lift, given)
 
 
 @command_for(options.SHARED_INTERESTS)
 def shared_interests(
-    model: RatingsModel,
+    model: arguments.RatingsModel,
     user: arguments.User = None,
     users: arguments.Users = None,
     everyone: arguments.All = False,
     person: arguments.People = None,
-    output: arguments.Output = None,
+    *,
     followees: Annotated[
         bool, Option("--followees", help="Instead, the weight of each followee on each facet.")
     ] = False,
+    output: arguments.Output = None,
     threads: arguments.Threads = None,
     **given: Any,
 ) -> None:
@@ -156,8 +146,9 @@ def shared_interests(
 
 @command_for(options.INFLUENCERS)
 def influencers(
-    model: RatingsModel,
+    model: arguments.RatingsModel,
     item: Annotated[str | None, Option(metavar="ID", help="The item to spread. [default: any item]")] = None,
+    *,
     output: arguments.Output = None,
     **given: Any,
 ) -> None:
@@ -169,7 +160,7 @@ def influencers(
 
 
 @command_for(options.CONTROVERSIAL)
-def controversial(model: RatingsModel, output: arguments.Output = None, **given: Any) -> None:
+def controversial(model: arguments.RatingsModel, *, output: arguments.Output = None, **given: Any) -> None:
     from likeminded.cli.answering import Session
 
     session = Session.open(lm.SharedInterests, model, None, output, None)

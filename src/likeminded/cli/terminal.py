@@ -1,7 +1,7 @@
 """Notes, tables and progress bars for people. Text from the data is never read as markup or control codes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import datetime
@@ -20,15 +20,15 @@ _errors = Console(stderr=True)
 _showing = ContextVar("showing", default=False)  # An inner block adds to the bars of the outer one.
 
 
-def _plain(text: str, console: Console) -> Text:
-    """Control codes, and letters that the console cannot encode, are spelled out as in Python."""
-    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
-    return Text(text.encode(console.encoding, "backslashreplace").decode(console.encoding))
+def note(*lines: str) -> None:
+    """Lines on stderr."""
+    for line in lines:
+        _errors.print(_plain(line, _errors), soft_wrap=True)
 
 
-def note(text: str) -> None:
-    """A line on stderr."""
-    _errors.print(_plain(text, _errors), soft_wrap=True)
+def pass_on(notes: Iterable[str]) -> None:
+    """Pass on the `notes` of a data set or a model."""
+    note(*(f"Note: {text}" for text in notes))
 
 
 def say(text: str = "", *, heading: bool = False) -> None:
@@ -55,12 +55,11 @@ def show(frame: pl.DataFrame) -> None:
 @contextmanager
 def progress_bars() -> Iterator[None]:
     """Within the block, show the library's progress on stderr, if that is a terminal."""
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeRemainingColumn(),
-    )
+    if not _errors.is_terminal or _showing.get():
+        yield
+        return
+    label = TextColumn("{task.description}", markup=False)
+    columns = label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
     bars = Progress(*columns, console=_errors, transient=True, redirect_stdout=False)
     tasks: dict[str, TaskID] = {}
 
@@ -69,9 +68,6 @@ def progress_bars() -> Iterator[None]:
             tasks[task] = bars.add_task(task)
         bars.update(tasks[task], completed=done, total=total or None)
 
-    if not _errors.is_terminal or _showing.get():
-        yield
-        return
     token = _showing.set(True)
     try:
         with bars, watch(advance):
@@ -86,3 +82,9 @@ def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.3f}"
     return f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)
+
+
+def _plain(text: str, console: Console) -> Text:
+    """The text, with control codes and letters that the console cannot encode spelled out as in Python."""
+    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    return Text(text.encode(console.encoding, "backslashreplace").decode(console.encoding))

@@ -1,4 +1,4 @@
-"""What `demo` shows."""
+"""What `demo` shows: a synthetic community, a fitted model, and its answers for one newcomer."""
 
 import json
 import shlex
@@ -19,6 +19,7 @@ _FRIENDS = 4
 
 
 def give_tour(folder: Path, seed: int, threads: int | None) -> None:
+    """Write the data and the model to `folder`, show some answers, and suggest commands to try."""
     data_path, model_path = folder / "data", folder / "model.lm"
     if model_path.exists() and not (data_path / "events.csv").exists():
         raise UsageError(f"{folder} holds a model that the demo did not make: choose another folder")
@@ -36,10 +37,8 @@ def give_tour(folder: Path, seed: int, threads: int | None) -> None:
 
     say("The active users predicted to be most like them", heading=True)
     alike = model.similar(newcomer, k=5)
-    tastes = (
-        lm.profiles(data, alike["other_id"]).group_by("user_id").agg(pl.col("tag").head(3).str.join(", "))
-    )
-    alike = alike.join(tastes, left_on="other_id", right_on="user_id", how="left", maintain_order="left")
+    tags = lm.profiles(data, alike["other_id"]).group_by("user_id").agg(pl.col("tag").head(3).str.join(", "))
+    alike = alike.join(tags, left_on="other_id", right_on="user_id", how="left", maintain_order="left")
     show(alike.drop("user_id").rename({"tag": "their top tags"}))
 
     say("What to show them", heading=True)
@@ -48,7 +47,7 @@ def give_tour(folder: Path, seed: int, threads: int | None) -> None:
 
     say(f"The main reasons for {items['title'][0]!r}", heading=True)
     show(model.explain(newcomer, item=items["item_id"][0]).filter(pl.col("reason") != "baseline").head(5))
-    _suggest(folder, described)
+    _suggest(data_path, model_path, described)
 
 
 def _newcomer(data: lm.Dataset) -> tuple[str, dict[str, Any]]:
@@ -59,15 +58,14 @@ def _newcomer(data: lm.Dataset) -> tuple[str, dict[str, Any]]:
     return tag, {"age": 24, "friends": fans.to_list()}
 
 
-def _suggest(folder: Path, described: dict[str, Any]) -> None:
-    data_path, model_path = folder / "data", folder / "model.lm"
+def _suggest(data_path: Path, model_path: Path, described: dict[str, Any]) -> None:
     program = "likeminded" if shutil.which("likeminded") else shlex.quote(sys.executable) + " -m likeminded"
     say("Next, try", heading=True)
     for words in (
         ["check", data_path],
         ["similar", model_path, "--user", described["friends"][0]],
         ["recommend", model_path, "--person", json.dumps(described)],
-        ["recommend", model_path, "--all", "-o", folder / "recs.parquet"],
+        ["recommend", model_path, "--all", "-o", model_path.with_name("recs.parquet")],
     ):
         say(f"  {program} {shlex.join(map(str, words))}")
     say(f"With your own tables, laid out like {data_path} (only events is required):")

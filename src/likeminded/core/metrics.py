@@ -45,11 +45,6 @@ class Estimate:
         margin = np.inf if np.isnan(margin) else margin
         return cls(value, max(value - margin, least), min(value + margin, most))
 
-    @classmethod
-    def of_difference(cls, replicates: Array, others: Array) -> Self:
-        """By how much one share exceeds another, over the same users."""
-        return cls.from_replicates(replicates - others, -1.0, 1.0)
-
     @property
     def verdict(self) -> Verdict:
         """What a difference shows."""

@@ -49,7 +49,7 @@ class ModelState(ABC, Generic[P, C]):
     """What training learned. It outlives changes to the evidence."""
 
     cache: C
-    """What follows from the evidence and the parameters without training, stored so that a model opens fast."""
+    """What follows from the evidence and the parameters without training. It makes a model open fast."""
 
     @property
     @abstractmethod
@@ -118,8 +118,8 @@ def read_erasures(path: Path) -> Erasures:
         return Erasures.nobody()
     except ModelFileError as error:
         raise ModelFileError(
-            f"{error}. So we cannot tell who was erased from it, and replacing it could bring them back. List "
-            "them in the data's erased table, and delete that file or choose another path"
+            f"{error}. So we cannot tell who was erased from it, and replacing it could bring them back. "
+            "List them in the data's erased table, and delete that file or choose another path"
         ) from error
 
 

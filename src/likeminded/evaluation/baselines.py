@@ -34,7 +34,7 @@ from likeminded.data.fold import BacktestFolds
 from likeminded.data.periods import DAY, Periods
 from likeminded.data.query import ItemFilter
 from likeminded.evaluation.backtest import Backtest
-from likeminded.ratings.raters import Raters, Scale
+from likeminded.ratings.fitting import RatingsState
 from likeminded.ratings.training import Holdout
 from likeminded.similarity.hybrid import REGRESSION, Task, TrainingSet, encode
 
@@ -123,9 +123,10 @@ def _ranks(backtest: Backtest, k: int, scores: Float64, friends: Sparse | None =
     return sum_cells(ranked.owners, ranked.rows, ranked.ranks, backtest.truth.shape)
 
 
-def bias_ratings(all_users: Raters, scale: Scale, users: Int32, items: Int32, rng: Generator) -> Array:
+def bias_ratings(state: RatingsState, users: Int32, items: Int32, rng: Generator) -> Array:
     """Predict each pair's rating as the mean, plus a shrunk bias for the user and one for the item."""
-    holdout, penalties = Holdout.of(all_users, scale, rng), _UNTUNED_BIAS_PENALTIES
+    all_users, scale, penalties = state.cache.all_users, state.parameters.scale, _UNTUNED_BIAS_PENALTIES
+    holdout = Holdout.draw(state.evidence, state.settings.periods, scale, rng)
     if holdout is not None:
         errors = {
             pair: holdout.errors(_biases(holdout.known.ratings, pair, holdout.users, holdout.items))

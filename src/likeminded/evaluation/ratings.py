@@ -101,7 +101,7 @@ def evaluate_ratings(
     guesses = {name: model.predict(test)["rating"].to_numpy() for name, model in models.items()}
     if state.sizes["links"]:
         guesses["no_links"] = fit(DEFAULT, _LINK_TABLES).predict(test)["rating"].to_numpy()
-    guesses["biases"] = bias_ratings(all_users, scale, user_rows, item_rows, rng)
+    guesses["biases"] = bias_ratings(state, user_rows, item_rows, rng)
     guesses["mean"] = np.full(test.height, scale.mean)
 
     known_counts = take(row_sizes(all_users.ratings), user_rows, 0)
@@ -341,7 +341,7 @@ class _Rankings:
         state, followers, k = self._state, self._followers, self._k
         chances = adoption_chances(state, item)
         asked = self._users, item_vector(state, item), state.parameters.scale
-        phi, eta = state.equations.phi.of(*asked), state.equations.eta.of(*asked)
+        phi, eta = state.equations.phi.scores(*asked), state.equations.eta.scores(*asked)
         scores: dict[str, Array] = {"followers": row_sizes(followers), "phi": phi, "eta": eta}
         seeds = {DEFAULT: Seeds.covering(followers, chances, k).rows, "coverage": self._widest}
         seeds |= {name: Ranked.from_dense(s.astype(np.float32)[None], k).rows for name, s in scores.items()}

@@ -1,7 +1,7 @@
 """The state of a fitted `SharedInterests`, and the steps that train and build it."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,29 +14,27 @@ from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods, cut, instant_text
 from likeminded.data.state import ModelSettings, ModelState
 from likeminded.data.user_matrices import UserRecords
-from likeminded.ratings.adoption import Adoption, Past, ages_by_pair
-from likeminded.ratings.parameters import Equations, Parameters, Tastes
-from likeminded.ratings.raters import Raters, Scale, latest_ratings, needed, tag_matrix
-from likeminded.ratings.training import train_best, train_paper
-from likeminded.ratings.uncertainty import Spreads
+from likeminded.ratings.adoption import Adoption, AdoptionHistory, ages_by_pair
+from likeminded.ratings.parameters import Equations, Parameters, UserEmbeddings
+from likeminded.ratings.raters import Raters, Scale, latest_ratings, tag_matrix, without_unused_data
+from likeminded.ratings.training import Holdout, train_best, train_paper
+from likeminded.ratings.uncertainty import RatingMoments
 from likeminded.similarity.embeddings import shrinkage_of
-
-# SECTION: A ratings model's three parts: evidence, parameters learned from it, and what follows from the two.
 
 
 @dataclass(frozen=True)
 class Cache:
-    """Stored only so that a model opens fast: `build` gives it again."""
+    """What follows from the evidence and the parameters. It is stored only so that a model opens fast."""
 
     all_users: Raters
-    tastes: Tastes
-    items: Spreads
+    embeddings: UserEmbeddings
+    items: RatingMoments
     ages: Sparse  # (users, items): see `ages_by_pair`.
 
 
 @dataclass(frozen=True)
 class RatingsState(ModelState[Parameters, Cache]):
-    """It puts its stored parts together into what answers each question."""
+    """A fitted ratings model, with what the questions derive from its stored parts."""
 
     VERSION = 1
 
@@ -51,6 +49,7 @@ class RatingsState(ModelState[Parameters, Cache]):
 
     @cached_property
     def shrinkage(self) -> Float32:
+        """How well each user's ratings show their taste, from 0 to 1."""
         return shrinkage_of(self.cache.all_users.ratings)
 
     @cached_property
@@ -67,48 +66,33 @@ class RatingsState(ModelState[Parameters, Cache]):
         return Equations(self.parameters.profiles, self.parameters.links)
 
     @cached_property
-    def past(self) -> Past:
-        return Past.of(self.cache.ages, self.evidence, self.tags)
+    def adoption_history(self) -> AdoptionHistory:
+        return AdoptionHistory(self.evidence, self.cache.ages, self.tags)
 
     def describe(self, records: UserRecords) -> Raters:
-        return Raters.of(records, self.evidence, self.settings.periods, self.parameters.scale)
+        """Rows for people outside the data."""
+        return Raters.from_records(records, self.evidence, self.settings.periods, self.parameters.scale)
 
-    def tastes(self, batch: Raters) -> Tastes:
-        tastes = self.cache.tastes.take(batch.user_rows)
+    def embeddings(self, batch: Raters) -> UserEmbeddings:
+        """The batch's embeddings: stored ones for users, and folded in for people outside the data."""
+        found = self.cache.embeddings.take(batch.user_rows)
         if len(outsiders := np.flatnonzero(batch.user_rows == NOBODY)):
-            theirs = Tastes.of(batch.take(outsiders), self.parameters.predictor)
-            tastes.individual[outsiders], tastes.shared[outsiders] = theirs.individual, theirs.shared
-        return tastes
+            theirs = UserEmbeddings.build(batch.take(outsiders), self.parameters.predictor)
+            found.individual[outsiders], found.shared[outsiders] = theirs.individual, theirs.shared
+        return found
 
     def check(self) -> None:
         parameters, cache = self.parameters, self.cache
-        shape, tastes = (len(self.evidence.users), len(self.evidence.items)), cache.tastes
+        shape, vectors = (len(self.evidence.users), len(self.evidence.items)), cache.embeddings
         require((len(parameters.users), len(parameters.items)) == shape, "users and items")
         require(cache.all_users.ratings.shape == cache.ages.shape == shape, "users and items")
         require(np.array_equal(cache.all_users.followees.indptr, parameters.links.indptr), "links")
-        require(tastes.individual.shape == tastes.shared.shape == parameters.predictor.own.shape, "users")
+        require(vectors.individual.shape == vectors.shared.shape == parameters.predictor.own.shape, "users")
         require({column.shape for column in vars(cache.items).values()} == {shape[1:]}, "items")
 
 
-def build(settings: ModelSettings, evidence: Evidence, parameters: Parameters) -> RatingsState:
-    """Everything that answering needs, with no training. The evidence may have changed since."""
-    evidence = needed(evidence)
-    all_users = Raters.of(UserRecords.from_evidence(evidence), evidence, settings.periods, parameters.scale)
-    parameters, ratings = parameters.aligned(evidence, all_users.followees), all_users.ratings
-    cache = Cache(
-        all_users,
-        Tastes.of(all_users, parameters.predictor, parameters.predictor.a),
-        Spreads.of_items(ratings),
-        ages_by_pair(evidence.events, *ratings.shape),
-    )
-    return RatingsState(settings, evidence, parameters, cache)
-
-
-# SECTION: From a data set to a fitted ratings model.
-
-
 def rated_evidence(data: Dataset, asked: Periods) -> tuple[Evidence, Periods]:
-    """As `cut` gives them, if there is a rating."""
+    """The evidence to learn from and its periods, or a `DataError` if they hold no rating."""
     events, source = data.tables["events"], data.sources["events"].name
     advice = "For views, plays or purchases alone, use `likeminded fit`."
     if "rating" not in events:
@@ -119,22 +103,32 @@ def rated_evidence(data: Dataset, asked: Periods) -> tuple[Evidence, Periods]:
         raise DataError(f"{source} has no ratings: its rating column is empty. {advice}")
     evidence, periods = cut(data, asked)
     if np.isnan(np.asarray(evidence.events.rating)).all():
-        raise DataError(
-            f"{source} has no ratings before {instant_text(periods.as_of or 0)}: give a later {argument('as_of')}"
-        )
-    return needed(evidence), periods
+        end = instant_text(periods.as_of or 0)
+        raise DataError(f"{source} has no ratings before {end}: give a later {argument('as_of')}")
+    return without_unused_data(evidence), periods
 
 
 def train(settings: ModelSettings, evidence: Evidence) -> Parameters:
-    """Learn the factor model, on the threads that `using` lends."""
+    """Learn the adoption mixture and the factor model, on the threads that `using` allows."""
     with one_blas_thread():
         is_best, rng = settings.method == "best", np.random.default_rng(settings.seed)
-        scale = Scale.of(latest_ratings(evidence.events)[1], standardised=is_best)
-        all_users = Raters.of(UserRecords.from_evidence(evidence), evidence, settings.periods, scale)
-        adoption = Adoption.of(evidence, tag_matrix(evidence), rng)
+        scale = Scale.fit(latest_ratings(evidence.events)[1], standardised=is_best)
+        all_users = Raters.from_evidence(evidence, settings.periods, scale)
+        adoption = Adoption.fit(evidence, settings.periods, rng)
         progress.report("Preparing", 1, 1)
+        draw_holdout = partial(Holdout.draw, evidence, settings.periods, scale)
         if is_best:
-            learned = train_best(all_users, tag_matrix(evidence, len(evidence.items) + 1), scale, rng)
+            learned = train_best(all_users, tag_matrix(evidence, len(evidence.items) + 1), draw_holdout, rng)
         else:
-            learned = train_paper(all_users, scale, settings.seed, current_threads())
+            learned = train_paper(all_users, draw_holdout, settings.seed, current_threads())
         return Parameters(evidence.users, evidence.items, all_users.followees, scale, adoption, *learned)
+
+
+def build(settings: ModelSettings, evidence: Evidence, parameters: Parameters) -> RatingsState:
+    """Compute all that answering needs, with no training. The evidence may have changed since that."""
+    evidence = without_unused_data(evidence)
+    all_users = Raters.from_evidence(evidence, settings.periods, parameters.scale)
+    parameters = parameters.aligned(evidence, all_users.followees)
+    embeddings = UserEmbeddings.build(all_users, parameters.predictor, parameters.predictor.a)
+    cache = Cache(all_users, embeddings, RatingMoments.by_item(all_users.ratings), ages_by_pair(evidence))
+    return RatingsState(settings, evidence, parameters, cache)

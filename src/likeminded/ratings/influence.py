@@ -10,92 +10,89 @@ import polars as pl
 from likeminded.core.arrays import Array, Float64, Int32, Sparse, row_sizes, row_sums
 from likeminded.core.ranking import Ranked, rounded
 from likeminded.ratings.fitting import RatingsState
-from likeminded.ratings.predictions import highest
-
-# SECTION: The seed users whose followers hold the most of an item's likely adopters.
+from likeminded.ratings.predictions import top_products
 
 
 @dataclass(frozen=True)
 class Seeds:
+    """Users chosen to spread an item, in the order of choice."""
+
     rows: Int32
     gains: Float64  # What each adds to those before them.
 
     @classmethod
-    def covering(cls, followers: Sparse, worths: Float64, k: int) -> Self:
-        """Greedily, up to k users whose followers are worth most, each follower counting once.
+    def covering(cls, followers: Sparse, weights: Float64, k: int) -> Self:
+        """Choose up to k users whose followers weigh most, each counting once: lazy greedy maximum coverage.
 
         A gain can only fall as seeds are added, so one is worked out again only when it comes to the top.
         Of equal gains, the lower row wins.
         """
-        worths, rows, gains = worths.copy(), list[int](), list[float]()
-        firsts = row_sums(followers, worths[followers.indices]).astype(np.float32)
-        heap = [(-gain, row, 0) for row, gain in enumerate(firsts.tolist()) if gain > 0]
+        weights, rows, gains = weights.copy(), list[int](), list[float]()
+        first_gains = row_sums(followers, weights[followers.indices]).astype(np.float32)
+        heap = [(-gain, row, 0) for row, gain in enumerate(first_gains.tolist()) if gain > 0]
         heapq.heapify(heap)
         while heap and len(rows) < k:
-            loss, row, seeds_then = heapq.heappop(heap)
+            minus_gain, row, seeds_then = heapq.heappop(heap)
             theirs = followers.indices[followers.indptr[row] : followers.indptr[row + 1]]
             if seeds_then == len(rows):
                 rows.append(row)
-                gains.append(-loss)
-                worths[theirs] = 0
-            elif (gain := float(np.float32(worths[theirs].sum()))) > 0:
+                gains.append(-minus_gain)
+                weights[theirs] = 0
+            elif (gain := float(np.float32(weights[theirs].sum()))) > 0:
                 heapq.heappush(heap, (-gain, row, len(rows)))
         return cls(np.array(rows, np.int32), np.array(gains, np.float64))
 
 
-def adoption_chances(fitted: RatingsState, item: int | None) -> Float64:
-    return fitted.parameters.adoption.chances(fitted.past, item)
+def adoption_chances(state: RatingsState, item: int | None) -> Float64:
+    """Each user's probability of being the next to adopt the item, or without an item, to adopt any."""
+    return state.parameters.adoption.probabilities(state.adoption_history, item)
 
 
-def item_vector(fitted: RatingsState, item: int | None) -> Array:
+def item_vector(state: RatingsState, item: int | None) -> Array:
     """The item's v for φ and η. Without an item, the mean over all ratings."""
-    vectors, counts = fitted.parameters.profiles.items, fitted.cache.items.counts
-    return np.asarray(
-        np.einsum("i,ij", counts / max(counts.sum(), 1), vectors[:-1]) if item is None else vectors[item]
-    )
+    vectors, counts = state.parameters.profiles.items, state.cache.items.counts
+    shares = counts / max(counts.sum(), 1)
+    return np.asarray(np.einsum("i,ij", shares, vectors[:-1]) if item is None else vectors[item])
 
 
-def influencers(fitted: RatingsState, item: int | None, k: int) -> pl.DataFrame:
-    followers, equations = fitted.cache.all_users.followers, fitted.equations
-    seeds = Seeds.covering(followers, adoption_chances(fitted, item), k)
-    asked = seeds.rows, item_vector(fitted, item), fitted.parameters.scale
+def influencers(state: RatingsState, item: int | None, k: int) -> pl.DataFrame:
+    """The seed users whose followers hold the most of the item's likely adopters."""
+    followers, equations = state.cache.all_users.followers, state.equations
+    seeds = Seeds.covering(followers, adoption_chances(state, item), k)
+    inputs = seeds.rows, item_vector(state, item), state.parameters.scale
     return pl.DataFrame(
         {
             "rank": np.arange(1, len(seeds.rows) + 1),
-            "user_id": fitted.evidence.users.texts(seeds.rows),
+            "user_id": state.evidence.users.texts(seeds.rows),
             "score": rounded(seeds.gains),
             "reach": rounded(seeds.gains.cumsum()),
             "followers": row_sizes(followers)[seeds.rows].astype(np.int64),
-            "phi": rounded(equations.phi.of(*asked)),
-            "eta": rounded(equations.eta.of(*asked)),
+            "phi": rounded(equations.phi.scores(*inputs)),
+            "eta": rounded(equations.eta.scores(*inputs)),
         }
     )
 
 
-# SECTION: The items whose ratings disagree most, and the users who like each more than others do.
-
-
-def controversial(fitted: RatingsState, k: int, fans: int, fewest_ratings: int) -> pl.DataFrame:
-    """A row for each fan of each item. Only users with ratings can be fans."""
-    parameters, spreads, scale = fitted.parameters, fitted.cache.items, fitted.parameters.scale
-    variances = spreads.variances(spreads.pooled).astype(np.float32)
-    able = (spreads.counts >= fewest_ratings) & (spreads.squares > 0)
-    divisive = Ranked.from_dense(np.where(able, variances, np.float32(-np.inf))[None], k)
-    raters = np.flatnonzero(row_sizes(fitted.cache.all_users.ratings))
-    liking = highest(
-        parameters.predictor.items[divisive.rows], fitted.cache.tastes.whole[raters].T.copy(), fans
-    )
+def controversial(state: RatingsState, k: int, fans: int, fewest_ratings: int) -> pl.DataFrame:
+    """The items whose ratings vary most, with a row for each of the raters predicted to like one most."""
+    parameters, moments, scale = state.parameters, state.cache.items, state.parameters.scale
+    variances = moments.variances(moments.pooled).astype(np.float32)
+    eligible = (moments.counts >= fewest_ratings) & (moments.squares > 0)
+    divisive = Ranked.from_dense(np.where(eligible, variances, np.float32(-np.inf))[None], k)
+    raters = np.flatnonzero(row_sizes(state.cache.all_users.ratings))
+    rater_columns = state.cache.embeddings.whole[raters].T.copy()
+    liking = top_products(parameters.predictor.items[divisive.rows], rater_columns, fans)
     items, users = divisive.rows[liking.owners], raters[liking.rows]
     return pl.DataFrame(
         {
             "rank": divisive.ranks[liking.owners],
-            "item_id": fitted.evidence.items.texts(items),
-            "ratings": spreads.counts[items].astype(np.int64),
-            "mean": scale.ratings(spreads.means[items]),
+            "item_id": state.evidence.items.texts(items),
+            "ratings": moments.counts[items].astype(np.int64),
+            "mean": scale.ratings(moments.means[items]),
             "spread": scale.points(np.sqrt(variances[items])),
             "fan_rank": liking.ranks,
-            "user_id": fitted.evidence.users.texts(users),
+            "user_id": state.evidence.users.texts(users),
             "liking": scale.points(liking.scores),
-            "theta": rounded(fitted.equations.theta.of(users, parameters.profiles.items[items], scale)),
+            "theta": rounded(state.equations.theta.scores(users, parameters.profiles.items[items], scale)),
         }
     )

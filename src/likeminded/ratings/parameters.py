@@ -1,7 +1,7 @@
 """The factor model's parameters, and the users' vectors and scores that follow from them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -31,14 +31,12 @@ from likeminded.ratings.raters import (
     SEEN,
     THROUGH_LINKS,
     USER_COUNTS,
-    Counts,
+    CountScaler,
     Raters,
     Scale,
     user_terms,
 )
 from likeminded.ratings.uncertainty import Intervals
-
-# SECTION: What training learned, and how it is carried over to evidence with other users, items or links.
 
 
 @dataclass(frozen=True)
@@ -53,16 +51,18 @@ class Profiles:
 
 @dataclass(frozen=True)
 class Predictor:
-    """A rating is an item's baseline plus its vector times the user's. `tastes` adds up the user's."""
+    """What predicts a rating: the item's baseline, plus its vector times the user's `UserEmbeddings`."""
 
     baselines: Float32  # (items + 1,)
     items: Float32  # (items + 1, rank)
     own: Float32  # (users, rank). NaN for a user who was not trained on.
-    lent: Float32  # (users, rank): g x, which each passes to their followers.
+    to_followers: Float32  # (users, rank): g x, which each passes to their followers.
     a: Float32  # (rank, links), or (1, links) for a mean over the facets.
-    terms: dict[str, Float32]  # (terms, rank) of each kind in `user_terms`. The paper's method has none.
-    counts: Counts | None
-    freedom: Float64  # (rank, rank): the prior covariance of `own`, over the variance of a rating.
+    own_covariance: Float64  # (rank, rank): the prior covariance of `own`, over the variance of a rating.
+    terms: dict[str, Float32] = field(default_factory=dict)
+    """(terms, rank) of each kind in `user_terms`. The paper's method has none, and so no scaler."""
+
+    count_scaler: CountScaler | None = None
 
 
 class Learned(NamedTuple):
@@ -76,7 +76,7 @@ class Learned(NamedTuple):
 
 @dataclass(frozen=True)
 class Parameters:
-    """Rows are by these users, items and links. The last fields are those of `Learned`."""
+    """All that training learned, by these users, items and links. The last fields are those of `Learned`."""
 
     users: Vocabulary
     items: Vocabulary
@@ -89,81 +89,59 @@ class Parameters:
     chosen: dict[str, float]
 
     def aligned(self, evidence: Evidence, links: Sparse) -> Self:
-        """Matched by id to the users, items and links of the evidence. No row of any other is kept."""
+        """The parameters matched by id to the evidence's users, items and links. No other row is kept."""
         users = self.users.rows(evidence.users.series)
         items = np.append(self.items.rows(evidence.items.series), NOBODY)
-        if (
-            _is_whole(users, self.users)
-            and _is_whole(items[:-1], self.items)
-            and not (links != self.links).nnz
-        ):
-            return replace(self, users=evidence.users, items=evidence.items, links=links)
-        cells, old, predictor = _cells(self.links, links, users), self.profiles, self.predictor
+        aligned = replace(self, users=evidence.users, items=evidence.items, links=links)
+        same_ids = _is_whole(users, self.users) and _is_whole(items[:-1], self.items)
+        if same_ids and not (links != self.links).nnz:
+            return aligned
+        cells, old, predictor = _link_places(self.links, links, users), self.profiles, self.predictor
         rows = {SEEN: items[:-1], FOLLOWEES: users, FOLLOWERS: users, COUNTS: np.arange(USER_COUNTS)}
-        return replace(
-            self,
-            users=evidence.users,
-            items=evidence.items,
-            links=links,
-            profiles=Profiles(take(old.own, users, 0), old.items[items], old.g, take(old.a.T, cells, 1).T),
-            predictor=replace(
-                predictor,
-                baselines=predictor.baselines[items],
-                items=predictor.items[items],
-                own=take(predictor.own, users, np.nan),
-                lent=take(predictor.lent, users, 0),
-                a=take(predictor.a.T, cells, 1).T,
-                terms={name: take(terms, rows[name], 0) for name, terms in predictor.terms.items()},
-            ),
+        profiles = Profiles(take(old.own, users, 0), old.items[items], old.g, take(old.a.T, cells, 1).T)
+        predictor = replace(
+            predictor,
+            baselines=predictor.baselines[items],
+            items=predictor.items[items],
+            own=take(predictor.own, users, np.nan),
+            to_followers=take(predictor.to_followers, users, 0),
+            a=take(predictor.a.T, cells, 1).T,
+            terms={name: take(terms, rows[name], 0) for name, terms in predictor.terms.items()},
         )
+        return replace(aligned, profiles=profiles, predictor=predictor)
 
     def check(self) -> None:
-        users, items, links = len(self.users), len(self.items), self.links.nnz
+        users, items, links = len(self.users), len(self.items) + 1, self.links.nnz
         profiles, predictor = self.profiles, self.predictor
-        facets, rank = len(profiles.g), len(predictor.freedom)
-        heights = {SEEN: items, FOLLOWEES: users, FOLLOWERS: users, COUNTS: USER_COUNTS}
-        terms = {} if predictor.counts is None else {name: (rows, rank) for name, rows in heights.items()}
+        facets, rank = len(profiles.g), len(predictor.own_covariance)
+        heights = {SEEN: len(self.items), FOLLOWEES: users, FOLLOWERS: users, COUNTS: USER_COUNTS}
+        terms = {name: (rows, rank) for name, rows in heights.items()} if predictor.count_scaler else {}
         require(self.links.shape == (users, users) and profiles.a.shape == (facets, links), "links")
         require(predictor.a.shape in ((1, links), (rank, links)), "links")
-        require(
-            (profiles.own.shape, profiles.items.shape) == ((users, facets), (items + 1, facets)), "facets"
-        )
-        require(predictor.own.shape == predictor.lent.shape == (users, rank), "users")
-        require(
-            predictor.items.shape == (items + 1, rank) and predictor.baselines.shape == (items + 1,), "items"
-        )
+        require((profiles.own.shape, profiles.items.shape) == ((users, facets), (items, facets)), "facets")
+        require(predictor.own.shape == predictor.to_followers.shape == (users, rank), "users")
+        require(predictor.items.shape == (items, rank) and predictor.baselines.shape == (items,), "items")
         require({name: part.shape for name, part in predictor.terms.items()} == terms, "terms")
-        require(predictor.freedom.shape == (rank, rank), "vectors")
-
-
-def _is_whole(rows: Array, ids: Vocabulary) -> bool:
-    return np.array_equal(rows, np.arange(len(ids)))
-
-
-def _cells(old: Sparse, new: Sparse, user_rows: Int32) -> Array:
-    """For each new link, its place among the old, or `NOBODY`. `user_rows` gives each user's old row."""
-    width = np.int64(old.shape[1])
-    keys = np.append(cell_rows(old) * width + old.indices, np.iinfo(np.int64).max)
-    followers, followees = user_rows[cell_rows(new)], user_rows[new.indices]
-    wanted = np.where((followers == NOBODY) | (followees == NOBODY), -1, followers * width + followees)
-    places = np.searchsorted(keys, wanted)
-    return np.where(keys[places] == wanted, places, NOBODY)
-
-
-# SECTION: Each user's individual and shared vector, from their evidence and the parameters, with no training.
+        require(predictor.own_covariance.shape == (rank, rank), "vectors")
 
 
 @dataclass(frozen=True)
-class Tastes:
+class UserEmbeddings:
+    """Each user's vector, in two parts: their own taste, and the taste that comes through their links."""
+
     individual: Float32  # (users, rank)
     shared: Float32
 
     @classmethod
-    def of(cls, batch: Raters, predictor: Predictor, a: Float32 | None = None) -> Self:
-        """`a` is by the cells of `batch.followees`. Links that were not trained on have the prior, 1."""
+    def build(cls, batch: Raters, predictor: Predictor, a: Float32 | None = None) -> Self:
+        """Add up each user's terms, and fold in the own vector of any who was not trained on.
+
+        `a` is by the cells of `batch.followees`. Without it, every link has the prior, 1.
+        """
         own = take(predictor.own, batch.user_rows, np.nan)
-        individual, shared = np.zeros_like(own), through_links(batch.followees, a, predictor.lent)
-        for name, design in user_terms(batch, predictor.counts).items() if predictor.counts else ():
+        individual, shared = np.zeros_like(own), _through_links(batch.followees, a, predictor.to_followers)
+        designs = user_terms(batch, predictor.count_scaler) if predictor.count_scaler else {}
+        for name, design in designs.items():
             part = shared if name in THROUGH_LINKS else individual
             part += design @ predictor.terms[name]
         # Without ratings, an own vector is only what followers' ratings or chance made it.
@@ -180,39 +158,15 @@ class Tastes:
         return self.individual + self.shared
 
 
-def through_links(followees: Sparse, a: Float32 | None, lent: Float32) -> Float32:
-    """For each follower, the mean over their followees of a ⊙ lent."""
-    weights = l1_normalize(followees)
-    if a is None or len(a) == 1:
-        return np.asarray((weights if a is None else with_values(weights, weights.data * a[0])) @ lent)
-    return np.column_stack(
-        [with_values(weights, weights.data * part) @ column for part, column in zip(a, lent.T, strict=True)]
-    )
-
-
-def _folded_in(ratings: Sparse, row: int, rest: Float32, predictor: Predictor) -> Array:
-    """The own vector that best explains what the user's other terms leave of their ratings."""
-    cells = slice(*ratings.indptr[row : row + 2])
-    items = ratings.indices[cells]
-    vectors, freedom = predictor.items[items].astype(np.float64), predictor.freedom
-    left = ratings.data[cells] - predictor.baselines[items] - np.einsum("ij,j", vectors, rest)
-    gram, pull = np.einsum("ij,ik", vectors, vectors), np.einsum("ij,i", vectors, left)
-    return np.linalg.solve(np.eye(len(rest)) + freedom @ gram, freedom @ pull)
-
-
-# SECTION: The paper's scores for every user and one item: φ (eq. 28), η (eq. 29) and θ (eq. 30).
-#
-# Each is clip(vector·v + size * m, 0, size), with ratings scaled to [0, 1] and m their mean. The appendix
-# gives that form and the sizes. The vectors are our reconstruction.
-
-
 @dataclass(frozen=True)
 class Score:
+    """A score: clip(vector·v + size * m, 0, size), with ratings scaled to [0, 1] and m their mean."""
+
     vectors: Array  # (users, facets)
     sizes: Float64  # (users,)
 
-    def of(self, users: Array, item: Array, scale: Scale) -> Float64:
-        """`item` is v, or a v for each of the users."""
+    def scores(self, users: Array, item: Array, scale: Scale) -> Float64:
+        """These users' scores for an item. `item` is its v, or a v for each of the users."""
         sizes = self.sizes[users]
         dots = (self.vectors[users] * item).sum(axis=1)
         return np.asarray(sizes * scale.fractions(dots / np.where(sizes > 0, sizes, 1)))
@@ -220,6 +174,11 @@ class Score:
 
 @dataclass(frozen=True)
 class Equations:
+    """The paper's scores for every user: φ (eq. 28), η (eq. 29) and θ (eq. 30).
+
+    Its appendix gives their form and the sizes. The vectors are our reconstruction.
+    """
+
     profiles: Profiles
     links: Sparse  # (followers, followees)
 
@@ -233,28 +192,59 @@ class Equations:
     @cached_property
     def eta(self) -> Score:
         """T = Σ 1 / the follower's followees, over the user's followers, and t = T u."""
-        shrinkage = np.bincount(self.links.indices, l1_normalize(self.links).data, self.links.shape[0])
-        return Score(shrinkage[:, None] * self._users, shrinkage.astype(np.float64))
+        totals = np.bincount(self.links.indices, l1_normalize(self.links).data, self.links.shape[0])
+        return Score(totals[:, None] * self._users, totals.astype(np.float64))
 
     @cached_property
     def theta(self) -> Score:
         """p = Σ h ⊙ w ⊙ u and P = Σ h·w / K, over the user's followees. h marks opposite signs."""
         followers, followees, signs = cell_rows(self.links), self.links.indices, np.sign(self._users.T)
-        contested = np.column_stack(
-            [
-                row_sums(self.links, w * (sign[followers] * sign[followees] < 0))
-                for w, sign in zip(self._weights(), signs, strict=True)
-            ]
-        )
-        return Score(contested * self._users, contested.mean(axis=1))
+        h = (sign[followers] * sign[followees] < 0 for sign in signs)
+        opposed = np.column_stack([row_sums(self.links, w) for w in map(np.multiply, self._weights(), h)])
+        return Score(opposed * self._users, opposed.mean(axis=1))
 
     @cached_property
     def _users(self) -> Float32:
         """u = x + Σ w ⊙ x, over the user's followees."""
         own = self.profiles.own
-        return own + through_links(self.links, self.profiles.a, own * self.profiles.g.astype(np.float32))
+        return own + _through_links(self.links, self.profiles.a, own * self.profiles.g.astype(np.float32))
 
     def _weights(self) -> Iterator[Array]:
         """w of every link, a facet at a time."""
         parts = l1_normalize(self.links).data
         return (g * a * parts for g, a in zip(self.profiles.g, self.profiles.a, strict=True))
+
+
+def _through_links(followees: Sparse, a: Float32 | None, to_followers: Float32) -> Float32:
+    """For each follower, the mean over their followees of a ⊙ g ⊙ x, where `to_followers` is g ⊙ x."""
+    weights = l1_normalize(followees)
+    if a is None or len(a) == 1:
+        return np.asarray(
+            (weights if a is None else with_values(weights, weights.data * a[0])) @ to_followers
+        )
+    by_facet = zip(a, to_followers.T, strict=True)
+    return np.column_stack([with_values(weights, weights.data * part) @ column for part, column in by_facet])
+
+
+def _folded_in(ratings: Sparse, row: int, rest: Float32, predictor: Predictor) -> Array:
+    """The user's own vector, by ridge regression on what their other terms leave of their ratings."""
+    cells = slice(*ratings.indptr[row : row + 2])
+    items = ratings.indices[cells]
+    vectors, own_covariance = predictor.items[items].astype(np.float64), predictor.own_covariance
+    residuals = ratings.data[cells] - predictor.baselines[items] - np.einsum("ij,j", vectors, rest)
+    gram, target = np.einsum("ij,ik", vectors, vectors), np.einsum("ij,i", vectors, residuals)
+    return np.linalg.solve(np.eye(len(rest)) + own_covariance @ gram, own_covariance @ target)
+
+
+def _is_whole(rows: Array, ids: Vocabulary) -> bool:
+    return np.array_equal(rows, np.arange(len(ids)))
+
+
+def _link_places(old: Sparse, new: Sparse, user_rows: Int32) -> Array:
+    """For each new link, its place among the old, or `NOBODY`. `user_rows` gives each user's old row."""
+    width = np.int64(old.shape[1])
+    keys = np.append(cell_rows(old) * width + old.indices, np.iinfo(np.int64).max)
+    followers, followees = user_rows[cell_rows(new)], user_rows[new.indices]
+    wanted = np.where((followers == NOBODY) | (followees == NOBODY), -1, followers * width + followees)
+    places = np.searchsorted(keys, wanted)
+    return np.where(keys[places] == wanted, places, NOBODY)

@@ -14,7 +14,6 @@ from likeminded.core.arrays import (
     Float32,
     Float64,
     Int32,
-    Sparse,
     cell_rows,
     l1_normalize,
     places_in_lists,
@@ -30,97 +29,50 @@ from likeminded.data.evidence import Vocabulary
 from likeminded.data.query import ItemFilter
 from likeminded.ratings.fitting import RatingsState
 from likeminded.ratings.raters import Raters
-from likeminded.ratings.uncertainty import Spreads, error_causes
+from likeminded.ratings.uncertainty import RatingMoments, error_features
 from likeminded.similarity.embeddings import lone_sources
 
-# SECTION: Predicted ratings for given pairs, and the items with the highest.
-
-
-_MOST_CELLS = 1_000_000
+PARTS = ("individual", "shared")
+_MOST_CELLS = 1_000_000  # Of a block of scores.
+_FEWEST_RATINGS = 5  # Of a tag or an item that is listed as typical.
+_PSEUDO_RATINGS = 20
 
 
 def predicted_columns(
-    fitted: RatingsState, batch: Raters, users: Int32, items: Int32, level: float
+    state: RatingsState, batch: Raters, users: Int32, items: Int32, level: float
 ) -> dict[str, Float64]:
     """The columns of `predict` for rows of `batch` and of items, among which may be `NOBODY`."""
-    parameters, tastes = fitted.parameters, fitted.tastes(batch)
+    parameters, embeddings = state.parameters, state.embeddings(batch)
     scale, predictor = parameters.scale, parameters.predictor
     rows = items % np.int32(len(predictor.items))
-    values = predictor.baselines[rows] + row_dots(tastes.whole, predictor.items, users, rows)
+    values = predictor.baselines[rows] + row_dots(embeddings.whole, predictor.items, users, rows)
     columns = {
         "rating": scale.ratings(values),
         "baseline": scale.levels(predictor.baselines[rows]),
-        "individual": scale.points(row_dots(tastes.individual, predictor.items, users, rows)),
-        "shared": scale.points(row_dots(tastes.shared, predictor.items, users, rows)),
+        "individual": scale.points(row_dots(embeddings.individual, predictor.items, users, rows)),
+        "shared": scale.points(row_dots(embeddings.shared, predictor.items, users, rows)),
     }
     if parameters.intervals is None:
         return columns
-    spreads = Spreads.of_users(batch.ratings).take(users), fitted.cache.items.take(items)
-    margins = parameters.intervals.margins(error_causes(*spreads, scale.fractions(values)), level)
+    moments = RatingMoments.by_user(batch.ratings).take(users), state.cache.items.take(items)
+    margins = parameters.intervals.margins(error_features(*moments, scale.fractions(values)), level)
     values = values.clip(*scale.bounds)
     return columns | {"low": scale.ratings(values - margins), "high": scale.ratings(values + margins)}
 
 
-def best_items(fitted: RatingsState, batch: Raters, offer: ItemFilter, k: int) -> Ranked:
-    """Scores are not clipped, or many items at the top of the range would tie."""
-    predictor, tastes = fitted.parameters.predictor, fitted.tastes(batch)
-    vectors = np.where(shares_with_one(fitted, batch)[:, None], tastes.individual, tastes.whole)
-    baselines, items = predictor.baselines[:-1], fitted.cache.items
+def best_items(state: RatingsState, batch: Raters, item_filter: ItemFilter, k: int) -> Ranked:
+    """Each user's k items with the highest predicted ratings: unclipped, or many at the top would tie."""
+    predictor, embeddings = state.parameters.predictor, state.embeddings(batch)
+    vectors = np.where(_has_lone_source(state, batch)[:, None], embeddings.individual, embeddings.whole)
+    baselines, items = predictor.baselines[:-1], state.cache.items
     # The paper's method predicts the mean of every item for someone it knows nothing of. Such a list is put
     # in the order of the items' own mean ratings.
     blank = np.asarray(~vectors.any(axis=1) & (not baselines.any()))
     if not blank.any():
-        return _ranked(vectors, fitted.item_columns, baselines, offer, k)
-    ranked = _ranked(
-        np.column_stack([vectors, blank]),
-        np.vstack([fitted.item_columns, items.shrunk_means]),
-        baselines,
-        offer,
-        k,
-    )
+        return _ranked(vectors, state.item_columns, baselines, item_filter, k)
+    columns = np.vstack([state.item_columns, items.shrunk_means])
+    ranked = _ranked(np.column_stack([vectors, blank]), columns, baselines, item_filter, k)
     return replace(ranked, scores=np.where(blank[ranked.owners], np.float32(0), ranked.scores))
-
-
-def shares_with_one(fitted: RatingsState, batch: Raters) -> Bool:
-    """Whose shared part is nearly all one other user's taste, which a list made from it would show."""
-    follows_raters = row_sums(batch.followees, fitted.shrinkage[batch.followees.indices]) > 0
-    followee, follower = (
-        lone_sources(links, fitted.shrinkage) for links in (batch.followees, batch.followers)
-    )
-    return np.asarray(np.where(follows_raters, followee, follower) != NOBODY)
-
-
-def _ranked(vectors: Float32, columns: Float32, baselines: Float32, offer: ItemFilter, k: int) -> Ranked:
-    if offer.listed is not None:
-        cells = offer.keep(offer.listed)
-        dots = row_dots(vectors, columns.T, cell_rows(cells), cells.indices)
-        return Ranked.from_sparse(with_values(cells, baselines[cells.indices] + dots), k)
-    baselines = np.where(offer.allowed, baselines, np.float32(-np.inf))
-    return Ranked.joined(
-        [
-            Ranked.from_dense(scores + baselines, k, offer.excluded[span])
-            for span, scores in _in_blocks(vectors, columns)
-        ]
-    )
-
-
-def _in_blocks(vectors: Float32, columns: Float32) -> Iterator[tuple[slice, Float32]]:
-    """`vectors @ columns`, a few rows at a time, so that memory stays bounded."""
-    for span in spans(len(vectors), max(_MOST_CELLS // max(columns.shape[1], 1), 1)):
-        yield span, all_dots(vectors[span], columns)
-
-
-def highest(vectors: Float32, columns: Float32, k: int) -> Ranked:
-    """For each of the vectors, the k columns that it has the highest products with."""
-    return Ranked.joined([Ranked.from_dense(scores, k) for _, scores in _in_blocks(vectors, columns)])
-
-
-# SECTION: How much of a user's taste is their own and how much is shared, and what is typical of each part.
-
-
-PARTS = ("individual", "shared")
-_FEWEST_RATINGS = 5
-_PSEUDO_RATINGS = 20
 
 
 @dataclass(frozen=True)
@@ -134,30 +86,34 @@ class Topics:
     covariance: Float32  # (rank, rank): of the items' vectors, over all ratings.
 
     @classmethod
-    def of(cls, fitted: RatingsState, *, by_tag: bool) -> Self:
-        counts, items = fitted.cache.items.counts.astype(np.float64), fitted.parameters.predictor.items[:-1]
+    def build(cls, state: RatingsState, *, by_tag: bool) -> Self:
+        counts, items = state.cache.items.counts.astype(np.float64), state.parameters.predictor.items[:-1]
         weights = counts / max(counts.sum(), 1)
         vectors = items - np.einsum("i,ij", counts, items) / max(counts.sum(), 1)
         covariance = np.einsum("ij,ik", vectors * weights[:, None], vectors).astype(np.float32)
         if by_tag:
             # A tag with few ratings is shrunk, or the rarest tags would always stand out.
-            sums, counts = fitted.tags.T @ (vectors * counts[:, None]), counts @ fitted.tags
+            sums, counts = state.tags.T @ (vectors * counts[:, None]), counts @ state.tags
             vectors = sums / (counts + _PSEUDO_RATINGS)[:, None]
         rows = np.flatnonzero(counts >= _FEWEST_RATINGS)
-        column, names = ("tag", fitted.evidence.tags) if by_tag else ("item_id", fitted.evidence.items)
+        column, names = ("tag", state.evidence.tags) if by_tag else ("item_id", state.evidence.items)
         return cls(column, names, rows, np.ascontiguousarray(vectors[rows].T, np.float32), covariance)
 
-    def variances(self, tastes: Float32) -> Float64:
+    def variances(self, embeddings: Float32) -> Float64:
         """How much each taste varies over the items. Rating everything higher is no taste."""
-        return np.asarray(
-            np.maximum((all_dots(tastes, self.covariance) * tastes).sum(axis=1, dtype=np.float64), 0)
-        )
+        variances = (all_dots(embeddings, self.covariance) * embeddings).sum(axis=1, dtype=np.float64)
+        return np.asarray(np.maximum(variances, 0))
 
 
-def interests(fitted: RatingsState, batch: Raters, topics: Topics, k: int) -> pl.DataFrame:
-    """Rows for each part of each of `batch`, whose row is `owner`. A part that favours nothing has one."""
-    tastes, scale = fitted.tastes(batch), fitted.parameters.scale
-    parts = np.stack([tastes.individual, tastes.shared], axis=1).reshape(-1, tastes.shared.shape[1])
+def interests(state: RatingsState, batch: Raters, topics: Topics, k: int) -> pl.DataFrame:
+    """Each user's individual and shared part: its share, its strength, and the k topics most typical of it.
+
+    `owner` is the user's row in `batch`. A part that favours nothing has one row, without a topic.
+    """
+    embeddings, scale = state.embeddings(batch), state.parameters.scale
+    parts = np.stack([embeddings.individual, embeddings.shared], axis=1).reshape(
+        -1, embeddings.shared.shape[1]
+    )
     variances = topics.variances(parts) * (scale.unit > 0)
     totals = variances.reshape(-1, 2).sum(axis=1).repeat(2)
     lists = np.arange(len(parts))
@@ -170,8 +126,8 @@ def interests(fitted: RatingsState, batch: Raters, topics: Topics, k: int) -> pl
             "strength": scale.points(np.sqrt(variances)),
         }
     )
-    parts[1::2][shares_with_one(fitted, batch)] = 0
-    ranked = highest(parts, topics.vectors, k)
+    parts[1::2][_has_lone_source(state, batch)] = 0
+    ranked = top_products(parts, topics.vectors, k)
     typical = pl.DataFrame(
         {
             "list": ranked.owners,
@@ -180,26 +136,52 @@ def interests(fitted: RatingsState, batch: Raters, topics: Topics, k: int) -> pl
             "lift": scale.points(ranked.scores),
         }
     )
-    return heads.join(
-        typical.filter(pl.col("lift") > 0), on="list", how="left", maintain_order="left_right"
-    ).drop("list")
+    favoured = typical.filter(pl.col("lift") > 0)
+    return heads.join(favoured, on="list", how="left", maintain_order="left_right").drop("list")
 
 
-def followee_weights(fitted: RatingsState, batch: Raters) -> pl.DataFrame:
+def followee_weights(state: RatingsState, batch: Raters) -> pl.DataFrame:
     """A row for each facet of each link of `batch`, whose row is `owner`. A person's links have the prior."""
-    profiles, links = fitted.parameters.profiles, batch.followees
-    a = take(profiles.a.T, _stored_cells(fitted.parameters.links, batch), 1)
-    facets = len(profiles.g)
+    profiles, links = state.parameters.profiles, batch.followees
+    user_rows, facets = batch.user_rows[cell_rows(links)], len(profiles.g)
+    stored_cells = state.parameters.links.indptr[user_rows] + places_in_lists(row_sizes(links))
+    a = take(profiles.a.T, np.where(user_rows == NOBODY, NOBODY, stored_cells), 1)
     return pl.DataFrame(
         {
             "owner": cell_rows(links).repeat(facets),
-            "followee_id": fitted.evidence.users.texts(links.indices.repeat(facets)),
+            "followee_id": state.evidence.users.texts(links.indices.repeat(facets)),
             "facet": np.tile(np.arange(1, facets + 1), links.nnz),
             "weight": rounded(profiles.g * a * l1_normalize(links).data[:, None]).ravel(),
         }
     )
 
 
-def _stored_cells(stored: Sparse, batch: Raters) -> Array:
-    rows = batch.user_rows[cell_rows(batch.followees)]
-    return np.where(rows == NOBODY, NOBODY, stored.indptr[rows] + places_in_lists(row_sizes(batch.followees)))
+def top_products(vectors: Float32, columns: Float32, k: int) -> Ranked:
+    """For each of the vectors, the k columns that it has the highest products with."""
+    return Ranked.joined([Ranked.from_dense(scores, k) for _, scores in _in_blocks(vectors, columns)])
+
+
+def _has_lone_source(state: RatingsState, batch: Raters) -> Bool:
+    """Mark the users whose shared part is nearly all one other's taste, which their lists would show."""
+    follows_raters = row_sums(batch.followees, state.shrinkage[batch.followees.indices]) > 0
+    followee, follower = (lone_sources(one, state.shrinkage) for one in (batch.followees, batch.followers))
+    return np.asarray(np.where(follows_raters, followee, follower) != NOBODY)
+
+
+def _ranked(
+    vectors: Float32, columns: Float32, baselines: Float32, item_filter: ItemFilter, k: int
+) -> Ranked:
+    """The k best items that the filter allows, by `baselines + vectors @ columns`."""
+    if item_filter.listed is not None:
+        cells = item_filter.keep(item_filter.listed)
+        dots = row_dots(vectors, columns.T, cell_rows(cells), cells.indices)
+        return Ranked.from_sparse(with_values(cells, baselines[cells.indices] + dots), k)
+    baselines = np.where(item_filter.allowed, baselines, np.float32(-np.inf))
+    blocks, excluded = _in_blocks(vectors, columns), item_filter.excluded
+    return Ranked.joined([Ranked.from_dense(dots + baselines, k, excluded[span]) for span, dots in blocks])
+
+
+def _in_blocks(vectors: Float32, columns: Float32) -> Iterator[tuple[slice, Float32]]:
+    """`vectors @ columns`, a few rows at a time, so that memory stays bounded."""
+    for span in spans(len(vectors), max(_MOST_CELLS // max(columns.shape[1], 1), 1)):
+        yield span, all_dots(vectors[span], columns)

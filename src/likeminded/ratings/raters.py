@@ -1,4 +1,4 @@
-"""What the ratings model knows of each user, and the terms that it makes of that."""
+"""What the ratings model knows of each user, the scale of the ratings, and the side terms made from both."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,7 +10,6 @@ import scipy.sparse as sp
 from likeminded.core.arrays import (
     NOBODY,
     Array,
-    Bool,
     Float32,
     Float64,
     Int32,
@@ -19,7 +18,6 @@ from likeminded.core.arrays import (
     binarize,
     canonical,
     column_sizes,
-    filter_cells,
     l2_normalize,
     row_sizes,
     sum_cells,
@@ -28,80 +26,87 @@ from likeminded.core.arrays import (
     within,
 )
 from likeminded.core.errors import require
-from likeminded.core.products import values_at
 from likeminded.data.evidence import Attribute, CodedTable, Evidence, Vocabulary
 from likeminded.data.periods import Periods
 from likeminded.data.user_matrices import Basis, UserRecords, as_matrix
 
-# SECTION: Between ratings as given and as fitted: less their mean, and divided by a unit.
-
+# The kinds of side term of the default method. One definition serves training, users and described people.
+INTERCEPT, COUNTS, SEEN, TAGS = "intercept", "counts", "seen", "tags"
+THROUGH_LINKS = FOLLOWEES, FOLLOWERS = "followees", "followers"
+USER_COUNTS = 3  # Of ratings, followees and followers.
 
 _DIGITS = 6
 
 
 @dataclass(frozen=True)
 class Scale:
+    """Converts between ratings as given and normalized ones: less their mean, and divided by a unit."""
+
     low: float
     high: float
     mean: float
     unit: float  # The range for the paper's method, else the standard deviation. 0 if all are equal.
 
     @classmethod
-    def of(cls, ratings: Float64, *, standardised: bool) -> Self:
+    def fit(cls, ratings: Float64, *, standardised: bool) -> Self:
         low, high = float(ratings.min()), float(ratings.max())
         spread = float(ratings.std()) if standardised and low < high else high - low
         return cls(low, high, float(ratings.mean().clip(low, high)), spread)
 
     @property
     def bounds(self) -> Float32:
-        """The lowest and the highest rating, as fitted."""
-        return self.fitted(np.array([self.low, self.high]))
+        """The lowest and the highest rating, normalized."""
+        return self.normalized(np.array([self.low, self.high]))
 
-    def fitted(self, ratings: Array) -> Float32:
-        """A described person's rating from outside the range counts as the nearest end of it."""
+    def normalized(self, ratings: Array) -> Float32:
+        """Ratings as the model takes them. One from outside the range counts as its nearest end."""
         return np.asarray((ratings.clip(self.low, self.high) - self.mean) / (self.unit or 1), np.float32)
 
     def fractions(self, values: Array) -> Float64:
-        """Fitted values as places in the range, from 0 to 1: eq. 26."""
+        """Normalized values as places in the range, from 0 to 1: eq. 26."""
         ratings = self.mean + self.unit * values.astype(np.float64)
         return np.asarray(np.clip((ratings - self.low) / (self.high - self.low or 1), 0, 1))
 
     def ratings(self, values: Array) -> Float64:
-        """Fitted values as ratings within the range: eq. 27."""
+        """Normalized values as ratings within the range: eq. 27."""
         return self.levels(values).clip(self.low, self.high)
 
     def levels(self, values: Array) -> Float64:
-        """The same, but free to leave the range."""
+        """Normalized values as ratings that may leave the range."""
         return self._rounded(self.mean + self.unit * values.astype(np.float64))
 
     def points(self, differences: Array) -> Float64:
-        """Differences between fitted values, as differences between ratings."""
+        """Differences between normalized values, as differences between ratings."""
         return self._rounded(self.unit * differences.astype(np.float64))
 
     def _rounded(self, figures: Float64) -> Float64:
-        """Without the digits that float32 only appears to have, whatever the scale. Never minus zero."""
+        """Round off the digits that float32 only appears to have, whatever the scale. Never minus zero."""
         if self.low == self.high:
             return figures + 0.0
         return figures.round(min(_DIGITS - math.floor(math.log10(self.high - self.low)), 200)) + 0.0
 
 
-# SECTION: What the ratings model knows of each user, as matrices with a row per user.
-
-
 @dataclass(frozen=True)
 class Raters:
+    """Some users' ratings, events and links, as matrices with a row for each."""
+
     user_rows: Int32  # Who each row is: `NOBODY` for someone outside the data.
     basis: UInt8
-    ratings: Sparse  # (users, items): the latest, as fitted. A stored zero is a rating too.
+    ratings: Sparse  # (users, items): the latest, normalized. A stored zero is a rating too.
     seen: Sparse  # (users, items), rated or not.
     followees: Sparse  # (users, all users). Friends follow each other.
     followers: Sparse
 
     @classmethod
-    def of(cls, records: UserRecords, evidence: Evidence, periods: Periods, scale: Scale) -> Self:
+    def from_evidence(cls, evidence: Evidence, periods: Periods, scale: Scale) -> Self:
+        """Everyone in the data."""
+        return cls.from_records(UserRecords.from_evidence(evidence), evidence, periods, scale)
+
+    @classmethod
+    def from_records(cls, records: UserRecords, evidence: Evidence, periods: Periods, scale: Scale) -> Self:
         count, events = len(records.user_rows), records.events or CodedTable.empty()
         rated, values = latest_ratings(events)
-        ratings = sum_cells(rated.left, rated.right, scale.fitted(values), (count, len(evidence.items)))
+        ratings = sum_cells(rated.left, rated.right, scale.normalized(values), (count, len(evidence.items)))
         seen = as_matrix(events, *ratings.shape)
         friends = as_matrix(records.friends, count, len(evidence.users))
         followees, followers = (
@@ -118,25 +123,15 @@ class Raters:
 
     def take(self, rows: Array) -> Self:
         """The given rows, in order. Nothing is known of `NOBODY`."""
+        matrices = (take_rows(matrix, rows) for matrix in self._matrices)
         return type(self)(
-            take(self.user_rows, rows, NOBODY),
-            take(self.basis, rows, Basis.UNKNOWN),
-            *(take_rows(matrix, rows) for matrix in self._matrices),
+            take(self.user_rows, rows, NOBODY), take(self.basis, rows, Basis.UNKNOWN), *matrices
         )
 
     def followed_by(self, more: Self) -> Self:
-        return type(self)(
-            np.r_[self.user_rows, more.user_rows],
-            np.r_[self.basis, more.basis],
-            *(canonical(sp.vstack(pair)) for pair in zip(self._matrices, more._matrices, strict=True)),
-        )
-
-    def without(self, hidden: Bool) -> Self:
-        """As if the marked ratings' items had never been seen by their raters."""
-        unseen = values_at(binarize(filter_cells(self.ratings, hidden)), self.seen) > 0
-        return replace(
-            self, ratings=filter_cells(self.ratings, ~hidden), seen=filter_cells(self.seen, ~unseen)
-        )
+        """These rows, and then those of `more`."""
+        matrices = (canonical(sp.vstack(pair)) for pair in zip(self._matrices, more._matrices, strict=True))
+        return type(self)(np.r_[self.user_rows, more.user_rows], np.r_[self.basis, more.basis], *matrices)
 
     @property
     def _matrices(self) -> tuple[Sparse, ...]:
@@ -159,8 +154,13 @@ def latest_ratings(events: CodedTable) -> tuple[CodedTable, Array]:
     return rated, np.asarray(rated.rating)
 
 
-def needed(evidence: Evidence) -> Evidence:
-    """Without the personal data that this model has no use for.
+def pair_numbers(events: CodedTable) -> Array:
+    """For each event, the number of its pair of user and item among all pairs, in order."""
+    return np.cumsum(np.roll(events.lasts(), 1)) - 1
+
+
+def without_unused_data(evidence: Evidence) -> Evidence:
+    """The evidence without the personal data that this model has no use for.
 
     Attributes keep their names, so that one description of a person serves both models.
     """
@@ -175,37 +175,23 @@ def needed(evidence: Evidence) -> Evidence:
     )
 
 
-# SECTION: The further terms of the default method. One definition serves training, users and described people.
-
-
-INTERCEPT, COUNTS, SEEN, FOLLOWEES, FOLLOWERS, TAGS = (
-    "intercept",
-    "counts",
-    "seen",
-    "followees",
-    "followers",
-    "tags",
-)
-THROUGH_LINKS = (FOLLOWEES, FOLLOWERS)
-USER_COUNTS = 3
-
-
 @dataclass(frozen=True)
-class Counts:
-    """How logarithms of counts are standardised."""
+class CountScaler:
+    """Standardises the logarithms of counts, column by column."""
 
     means: Float64
     factors: Float64  # 0 for a count that does not vary.
 
     @classmethod
-    def of(cls, counts: Array) -> Self:
+    def fit(cls, counts: Array) -> Self:
         logs = np.log1p(counts)
         spreads = logs.std(axis=0)
         return cls(logs.mean(axis=0), np.where(spreads > 1e-9, 1 / np.maximum(spreads, 1e-9), 0))
 
     @classmethod
-    def of_users(cls, all_users: Raters) -> Self:
-        return cls.of(_user_counts(all_users)[row_sizes(all_users.ratings) > 0])
+    def fit_users(cls, all_users: Raters) -> Self:
+        """On the counts of the users who have ratings."""
+        return cls.fit(_user_counts(all_users)[row_sizes(all_users.ratings) > 0])
 
     def standardised(self, counts: Array) -> Float64:
         return np.asarray((np.log1p(counts) - self.means) * self.factors)
@@ -214,21 +200,17 @@ class Counts:
         require(self.means.shape == self.factors.shape == (USER_COUNTS,), "counts")
 
 
-def user_terms(batch: Raters, counts: Counts) -> dict[str, Sparse]:
-    """(users, terms) of each kind. Someone without ratings has a typical rater's counts."""
-    logs = counts.standardised(_user_counts(batch)) * (row_sizes(batch.ratings) > 0)[:, None]
-    return {
-        COUNTS: canonical(logs),
-        SEEN: l2_normalize(batch.seen),
-        FOLLOWEES: l2_normalize(batch.followees),
-        FOLLOWERS: l2_normalize(batch.followers),
-    }
+def user_terms(batch: Raters, scaler: CountScaler) -> dict[str, Sparse]:
+    """A (users, terms) design matrix for each kind. Someone without ratings has a typical rater's counts."""
+    logs = scaler.standardised(_user_counts(batch)) * (row_sizes(batch.ratings) > 0)[:, None]
+    implicit = {SEEN: batch.seen, FOLLOWEES: batch.followees, FOLLOWERS: batch.followers}
+    return {COUNTS: canonical(logs)} | {name: l2_normalize(matrix) for name, matrix in implicit.items()}
 
 
 def item_terms(ratings: Sparse, tags: Sparse) -> dict[str, Sparse]:
-    """(items, terms) of each kind. An item without ratings is most like those with one."""
+    """An (items, terms) design matrix for each kind. An item without ratings is most like those with one."""
     counts = column_sizes(ratings)[:, None]
-    logs = Counts.of(counts[counts[:, 0] > 0]).standardised(np.maximum(counts, 1))
+    logs = CountScaler.fit(counts[counts[:, 0] > 0]).standardised(np.maximum(counts, 1))
     return {INTERCEPT: intercept(len(logs)), COUNTS: canonical(logs), TAGS: l2_normalize(tags)}
 
 
@@ -237,15 +219,14 @@ def intercept(count: int) -> Sparse:
 
 
 def tag_matrix(evidence: Evidence, height: int | None = None) -> Sparse:
+    """(items, tags), with empty rows added up to `height`."""
     return as_matrix(evidence.item_tags, height or len(evidence.items), len(evidence.tags))
 
 
 def with_blank_item(ratings: Sparse) -> Sparse:
-    """One more column, which nobody rated. What is learned for it answers for items that are unknown."""
+    """The ratings with one more item, which nobody rated. It stands for every unknown item."""
     return Sparse((ratings.data, ratings.indices, ratings.indptr), (ratings.shape[0], ratings.shape[1] + 1))
 
 
 def _user_counts(batch: Raters) -> Array:
-    return np.column_stack(
-        [row_sizes(matrix) for matrix in (batch.ratings, batch.followees, batch.followers)]
-    )
+    return np.column_stack([row_sizes(one) for one in (batch.ratings, batch.followees, batch.followers)])

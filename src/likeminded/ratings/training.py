@@ -1,80 +1,281 @@
-"""Training the factor model, by the default method or the paper's."""
+"""Training the factor model: by Gibbs sampling, which is the default, or by the paper's exact updates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
 from scipy.linalg import block_diag
 
 from likeminded.core import progress
-from likeminded.core.arrays import Array, Float32, Float64, Int32, Sparse, cell_rows, column_sizes, row_sizes
+from likeminded.core.arrays import Array, Float32, Float64, Int32, Sparse, column_sizes, row_sizes
 from likeminded.core.threads import in_threads
+from likeminded.data.evidence import Evidence
+from likeminded.data.fold import Fold
+from likeminded.data.periods import Periods
 from likeminded.ratings.parameters import Learned, Predictor, Profiles
 from likeminded.ratings.raters import (
     INTERCEPT,
-    Counts,
+    CountScaler,
     Raters,
     Scale,
     intercept,
     item_terms,
+    latest_ratings,
+    pair_numbers,
     user_terms,
     with_blank_item,
 )
-from likeminded.ratings.solver import OWN, Chain, Problem, Solver, Unknowns
-from likeminded.ratings.uncertainty import Intervals, Spreads, error_causes
-
-# SECTION: The ratings on which a fit chooses its settings.
+from likeminded.ratings.solver import OWN, GibbsSampler, Problem, Solver, Unknowns
+from likeminded.ratings.uncertainty import Intervals, RatingMoments, error_features
 
 
-_SHARE = 0.1
-_FEWEST, _MOST = 50, 200_000
+@dataclass(frozen=True)
+class HoldoutSettings:
+    share: float = 0.1
+    fewest: int = 50
+    most: int = 200_000
+
+
+@dataclass(frozen=True)
+class BestSettings:
+    """Of the default method. Its priors are in `solver.PriorSettings`."""
+
+    facets: tuple[int, ...] = (5, 10, 20)
+    most_unknowns: int = 150_000_000
+    """To bound memory, more facets are tried only while all users, items and links have fewer in all."""
+
+    facets_per_rating: int = 2
+    """And only while those of the rated items and their raters are at most this many for each rating."""
+
+    effort: int = 160_000
+    """The number of sweeps is this over the root of one sweep's cost, within `sweep_range`."""
+
+    sweep_range: tuple[int, int] = (30, 200)
+    trial_share: float = 0.3
+    fewest_trial_sweeps: int = 20
+    rank_per_facet: int = 2
+
+
+@dataclass(frozen=True)
+class PaperSettings:
+    facets: int = 10
+    sweeps: int = 10
+    link_penalty: float = 0.6
+    penalties: tuple[float, ...] = (0.06, 0.12, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
+    sharings: tuple[float, ...] = (0.0, 0.1, 0.25, 0.5, 1.0)
+    untested: tuple[float, float] = (1.0, 0.5)
+    """λ and g where too few ratings can be held out."""
+
+
+HOLDOUT, BEST, PAPER = HoldoutSettings(), BestSettings(), PaperSettings()
+WHOLE = "whole"
+"""The user term that is the sum of all, by which `RunningMean` judges directions."""
+
+_TO_FOLLOWERS = "to followers"
+_SAMPLES_PER_TRUNCATION = 2
+_MOST_THREADS = 4
 
 
 @dataclass(frozen=True)
 class Holdout:
+    """Ratings that a trial fit does not see, on which settings are chosen and intervals calibrated."""
+
     known: Raters  # Everyone, without these ratings or any sign of their items.
     users: Int32
     items: Int32
     ratings: Float32
-    bounds: Float32  # The lowest and highest rating, as fitted.
+    scale: Scale
 
     @classmethod
-    def of(cls, all_users: Raters, scale: Scale, rng: Generator) -> Self | None:
-        """None where so few could be spared that any choice would be luck."""
-        ratings = all_users.ratings
-        if (count := min(int(_SHARE * ratings.nnz), _MOST)) < _FEWEST:
+    def draw(cls, evidence: Evidence, periods: Periods, scale: Scale, rng: Generator) -> Self | None:
+        """Hide all events of some random rated pairs. None if so few that any choice would be luck."""
+        events, pairs = evidence.events, pair_numbers(evidence.events)
+        rated_pairs = np.flatnonzero(np.bincount(pairs, ~np.isnan(np.asarray(events.rating))))
+        if (count := min(int(HOLDOUT.share * len(rated_pairs)), HOLDOUT.most)) < HOLDOUT.fewest:
             return None
-        hidden = np.zeros(ratings.nnz, bool)
-        hidden[rng.choice(ratings.nnz, count, replace=False)] = True
-        cells = cell_rows(ratings)[hidden], ratings.indices[hidden], ratings.data[hidden]
-        return cls(all_users.without(hidden), *cells, scale.bounds)
+        hidden = {"events": np.isin(pairs, rng.choice(rated_pairs, count, replace=False), kind="table")}
+        held, ratings = latest_ratings(events.where(hidden["events"]))
+        fold = Fold(evidence, periods, np.unique(held.left), hidden=hidden, positives=hidden)
+        known = Raters.from_evidence(fold.training_evidence(), fold.periods, scale)
+        return cls(known, users=held.left, items=held.right, ratings=scale.normalized(ratings), scale=scale)
 
     def errors(self, predictions: Float32) -> Float32:
-        return np.asarray(self.ratings - predictions.clip(*self.bounds))
+        return np.asarray(self.ratings - predictions.clip(*self.scale.bounds))
 
 
-# SECTION: The mean prediction of many samples, kept at a fixed rank.
-#
-# Facets have no fixed identity, so their mean is worthless. The sum of the samples' predictions is one model
-# with all their facets side by side. Every few samples, that is turned to the directions that matter most over
-# the rated users and items, and the rest are dropped. Predictions are linear in each kind of user term, so all
-# kinds are turned alike, and can still be told apart.
+DrawHoldout: TypeAlias = Callable[[Generator], Holdout | None]
+"""A method draws its own hold-out, so that this copy of the data is freed before the final fit."""
 
 
-WHOLE = "whole"
-"""The user term that is the sum of all, by which directions are judged."""
+def train_best(all_users: Raters, tags: Sparse, draw_holdout: DrawHoldout, rng: Generator) -> Learned:
+    """Short chains choose the number of facets, and the best runs on with all the ratings.
 
-_SAMPLES_PER_TURN = 2
+    `tags` is (items + 1, tags), with a row for the blank item.
+    """
+    trial, intervals = _best_trial(draw_holdout(rng), tags, rng)
+    problem = best_problem(all_users, tags)
+    if trial is None:
+        facets, chain = BEST.facets[0], GibbsSampler.start(problem, BEST.facets[0], rng)
+    else:
+        facets, chain = trial.facets, GibbsSampler(problem, trial.users, trial.items, rng)
+    sweeps, solver = _sweeps(problem, facets), chain.solver
+    predictor = _posterior_mean(chain, all_users, sweeps, burn_in=sweeps // (3 if trial is None else 10))
+    solver.sweep()  # Without noise, so that a link's weights show the evidence and not a draw.
+    own, items = solver.users.terms[OWN][1:].T.copy(), solver.item_values[1:].T.copy()
+    profiles = Profiles(own, items, solver.users.g[1:], problem.users.by_follower(solver.users.a[1:]))
+    return Learned(profiles, predictor, intervals, {"facets": float(facets), "sweeps": float(sweeps)})
+
+
+def best_problem(all_users: Raters, tags: Sparse) -> Problem:
+    """The ratings with all side terms of the default method."""
+    ratings = with_blank_item(all_users.ratings)
+    terms = {INTERCEPT: intercept(len(all_users)), **user_terms(all_users, CountScaler.fit_users(all_users))}
+    return Problem.build(ratings, all_users.followees, terms, item_terms(ratings, tags))
+
+
+def train_paper(all_users: Raters, draw_holdout: DrawHoldout, seed: int, threads: int) -> Learned:
+    """Exact coordinate updates, with λ and g chosen on held-out ratings."""
+    penalty, g = _best_penalty_and_sharing(draw_holdout(np.random.default_rng(seed)), seed, threads)
+    solver = paper_solver(paper_problem(all_users), penalty, g, seed)
+    for _ in progress.track("Solving", range(PAPER.sweeps)):
+        solver.sweep()
+    own, items = solver.users.terms[OWN].T.copy(), solver.items.terms[OWN].T.copy()
+    a, baselines = solver.problem.users.by_follower(solver.users.a), np.zeros(len(items), np.float32)
+    to_followers, covariance = np.float32(g) * own, np.eye(PAPER.facets) / penalty
+    predictor = Predictor(baselines, items, own, to_followers, a, own_covariance=covariance)
+    chosen = {"facets": float(PAPER.facets), "sweeps": float(PAPER.sweeps), "penalty": penalty, "sharing": g}
+    return Learned(Profiles(own, items, solver.users.g, a), predictor, None, chosen)
+
+
+def paper_problem(all_users: Raters) -> Problem:
+    return Problem.build(with_blank_item(all_users.ratings), all_users.followees, {}, {})
+
+
+def paper_solver(problem: Problem, penalty: float, g: float, seed: int) -> Solver:
+    rng, sides = np.random.default_rng(seed), (problem.users, problem.items)
+    users, items = (Unknowns.start(side, PAPER.facets, {OWN: penalty}, g, rng) for side in sides)
+    return Solver(problem, users, items, PAPER.link_penalty, biased=False)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """A short chain's last state, and how it did on the hold-out."""
+
+    facets: int
+    users: Unknowns
+    items: Unknowns
+    predictions: Float32
+    error: float
+
+
+def _best_trial(holdout: Holdout | None, tags: Sparse, rng: Generator) -> tuple[_Trial | None, Intervals]:
+    """The trial with the lowest held-out error, and intervals calibrated on its errors."""
+    if holdout is None:
+        return None, Intervals.untested()
+    known, problem = holdout.known, best_problem(holdout.known, tags)
+    trials = (_run_trial(problem, facets, holdout, rng) for facets in _facets_to_try(known))
+    best = min(trials, key=lambda trial: trial.error)
+    users = RatingMoments.by_user(known.ratings).take(holdout.users)
+    items = RatingMoments.by_item(known.ratings).take(holdout.items)
+    features = error_features(users, items, holdout.scale.fractions(best.predictions))
+    return best, Intervals.fit(features, holdout.errors(best.predictions))
+
+
+def _facets_to_try(all_users: Raters) -> list[int]:
+    ratings = all_users.ratings
+    rated = np.count_nonzero(row_sizes(ratings)) + np.count_nonzero(column_sizes(ratings))
+    by_memory = BEST.most_unknowns / (sum(ratings.shape) + all_users.followees.nnz)
+    most = min(by_memory, BEST.facets_per_rating * ratings.nnz / rated)
+    return [facets for facets in BEST.facets if facets <= max(most, BEST.facets[0])]
+
+
+def _run_trial(problem: Problem, facets: int, holdout: Holdout, rng: Generator) -> _Trial:
+    chain = GibbsSampler.start(problem, facets, rng)
+    sweeps = max(round(BEST.trial_share * _sweeps(problem, facets)), BEST.fewest_trial_sweeps)
+    thirds, sizes = np.zeros((3, len(holdout.ratings)), np.float32), np.zeros((3, 1), np.float32)
+    for sweep in progress.track(f"Trying {facets} facets", range(sweeps)):
+        chain.step()
+        thirds[3 * sweep // sweeps] += chain.solver.predictions(holdout.users, holdout.items)
+        sizes[3 * sweep // sweeps] += 1
+    _, early, late = thirds / sizes
+    # The mean of a few samples is noisy, and more so with more facets. The noise of two means cancels in the
+    # product of their errors, which so foretells the squared error of a long chain.
+    error = float(np.mean(holdout.errors(early) * holdout.errors(late), dtype=np.float64))
+    return _Trial(facets, chain.solver.users, chain.solver.items, predictions=(early + late) / 2, error=error)
+
+
+def _sweeps(problem: Problem, facets: int) -> int:
+    """A chain's sweeps: fewer as the data grows, and no more than there are ratings to learn from."""
+    affordable = min(BEST.effort / np.sqrt(problem.size * (facets + 1)), len(problem.ratings) / 20)
+    return int(np.clip(affordable, *BEST.sweep_range))
+
+
+def _posterior_mean(chain: GibbsSampler, all_users: Raters, sweeps: int, burn_in: int) -> Predictor:
+    """Run the chain on, and average the predictions of its samples."""
+    solver, users = chain.solver, chain.solver.users
+    rank = BEST.rank_per_facet * (len(users.g) - 1)
+    mean = RunningMean(row_sizes(all_users.ratings), column_sizes(with_blank_item(all_users.ratings)), rank)
+    a, noise, samples = np.zeros(users.a.shape[1], np.float32), 0.0, sweeps - burn_in
+    for sweep in progress.track("Sampling", range(sweeps)):
+        chain.step()
+        if sweep >= burn_in:
+            to_followers = users.g.astype(np.float32)[:, None] * users.terms[OWN]
+            terms = {**users.terms, _TO_FOLLOWERS: to_followers, WHOLE: solver.user_values}
+            mean.add(terms, solver.item_means, 1 / users.penalties[OWN])
+            a += users.a.mean(axis=0) / samples
+            noise += 1 / chain.precision / samples
+    biases, items, terms, covariance = mean.result()
+    own, to_followers, common, _ = map(terms.pop, (OWN, _TO_FOLLOWERS, INTERCEPT, WHOLE))
+    baselines = biases + items @ common[0]  # What all users have in common is the item's, not anyone's own.
+    a, scaler = solver.problem.users.by_follower(a[None]), CountScaler.fit_users(all_users)
+    return Predictor(baselines, items, own, to_followers, a, covariance / noise, terms, scaler)
+
+
+def _best_penalty_and_sharing(holdout: Holdout | None, seed: int, threads: int) -> tuple[float, float]:
+    """The paper's λ and g with the lowest held-out error."""
+    if holdout is None:
+        return PAPER.untested
+    problem = paper_problem(holdout.known)
+
+    def squared_errors(settings: tuple[float, float]) -> Array:
+        solver = paper_solver(problem, *settings, seed)
+        for _ in range(PAPER.sweeps):
+            solver.sweep()
+        return np.square(holdout.errors(solver.predictions(holdout.users, holdout.items)), dtype=np.float64)
+
+    def tried(task: str, choices: list[tuple[float, float]]) -> Array:
+        errors = in_threads(squared_errors, choices, min(threads, _MOST_THREADS))
+        return np.array(list(progress.track(task, errors, len(choices))))
+
+    # First without sharing, or links would be chosen just to make up for too high a penalty.
+    alone = tried("Choosing the penalty", [(penalty, 0.0) for penalty in PAPER.penalties])
+    best = int(alone.mean(axis=1).argmin())
+    if not problem.users.followers.nnz:
+        return PAPER.penalties[best], 0.0
+    sharing = tried("Choosing how much is shared", [(PAPER.penalties[best], g) for g in PAPER.sharings[1:]])
+    return PAPER.penalties[best], PAPER.sharings[_first_near_best(np.vstack([alone[best], sharing]))]
+
+
+def _first_near_best(squares: Array) -> int:
+    """The first row whose mean is within a standard error of the lowest, so that chance shows no sharing."""
+    gaps = squares - squares[squares.mean(axis=1).argmin()]
+    return int(np.argmax(gaps.mean(axis=1) <= gaps.std(axis=1) / np.sqrt(gaps.shape[1])))
 
 
 class RunningMean:
-    """Arrays are (facets, rows). Facet 0 holds the biases, which keep their identity."""
+    """The mean prediction of many samples, kept at a fixed rank. Samples are (facets, rows).
+
+    Only facet 0, the biases, has a fixed identity, so the mean of the others is worthless. But the sum of the
+    samples' predictions is one model with all their facets side by side. Every few samples, a truncated SVD
+    keeps the directions that matter most over the rated users and items. Predictions are linear in each kind
+    of user term, so all kinds are projected alike, and can still be told apart.
+    """
 
     def __init__(self, user_counts: Array, item_counts: Array, rank: int) -> None:
-        self._user_roots, self._item_roots = (
-            np.sqrt(n, dtype=np.float32) for n in (user_counts, item_counts)
-        )
+        self._user_roots = np.sqrt(user_counts, dtype=np.float32)
+        self._item_roots = np.sqrt(item_counts, dtype=np.float32)
         self._rank, self._count = rank, 0
         self._items: list[Float32] = []
         self._terms: dict[str, list[Float32]] = {}
@@ -84,7 +285,7 @@ class RunningMean:
         self._bias_variance = 0.0
 
     def add(self, terms: dict[str, Float32], items: Float32, variances: Float64) -> None:
-        """`variances` is the prior of a user's own terms, by facet."""
+        """Take in one sample. `variances` is the prior of a user's own terms, by facet."""
         self._count += 1
         self._item_biases += items[0]
         self._items.append(items[1:].copy())
@@ -93,26 +294,28 @@ class RunningMean:
             self._terms.setdefault(name, []).append(part[1:].copy())
         self._bias_variance += variances[0]
         self._covariances.append(np.diag(variances[1:]))
-        if len(self._items) > _SAMPLES_PER_TURN:
-            self._turn()
+        if len(self._items) > _SAMPLES_PER_TRUNCATION:
+            self._truncate()
 
     def result(self) -> tuple[Float32, Float32, dict[str, Float32], Float64]:
         """The items' biases, their vectors and the terms as (rows, rank), and the own terms' covariance."""
-        self._turn()
+        self._truncate()
         count = self._count
         items = np.vstack([np.ones(len(self._item_biases), np.float32), *self._items])
         terms = {
             name: np.vstack([self._biases[name].astype(np.float32), *part]) / np.float32(count)
             for name, part in self._terms.items()
         }
+        terms = {name: np.ascontiguousarray(part.T) for name, part in terms.items()}
+        covariance = block_diag(self._bias_variance, *self._covariances) / count
         return (
             (self._item_biases / count).astype(np.float32),
             np.ascontiguousarray(items.T),
-            {name: np.ascontiguousarray(part.T) for name, part in terms.items()},
-            block_diag(self._bias_variance, *self._covariances) / count,
+            terms,
+            covariance,
         )
 
-    def _turn(self) -> None:
+    def _truncate(self) -> None:
         items = np.vstack(self._items)
         squares, axes = np.linalg.eigh(_gram(items, self._item_roots))
         real = squares > 1e-6 * squares[-1]  # Few items span few directions.
@@ -129,187 +332,3 @@ class RunningMean:
 def _gram(vectors: Float32, roots: Float32) -> Float64:
     weighted = vectors * roots
     return np.asarray(weighted @ weighted.T, np.float64)
-
-
-# SECTION: Training the default method: short chains choose the number of facets, and the best runs on with all.
-
-
-_FACETS = (5, 10, 20)
-_MOST_UNKNOWNS = 150_000_000
-"""More facets are tried only while those of all users, items and links stay below this, to bound memory."""
-
-_FACETS_PER_RATING = 2
-"""And only while those of the rated items and their raters are at most this many for each rating."""
-
-_EFFORT, _FEWEST_SWEEPS, _MOST_SWEEPS = 160_000, 30, 200
-_TRIAL_SHARE, _FEWEST_TRIAL_SWEEPS = 0.3, 20
-_RANK_PER_FACET = 2
-_LENT = "lent"
-
-
-@dataclass(frozen=True)
-class _Trial:
-    facets: int
-    users: Unknowns
-    items: Unknowns
-    predictions: Float32
-    error: float
-
-
-def train_best(all_users: Raters, tags: Sparse, scale: Scale, rng: Generator) -> Learned:
-    """`tags` has a row for the blank item too."""
-    trial, intervals = _validated_chain(all_users, tags, scale, rng)
-    counts = Counts.of_users(all_users)
-    problem = best_problem(all_users, counts, tags)
-    facets = _FACETS[0] if trial is None else trial.facets
-    chain = (
-        Chain.start(problem, facets, rng) if trial is None else Chain(problem, trial.users, trial.items, rng)
-    )
-    sweeps = _sweeps(problem, facets)
-    predictor = _averaged(chain, all_users, counts, sweeps, sweeps // (3 if trial is None else 10))
-    chain.solver.sweep()  # Without noise, so that a link's weights show the evidence and not a draw.
-    solver = chain.solver
-    own, items = solver.users.terms[OWN][1:].T.copy(), solver.item_values[1:].T.copy()
-    profiles = Profiles(own, items, solver.users.g[1:], problem.users.by_follower(solver.users.a[1:]))
-    return Learned(profiles, predictor, intervals, {"facets": float(facets), "sweeps": float(sweeps)})
-
-
-def best_problem(all_users: Raters, counts: Counts, tags: Sparse) -> Problem:
-    ratings = with_blank_item(all_users.ratings)
-    terms = {INTERCEPT: intercept(len(all_users)), **user_terms(all_users, counts)}
-    return Problem.of(ratings, all_users.followees, terms, item_terms(ratings, tags))
-
-
-def _validated_chain(
-    all_users: Raters, tags: Sparse, scale: Scale, rng: Generator
-) -> tuple[_Trial | None, Intervals]:
-    if (holdout := Holdout.of(all_users, scale, rng)) is None:
-        return None, Intervals.untested()
-    known = holdout.known
-    problem = best_problem(known, Counts.of_users(known), tags)
-    best = min(
-        (_trial(problem, facets, holdout, rng) for facets in _choices(known)), key=lambda one: one.error
-    )
-    users, items = Spreads.of_users(known.ratings), Spreads.of_items(known.ratings)
-    causes = error_causes(
-        users.take(holdout.users), items.take(holdout.items), scale.fractions(best.predictions)
-    )
-    return best, Intervals.of(causes, holdout.errors(best.predictions))
-
-
-def _choices(all_users: Raters) -> list[int]:
-    ratings = all_users.ratings
-    rated = np.count_nonzero(row_sizes(ratings)) + np.count_nonzero(column_sizes(ratings))
-    most = min(
-        _MOST_UNKNOWNS / (sum(ratings.shape) + all_users.followees.nnz),
-        _FACETS_PER_RATING * ratings.nnz / rated,
-    )
-    return [facets for facets in _FACETS if facets <= max(most, _FACETS[0])]
-
-
-def _trial(problem: Problem, facets: int, holdout: Holdout, rng: Generator) -> _Trial:
-    chain = Chain.start(problem, facets, rng)
-    sweeps = max(round(_TRIAL_SHARE * _sweeps(problem, facets)), _FEWEST_TRIAL_SWEEPS)
-    thirds, sizes = np.zeros((3, len(holdout.ratings)), np.float32), np.zeros((3, 1), np.float32)
-    for sweep in progress.track(f"Trying {facets} facets", range(sweeps)):
-        chain.step()
-        thirds[3 * sweep // sweeps] += chain.solver.predictions(holdout.users, holdout.items)
-        sizes[3 * sweep // sweeps] += 1
-    _, early, late = thirds / sizes
-    # The mean of a few samples is noisy, and more so with more facets. The noise of two means cancels in the
-    # product of their errors, which so foretells the squared error of a long chain.
-    error = float(np.mean(holdout.errors(early) * holdout.errors(late), dtype=np.float64))
-    return _Trial(facets, chain.solver.users, chain.solver.items, (early + late) / 2, error)
-
-
-def _sweeps(problem: Problem, facets: int) -> int:
-    """Fewer as the data grows, and no more than there are ratings to learn from."""
-    affordable = min(_EFFORT / np.sqrt(problem.size * (facets + 1)), len(problem.ratings) / 20)
-    return int(np.clip(affordable, _FEWEST_SWEEPS, _MOST_SWEEPS))
-
-
-def _averaged(chain: Chain, all_users: Raters, counts: Counts, sweeps: int, settling: int) -> Predictor:
-    solver, users = chain.solver, chain.solver.users
-    rank = _RANK_PER_FACET * (len(users.g) - 1)
-    mean = RunningMean(row_sizes(all_users.ratings), column_sizes(with_blank_item(all_users.ratings)), rank)
-    a, noise, samples = np.zeros(users.a.shape[1], np.float32), 0.0, sweeps - settling
-    for sweep in progress.track("Sampling", range(sweeps)):
-        chain.step()
-        if sweep >= settling:
-            lent = users.g.astype(np.float32)[:, None] * users.terms[OWN]
-            terms = {**users.terms, _LENT: lent, WHOLE: solver.user_values}
-            mean.add(terms, solver.item_means, 1 / users.penalties[OWN])
-            a += users.a.mean(axis=0) / samples
-            noise += 1 / chain.precision / samples
-    biases, items, terms, covariance = mean.result()
-    del terms[WHOLE]
-    # What all users have in common is the item's, not anyone's own.
-    baselines = biases + items @ terms.pop(INTERCEPT)[0]
-    a = solver.problem.users.by_follower(a[None])
-    return Predictor(baselines, items, terms.pop(OWN), terms.pop(_LENT), a, terms, counts, covariance / noise)
-
-
-# SECTION: Training the paper's method: exact coordinate updates, with λ and g chosen on held-out ratings.
-
-
-FACETS, SWEEPS, LINK_PENALTY = 10, 10, 0.6
-_PENALTIES = (0.06, 0.12, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
-_SHARINGS = (0.0, 0.1, 0.25, 0.5, 1.0)
-_UNTESTED = (1.0, 0.5)
-"""λ and g where too few ratings can be held out."""
-
-_MOST_AT_ONCE = 4
-
-
-def train_paper(all_users: Raters, scale: Scale, seed: int, threads: int) -> Learned:
-    holdout = Holdout.of(all_users, scale, np.random.default_rng(seed))
-    penalty, g = _UNTESTED if holdout is None else _validated_fit(holdout, seed, min(threads, _MOST_AT_ONCE))
-    solver = solver_of(paper_problem(all_users), penalty, g, seed)
-    for _ in progress.track("Solving", range(SWEEPS)):
-        solver.sweep()
-    own, items = solver.users.terms[OWN].T.copy(), solver.items.terms[OWN].T.copy()
-    a, baselines = solver.problem.users.by_follower(solver.users.a), np.zeros(len(items), np.float32)
-    predictor = Predictor(baselines, items, own, np.float32(g) * own, a, {}, None, np.eye(FACETS) / penalty)
-    chosen = {"facets": float(FACETS), "sweeps": float(SWEEPS), "penalty": penalty, "sharing": g}
-    return Learned(Profiles(own, items, solver.users.g, a), predictor, None, chosen)
-
-
-def paper_problem(all_users: Raters) -> Problem:
-    return Problem.of(with_blank_item(all_users.ratings), all_users.followees, {}, {})
-
-
-def solver_of(problem: Problem, penalty: float, g: float, seed: int) -> Solver:
-    rng = np.random.default_rng(seed)
-    users, items = (
-        Unknowns.start(side, FACETS, {OWN: penalty}, g, rng) for side in (problem.users, problem.items)
-    )
-    return Solver(problem, users, items, LINK_PENALTY, biased=False)
-
-
-def _validated_fit(holdout: Holdout, seed: int, threads: int) -> tuple[float, float]:
-    problem = paper_problem(holdout.known)
-
-    def squared_errors(settings: tuple[float, float]) -> Array:
-        solver = solver_of(problem, *settings, seed)
-        for _ in range(SWEEPS):
-            solver.sweep()
-        return np.square(holdout.errors(solver.predictions(holdout.users, holdout.items)), dtype=np.float64)
-
-    def tried(task: str, choices: list[tuple[float, float]]) -> Array:
-        return np.array(
-            list(progress.track(task, in_threads(squared_errors, choices, threads), len(choices)))
-        )
-
-    # First without sharing, or links would be chosen just to make up for too high a penalty.
-    alone = tried("Choosing the penalty", [(penalty, 0.0) for penalty in _PENALTIES])
-    best = int(alone.mean(axis=1).argmin())
-    if not problem.users.followers.nnz:
-        return _PENALTIES[best], 0.0
-    sharing = tried("Choosing how much is shared", [(_PENALTIES[best], g) for g in _SHARINGS[1:]])
-    return _PENALTIES[best], _SHARINGS[_first_near_best(np.vstack([alone[best], sharing]))]
-
-
-def _first_near_best(squares: Array) -> int:
-    """The first row whose mean is within a standard error of the lowest, so that chance shows no sharing."""
-    gaps = squares - squares[squares.mean(axis=1).argmin()]
-    return int(np.argmax(gaps.mean(axis=1) <= gaps.std(axis=1) / np.sqrt(gaps.shape[1])))

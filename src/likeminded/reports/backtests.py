@@ -54,10 +54,13 @@ _Columns: TypeAlias = dict[str, dict[str, Cell]]
 def lists_page(result: Evaluation, title: str) -> Page:
     """The report of `evaluate`."""
     setup, ndcg = result.setup, _figures(result.scores, by="all", metric="ndcg")
-    tiles = {f"NDCG, {name}": Cell.of(ndcg[name]) for name in map(label, (DEFAULT, result.best_baseline()))}
-    tiles["Difference"] = Cell.of(result.lead(), "+")
+    tiles = {
+        f"NDCG, {name}": Cell.from_estimate(ndcg[name])
+        for name in map(label, (DEFAULT, result.best_baseline()))
+    }
+    tiles["Difference"] = Cell.from_estimate(result.lead(), "+")
     if result.pairs.height:
-        tiles["Pair model AUC"] = Cell.of(estimate(result.pairs, method=DEFAULT, metric="auc"))
+        tiles["Pair model AUC"] = Cell.from_estimate(estimate(result.pairs, method=DEFAULT, metric="auc"))
     test = "held out" if setup.cut is None else f"after a time cut on {setup.cut[:10]}"
     subtitle = f"Lists of {setup.k} items for {setup.test_users:,} test users, {test}"
     sections = sections_of(result, _overall, _by_group, _contributions, _pairs, _lists_setup)
@@ -67,8 +70,14 @@ def lists_page(result: Evaluation, title: str) -> Page:
 def ratings_page(result: RatingsEvaluation, title: str) -> Page:
     """The report of `evaluate_ratings`."""
     setup, held = result.setup, estimate(result.coverage, group="all", level=SHOWN_LEVEL)
-    tiles = {f"RMSE, {label(name)}": Cell.of(result.rmse(name)) for name in (DEFAULT, result.best_baseline())}
-    tiles |= {"Gain": Cell.of(result.gain(), "+"), f"Within {SHOWN_LEVEL:.0%} intervals": Cell.of(held)}
+    tiles = {
+        f"RMSE, {label(name)}": Cell.from_estimate(result.rmse(name))
+        for name in (DEFAULT, result.best_baseline())
+    }
+    tiles |= {
+        "Gain": Cell.from_estimate(result.gain(), "+"),
+        f"Within {SHOWN_LEVEL:.0%} intervals": Cell.from_estimate(held),
+    }
     test = "hidden at random" if setup.cut is None else f"after a time cut on {setup.cut[:10]}"
     subtitle = f"{setup.hidden_ratings:,} ratings by {setup.test_users:,} test users, {test}"
     sections = sections_of(result, _errors, _coverage, _influence, _ratings_setup)
@@ -182,7 +191,7 @@ def _coverage(result: RatingsEvaluation) -> Iterator[Section]:
     colours = {names["all"]: charts.ACCENT, names["few"]: charts.SECOND}
     svg = charts.curves(points, ("Stated level", "Share held"), colours)
     for group, _, _, level, width, *share in result.coverage.sort("group", "level").iter_rows():
-        held = Cell.of(Estimate(*share))
+        held = Cell.from_estimate(Estimate(*share))
         rows.append([Cell(GROUPS[group].capitalize()), Cell(f"{level:.0%}"), held, Cell(f"{width:.3g}")])
     text = (
         "The default's intervals are calibrated on ratings held out at random within the fit. They can hold "
@@ -245,7 +254,10 @@ def _dots(title: str, caption: str, leads: pl.DataFrame, metric: str, axis: str)
 def _columns(frame: pl.DataFrame, metrics: Mapping[str, str], sign: str = "", suffix: str = "") -> _Columns:
     """A column for each metric. `sign` is "+" for differences, and `suffix` ends each heading."""
     figures = {heading + suffix: _figures(frame, metric=metric) for metric, heading in metrics.items()}
-    return {head: {name: Cell.of(one, sign) for name, one in own.items()} for head, own in figures.items()}
+    return {
+        head: {name: Cell.from_estimate(one, sign) for name, one in own.items()}
+        for head, own in figures.items()
+    }
 
 
 def _table(title: str, columns: _Columns, corner: str = "Method", *, folded: bool = False) -> Table:

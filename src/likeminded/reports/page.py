@@ -23,7 +23,7 @@ class Cell:
     tone: Verdict | None = None
 
     @classmethod
-    def of(cls, figure: Estimate, sign: str = "") -> Self:
+    def from_estimate(cls, figure: Estimate, sign: str = "") -> Self:
         """A figure over its interval. `sign` is "+" for a difference, which is coloured by its verdict."""
         return cls(*figure.texts(sign), figure.verdict if sign else None)
 

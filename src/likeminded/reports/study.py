@@ -45,9 +45,9 @@ def study_page(study: Study, title: str) -> Page:
     subtitle = f"What makes {study.setup.active_users:,} active users alike in taste"
     ties = study["ties"].filter(profile=study.setup.profiles[0])
     areas = study["models"].filter(profile=study.setup.profiles[0], split="user", metric="auc")
-    tiles = {f"Cosine, {among}": Cell.of(estimate(ties, among=among)) for among in ties["among"]}
+    tiles = {f"Cosine, {among}": Cell.from_estimate(estimate(ties, among=among)) for among in ties["among"]}
     for model in areas.filter(pl.col("model").is_in(["hybrid", "default"]))["model"]:
-        tiles[f"AUC, {model} model"] = Cell.of(estimate(areas, model=model))
+        tiles[f"AUC, {model} model"] = Cell.from_estimate(estimate(areas, model=model))
     return Page.from_result(study, title, subtitle, sections_of(study, *parts), tiles)
 
 
@@ -288,7 +288,8 @@ def _grid(title: str, frame: pl.DataFrame, down: list[str], across: Sequence[str
     for keys, part in frame.partition_by(down, as_dict=True).items():
         names = [Cell(f"{key:.4g}" if isinstance(key, float) else str(key)) for key in keys]
         cells = {
-            head: Cell.of(Estimate(*figure)) for head, *figure in part.select("heading", *ESTIMATE).rows()
+            head: Cell.from_estimate(Estimate(*figure))
+            for head, *figure in part.select("heading", *ESTIMATE).rows()
         }
         rows.append([*names, *(cells.get(head, Cell("")) for head in headings), Cell(_sizes(part))])
     if rows:

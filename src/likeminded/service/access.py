@@ -20,9 +20,6 @@ from likeminded.core.errors import UsageError
 from likeminded.service import bodies
 from likeminded.service.replies import Refusal
 
-# SECTION: Who may call: which addresses need a token, and the check on each request.
-
-
 VARIABLE = "LIKEMINDED_TOKEN"
 # These hold nothing from the data, and a browser or a probe asks for them without a header.
 _PUBLIC = re.compile(r"/(health|docs|openapi\.json|(assets|swagger)/[\w.-]+)?")
@@ -32,10 +29,11 @@ _FORWARDING = re.compile(
     r"|(x-(original|envoy|proxy|proxyuser|arr)|tailscale)-.+|x-(remote-(addr|ip)|scheme|host)|front-end-https"
 )
 _SET_A_TOKEN = f"Start it with a token, in {VARIABLE} or with --token-file"
+_SPARE_FILES = 64  # For the log, the event loop and a change of model.
 
 
 def read_token(file: Path | None) -> str | None:
-    """From the file, else the environment. Never from the command line, which every local user can see."""
+    """The token in the file, else in the environment. Not in an argument, which all local users see."""
     if file is None and not os.environ.get(VARIABLE):
         return None
     try:
@@ -50,7 +48,7 @@ def read_token(file: Path | None) -> str | None:
 
 
 def is_loopback(host: str) -> bool:
-    """No other name is looked up: whoever answers for a name decides where it points."""
+    """Whether this is localhost or a loopback address. Any other name could be repointed."""
     try:
         return host.lower() == "localhost" or ip_address(host).is_loopback
     except ValueError:
@@ -58,6 +56,7 @@ def is_loopback(host: str) -> bool:
 
 
 def check_address(host: str, token: str | None) -> None:
+    """Refuse to listen beyond loopback without a token."""
     if token is None and not is_loopback(host):
         raise UsageError(
             f"other machines may reach --host {host!r}, and answers hold personal data: "
@@ -66,7 +65,7 @@ def check_address(host: str, token: str | None) -> None:
 
 
 class Guard:
-    """Turns a request away before its body is read."""
+    """Middleware that checks the token, or without one that the caller is local, before a body is read."""
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:
         self._app, self._token = app, token
@@ -82,61 +81,15 @@ class Guard:
         await (self._app if refusal is None else refusal.response(challenge))(scope, receive, send)
 
 
-def _without_token(headers: Headers, token: str) -> Refusal | None:
-    scheme, _, given = headers.get("authorization", "").partition(" ")
-    if hmac.compare_digest(given.strip().encode(), token.encode()) and scheme.lower() == "bearer":
-        return None
-    return Refusal("Authorization", "Send the service's token as Authorization: Bearer TOKEN", 401)
-
-
-def _through_proxy(headers: Headers, http_version: str) -> Refusal | None:
-    """A proxy on this machine connects from loopback, on behalf of anyone who can reach it."""
-    sign = next(filter(_FORWARDING.fullmatch, headers), None)
-    # A bare `proxy_pass` in older nginx adds no header but this. `ab` and `curl -0` speak 1.0 without it.
-    if sign is None and http_version == "1.0" and headers.get("connection", "").lower() == "close":
-        sign = "connection"
-    if sign is None:
-        return None
-    message = (
-        f"Without a token, the service answers no request that looks forwarded by a proxy. {_SET_A_TOKEN}"
-    )
-    return Refusal(sign.title(), message, 403)
-
-
-def _from_another_site(headers: Headers) -> Refusal | None:
-    """A web page can reach loopback through its visitor's browser, directly or by a name that it repoints."""
-    host = headers.get("host", "")
-    if not is_loopback(re.sub(r":\d+$", "", host).strip("[]")):
-        message = f"Without a token, the service answers only as localhost or 127.0.0.1. {_SET_A_TOKEN}"
-        return Refusal("Host", message, 400)
-    if headers.get("origin", f"http://{host}") != f"http://{host}":
-        return Refusal("Origin", "Without a token, the service answers no other site's pages", 403)
-    return None
-
-
-# SECTION: Bounds on what a slow or silent client can hold: a timeout, and eviction when open files run short.
-#
-# uvicorn has neither. Its one timeout runs between requests and ends at the first byte, and `limit_concurrency`
-# refuses the newcomer while silent connections stay.
-
-
-_SPARE_FILES = 64  # For the log, the event loop and a change of model.
-
-
-@cache
-def _capacity() -> int:
-    """How many open files the connections may take."""
-    files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if files == resource.RLIM_INFINITY:
-        return bodies.CONNECTIONS
-    return min(bodies.CONNECTIONS, max(files - _SPARE_FILES, files // 2))
-
-
 class Connection(H11Protocol):
     """uvicorn's HTTP/1.1 connection, with a timer that runs whenever the service waits for the client.
 
     That is from connecting until a request is whole, and again once its reply is written. Time spent on the
     answer never counts. The parser is h11 because httptools puts no bound on a request's headers.
+
+    When open files run short, the longest stalled connection is dropped. uvicorn has neither bound: its one
+    timeout ends at a request's first byte, and `limit_concurrency` refuses the newcomer while silent ones
+    stay.
     """
 
     _timers: ClassVar[OrderedDict["Connection", asyncio.TimerHandle]] = OrderedDict()  # Oldest first.
@@ -177,9 +130,7 @@ class Connection(H11Protocol):
 
     def _is_answering(self) -> bool:
         cycle = self.cycle
-        return cycle is not None and not (
-            cycle.more_body or cycle.response_complete or self.flow.write_paused
-        )
+        return not (cycle is None or cycle.more_body or cycle.response_complete or self.flow.write_paused)
 
     def _stop_timer(self) -> None:
         if timer := self._timers.pop(self, None):
@@ -192,7 +143,7 @@ class Connection(H11Protocol):
             self._timers[self] = self.loop.call_later(bodies.CLIENT_SECONDS, self._drop_if_stalled)
 
     def _drop_if_stalled(self) -> None:
-        """A large body or reply may take any time, as long as it keeps moving."""
+        """Drop it unless it moved. A large body or reply may take any time, as long as it keeps moving."""
         sent = self._unsent - self.transport.get_write_buffer_size()
         if self._received + sent >= bodies.PROGRESS_BYTES:
             self._restart_timer()
@@ -211,3 +162,42 @@ class Connection(H11Protocol):
         self._stop_timer()
         self._unread.discard(self)
         self.connections.discard(self)
+
+
+def _without_token(headers: Headers, token: str) -> Refusal | None:
+    scheme, _, given = headers.get("authorization", "").partition(" ")
+    if hmac.compare_digest(given.strip().encode(), token.encode()) and scheme.lower() == "bearer":
+        return None
+    return Refusal("Authorization", "Send the service's token as Authorization: Bearer TOKEN", 401)
+
+
+def _through_proxy(headers: Headers, http_version: str) -> Refusal | None:
+    """Refuse a forwarded request: a local proxy connects from loopback for anyone who can reach it."""
+    sign = next(filter(_FORWARDING.fullmatch, headers), None)
+    # A bare `proxy_pass` in older nginx adds no header but this. `ab` and `curl -0` speak 1.0 without it.
+    if sign is None and http_version == "1.0" and headers.get("connection", "").lower() == "close":
+        sign = "connection"
+    if sign is None:
+        return None
+    message = "Without a token, the service answers no request that looks forwarded by a proxy."
+    return Refusal(sign.title(), f"{message} {_SET_A_TOKEN}", 403)
+
+
+def _from_another_site(headers: Headers) -> Refusal | None:
+    """Refuse another site's page, which a browser lets reach loopback, directly or by a repointed name."""
+    host = headers.get("host", "")
+    if not is_loopback(re.sub(r":\d+$", "", host).strip("[]")):
+        message = f"Without a token, the service answers only as localhost or 127.0.0.1. {_SET_A_TOKEN}"
+        return Refusal("Host", message, 400)
+    if headers.get("origin", f"http://{host}") != f"http://{host}":
+        return Refusal("Origin", "Without a token, the service answers no other site's pages", 403)
+    return None
+
+
+@cache
+def _capacity() -> int:
+    """How many open files the connections may take."""
+    files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if files == resource.RLIM_INFINITY:
+        return bodies.CONNECTIONS
+    return min(bodies.CONNECTIONS, max(files - _SPARE_FILES, files // 2))

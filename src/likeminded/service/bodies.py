@@ -1,4 +1,4 @@
-"""What a request may say, and its limits. Every value is typed here, so that none can reach the model as a path."""
+"""What a request may say, and its limits. Every value is typed, so none can reach the model as a path."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -30,13 +30,15 @@ HEADER_BYTES = 64_000  # Buffered of an unfinished request line with its headers
 CONNECTIONS = 10_000
 CLIENT_SECONDS = 20  # For a client to finish a request or take a reply, or else to move `PROGRESS_BYTES`.
 PROGRESS_BYTES = 100_000
-
+_MOST_OF_OPTION = {options.AUDIENCE_K: AUDIENCE, options.FANS: ROWS // MOST_K}
+_FORM_HELP = {"items": " A list, or an object with a list for each user's id."}
 
 # Pydantic puts the tag of a union's member into the place of an error, where it names no field.
 FORMS = _IDS, _MAPPING, _ROWS = "<ids>", "<mapping>", "<rows>"
 
 
 def _form(value: object) -> str:
+    """Which of `FORMS` a value is given in."""
     if isinstance(value, list) and value and isinstance(value[0], dict | BaseModel):
         return _ROWS
     return _MAPPING if isinstance(value, dict) else _IDS
@@ -90,6 +92,8 @@ class Body(BaseModel):
 
 
 class ChoiceError(ValueError):
+    """Not exactly one of some fields was given."""
+
     def __init__(self, names: tuple[str, ...]) -> None:
         super().__init__(f"Give exactly one of {', '.join(names[:-1])} and {names[-1]}")
         self.field = names[0]
@@ -108,6 +112,10 @@ class Message(Body):
     count: Number | None = None
 
 
+_Events = Annotated[_Listed | _Amounts | Annotated[list[Event], _LIST, Tag(_ROWS)], Discriminator(_form)]
+_Messages = Annotated[_Listed | _Amounts | Annotated[list[Message], _LIST, Tag(_ROWS)], Discriminator(_form)]
+
+
 class Person(BaseModel):
     """Someone who is not in the data. Any other key is an attribute, such as `age`."""
 
@@ -119,13 +127,8 @@ class Person(BaseModel):
     follows: Ids | None = None
     followers: Ids | None = None
     groups: Ids | None = None
-    events: (
-        Annotated[_Listed | _Amounts | Annotated[list[Event], _LIST, Tag(_ROWS)], Discriminator(_form)] | None
-    ) = Field(None, description="Items' ids, a weight for each id, or rows.")
-    messages: (
-        Annotated[_Listed | _Amounts | Annotated[list[Message], _LIST, Tag(_ROWS)], Discriminator(_form)]
-        | None
-    ) = Field(None, description="Users' ids, a count for each id, or rows.")
+    events: _Events | None = Field(None, description="Items' ids, a weight for each id, or rows.")
+    messages: _Messages | None = Field(None, description="Users' ids, a count for each id, or rows.")
 
 
 class One(Body):
@@ -212,37 +215,36 @@ class Titles(Body):
 
 
 def with_options(base: type[Body], *questions: options.Question) -> type[Body]:
-    """The body with a field for each declared option of a route's questions, one for each kind of model.
+    """The body with a field for each declared option of a route's question, or of its two.
 
-    Where the kinds of model differ in an option, it is null by default, and the model in use decides.
+    Of two questions, the second is the ratings model's.
     """
-    declared: dict[str, list[options.Option[Any]]] = {}
-    for option in (option for question in questions for option in question.options):
-        declared.setdefault(option.name, []).append(option)
+    usual, for_ratings = ({one.name: one for one in questions[at].options} for at in (0, -1))
     fields: dict[str, Any] = {}
-    for name, (option, *others) in declared.items():
-        default = (
-            option.default
-            if [one.default for one in others] == [option.default] * (len(questions) - 1)
-            else None
-        )
-        kind = _field_type(option) if default is not None else _field_type(option) | None
-        fields[name] = kind, Field(default, description=option.help)
-    return create_model(
-        questions[0].name.title().replace("-", ""), __base__=base, __doc__=base.__doc__, **fields
-    )
+    for name, option in (for_ratings | usual).items():
+        default, text = option.default, option.help + _FORM_HELP.get(option.kind, "")
+        # Where the kinds of model differ, the field is null by default, and the model in use decides.
+        if name not in usual or name not in for_ratings:
+            text += f" {'Not' if name in usual else 'Only'} for a ratings model."
+            default, text = None, text if default is None else f"{text} By default {default}."
+        elif (other := for_ratings[name].default) != default:
+            default, text = None, f"{text} By default {default}, or {other} with a ratings model."
+        nullable = default is None or option is options.MIN_RATINGS  # Null on every route, as on /recommend.
+        kind = _field_type(option)
+        fields[name] = (kind | None if nullable else kind), Field(default, description=text)
+    title = questions[0].name.title().replace("-", "")
+    return create_model(title, __base__=base, __doc__=base.__doc__, **fields)
 
 
 def _field_type(option: options.Option[Any]) -> Any:
-    most = {options.AUDIENCE_K: AUDIENCE, options.FANS: ROWS // MOST_K}.get(
-        option, MOST_K if option.name == "k" else option.high
-    )
+    """A declared option as Pydantic reads it, within the service's own limits."""
+    most = _MOST_OF_OPTION.get(option, MOST_K if option.name == "k" else option.high)
     forms: dict[options.OptionKind, Any] = {
         "count": Annotated[int, Field(strict=True, ge=option.low, le=most)],
         "share": Annotated[Number, Field(ge=option.low, le=option.high)],
         "flag": Flag,
         "choice": Literal[option.choices or ("",)],
-        "items": Annotated[Items, Field(description="A list, or an object with a list for each user's id.")],
+        "items": Items,
         "users": Annotated[list[Id], Field(max_length=SEEDS, fail_fast=True)],
     }
     return forms[option.kind]

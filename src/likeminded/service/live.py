@@ -19,46 +19,18 @@ import polars as pl
 import likeminded as lm
 from likeminded.service import monitoring
 
-# SECTION: Making a model ready to answer.
-
-
-AnyModel: TypeAlias = lm.LikeMinded | lm.SharedInterests
-
-
-def examples(model: AnyModel) -> pl.DataFrame:
-    """A user of each basis."""
-    return model.users.unique("basis", keep="first", maintain_order=True)
-
-
-def warm(model: AnyModel) -> None:
-    """First answers compile kernels and build indexes, which no caller should wait for."""
-    users, item = [*examples(model)["user_id"]], model.items["item_id"][0]
-    questions = [partial(model.recommend, users), partial(model.recommend, lm.Person(events=[item]))]
-    if isinstance(model, lm.LikeMinded):
-        questions += [
-            *(partial(ask, users) for ask in (model.similar, model.interests, model.suggest_friends)),
-            partial(model.score, [(users[0], user) for user in users]),
-            partial(model.explain, users[0], other=users[-1]),
-            partial(model.explain, users[0], item=item),
-        ]
-    else:
-        questions.append(partial(model.predict, [(user, item) for user in users]))
-    for question in questions:
-        with suppress(lm.DataError, lm.UsageError):  # Some data cannot answer some questions.
-            question()
-
-
 _POLL_SECONDS = 0.25
 _RETRY_SECONDS = 30
 _NICENESS = 10  # Reading and checking a model would otherwise take a whole core from the answers for seconds.
 _log = logging.getLogger(__name__)
 
-Stamp = tuple[int, ...] | None
+AnyModel: TypeAlias = lm.LikeMinded | lm.SharedInterests
+Stamp = tuple[int, ...] | None  # What tells one version of a file from another. None if there is no file.
 
 
 @dataclass(frozen=True)
 class Served:
-    """Whoever uses the model holds on to this for as long."""
+    """One generation of the model. A request holds on to it for as long as it uses the model."""
 
     model: AnyModel
     generation: int
@@ -67,6 +39,8 @@ class Served:
 
 
 class Live:
+    """Holds the `current` model, and swaps in a new one when the file changes."""
+
     def __init__(self, path: Path, threads: int | None) -> None:
         self._path, self._threads, self._stopping = path, threads, Event()
         self.stale = False
@@ -78,6 +52,7 @@ class Live:
 
     @contextmanager
     def following(self) -> Iterator[None]:
+        """Within the block, a thread watches the file."""
         watcher = Thread(target=self._follow, name="swapping")
         watcher.start()
         try:
@@ -100,7 +75,7 @@ class Live:
                 tried, retry_at = seen, None if self._try(seen) else time.monotonic() + _RETRY_SECONDS
 
     def _try(self, stamp: Stamp) -> bool:
-        """False if the same file is worth another try, as when memory ran short."""
+        """Swap, or log why not. False if the same file is worth another try, as when memory ran short."""
         try:
             self._swap(stamp)
         except Exception as error:
@@ -135,13 +110,36 @@ class Live:
         if not self._path.is_file():  # Opening a pipe would wait for ever.
             raise lm.ModelFileError(f"{self._path} is not a file. Give the file that `likeminded fit` wrote")
         model = lm.load(self._path, threads=self._threads)
-        warm(model)
+        _warm_up(model)
         return Served(model, generation, time.time(), stamp)
 
     def _stamp(self) -> Stamp:
-        """The change time shows a copy in place even where that keeps the size and the modification time."""
+        """The file's stamp. Its change time shows even a copy in place that keeps all the rest."""
         try:
             found = self._path.stat()
         except OSError:
             return None
         return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+
+def examples(model: AnyModel) -> pl.DataFrame:
+    """A user of each basis."""
+    return model.users.unique("basis", keep="first", maintain_order=True)
+
+
+def _warm_up(model: AnyModel) -> None:
+    """Ask each question once. First answers compile kernels and build indexes, so they are slow."""
+    users, item = [*examples(model)["user_id"]], model.items["item_id"][0]
+    questions = [partial(model.recommend, users), partial(model.recommend, lm.Person(events=[item]))]
+    if isinstance(model, lm.LikeMinded):
+        questions += [
+            *(partial(ask, users) for ask in (model.similar, model.interests, model.suggest_friends)),
+            partial(model.score, [(users[0], user) for user in users]),
+            partial(model.explain, users[0], other=users[-1]),
+            partial(model.explain, users[0], item=item),
+        ]
+    else:
+        questions.append(partial(model.predict, [(user, item) for user in users]))
+    for question in questions:
+        with suppress(lm.DataError, lm.UsageError):  # Some data cannot answer some questions.
+            question()

@@ -7,11 +7,42 @@ import traceback
 from prometheus_client import Counter, Gauge, Histogram
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-# SECTION: A log that holds no user data.
+# Labels come from the list of routes and never from a request, so they are bounded.
+REQUESTS = Counter("likeminded_requests", "Requests answered.", ["route", "status"])
+SECONDS = Histogram("likeminded_request_seconds", "Time to answer, queueing included.", ["route"])
+BATCHES = Histogram(
+    "likeminded_batch_requests", "Requests answered by one call of the model.", buckets=(1, 2, 4, 8, 16, 32)
+)
+LOADS = Counter("likeminded_model_loads", "Attempts to load the model file.", ["outcome"])
+LOADED, FAILED = LOADS.labels("loaded"), LOADS.labels("failed")
+LOADED_AT = Gauge("likeminded_model_loaded_timestamp_seconds", "When the model in use was loaded.")
+STALE = Gauge("likeminded_model_stale", "1 while the model in use is not the one in the file.")
+
+
+class Measured:
+    """Middleware that counts and times the requests to each route."""
+
+    def __init__(self, app: ASGIApp, routes: set[str]) -> None:
+        self._app, self._routes = app, routes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        route = scope["path"] if scope["path"] in self._routes else "other"
+        start, status = time.perf_counter(), 500
+
+        async def noting(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            await self._app(scope, receive, noting)
+        finally:
+            REQUESTS.labels(route, status).inc()
+            SECONDS.labels(route).observe(time.perf_counter() - start)
 
 
 class Discreet(logging.Formatter):
-    """Of an exception, its type and where it passed. Its message may quote an id, so it is left out."""
+    """A log without user data: of an exception, its type and frames, as its message may quote an id."""
 
     def format(self, record: logging.LogRecord) -> str:
         # Another library's arguments and later lines may quote a request too.
@@ -30,37 +61,3 @@ def log_to_stderr() -> None:
     handler.setFormatter(Discreet())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("likeminded").setLevel(logging.INFO)
-
-
-# SECTION: Prometheus metrics. Labels come from the list of routes and never from a request, so they are bounded.
-
-
-REQUESTS = Counter("likeminded_requests", "Requests answered.", ["route", "status"])
-SECONDS = Histogram("likeminded_request_seconds", "Time to answer, queueing included.", ["route"])
-BATCHES = Histogram(
-    "likeminded_batch_requests", "Requests answered by one call of the model.", buckets=(1, 2, 4, 8, 16, 32)
-)
-LOADS = Counter("likeminded_model_loads", "Attempts to load the model file.", ["outcome"])
-LOADED, FAILED = LOADS.labels("loaded"), LOADS.labels("failed")
-LOADED_AT = Gauge("likeminded_model_loaded_timestamp_seconds", "When the model in use was loaded.")
-STALE = Gauge("likeminded_model_stale", "1 while the model in use is not the one in the file.")
-
-
-class Measured:
-    def __init__(self, app: ASGIApp, routes: set[str]) -> None:
-        self._app, self._routes = app, routes
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        route = scope["path"] if scope["path"] in self._routes else "other"
-        start, status = time.perf_counter(), 500
-
-        async def noting(message: Message) -> None:
-            nonlocal status
-            status = message.get("status", status)
-            await send(message)
-
-        try:
-            await self._app(scope, receive, noting)
-        finally:
-            REQUESTS.labels(route, status).inc()
-            SECONDS.labels(route).observe(time.perf_counter() - start)

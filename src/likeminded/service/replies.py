@@ -1,4 +1,7 @@
-"""What a response holds: rows, for the OpenAPI document, or a refusal that names the field at fault."""
+"""What a response holds: rows, or a refusal that names the field at fault.
+
+The classes of rows serve only the OpenAPI document. Rows are written straight from the model's frames.
+"""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -16,10 +19,12 @@ from likeminded.core.errors import LikeMindedError
 from likeminded.service import bodies
 from likeminded.service.bodies import FORMS, ChoiceError
 
-# SECTION: What a response holds, for the OpenAPI document. Rows are written straight from the model's frames.
+FAILED = "The service failed. Its log says where."
+_MOST_PROBLEMS = 10
 
 
 Basis = Literal["recent", "past", "circle", "attributes", "none", "unknown"]
+R = TypeVar("R")
 
 
 class Row(BaseModel):
@@ -121,9 +126,6 @@ class Title(Row):
     title: str | None
 
 
-R = TypeVar("R")
-
-
 class Results(Row, Generic[R]):
     results: list[R]
     unmatched: list[str] = Field(
@@ -183,14 +185,9 @@ class Refused(Row):
     detail: list[Problem]
 
 
-# SECTION: Whatever is wrong with a request, as a status and the field at fault.
-
-
-FAILED = "The service failed. Its log says where."
-_MOST_PROBLEMS = 10
-
-
 class Refusal(Exception):
+    """What is wrong with a request: the field at fault, a message and a status."""
+
     def __init__(self, field: str | None, message: str, status: int = 422) -> None:
         super().__init__(message)
         self.field, self.status = field, status
@@ -209,7 +206,7 @@ def blaming(field: str, fault: type[LikeMindedError] = LikeMindedError) -> Itera
 
 
 class SayingTheLimit:
-    """Starlette counts a body's bytes, but refuses in plain text that gives no limit, past any handler."""
+    """Middleware that gives the limit in place of Starlette's plain-text 413, which no handler sees."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -238,13 +235,14 @@ async def _not_served(_: Request, error: HTTPException) -> Response:
 
 
 async def _invalid(_: Request, error: RequestValidationError) -> Response:
-    """FastAPI's own handler echoes the input, and fails where that is NaN or half a character."""
+    """Refuse an invalid body. FastAPI's own handler echoes it, and fails on NaN or half a character."""
     if isinstance(error.body, bytes):
         return Refusal("Content-Type", "Send the header Content-Type: application/json", 415).response()
     return _response(422, [_problem(fault) for fault in error.errors()[:_MOST_PROBLEMS]])
 
 
 def _problem(fault: Mapping[str, Any]) -> tuple[str, str]:
+    """The field and the message of one of Pydantic's errors."""
     place, cause = fault["loc"][1:], fault.get("ctx", {}).get("error")
     if fault["type"] == "json_invalid":
         return "body", f"Not valid JSON at character {place[0]}: {cause}"
@@ -261,8 +259,4 @@ def _response(
     return Response(json.dumps({"detail": detail}), status, headers, "application/json")
 
 
-HANDLERS: dict[Any, Any] = {
-    RequestValidationError: _invalid,
-    HTTPException: _not_served,
-    Exception: _failed,
-}
+HANDLERS: dict[Any, Any] = {RequestValidationError: _invalid, HTTPException: _not_served, Exception: _failed}

@@ -101,7 +101,7 @@ class PairTraining:
         labels = paired_dots(units, units, pairs.user_rows, pairs.other_rows).astype(np.float64)
         weights = emphasis(pairs, chosen)
         if chosen.method == "best":
-            weights = trusted(weights, all_users, pairs.user_rows)
+            weights = shrunk_weights(weights, all_users, pairs.user_rows)
         examples = Examples(with_noise(pairs.values, chosen, len(targets), rng), labels, weights)
         held_out = targets[: round(SETTINGS.held_out_share * len(targets))]
         split = fold_of_users(pairs.user_rows, pairs.other_rows, held_out)
@@ -228,7 +228,7 @@ def most_folds_at_once(all_users: UserMatrices, threads: int) -> int:
     return max(min(threads, SETTINGS.most_folds_at_once, SETTINGS.most_rows_at_once // rows), 1)
 
 
-def trusted(weights: Float64, all_users: UserMatrices, user_rows: Int32) -> Float64:
+def shrunk_weights(weights: Float64, all_users: UserMatrices, user_rows: Int32) -> Float64:
     """The weights times each target's shrinkage factor, since a profile of few items is mostly chance."""
     weights = weights * shrinkage_of(all_users.recent)[user_rows]
     return np.asarray(weights / weights.mean())

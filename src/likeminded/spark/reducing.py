@@ -1,4 +1,7 @@
-"""Reducing a data folder whose logs are too big for one machine."""
+"""Reducing a data folder whose logs are too big for one machine.
+
+Each log is read as pieces on the executors, and cleaned and merged by the code that reads it on one machine.
+"""
 
 import io
 import os
@@ -44,213 +47,33 @@ from likeminded.io.files import (
 from likeminded.io.frames import read_frame
 from likeminded.io.raw import ColumnStatistics, RawTable, match_columns, row_numbers
 from likeminded.io.schema import LOGS, SETTINGS_FILE, TABLES, Settings, Table, read_settings, settings_text
-from likeminded.spark.sessions import columns_at, kept, one_by_one, packed, unpacked
+from likeminded.spark.sessions import columns_at, one_by_one, packed, persisted, unpacked
 from likeminded.storage.atomic import DRAFT_PREFIX, filling
-
-# SECTION: A log, from files or from a Spark DataFrame, as pieces on the executors.
-
-
-Piece = RawTable | DataError
-"""A fault travels as data. Raised, it would be tried again, and come back inside a Java stack trace."""
-
-
-def file_pieces(
-    context: SparkContext, path: Path, table: Table, settings: Settings, size: int
-) -> "RDD[Piece]":
-    def read(stretch: Partition) -> Iterator[Piece]:
-        if not stretch.part.exists():
-            yield DataError(
-                f"{stretch.part} is not there for an executor. Mount the folder at this path on every "
-                "machine, or give the log as a Spark DataFrame."
-            )
-            return
-        try:
-            yield from stretch.pieces(table, settings, size)
-        except DataError as error:
-            yield error
-
-    found = find_partitions(path.absolute(), size)
-    weight = sum(part.stat().st_size for part in {stretch.part for stretch in found})
-    # Small files share a task, since starting one costs more than reading them.
-    tasks = min(len(found), max(context.defaultParallelism, 8 * weight // size))
-    pieces = context.parallelize(found, tasks).flatMap(read)
-    # A text file is read by one task from start to end, but the rest of the work on it can be shared.
-    return pieces.repartition(weight // size) if weight // size > 2 * tasks else pieces
-
-
-def frame_pieces(frame: DataFrame, table: Table, settings: Settings) -> "RDD[Piece]":
-    header = match_columns(frame.columns, table, settings, f"{table.name} frame")
-
-    def read(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        task, first = TaskContext.get(), 1
-        name = f"{header.where}, partition {task.partitionId() if task else 0}"
-        for batch in batches:
-            raw = read_frame(pa.table(batch), table, replace(settings, columns={}))
-            places = row_numbers(batch.num_rows, first)
-            yield pa.record_batch(
-                {"piece": [pickle.dumps(replace(raw, name=name, header=header, places=places))]}
-            )
-            first += batch.num_rows
-
-    pickled = columns_at(frame, dict(header.positions)).mapInArrow(read, "piece binary")
-    return pickled.rdd.map(lambda row: pickle.loads(row[0]))
-
-
-# SECTION: One log, cleaned and merged across the executors by the code that reads it on one machine.
-
 
 _MOST_MESSAGES = 30
 _STEPS = 4
+
+Piece = RawTable | DataError
+"""A fault travels as data. Raised, it would be tried again, and come back inside a Java stack trace."""
 
 Part = tuple[bytes, int, int, int]
 """Parquet; its rows; the rows dropped for saying nothing; and those skipped for naming an erased user."""
 
 
 @dataclass(frozen=True)
-class Findings:
-    """What some pieces showed. Its size does not grow with their number."""
-
-    rows: int = 0
-    samples: Mapping[str, RawTable] = field(default_factory=dict)  # One for each layout.
-    tallies: Mapping[str, ColumnStatistics] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-    problems: tuple[str, ...] = ()
-    faulty: int = 0  # Pieces with problems.
-
-    def __add__(self, more: "Findings") -> "Findings":
-        return Findings(
-            self.rows + more.rows,
-            {**self.samples, **more.samples},
-            {
-                name: self.tallies.get(name, Counter()) + more.tallies.get(name, Counter())
-                for name in {*self.tallies, *more.tallies}
-            },
-            tuple(dict.fromkeys(self.notes + more.notes))[: _MOST_MESSAGES + 1],
-            tuple(dict.fromkeys(self.problems + more.problems))[: _MOST_MESSAGES + 1],
-            self.faulty + more.faulty,
-        )
-
-
-def reduce_log(
-    pieces: "RDD[Piece]", name: str, table: Table, folder: Path, size: int, erased: pl.Series
-) -> tuple[int, int, list[str]]:
-    """Write the merged log, less the `erased` users, to `folder` as Parquet parts.
-
-    Gives the rows read, the rows written, and notes.
-    """
-    task = f"Reducing {table.name}"
-    with kept(pieces):
-        report(task, 0, _STEPS)
-        outline = _sound(pieces.map(partial(_outline, name)), name)
-        if not outline.rows:
-            raise DataError(f"{name}: there is a header but no rows. Export it again with its rows.")
-        mould = Schema.from_samples(list(outline.samples.values()), name)
-        raws = pieces.flatMap(lambda raw: [raw] if isinstance(raw, RawTable) and raw.cells.height else [])
-        report(task, 1, _STEPS)
-        mould = replace(mould, stats=_sound(raws.map(partial(_tally, mould)), name).tallies)
-        report(task, 2, _STEPS)
-        _sound(raws.map(partial(_check, mould)), name)
-        report(task, 3, _STEPS)
-        count = -(-outline.rows * BYTES_PER_ROW // (2 * size))
-        shares = raws.flatMap(partial(_shares, mould, count)).partitionBy(count, int)
-        with kept(shares.mapPartitions(partial(_merge, table, erased))) as parts:
-            written, dropped, skipped = _write(parts, folder)
-    report(task, _STEPS, _STEPS)
-    notes = merge_notes(table, dropped, outline.rows - dropped - skipped - written)
-    notes += [f"skipped {counted(skipped, 'row')} of erased users."] * bool(skipped)
-    return outline.rows, written, [*outline.notes, *(f"{name}: {note}" for note in notes)]
-
-
-def _sound(each: "RDD[Findings]", name: str) -> Findings:
-    found = each.fold(Findings(), Findings.__add__)
-    if len(found.problems) > _MOST_MESSAGES:
-        rest = f"{name}: there are more faults, in {counted(found.faulty, 'piece')} of it in all."
-        raise DataError(*found.problems[:_MOST_MESSAGES], rest)
-    if found.problems:
-        raise DataError(*found.problems)
-    if len(found.notes) > _MOST_MESSAGES:
-        return replace(found, notes=(*found.notes[:_MOST_MESSAGES], f"{name}: there are more such notes."))
-    return found
-
-
-def _outline(name: str, piece: Piece) -> Findings:
-    if isinstance(piece, DataError):
-        return Findings(problems=piece.problems, faulty=1)
-    layout = f"{piece.cells.schema} {piece.unit} {piece.separator} {piece.cells.is_empty()}"
-    notes, faulty = (*piece.notes, *reading_notes(replace(piece, name=name))), int(bool(piece.problems))
-    return Findings(piece.cells.height, {layout: sample_of(piece)}, {}, notes, piece.problems, faulty)
-
-
-def _tally(mould: Schema, piece: RawTable) -> Findings:
-    return Findings(tallies=column_stats(mould.cast(piece)))
-
-
-def _check(mould: Schema, piece: RawTable) -> Findings:
-    try:
-        _clean(mould, piece)
-    except DataError as error:
-        return Findings(problems=error.problems, faulty=1)
-    return Findings()
-
-
-def _clean(mould: Schema, piece: RawTable) -> pl.DataFrame:
-    columns, problems = clean_columns(with_plain_cells(mould.cast(piece)))
-    if problems:
-        raise DataError(*problems)
-    return pl.DataFrame({name: column.values for name, column in columns.items()})
-
-
-def _shares(mould: Schema, count: int, piece: RawTable) -> Iterator[tuple[int, bytes]]:
-    """The clean rows for each merging task. Sums taken here would depend on where pieces happen to end."""
-    rows = _clean(mould, piece)
-    tasks = _key_hashes(rows, piece.table) % np.uint64(count)
-    for (task,), share in (
-        rows.with_columns(task=tasks).partition_by("task", as_dict=True, include_key=False).items()
-    ):
-        yield int(task), packed(share)
-
-
-def _key_hashes(rows: pl.DataFrame, table: Table) -> np.ndarray:
-    """A hash of the whole key, which spreads even a bot's rows. Polars' own may differ between machines."""
-    hashes = np.zeros(rows.height, np.uint64)
-    if "time" in rows:
-        hashes += rows["time"].to_physical().to_numpy().view(np.uint64)
-    for column in table.required:
-        distinct, places = coded(rows[column])
-        each = np.fromiter((xxhash.xxh3_64_intdigest(text.encode()) for text in distinct), np.uint64)
-        hashes = (hashes ^ each[places.to_numpy()]) * np.uint64(0x9E3779B97F4A7C15)
-    return hashes >> np.uint64(32)  # A product's low bits are poorly mixed.
-
-
-def _merge(table: Table, erased: pl.Series, shares: Iterable[tuple[int, bytes]]) -> Iterator[Part]:
-    if frames := [unpacked(share) for _, share in shares]:
-        whole = pl.concat(frames)
-        rest = rows_without(whole, table.name, erased)
-        rows, dropped = merged_rows(rest, table)
-        rows.write_parquet(part := io.BytesIO())
-        yield part.getvalue(), rows.height, dropped, whole.height - rest.height
-
-
-def _write(parts: "RDD[Part]", folder: Path) -> list[int]:
-    """Give the totals of the parts' counts.
-
-    Parts pass through the driver one at a time, so executors need no right to write anywhere.
-    """
-    totals = [0, 0, 0]
-    for number, (content, *counts) in enumerate(one_by_one(parts)):
-        totals = [total + count for total, count in zip(totals, counts, strict=True)]
-        if counts[0]:
-            folder.mkdir(exist_ok=True)
-            (folder / f"part-{number:05}.parquet").write_bytes(content)
-    return totals
-
-
-# SECTION: A data folder whose logs are too big for one machine, into one that is not.
-
-
-@dataclass(frozen=True)
 class Reduction:
-    """The rows of each log before and after, and what was merged, dropped or left out."""
+    """What `reduce` returns: the size of each log before and after, and what was done to it.
+
+    Args:
+        rows_read: By log, "events" or "messages", the rows that it had.
+        rows_written: By log, the rows that are left once it is merged.
+        notes: What was merged, dropped or left out, as sentences.
+
+    Example:
+        >>> result = lms.reduce(spark, "export", "compact")
+        >>> result.rows_written["events"] <= result.rows_read["events"]
+        True
+    """
 
     rows_read: Mapping[str, int]
     rows_written: Mapping[str, int]
@@ -268,8 +91,21 @@ def reduce(
 ) -> Reduction:
     """Write a new data folder that gives the same model as `data`, with its events and messages merged.
 
-    A DataFrame takes the place of the folder's table. Executors must find the files of any other log at the
-    same path as the driver. A task reads about `piece_bytes` at a time.
+    Args:
+        spark: A classic session, not Spark Connect.
+        data: A data folder. Executors must find the files of its logs at the same path as the driver.
+        output: A new or empty folder on the driver, written whole or not at all.
+        events: Takes the place of the folder's events.
+        messages: Takes the place of the folder's messages.
+        piece_bytes: About how much a task reads at a time.
+
+    Returns:
+        The rows of each log before and after, and notes.
+
+    Example:
+        >>> log = spark.createDataFrame([("ana", "v1"), ("ana", "v1")], "user_id string, item_id string")
+        >>> lms.reduce(spark, "export", "compact", events=log).rows_written["events"]
+        1
     """
     size = whole_number("piece_bytes", piece_bytes, 2**10, 2**29)
     frames = {name: frame for name, frame in zip(LOGS, (events, messages), strict=True) if frame is not None}
@@ -292,11 +128,11 @@ def reduce(
         carried = {name: _carry(path, name, draft) for name, path in others.items()}
         for log in (name for name in LOGS if name in frames or name in found.paths):
             if log in frames:
-                name, pieces = f"{log} frame", frame_pieces(frames[log], TABLES[log], settings[log])
+                name, pieces = f"{log} frame", _frame_pieces(frames[log], TABLES[log], settings[log])
             else:
                 name = found.paths[log].name
-                pieces = file_pieces(spark.sparkContext, found.paths[log], TABLES[log], settings[log], size)
-            read[log], written[log], more = reduce_log(pieces, name, TABLES[log], draft / log, size, erased)
+                pieces = _file_pieces(spark.sparkContext, found.paths[log], TABLES[log], settings[log], size)
+            read[log], written[log], more = _reduce_log(pieces, name, TABLES[log], draft / log, size, erased)
             notes += more
         _write_settings(draft, settings, carried)
     return Reduction(read, written, tuple(notes))
@@ -311,6 +147,188 @@ def check_place(output: Path, inputs: Iterable[Path]) -> None:
         raise UsageError(f"{output} lies within an input, and would become a part of it: choose another")
     if not target.parent.is_dir():
         raise OutputError(f"cannot write {output}: its folder does not exist. Make it, or choose another")
+
+
+def _file_pieces(
+    context: SparkContext, path: Path, table: Table, settings: Settings, size: int
+) -> "RDD[Piece]":
+    """A log's file or folder of parts, as pieces of about `size` bytes on the executors."""
+
+    def read(partition: Partition) -> Iterator[Piece]:
+        if not partition.part.exists():
+            yield DataError(
+                f"{partition.part} is not there for an executor. Mount the folder at this path on every "
+                "machine, or give the log as a Spark DataFrame."
+            )
+            return
+        try:
+            yield from partition.pieces(table, settings, size)
+        except DataError as error:
+            yield error
+
+    found = find_partitions(path.absolute(), size)
+    weight = sum(part.stat().st_size for part in {partition.part for partition in found})
+    # Small files share a task, since starting one costs more than reading them.
+    tasks = min(len(found), max(context.defaultParallelism, 8 * weight // size))
+    pieces = context.parallelize(found, tasks).flatMap(read)
+    # A text file is read by one task from start to end, but the rest of the work on it can be shared.
+    return pieces.repartition(weight // size) if weight // size > 2 * tasks else pieces
+
+
+def _frame_pieces(frame: DataFrame, table: Table, settings: Settings) -> "RDD[Piece]":
+    """A log's DataFrame, as a piece for each of its Arrow batches."""
+    header = match_columns(frame.columns, table, settings, f"{table.name} frame")
+
+    def read(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        task, first = TaskContext.get(), 1
+        name = f"{header.where}, partition {task.partitionId() if task else 0}"
+        for batch in batches:
+            raw = read_frame(pa.table(batch), table, replace(settings, columns={}))
+            piece = replace(raw, name=name, header=header, places=row_numbers(batch.num_rows, first))
+            yield pa.record_batch({"piece": [pickle.dumps(piece)]})
+            first += batch.num_rows
+
+    pickled = columns_at(frame, dict(header.positions)).mapInArrow(read, "piece binary")
+    return pickled.rdd.map(lambda row: pickle.loads(row[0]))
+
+
+@dataclass(frozen=True)
+class _Findings:
+    """What some pieces showed. Its size does not grow with their number."""
+
+    rows: int = 0
+    samples: Mapping[str, RawTable] = field(default_factory=dict)  # One for each layout.
+    statistics: Mapping[str, ColumnStatistics] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()
+    faulty: int = 0  # Pieces with problems.
+
+    def __add__(self, more: "_Findings") -> "_Findings":
+        ours, theirs = self.statistics, more.statistics
+        return _Findings(
+            rows=self.rows + more.rows,
+            samples={**self.samples, **more.samples},
+            statistics={n: ours.get(n, Counter()) + theirs.get(n, Counter()) for n in {*ours, *theirs}},
+            notes=tuple(dict.fromkeys(self.notes + more.notes))[: _MOST_MESSAGES + 1],
+            problems=tuple(dict.fromkeys(self.problems + more.problems))[: _MOST_MESSAGES + 1],
+            faulty=self.faulty + more.faulty,
+        )
+
+
+def _reduce_log(
+    pieces: "RDD[Piece]", name: str, table: Table, folder: Path, size: int, erased: pl.Series
+) -> tuple[int, int, list[str]]:
+    """Write the merged log, less the `erased` users, to `folder` as Parquet parts.
+
+    Gives the rows read, the rows written, and notes.
+    """
+    task = f"Reducing {table.name}"
+    with persisted(pieces):
+        report(task, 0, _STEPS)
+        outline = _gathered(pieces.map(partial(_outline, name)), name)
+        if not outline.rows:
+            raise DataError(f"{name}: there is a header but no rows. Export it again with its rows.")
+        schema = Schema.from_samples(list(outline.samples.values()), name)
+        raws = pieces.flatMap(lambda raw: [raw] if isinstance(raw, RawTable) and raw.cells.height else [])
+        report(task, 1, _STEPS)
+        schema = replace(schema, stats=_gathered(raws.map(partial(_statistics, schema)), name).statistics)
+        report(task, 2, _STEPS)
+        _gathered(raws.map(partial(_check, schema)), name)
+        report(task, 3, _STEPS)
+        count = -(-outline.rows * BYTES_PER_ROW // (2 * size))
+        buckets = raws.flatMap(partial(_split_by_key, schema, count)).partitionBy(count, int)
+        with persisted(buckets.mapPartitions(partial(_merge, table, erased))) as parts:
+            written, dropped, skipped = _write(parts, folder)
+    report(task, _STEPS, _STEPS)
+    notes = merge_notes(table, dropped, outline.rows - dropped - skipped - written)
+    notes += [f"skipped {counted(skipped, 'row')} of erased users."] * bool(skipped)
+    return outline.rows, written, [*outline.notes, *(f"{name}: {note}" for note in notes)]
+
+
+def _gathered(each: "RDD[_Findings]", name: str) -> _Findings:
+    """The sum of all pieces' findings, or a `DataError` with their problems."""
+    found = each.fold(_Findings(), _Findings.__add__)
+    if len(found.problems) > _MOST_MESSAGES:
+        rest = f"{name}: there are more faults, in {counted(found.faulty, 'piece')} of it in all."
+        raise DataError(*found.problems[:_MOST_MESSAGES], rest)
+    if found.problems:
+        raise DataError(*found.problems)
+    if len(found.notes) > _MOST_MESSAGES:
+        return replace(found, notes=(*found.notes[:_MOST_MESSAGES], f"{name}: there are more such notes."))
+    return found
+
+
+def _outline(name: str, piece: Piece) -> _Findings:
+    """A piece's size, layout, notes and problems, before any cell is cleaned."""
+    if isinstance(piece, DataError):
+        return _Findings(problems=piece.problems, faulty=1)
+    layout = f"{piece.cells.schema} {piece.unit} {piece.separator} {piece.cells.is_empty()}"
+    notes, faulty = (*piece.notes, *reading_notes(replace(piece, name=name))), int(bool(piece.problems))
+    samples = {layout: sample_of(piece)}
+    return _Findings(piece.cells.height, samples, notes=notes, problems=piece.problems, faulty=faulty)
+
+
+def _statistics(schema: Schema, piece: RawTable) -> _Findings:
+    return _Findings(statistics=column_stats(schema.cast(piece)))
+
+
+def _check(schema: Schema, piece: RawTable) -> _Findings:
+    try:
+        _clean(schema, piece)
+    except DataError as error:
+        return _Findings(problems=error.problems, faulty=1)
+    return _Findings()
+
+
+def _clean(schema: Schema, piece: RawTable) -> pl.DataFrame:
+    columns, problems = clean_columns(with_plain_cells(schema.cast(piece)))
+    if problems:
+        raise DataError(*problems)
+    return pl.DataFrame({name: column.values for name, column in columns.items()})
+
+
+def _split_by_key(schema: Schema, count: int, piece: RawTable) -> Iterator[tuple[int, bytes]]:
+    """The clean rows for each merging task. Sums taken here would depend on where pieces happen to end."""
+    rows = _clean(schema, piece)
+    tasks = _key_hashes(rows, piece.table) % np.uint64(count)
+    buckets = rows.with_columns(task=tasks).partition_by("task", as_dict=True, include_key=False)
+    return ((int(task), packed(bucket)) for (task,), bucket in buckets.items())
+
+
+def _key_hashes(rows: pl.DataFrame, table: Table) -> np.ndarray:
+    """A hash of the whole key, which spreads even a bot's rows. Polars' own may differ between machines."""
+    hashes = np.zeros(rows.height, np.uint64)
+    if "time" in rows:
+        hashes += rows["time"].to_physical().to_numpy().view(np.uint64)
+    for column in table.required:
+        distinct, places = coded(rows[column])
+        each = np.fromiter((xxhash.xxh3_64_intdigest(text.encode()) for text in distinct), np.uint64)
+        hashes = (hashes ^ each[places.to_numpy()]) * np.uint64(0x9E3779B97F4A7C15)
+    return hashes >> np.uint64(32)  # A product's low bits are poorly mixed.
+
+
+def _merge(table: Table, erased: pl.Series, buckets: Iterable[tuple[int, bytes]]) -> Iterator[Part]:
+    """One task's rows, less those of erased users, merged into a part."""
+    if frames := [unpacked(bucket) for _, bucket in buckets]:
+        whole = pl.concat(frames)
+        rest = rows_without(whole, table.name, erased)
+        rows, dropped = merged_rows(rest, table)
+        rows.write_parquet(part := io.BytesIO())
+        yield part.getvalue(), rows.height, dropped, whole.height - rest.height
+
+
+def _write(parts: "RDD[Part]", folder: Path) -> list[int]:
+    """Write the parts to `folder`, and give the totals of their counts.
+
+    Parts pass through the driver one at a time, so executors need no right to write anywhere.
+    """
+    totals = [0, 0, 0]
+    for number, (content, *counts) in enumerate(one_by_one(parts)):
+        totals = [total + count for total, count in zip(totals, counts, strict=True)]
+        if counts[0]:
+            folder.mkdir(exist_ok=True)
+            (folder / f"part-{number:05}.parquet").write_bytes(content)
+    return totals
 
 
 def _carry(path: Path, table: str, draft: Path) -> str:
@@ -336,7 +354,7 @@ def _write_without(
 
 
 def _write_settings(draft: Path, settings: Mapping[str, Settings], carried: Mapping[str, str]) -> None:
-    """The logs are clean now, and keep only their resolution, so that readers go on saying what it is."""
+    """Write the new settings. Clean logs keep only their resolution, so that readers still report it."""
     tables = {name: Settings(resolution=settings[name].resolution) for name in LOGS}
     tables |= {name: replace(settings[name], file=file) for name, file in carried.items()}
     (draft / SETTINGS_FILE).write_text(settings_text(tables), encoding="utf-8")

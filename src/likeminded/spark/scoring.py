@@ -4,10 +4,10 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -31,23 +31,75 @@ from likeminded.model import LikeMinded
 from likeminded.spark.sessions import columns_at, one_by_one, packed, unpacked
 
 ModelPath = str | os.PathLike[str]
+Batches = Iterator[pa.RecordBatch]
 
-_MOST_OPEN = 4
+
+_MOST_OPEN = 4  # Models in one worker.
+_TASKS_PER_CORE = 4
+_NOBODY = pl.Series("user_id", dtype=pl.String)
 
 
-def open_model(path: object, threads: int | None = None, *, mapped: bool = False) -> LikeMinded:
-    if not isinstance(path, str | os.PathLike):
-        raise UsageError("Spark takes the path of a model file: call model.save(path), and give the path")
-    if not isinstance(model := read(Path(path), threads, mapped=mapped), LikeMinded):
-        raise ModelFileError(f"{path} holds a ratings model, and Spark takes one from `likeminded fit`")
-    return model
+def similar(model: ModelPath, users: DataFrame, k: int = options.K.default, **given: Any) -> DataFrame:
+    """Find the active users who are most like each user, on the cluster.
+
+    Args:
+        model: The path of a model file on the driver.
+        users: A Spark DataFrame with `user_id`.
+        k: The length of each list.
+        **given: The other options of `LikeMinded.similar`, such as `exact`.
+
+    Returns:
+        The rows of `LikeMinded.similar`, in no order.
+
+    Example:
+        >>> users = spark.createDataFrame([("u2",), ("u7",)], "user_id string")
+        >>> lms.similar("model.lm", users, k=3).columns
+        ['user_id', 'rank', 'other_id', 'similarity', 'basis']
+    """
+    return _answers(options.SIMILAR, model, users, k=k, **given)
+
+
+def recommend(model: ModelPath, users: DataFrame, k: int = options.K.default, **given: Any) -> DataFrame:
+    """Choose the items to show each user, on the cluster.
+
+    Args:
+        model: The path of a model file on the driver.
+        users: A Spark DataFrame with `user_id`.
+        k: The length of each list.
+        **given: The other options of `LikeMinded.recommend`, such as `only` and `exclude`. A list of items
+            may also be a Spark DataFrame, and if it has `user_id`, it never passes through the driver.
+
+    Returns:
+        The rows of `LikeMinded.recommend`, in no order.
+
+    Example:
+        >>> users = spark.createDataFrame([("u2",), ("u7",)], "user_id string")
+        >>> lms.recommend("model.lm", users, k=3, exclude=["v1"]).count()
+        6
+    """
+    return _answers(options.RECOMMEND, model, users, k=k, **given)
+
+
+def in_order(
+    spark: SparkSession,
+    path: ModelPath,
+    model: BaseModel[Any, Any],
+    ask: BatchQuestion,
+    groups: Sequence[pl.Series],
+) -> Iterator[pl.DataFrame]:
+    """The answer to each group of clean ids, in order, as `model`, opened from `path`, would give it."""
+    context = spark.sparkContext
+    name, sent = ship(context, path, model), context.broadcast(ask)
+    tasks = context.parallelize([packed(group.to_frame()) for group in groups], len(groups))
+    answers = tasks.map(lambda group: packed(sent.value(shipped(name), unpacked(group).to_series())))
+    return map(unpacked, one_by_one(answers))
 
 
 def ship(context: SparkContext, path: ModelPath, model: BaseModel[Any, Any]) -> str:
-    """Send the file at `path`, which `model` was opened from, and give the name under which executors find it.
+    """Send the file at `path`, which `model` was opened from, and give the name that executors know it by.
 
-    Spark knows a file by its name alone, so the name is made from the content. It also reads the file whenever an
-    executor joins, so it is given a copy that a later fit cannot replace.
+    Spark knows a file by its name alone, so the name is made from the content. It also reads the file
+    whenever an executor joins, so it is given a copy that a later fit cannot replace.
     """
     with Path(path).open("rb") as file:
         name = f"likeminded-{hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()}.lm"
@@ -71,126 +123,61 @@ def shipped(name: str) -> LikeMinded:
     return _open_once(SparkFiles.get(name), int(task.cpus()) if task else 1)
 
 
+def _open_model(path: object, threads: int | None = None, *, mapped: bool = False) -> LikeMinded:
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError("Spark takes the path of a model file: call model.save(path), and give the path")
+    if not isinstance(model := read(Path(path), threads, mapped=mapped), LikeMinded):
+        raise ModelFileError(f"{path} holds a ratings model, and Spark takes one from `likeminded fit`")
+    return model
+
+
 @lru_cache(_MOST_OPEN)
 def _open_once(path: str, threads: int) -> LikeMinded:
     # Spark lets everyone on the machine read what it fetches. A copy that is not ours cannot be changed.
     with suppress(PermissionError):
         Path(path).chmod(0o600)
-    return open_model(path, threads, mapped=True)  # The workers of one machine share its pages.
+    return _open_model(path, threads, mapped=True)  # The workers of one machine share its pages.
 
 
-Batches = Iterator[pa.RecordBatch]
-
-_TASKS_PER_CORE = 4
-_NOBODY = pl.Series("user_id", dtype=pl.String)
-
-
-def similar(model: ModelPath, users: DataFrame, k: int = options.K.default, **given: Any) -> DataFrame:
-    """Find the active users who are most like each user, on the cluster.
-
-    Args:
-        model: The path of a model file on the driver.
-        users: A Spark DataFrame with `user_id`.
-        k: The length of each list.
-        **given: The other options of `LikeMinded.similar`.
-
-    Returns:
-        The rows of `LikeMinded.similar`, in no order.
-
-    Example:
-        >>> lms.similar("model.lm", spark.createDataFrame([("u2",)], ["user_id"]), k=3).count()
-        3
-    """
-    return _answers(options.SIMILAR, model, users, {"k": k, **given})
-
-
-def recommend(model: ModelPath, users: DataFrame, k: int = options.K.default, **given: Any) -> DataFrame:
-    """Choose the items to show each user, on the cluster.
-
-    Args:
-        model: The path of a model file on the driver.
-        users: A Spark DataFrame with `user_id`.
-        k: The length of each list.
-        **given: The other options of `LikeMinded.recommend`. A list of items may also be a Spark DataFrame, and
-            if it has `user_id`, it never passes through the driver.
-
-    Returns:
-        The rows of `LikeMinded.recommend`, in no order.
-
-    Example:
-        >>> lms.recommend("model.lm", spark.createDataFrame([("u2",)], ["user_id"]), k=3, exclude=["v1"]).count()
-        3
-    """
-    return _answers(options.RECOMMEND, model, users, {"k": k, **given})
-
-
-def in_order(
-    spark: SparkSession,
-    path: ModelPath,
-    model: BaseModel[Any, Any],
-    ask: BatchQuestion,
-    groups: Sequence[pl.Series],
-) -> Iterator[pl.DataFrame]:
-    """The answer to each group of clean ids, as `model`, opened from `path`, would have given it on the driver."""
-    context = spark.sparkContext
-    name, sent = ship(context, path, model), context.broadcast(ask)
-    tasks = context.parallelize([packed(group.to_frame()) for group in groups], len(groups))
-    answers = tasks.map(lambda group: packed(sent.value(shipped(name), unpacked(group).to_series())))
-    return map(unpacked, one_by_one(answers))
-
-
-def _answers(
-    question: options.Question, path: ModelPath, users: DataFrame, given: dict[str, Any]
-) -> DataFrame:
-    model, users = open_model(path), _distinct_users(users)
-    known = model.items["item_id"]
-    for name in (
-        one.name for one in question.options if one.kind == "items" and given.get(one.name) is not None
-    ):
+def _answers(question: options.Question, path: ModelPath, users: DataFrame, **given: Any) -> DataFrame:
+    """The question's rows for each distinct user. The model is sent and the options are checked at once."""
+    model = _open_model(path)
+    if not isinstance(users, DataFrame):
+        raise UsageError("users must be a Spark DataFrame with user_id: use spark.createDataFrame")
+    users, known = _clean_ids(users, ["user_id"]).distinct(), model.items["item_id"]
+    lists = [one.name for one in question.options if one.kind == "items" and given.get(one.name) is not None]
+    for name in lists:
         if not isinstance(given[name], DataFrame):
             given[name] = ItemList.from_rows(items_in(given[name]), known)
             continue
         rows = _clean_ids(given.pop(name), ["item_id"], ["user_id"])
         items = pl.DataFrame(rows.select("item_id").distinct().toArrow())
         if "user_id" in rows.columns and items["item_id"].is_in(known.implode()).any():
-            users = users.join(
-                rows.groupBy("user_id").agg(sql.collect_set("item_id").alias(name)), "user_id", "left"
-            )
+            by_user = rows.groupBy("user_id").agg(sql.collect_set("item_id").alias(name))
+            users = users.join(by_user, "user_id", "left")
         else:
             given[name] = ItemList(items)
     ask, context = BatchQuestion(question.method, given), users.sparkSession.sparkContext
-    schema = (
-        ask(model, _NOBODY).to_arrow().schema
-    )  # The answer for nobody also shows that the options are sound.
-    work = _answering(ship(context, path, model), context.broadcast(ask))
+    schema = ask(model, _NOBODY).to_arrow().schema  # This also shows that the options are sound.
+    work = partial(_answer_batches, ship(context, path, model), context.broadcast(ask))
     # Ids are so small beside the work for each that Spark would put them all in one task.
     spread = users.repartition(_TASKS_PER_CORE * context.defaultParallelism, "user_id")
     return spread.mapInArrow(work, from_arrow_schema(schema))
 
 
-def _answering(name: str, sent: "Broadcast[BatchQuestion]") -> Callable[..., Batches]:
-    def work(batches: Batches) -> Batches:
-        for batch in batches:
-            model, ask = shipped(name), sent.value
-            for users in pl.DataFrame(batch).iter_slices(ask.batch_size):
-                yield from _for_spark(_with_own_lists(ask, users, model)(model, users["user_id"]))
-
-    return work
-
-
-def _with_own_lists(ask: BatchQuestion, users: pl.DataFrame, model: LikeMinded) -> BatchQuestion:
-    """Beside `user_id`, each column holds the users' items for the option that it is named after."""
-    for name in users.columns[1:]:
-        rows = users.select("user_id", item_id=name).explode("item_id", empty_as_null=False)
-        rows = rows.filter(pl.col("item_id").is_in(model.items["item_id"].implode()))
-        ask = replace(ask, options={**ask.options, name: ItemList(rows.sort("user_id"))})
-    return ask
+def _answer_batches(name: str, sent: "Broadcast[BatchQuestion]", batches: Batches) -> Batches:
+    """Answer on an executor. Beside `user_id`, each column holds lists for the option of its name."""
+    for batch in batches:
+        model, ask = shipped(name), sent.value
+        for users in pl.DataFrame(batch).iter_slices(ask.batch_size):
+            own = {option: _own_lists(users, option, model) for option in users.columns[1:]}
+            yield from _for_spark(replace(ask, options={**ask.options, **own})(model, users["user_id"]))
 
 
-def _distinct_users(users: object) -> DataFrame:
-    if not isinstance(users, DataFrame):
-        raise UsageError("users must be a Spark DataFrame with user_id: use spark.createDataFrame")
-    return _clean_ids(users, ["user_id"]).distinct()
+def _own_lists(users: pl.DataFrame, column: str, model: LikeMinded) -> ItemList:
+    """Each user's known items, from a column of lists."""
+    rows = users.select("user_id", item_id=column).explode("item_id", empty_as_null=False)
+    return ItemList(rows.filter(pl.col("item_id").is_in(model.items["item_id"].implode())).sort("user_id"))
 
 
 def _clean_ids(frame: DataFrame, required: list[str], optional: Sequence[str] = ()) -> DataFrame:
@@ -207,6 +194,7 @@ def _clean_ids(frame: DataFrame, required: list[str], optional: Sequence[str] = 
 
 
 def _for_spark(rows: pl.DataFrame) -> list[pa.RecordBatch]:
+    """The rows as Arrow batches, with text in the layout that Spark takes."""
     fields = [
         (name, pa.string() if kind == pl.String else rows[name].to_arrow().type)
         for name, kind in rows.schema.items()

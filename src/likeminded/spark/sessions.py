@@ -20,22 +20,34 @@ from pyspark.sql import DataFrame, SparkSession
 
 from likeminded.core.errors import SparkError
 
-# SECTION: What goes wrong with Spark itself.
-
-
 NO_JAVA = (
     "Spark needs Java 17 or later. Install it, as with `apt install openjdk-17-jre-headless` or "
     "`brew install openjdk@17`, and put it on PATH or name its folder in JAVA_HOME"
 )
 
 
-# SECTION: Frames on their way between machines.
-
+_QUIET = {"spark.log.level": "OFF", "spark.ui.showConsoleProgress": "false", "spark.ui.enabled": "false"}
 
 T = TypeVar("T")
 
 
+@contextmanager
+def session(master: str) -> Iterator[SparkSession]:
+    """A session on `master`, stopped at the end. One that is running already is used, and left so."""
+    running = SparkSession.getActiveSession()
+    try:
+        spark = running or _start(master)
+        try:
+            yield spark
+        finally:
+            if not running:
+                spark.stop()
+    except (Py4JError, PySparkException) as error:
+        raise SparkError(f"Spark failed on {master}: {_cause(str(error))}") from error
+
+
 def packed(rows: pl.DataFrame) -> bytes:
+    """The rows as bytes, for `unpacked` on another machine."""
     # In the newest layout, a few rows of text would take along the buffers of the frame that they came from.
     return rows.write_ipc_stream(None, compression="lz4", compat_level=pl.CompatLevel.oldest()).getvalue()
 
@@ -45,7 +57,7 @@ def unpacked(content: bytes) -> pl.DataFrame:
 
 
 @contextmanager
-def kept(results: "RDD[T]") -> Iterator["RDD[T]"]:
+def persisted(results: "RDD[T]") -> Iterator["RDD[T]"]:
     """Within the block, each partition is worked out once and stays on its executor's disk."""
     try:
         yield results.persist(StorageLevel.DISK_ONLY)
@@ -66,28 +78,8 @@ def columns_at(frame: DataFrame, places: dict[str, int]) -> DataFrame:
     return numbered.select(*(numbered[f"c{place}"].alias(name) for name, place in places.items()))
 
 
-# SECTION: A Spark session for one command, whose failures are put in a line.
-
-
-_QUIET = {"spark.log.level": "OFF", "spark.ui.showConsoleProgress": "false", "spark.ui.enabled": "false"}
-
-
-@contextmanager
-def session(master: str) -> Iterator[SparkSession]:
-    """A session on `master`, stopped at the end. One that is running already is used, and left so."""
-    running = SparkSession.getActiveSession()
-    try:
-        spark = running or _start(master)
-        try:
-            yield spark
-        finally:
-            if not running:
-                spark.stop()
-    except (Py4JError, PySparkException) as error:
-        raise SparkError(f"Spark failed on {master}: {_cause(str(error))}") from error
-
-
 def _start(master: str) -> SparkSession:
+    """Start a quiet session, or say what is wrong with Java."""
     home = os.environ.get("JAVA_HOME")
     if not shutil.which("java", path=Path(home, "bin") if home else None):
         raise SparkError(NO_JAVA)

@@ -34,7 +34,7 @@ from likeminded.similarity.hybrid import (
 )
 from likeminded.similarity.profiles import Profiler
 from likeminded.similarity.scorer import above_mean
-from likeminded.similarity.training import fold_count, fold_of_users, trusted, with_noise
+from likeminded.similarity.training import fold_count, fold_of_users, shrunk_weights, with_noise
 from likeminded.studies.cohort import Cohort
 from likeminded.studies.statistics import (
     Comparison,
@@ -245,7 +245,7 @@ class ModelRun:
         data, training_set, rng = self.data, self._training_set(self.data), np.random.default_rng(self.seed)
         user_rows, _ = data.experiment.rows(data.experiment.training)
         values = with_noise(data.training.values, data.features.chosen, len(np.unique(user_rows)), rng)
-        weights = trusted(training_set.true_weights, data.experiment.known, user_rows)
+        weights = shrunk_weights(training_set.true_weights, data.experiment.known, user_rows)
         examples = Examples(values, training_set.examples.labels, weights)
         return fit_hybrid(self.task, replace(training_set, examples=examples), self.seed, 1)
 
