@@ -12,7 +12,7 @@ import polars as pl
 
 from likeminded.core import progress
 from likeminded.core.arrays import NOBODY, Array, Bool, Float64
-from likeminded.core.errors import DataError, UsageError, counted, listed, one_of, whole_number
+from likeminded.core.errors import UsageError, listed, one_of, whole_number
 from likeminded.core.process import refuse_if_forked
 from likeminded.core.ranking import Ranked, rounded
 from likeminded.core.threads import core_count, in_threads, spans, using
@@ -23,7 +23,12 @@ from likeminded.data.periods import Instant, Periods
 from likeminded.data.person import Person, unmatched
 from likeminded.data.query import Ids, ItemFilter, ItemList, Query, QueryRows, Rows, Users, items_in
 from likeminded.data.state import ModelSettings, ModelState, read_erasures, write_state
-from likeminded.data.updating import AMOUNT_RULES, Batch, updated, without_mentions, without_users
+from likeminded.data.updating import (
+    AMOUNT_RULES,
+    Batch,
+    updated,
+    with_erasures,
+)
 from likeminded.data.user_matrices import Basis, UserRecords
 from likeminded.io.frames import Frame
 from likeminded.storage.atomic import locked
@@ -151,7 +156,7 @@ class BaseModel(ABC, Generic[State, Rows]):
         evidence, periods, changes = updated(evidence, fitted.settings.periods, batch, instant, amounts)
         if erasures := evidence.erasures.including(data.erased, evidence.users.utf8):
             gone = _among(evidence.users, data.erased)
-            evidence, more = _erased_from(evidence, erasures, gone)
+            evidence, more = with_erasures(evidence, erasures, gone)
             notes += more
         self._rebuild(replace(fitted.settings, periods=periods), evidence, fitted.parameters)
         self.notes = (*data.notes, *changes, *notes)
@@ -317,7 +322,7 @@ class BaseModel(ABC, Generic[State, Rows]):
     def _erase(self, erasures: Erasures, gone: Bool) -> list[str]:
         """Take on these erasures, which hold the users who are `gone`. Give notes on what was removed."""
         state = self._fitted
-        evidence, notes = _erased_from(state.evidence, erasures, gone)
+        evidence, notes = with_erasures(state.evidence, erasures, gone)
         if notes:
             self._rebuild(state.settings, evidence, state.parameters)
         else:  # Nothing is derived from the hashes.
@@ -402,14 +407,3 @@ class BatchQuestion:
 
 def _among(users: Vocabulary, ids: pl.Series) -> Bool:
     return np.isin(np.arange(len(users)), users.rows(ids))
-
-
-def _erased_from(evidence: Evidence, erasures: Erasures, gone: Bool) -> tuple[Evidence, list[str]]:
-    """Evidence with these erasures, and without the users who are `gone`. No notes means no other change."""
-    rest, notes = without_mentions(replace(evidence, erasures=erasures), erasures)
-    if gone.any() or notes:
-        rest = without_users(rest, gone)
-    if not len(rest.events.left):
-        raise DataError("No event would be left in the model. Delete its file instead.")
-    rows = counted(evidence.row_count - rest.row_count, "row")
-    return rest, [f"Forgot {counted(int(gone.sum()), 'user')} and {rows}."] * bool(gone.any()) + notes

@@ -6,8 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
+
 from likeminded.core.process import refuse_if_forked
 from likeminded.data.state import read_state
+from likeminded.data.updating import with_erasures
 from likeminded.model import LikeMinded
 from likeminded.shared_interests import SharedInterests
 
@@ -49,11 +52,16 @@ def read(path: Path, threads: int | None, *, mapped: bool) -> LikeMinded | Share
     if stored.state is None:
         _log.warning(
             "%s is from another version of the method, so it is being trained again from its own data. "
-            "To do that only once, save it, or run: likeminded upgrade MODEL -o MODEL",
+            "`likeminded upgrade` saves the result, so that this happens only once.",
             path,
         )
-        model._train(settings, stored.evidence)
-        model.notes = (f"Trained {path} again from its own data.",)
+        # Release 0.1.0 left erased ids where they were other users' attributes.
+        nobody = np.zeros(len(stored.evidence.users), bool)
+        evidence, notes = with_erasures(stored.evidence, stored.evidence.erasures, nobody)
+        model._train(settings, evidence)
+        model.notes = (f"Trained {path} again from its own data.", *notes)
+        if stored.format == 1 and isinstance(model, SharedInterests):
+            _log.warning("Release 0.1.0 kept no erasures in a ratings model: forget those users again.")
     else:
         model._state = cast(Any, stored.state)
     return model

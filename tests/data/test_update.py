@@ -324,3 +324,19 @@ def test_a_quiet_day_has_headers_alone(early, tmp_path):
     (tmp_path / "empty").mkdir()
     with pytest.raises(lm.DataError, match="has no table"):
         early.update(tmp_path / "empty")
+
+
+def test_a_mistyped_as_of_can_be_taken_back(early, tmp_path):
+    before, nothing = (
+        saved(early.update(users=table("user_id", "u1"), as_of=CUT), tmp_path / "m"),
+        table("user_id", "u1"),
+    )
+    assert "Active users fell" in early.update(users=nothing, as_of="2052-02-20").notes[-1]
+    assert saved(early.update(users=nothing, as_of=CUT), tmp_path / "m") == before
+
+
+def test_ratings_on_another_scale_are_refused(any_model, community):
+    rated = community.tables["events"].drop_nulls("rating").head(40)
+    with pytest.raises(lm.DataError, match=r"40 of 40 ratings.*outside the model's 1 to 5"):
+        copy.copy(any_model).update(events=rated.with_columns(pl.col("rating") * 20))
+    assert not any("Replaced" in note for note in copy.copy(any_model).update(events=rated).notes)

@@ -129,19 +129,40 @@ def test_a_stale_file_is_trained_again_as_a_fit_would_with_a_notice(any_model, t
 
 
 @pytest.mark.parametrize("kind", [lm.LikeMinded, lm.SharedInterests])
-@pytest.mark.parametrize("change", ["nobody active", "one user left"])
+@pytest.mark.parametrize("change", ["nobody active", "one user left", "no rating left"])
 def test_a_stale_file_opens_though_a_fit_would_refuse_its_data(kind, change, tmp_path, monkeypatch):
     events = table("user_id item_id time rating", "a x 2025-01-01 5, b x 2025-01-01 2, b y 2025-01-01 3")
+    if change == "no rating left":
+        events = events.with_columns(rating=pl.when(user_id="a").then("rating"))
     model = kind().fit(lm.Dataset(events, friends=table("user_id friend_id", "a c, b c")))
-    model.forget("a") if change == "one user left" else model.update(
-        users=table("user_id", "a"), as_of="2030-01-01"
-    )
+    if change == "nobody active":
+        model.update(users=table("user_id", "a"), as_of="2030-01-01")
+    else:
+        model.forget("a")
     model.save(tmp_path / "m.lm")
     monkeypatch.setattr(kind.STATE, "VERSION", kind.STATE.VERSION + 1)
     again = lm.load(tmp_path / "m.lm")
     assert again.users.equals(model.users)
     assert again.summary["periods"] == model.summary["periods"]
     assert again.recommend("c", only=["x"])["item_id"].to_list() == ["x"]
+
+
+def test_a_ratings_file_of_format_1_says_that_it_kept_no_erasures(caplog):
+    lm.load(HERE / "1" / "SharedInterests-paper.lm")
+    assert "forget those users again" in caplog.text
+
+
+def test_a_stale_file_loses_an_erased_id_that_was_left_as_an_attribute(tmp_path, monkeypatch):
+    users = table("user_id referrer_id", "u1 u3, u2 u1, u3 u1")
+    model = lm.LikeMinded(method="paper").fit(
+        lm.Dataset(table("user_id item_id", "u1 x, u2 x, u3 x"), users=users)
+    )
+    with monkeypatch.context() as patch:
+        patch.setattr("likeminded.data.updating.without_mentions", lambda evidence, _: (evidence, []))
+        patch.setattr(model.STATE, "VERSION", 0)
+        model.forget("u3").save(tmp_path / "m.lm")
+    assert model.attributes["categories"].to_list() == [["u1", "u3"]]
+    assert lm.load(tmp_path / "m.lm").attributes["categories"].to_list() == [["u1"]]
 
 
 def test_a_write_over_a_file_of_format_1_keeps_its_erasures(paper_model, tmp_path):

@@ -69,7 +69,7 @@ def sparse_matmul(left: Sparse, right: Sparse) -> Sparse:
 
 
 def product_sizes(left: Sparse, right: Sparse) -> tuple[Float64, Int64]:
-    """Of `left @ right`, where neither is negative: each row's length, and each column's cells above zero."""
+    """Of `left @ right`, where neither is negative: each row's norm, and each column's count of nonzeros."""
     require(left.shape[1] == right.shape[0], "matrices")
     width = right.shape[1]
     parts = spread(lambda span: products.product_sizes(_rows(left, span), csr(right), width), _jobs(left))
@@ -130,6 +130,7 @@ def chained_matmul(factors: list[Sparse], right: Float32) -> Float32:
 
 
 def _zeros(length: int) -> Float32:
+    """This thread's scratch array, which a kernel must leave as zeros."""
     return scratch(length).view(np.float32)
 
 

@@ -64,6 +64,7 @@ class ModelState(ABC, Generic[P, C]):
 class StoredModel(NamedTuple):
     """What a model file held. `state` is None if another version of the method wrote it."""
 
+    format: int
     kind: str
     settings: ModelSettings
     evidence: Evidence
@@ -95,7 +96,7 @@ def read_state(path: Path, kinds: Mapping[str, type[ModelState[Any, Any]]], *, m
             state.check()
         known = _lasting(settings, evidence)
         unknown = _keys({name: manifest[name] for name in known}) - _keys(known)
-        return StoredModel(manifest["kind"], settings, evidence, state), unknown
+        return StoredModel(manifest["format"], manifest["kind"], settings, evidence, state), unknown
 
     stored, unknown = read_model(path, build, mapped=mapped)
     if unknown:  # A later release may add tables, columns and settings. Saving again would lose them.
@@ -227,6 +228,7 @@ def _migrated(manifest: Manifest) -> Manifest:
             tables[name] = {keys.get(key, key): array for key, array in stored.items() if array}
     ids = {"user_id": "users", "item_id": "items", "tag": "tags", "group_id": "group_ids"}
     return {
+        "format": 1,
         "kind": manifest["kind"],
         "version": None,
         "settings": {"profile": "ptp", **settings, **periods},

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from likeminded.core.arrays import NOBODY, Array, Bool, Int32, Int64, places_of, take
+from likeminded.core.arrays import NOBODY, Array, Bool, Float64, Int32, Int64, places_of, take
 from likeminded.core.errors import DataError, UsageError, argument, brief, counted, listed
 from likeminded.data.dataset import Dataset, subset
 from likeminded.data.erasure import Erasures, mention_notes
@@ -43,7 +43,7 @@ from likeminded.io.times import INSTANT, floored
 AMOUNT_RULES = ("add", "replace")
 """What a batch's weights and counts can do to stored ones: see `_combine`."""
 
-_FEW_EMPTIED = 10
+_FEW_VALUES = 10
 """A batch may always empty this many stored values of an attribute."""
 
 _ENOUGH_TO_OVERLAP = 100
@@ -109,12 +109,13 @@ def updated(
     source = batch.sources["events"].name
     step = max([*old.time_steps.values(), *(one.time_step for one in batch.sources.values())])
     if as_of is not None:
-        as_of, whole = _checked_as_of(then, old, as_of // step * step), _row_count(batch)
+        as_of, whole = _checked_as_of(then, old, as_of, step), _row_count(batch)
         batch = batch.before(instant(as_of))
         if late := whole - _row_count(batch):
             notes.append(f"Left out {counted(late, 'row')} from {instant_text(as_of)} on.")
     new = Evidence.from_dataset(batch)
     notes += _check_shared_ids(old, new, source)
+    _check_rating_scale(old.events.rating, new.events.rating, source)
     evidence, merge_notes = _merged(old, new, batch, amounts)
     now = replace(then, as_of=as_of)
     if as_of is None:
@@ -127,8 +128,21 @@ def updated(
     notes += merge_notes
     active, left = active_count(old, then), active_count(evidence, now)
     if left * _COLLAPSE <= active and now != then:
-        notes.append(f"Active users fell from {active:,} to {left:,}. Check that no batch is missing.")
+        notes.append(
+            f"Active users fell from {active:,} to {left:,}. Check the times, and for a missing batch."
+        )
     return evidence, now, [_growth_note(old, evidence, _row_count(batch)), *notes]
+
+
+def with_erasures(evidence: Evidence, erasures: Erasures, gone: Bool) -> tuple[Evidence, list[str]]:
+    """Evidence with these erasures, and without the users who are `gone`. No notes means no other change."""
+    rest, notes = without_mentions(replace(evidence, erasures=erasures), erasures)
+    if gone.any() or notes:
+        rest = without_users(rest, gone)
+    if not len(rest.events.left):
+        raise DataError("No event would be left in the model. Delete its file instead.")
+    rows = counted(evidence.row_count - rest.row_count, "row")
+    return rest, [f"Forgot {counted(int(gone.sum()), 'user')} and {rows}."] * bool(gone.any()) + notes
 
 
 def without_users(evidence: Evidence, gone: Bool) -> Evidence:
@@ -189,14 +203,15 @@ def _dated_alike(batch: Dataset, old: Evidence) -> tuple[Dataset, list[str]]:
     return subset(batch, tables), notes
 
 
-def _checked_as_of(then: Periods, old: Evidence, as_of: int) -> int:
-    """The new time cut, if the model has one and this is no earlier."""
-    if then.as_of is None or old.events.time is None:
+def _checked_as_of(then: Periods, old: Evidence, as_of: int, step: int) -> int:
+    """The new time cut, rounded. It may go back, as after a mistyped one, but past no stored event."""
+    if then.as_of is None or (times := old.events.time) is None:
         raise DataError(f"The model's events have no times: leave out {argument('as_of')}")
-    if as_of < then.as_of:
+    as_of = as_of // step * step
+    if len(passed := times[(times >= as_of) & (times < then.as_of)]):
         raise UsageError(
-            f"the model is already as of {instant_text(then.as_of)}: give a later {argument('as_of')} or "
-            "none, or fit again"
+            f"the model is already as of {instant_text(then.as_of)}, with events until "
+            f"{instant_text(int(passed.max()))}: give a later {argument('as_of')} or none, or fit again"
         )
     return as_of
 
@@ -225,7 +240,7 @@ def _moved_periods(
         return then, [f"The window stays, since so few events would move it far. To move it, give {option}."]
     if (earlier := times < old.events.time.min()).any():
         stray |= earlier & (times < usual_range(times)[0])
-    refuse_strays(judged, stray, source, step, then.as_of)
+    refuse_strays(judged, stray, f"{source}, with the stored events", step, then.as_of)
     return replace(then, as_of=just_after(later, step)) if len(later) else then, []
 
 
@@ -244,6 +259,18 @@ def _check_shared_ids(old: Evidence, new: Evidence, source: str) -> list[str]:
     if len(clashes) > 1:
         raise DataError(*clashes)
     return clashes
+
+
+def _check_rating_scale(old: Float64 | None, new: Float64 | None, source: str) -> None:
+    """Refuse ratings that mostly lie outside the stored range, as percentages do beside stars."""
+    if old is None or new is None or len(old := old[~np.isnan(old)]) < _ENOUGH_TO_OVERLAP:
+        return
+    new = new[~np.isnan(new)]
+    if len(outside := new[(new < old.min()) | (new > old.max())]) > max(_FEW_VALUES, len(new) / 2):
+        raise DataError(
+            f"{source}, column rating: {len(outside):,} of {len(new):,} ratings, such as {outside[0]:g}, lie "
+            f"outside the model's {old.min():g} to {old.max():g}. Send them on that scale, or fit again."
+        )
 
 
 def _merged(old: Evidence, new: Evidence, batch: Dataset, rule: str | None) -> tuple[Evidence, list[str]]:
@@ -321,7 +348,7 @@ def _combine(match: _Match, rule: str | None, source: Source, sides: list[Vocabu
             f"Give {argument('amounts', 'add')} if the file holds only what is new, or "
             f"{argument('amounts', 'replace')} if it holds totals."
         )
-    differs = _differ(amounts[new], before)
+    differs = _differ(amounts[new], before) & ~np.isnan(before)  # A ratings model stores no weights.
     if ratings is not None:
         ratings[new] = np.where(np.isnan(ratings[new]), ratings[stored], ratings[new])
         differs |= _differ(ratings[new], ratings[stored])
@@ -358,7 +385,7 @@ def _merged_attribute(old: Attribute, places: Int32, users: Vocabulary, batch: D
         values = take(codes, np.nan_to_num(values, nan=-1).astype(np.int32), np.nan)
     user_rows, given = users.rows(described["user_id"]), attribute_values(cells, categories)
     were_known = ~np.isnan(values[user_rows])
-    if (emptied := np.sum(were_known & np.isnan(given))) > max(_FEW_EMPTIED, were_known.sum() / 2):
+    if (emptied := np.sum(were_known & np.isnan(given))) > max(_FEW_VALUES, were_known.sum() / 2):
         raise DataError(
             f"{batch.sources['users'].name}, column {old.name}: {emptied:,} of {were_known.sum():,} stored "
             "values would become missing. Correct the column, or leave it out to keep them. To drop the "

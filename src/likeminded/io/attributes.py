@@ -147,6 +147,7 @@ def _mostly_unreadable(cells: pl.Series, values: pl.Series) -> Fault:
     given = _is_answer(cells)
     unreadable = given & values.is_null()
     problem = "is not a possible value, nor are most in this column. Send it as at the fit, or leave it out."
+    problem += f" Ages run to {_OLDEST}." * (cells.name == "age")
     return Fault(unreadable & (2 * unreadable.sum() > given.sum()), problem)
 
 

@@ -145,9 +145,11 @@ class _Activity:
         return cls(with_values(ages, weights), np.bincount(ages.indices, weights, tags.shape[0]) @ tags)
 
     def by_tag(self, item_tags: Sparse) -> tuple[Sparse, Float64]:
-        """For some items' tags, each one's share of the item over all activity with it.
+        """Split each item evenly among its tags.
 
-        Also what is left of each item, for want of tags or of activity with them.
+        Returns:
+            (items, tags): each tag's share of the item, divided by all activity with that tag. And for each
+            item, the share that falls on no tag with any activity.
         """
         active, shares = self.totals > 1e-20, l1_normalize(item_tags)
         untagged = np.maximum(1 - row_sums(shares, shares.data * active[shares.indices]), 0)

@@ -1,6 +1,6 @@
 """The state of a fitted `SharedInterests`, and the steps that train and build it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -110,6 +110,10 @@ def rated_evidence(data: Dataset, asked: Periods) -> tuple[Evidence, Periods]:
 
 def train(settings: ModelSettings, evidence: Evidence) -> Parameters:
     """Learn the adoption mixture and the factor model, on the threads that `using` allows."""
+    if np.isnan(ratings := np.asarray(evidence.events.rating)).all():
+        # A stored model may have forgotten every rater. It must still open, and then predicts a constant.
+        zeros = {**evidence.events.columns, "rating": np.zeros_like(ratings)}
+        evidence = replace(evidence, events=replace(evidence.events, columns=zeros))
     with one_blas_thread():
         is_best, rng = settings.method == "best", np.random.default_rng(settings.seed)
         scale = Scale.fit(latest_ratings(evidence.events)[1], standardised=is_best)

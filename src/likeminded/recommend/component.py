@@ -80,7 +80,7 @@ class Component(ABC):
         return self
 
     def candidates(self, request: "Request", item_filter: ItemFilter, k: int) -> Iterable[Sparse]:
-        """(users, items) matrices whose stored cells are worth scoring, and pass the filter."""
+        """(users, items) matrices whose stored cells are worth scoring. The filter drops any that it bars."""
         return ()
 
     @abstractmethod

@@ -28,6 +28,7 @@ COMPONENTS: tuple[type[Component], ...] = (
 )
 FEATURES = {feature.name: feature for component in COMPONENTS for feature in component.FEATURES}
 
+# The annotation tells a model file which class each component has.
 Components: TypeAlias = Annotated[dict[str, Component], {kind.NAME: kind for kind in COMPONENTS}]
 
 
@@ -39,12 +40,14 @@ def candidates_of(components: Components, request: Request, item_filter: ItemFil
     """Stage one: a few hundred items for each user, or the user's own list if they were given one."""
     if item_filter.listed is not None:
         return binarize(item_filter.keep(item_filter.listed))
-    return union([found for one in components.values() for found in one.candidates(request, item_filter, k)])
+    offered = [found for one in components.values() for found in one.candidates(request, item_filter, k)]
+    return item_filter.keep(union(offered))  # The filter also bars what the user has seen.
 
 
 def features_of(components: Components, request: Request, candidates: Sparse) -> dict[str, Float32]:
-    """Every feature of every candidate. Training and answering both come through here."""
+    """Stage two: every feature of every candidate. Training and answering both come through here."""
     values = {name: v for one in components.values() for name, v in one.features(request, candidates).items()}
+    # For privacy, an item needs two viewers among the user's neighbours, whom `UserNeighbours` counts.
     supported = values.pop(SUPPORT) >= FEWEST_USERS
     return {
         name: (value * supported if FEATURES[name].needs_support else value).astype(np.float32, copy=False)
@@ -54,7 +57,7 @@ def features_of(components: Components, request: Request, candidates: Sparse) ->
 
 @dataclass(frozen=True)
 class TwoStageRecommender:
-    context: Context
+    context: Context  # All users' rows, popularity and the pair model.
     components: Components
     ranker: Ranker
 

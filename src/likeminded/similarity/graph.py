@@ -47,7 +47,7 @@ SETTINGS = GraphSettings()
 
 @dataclass(frozen=True)
 class Segments:
-    """An attribute's segments: its categories, or for a number, knots between which a user is shared."""
+    """An attribute's segments: its categories, or for a number, soft bins around quantiles (knots)."""
 
     count: int
     knots: Float32 | None
@@ -63,7 +63,7 @@ class Segments:
         return cls(len(knots), knots)
 
     def places(self, values: Float32) -> Array:
-        """Each value's segment. A fraction is a share of the next one."""
+        """Each value's position: 1.25 is three quarters in segment 1, and the rest in segment 2."""
         if self.knots is None:
             return values
         return np.where(np.isnan(values), np.nan, np.interp(values, self.knots, np.arange(self.count)))

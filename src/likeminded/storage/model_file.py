@@ -186,7 +186,7 @@ def _restore(kind: Any, outline: Any, arrays: Mapping[str, Array], layouts: dict
     if origin is Annotated:
         return {key: _restore(arguments[1][key], part, arrays, layouts) for key, part in outline.items()}
     if origin is np.ndarray:
-        require(arrays[outline].dtype == get_args(arguments[1])[0], "array types")
+        require(arrays[outline].dtype == get_args(arguments[1])[0], f"type annotations and array {outline}")
         return arrays[outline]
     if origin is tuple:
         return tuple(_restore(arguments[0], part, arrays, layouts) for part in outline)
