@@ -97,16 +97,16 @@ def measure(data, steps, options):
     asked.head(all_users.height // 10).write_parquet(seeds)
     if not batch.exists():
         next_batch(data, batch)
-    batch = ["--all"] if asked.height == all_users.height else ["--users", users]
+    chosen = ["--all"] if asked.height == all_users.height else ["--users", users]
     ours, threads = ["-m", "likeminded"], ["--threads", options.threads]
     commands = {
         "check": [*ours, "check", data],
         "fit": [*ours, "fit", data, "-o", model, *threads],
         "lightfm": [HERE / "peers.py", "lightfm", data, *threads, "--epochs-timed", options.epochs_timed],
-        "recommend": [*ours, "recommend", model, *batch, "-o", out, *threads],
+        "recommend": [*ours, "recommend", model, *chosen, "-o", out, *threads],
         "als": [HERE / "peers.py", "als", data, *threads],
-        "similar": [*ours, "similar", model, *batch, "-k", 15, "-o", out, *threads],
-        "friends": [*ours, "suggest-friends", model, *batch, "-o", out, *threads],
+        "similar": [*ours, "similar", model, *chosen, "-k", 15, "-o", out, *threads],
+        "friends": [*ours, "suggest-friends", model, *chosen, "-o", out, *threads],
         "lookalike": [
             *ours,
             "lookalike",
