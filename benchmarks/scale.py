@@ -128,6 +128,7 @@ def measure(data, steps, options):
     }
     runs = {}
     for step in steps:
+        changed.unlink(missing_ok=True)  # A write over it would first apply its erasures.
         done = runs[step] = run(*commands[step])
         figures = dict(done.figures)
         if step in ("recommend", "similar", "friends"):

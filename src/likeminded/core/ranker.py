@@ -138,7 +138,7 @@ class Ranker:
     @classmethod
     def fit(
         cls,
-        parts: Sequence[TrainingLists],
+        parts: Iterable[TrainingLists],
         features: Sequence[Feature],
         settings: RankerSettings,
         seed: int,
@@ -146,11 +146,11 @@ class Ranker:
     ) -> Self:
         """Learn the linear start and then the trees. With no lists, the ranker is that of the priors."""
         names, no_categories = tuple(one.name for one in features), np.zeros(len(features), np.int32)
-        lists = TrainingLists.concatenate(parts, names)
+        lists = TrainingLists.concatenate(list(parts), names)
         values = _matrix(lists.values, names)
-        scales, warm_weight = _scales(values, features), _warm_weight(lists.values[settings.history_feature])
+        scales = _scales(values, features)
         progress.report("Learning to rank", 0, 2)
-        weights = _linear_weights(values / scales, warm_weight, lists, features, settings)
+        weights = _linear_weights(values, scales, lists, features, settings)
         ranker = cls(names, settings.history_feature, scales, weights, no_trees(no_categories))
         progress.report("Learning to rank", 1, 2)
         if len(lists.sizes) >= settings.fewest_lists_for_trees:
@@ -212,21 +212,22 @@ def _warm_weight(history_lengths: Float32) -> Float32:
 
 
 def _linear_weights(
-    scaled: Float32,
-    warm_weight: Float32,
+    values: Float32,
+    scales: Float32,
     lists: TrainingLists,
     features: Sequence[Feature],
     settings: RankerSettings,
 ) -> Float32:
-    """Fit the linear start, as `Ranker.weights`, to the `scaled` (candidates, features) values."""
+    """Fit the linear start, as `Ranker.weights`, to the (candidates, features) values."""
     weights = np.zeros((2, 2, len(features)), np.float32)
     weights[:, 1] = [one.prior for one in features]
-    if not (free := np.array([not one.fixed for one in features]) & varies(scaled)).any():
+    if not (free := np.array([not one.fixed for one in features]) & varies(values)).any():
         return weights
     signed = np.empty(weights.shape, bool)
     signed[0] = [not one.monotone for one in features]
     signed[1] = [not one.monotone or one.contrast for one in features]
-    design = np.hstack(_linear_and_concave(scaled[:, free]))
+    design = np.hstack(_linear_and_concave(values[:, free] / scales[free]))
+    warm_weight = _warm_weight(lists.values[settings.history_feature])
     loss = _ListwiseLoss(design, warm_weight, lists, weights[..., free], signed[..., free], settings)
     first = loss.minimise(loss.prior, np.ones(len(design)))
     # Only the top of a list is ever seen, so learn again with the weight on what came first.

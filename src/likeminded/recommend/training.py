@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -74,4 +75,4 @@ def fit_item_ranker(
     )
     is_dated = folds[0].whole.events.time is not None
     features = [one for one in FEATURES.values() if is_dated or not one.needs_time]
-    return Ranker.fit([part for parts in by_fold for part in parts], features, RANKER, seed, threads)
+    return Ranker.fit(chain.from_iterable(by_fold), features, RANKER, seed, threads)
