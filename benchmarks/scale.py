@@ -39,7 +39,7 @@ STEPS = [
 @dataclass(frozen=True)
 class Run:
     seconds: float
-    peak: float  # In GB, with the pages of a mapped model, which the system can drop at any time.
+    peak: float  # In GB, with the pages of mapped files, such as libraries.
     own_peak: float  # Without them.
     figures: dict  # What the step printed last, if that was JSON.
 

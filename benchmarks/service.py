@@ -3,7 +3,7 @@
 python benchmarks/service.py MODEL [--rate 300] [--seconds 60] [--swap-at 20] [--lookalike]
 
 Requests leave at random times that are fixed beforehand, whether or not earlier ones have been answered, and
-each is timed from when it was due. The file is only marked as changed, upon which the service copies and
+each is timed from when it was due. The file is only marked as changed, upon which the service
 loads the whole model again, as it would a new one. Exits with 1 if an aim is missed.
 """
 
@@ -53,15 +53,9 @@ class Client:
 
 
 def memory(pid):
-    """Megabytes of the process's own memory, and of mapped files, which the system can drop."""
+    """Megabytes of the process's own memory."""
     status = Path(f"/proc/{pid}/status").read_text()
-    return [int(re.search(rf"{name}:\s+(\d+)", status)[1]) // 1000 for name in ("RssAnon", "RssFile")]
-
-
-def copies(pid):
-    """How many private copies of a model the process maps."""
-    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
-    return len({line.split()[4] for line in lines if line.endswith("(deleted)") and "/memfd:" not in line})
+    return int(re.search(r"RssAnon:\s+(\d+)", status)[1]) // 1000
 
 
 async def load(client, pid, users, due, options):
@@ -122,7 +116,6 @@ def main(options):
             ready = time.monotonic() - launch
             work = load(Client(int(found[1])), server.pid, users, due, options)
             generations, times, sizes, audiences = uvloop.run(work)
-            mapped = copies(server.pid)
         finally:
             server.terminate()
             print(server.stderr.read(), end="", file=sys.stderr)
@@ -137,17 +130,12 @@ def main(options):
         "ms during the swap": percentiles(times[swapping]),
         "ms otherwise": percentiles(times[~swapping]),
         "seconds to swap": round(swapped - options.swap_at, 1) if swapped < np.inf else None,
-        "own MB: before the swap, peak, end": [int(sizes[settled, 0]), *map(int, _ends(sizes[:, 0]))],
-        "mapped MB: before the swap, peak, end": [int(sizes[settled, 1]), *map(int, _ends(sizes[:, 1]))],
-        "models mapped at the end": mapped,
+        "own MB: before the swap, peak, end": [int(sizes[settled]), int(sizes.max()), int(sizes[-1])],
         "audiences": len(audiences),
     }
     print(json.dumps(figures, indent=1))
-    sys.exit(bool(errors or swapped == np.inf or mapped != 1 or figures["ms"]["p99"] >= AIM_MS))
-
-
-def _ends(sizes):
-    return sizes.max(), sizes[-1]
+    kept_old_model = sizes[-1] > 1.5 * sizes[settled]
+    sys.exit(bool(errors or swapped == np.inf or kept_old_model or figures["ms"]["p99"] >= AIM_MS))
 
 
 if __name__ == "__main__":
