@@ -22,13 +22,9 @@ from likeminded.data.evidence import Evidence, Vocabulary
 from likeminded.data.periods import Instant, Periods
 from likeminded.data.person import Person, unmatched
 from likeminded.data.query import Ids, ItemFilter, ItemList, Query, QueryRows, Rows, Users, items_in
+from likeminded.data.removal import with_erasures
 from likeminded.data.state import ModelSettings, ModelState, read_erasures, write_state
-from likeminded.data.updating import (
-    AMOUNT_RULES,
-    Batch,
-    updated,
-    with_erasures,
-)
+from likeminded.data.updating import AMOUNT_RULES, Batch, updated
 from likeminded.data.user_matrices import Basis, UserRecords
 from likeminded.io.frames import Frame
 from likeminded.storage.atomic import locked

@@ -9,8 +9,8 @@ from typing import Any, cast
 import numpy as np
 
 from likeminded.core.process import refuse_if_forked
+from likeminded.data.removal import with_erasures
 from likeminded.data.state import read_state
-from likeminded.data.updating import with_erasures
 from likeminded.model import LikeMinded
 from likeminded.shared_interests import SharedInterests
 

@@ -158,7 +158,7 @@ def test_a_stale_file_loses_an_erased_id_that_was_left_as_an_attribute(tmp_path,
         lm.Dataset(table("user_id item_id", "u1 x, u2 x, u3 x"), users=users)
     )
     with monkeypatch.context() as patch:
-        patch.setattr("likeminded.data.updating.without_mentions", lambda evidence, _: (evidence, []))
+        patch.setattr("likeminded.data.removal.without_mentions", lambda evidence, _: (evidence, []))
         patch.setattr(model.STATE, "VERSION", 0)
         model.forget("u3").save(tmp_path / "m.lm")
     assert model.attributes["categories"].to_list() == [["u1", "u3"]]

@@ -286,3 +286,18 @@ def _attributes(table: pl.DataFrame, user_rows: Int32, count: int) -> tuple[Attr
         values[user_rows] = attribute_values(column, categories)
         attributes.append(Attribute(column.name, values, categories))
     return tuple(attributes)
+
+
+def renumbered_tables(tables: Mapping[str, CodedTable], places: Mapping[str, Int32]) -> dict[str, CodedTable]:
+    """The tables in other vocabularies. `places` gives the new row of each old id, by vocabulary."""
+    return {name: table.renumbered(*(places[side] for side in SIDES[name])) for name, table in tables.items()}
+
+
+def narrowed_attribute(attribute: Attribute, user_rows: Array) -> Attribute:
+    """The attribute for these users alone, with only the categories that they have."""
+    values = attribute.values[user_rows]
+    if attribute.categories is None:
+        return Attribute(attribute.name, values, None)
+    known = ~np.isnan(values)
+    used, values[known] = np.unique(values[known].astype(np.int32), return_inverse=True)
+    return Attribute(attribute.name, values, Vocabulary.from_series(attribute.categories.texts(used)))

@@ -20,8 +20,7 @@ from likeminded.data.dataset import Dataset, subset
 from likeminded.data.evidence import SIDES, CodedTable, Evidence
 from likeminded.data.periods import DAY, Periods, active_count, instant
 from likeminded.data.user_matrices import UserMatrices, as_matrix
-
-_LINK_TABLES = ("friends", "follows")
+from likeminded.io.schema import LINKS
 
 
 @dataclass(frozen=True)
@@ -218,7 +217,7 @@ class LinkFolds:
             yield replace(fold, user_rows=targets, hidden=hidden)
 
     def _of_all_users(self, evidence: Evidence, periods: Periods, rng: Generator) -> Iterator[Fold]:
-        links = {name: table for name, table in evidence.tables.items() if name in _LINK_TABLES}
+        links = {name: table for name, table in evidence.tables.items() if name in LINKS}
         dates = [table.time for table in links.values() if table.time is not None]
         times = np.concatenate([np.empty(0, np.int64), *dates])
         shares = 1 - self.hidden_share * np.arange(self.most_folds + 1)

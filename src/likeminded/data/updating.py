@@ -1,4 +1,4 @@
-"""Changing stored evidence: taking in a batch of new rows, and removing erased users."""
+"""Taking a batch of new rows into stored evidence, and moving the time cut."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from likeminded.core.arrays import NOBODY, Array, Bool, Float64, Int32, Int64, places_of, take
+from likeminded.core.arrays import NOBODY, Array, Bool, Float64, Int32, Int64, take
 from likeminded.core.errors import DataError, UsageError, argument, brief, counted, listed
 from likeminded.data.dataset import Dataset, subset
-from likeminded.data.erasure import Erasures, mention_notes
 from likeminded.data.evidence import (
     SIDES,
     VOCABULARIES,
@@ -21,6 +20,8 @@ from likeminded.data.evidence import (
     Texts,
     Vocabulary,
     attribute_values,
+    narrowed_attribute,
+    renumbered_tables,
 )
 from likeminded.data.periods import (
     DAY,
@@ -44,10 +45,13 @@ AMOUNT_RULES = ("add", "replace")
 """What a batch's weights and counts can do to stored ones: see `_combine`."""
 
 _FEW_VALUES = 10
-"""A batch may always empty this many stored values of an attribute."""
+"""A batch may always empty this many stored values of an attribute, or hold this many odd ratings."""
 
 _ENOUGH_TO_OVERLAP = 100
 """Events, among which some user or item would be known if the export used the model's ids."""
+
+_RATINGS_FOR_A_SCALE = 100
+"""With fewer stored ratings, their range need not be the whole scale."""
 
 _COLLAPSE = 4
 """Active users falling by this factor are worth a note."""
@@ -134,54 +138,6 @@ def updated(
     return evidence, now, [_growth_note(old, evidence, _row_count(batch)), *notes]
 
 
-def with_erasures(evidence: Evidence, erasures: Erasures, gone: Bool) -> tuple[Evidence, list[str]]:
-    """Evidence with these erasures, and without the users who are `gone`. No notes means no other change."""
-    rest, notes = without_mentions(replace(evidence, erasures=erasures), erasures)
-    if gone.any() or notes:
-        rest = without_users(rest, gone)
-    if not len(rest.events.left):
-        raise DataError("No event would be left in the model. Delete its file instead.")
-    rows = counted(evidence.row_count - rest.row_count, "row")
-    return rest, [f"Forgot {counted(int(gone.sum()), 'user')} and {rows}."] * bool(gone.any()) + notes
-
-
-def without_users(evidence: Evidence, gone: Bool) -> Evidence:
-    """The evidence without some users' rows, links to them, or any item, group or category only they had."""
-    used = {kind: np.zeros(len(getattr(evidence, kind)), bool) for kind in VOCABULARIES}
-    used |= {"users": ~gone, "items": np.diff(evidence.titles.starts) > 0}  # An item with a title stays.
-    tables = {}
-    for name, table in evidence.tables.items():
-        left, right = SIDES[name]
-        table = table.where(~gone[table.left]) if left == "users" else table
-        tables[name] = table = table.where(~gone[table.right]) if right == "users" else table
-        used[left][table.left] = used[right][table.right] = True
-    kept = {kind: np.flatnonzero(used[kind]) for kind in used}
-    ids = {kind: Vocabulary.from_series(getattr(evidence, kind).texts(kept[kind])) for kind in kept}
-    tables = _renumbered(tables, {kind: places_of(kept[kind], len(used[kind])) for kind in kept})
-    titles = Texts.from_series(evidence.titles.texts(kept["items"]))
-    attributes = tuple(_narrowed(attribute, kept["users"]) for attribute in evidence.attributes)
-    return evidence.with_parts({**ids, **tables, "titles": titles, "attributes": attributes})
-
-
-def without_mentions(evidence: Evidence, erasures: Erasures) -> tuple[Evidence, list[str]]:
-    """The evidence without the attribute values, tags and titles that hold an erased id; and notes."""
-    attributes, columns = list(evidence.attributes), []
-    for place, attribute in enumerate(attributes):
-        if (found := _pointing_at(erasures, attribute, evidence.users)).any():
-            blanked = replace(attribute, values=np.where(found, np.float32(np.nan), attribute.values))
-            attributes[place] = _narrowed(blanked, np.arange(len(found)))
-            columns.append(attribute.name)
-    evidence = replace(evidence, attributes=tuple(attributes))
-    if evidence.item_tags is not None and (found := erasures.in_texts(evidence.tags.series)).any():
-        evidence = replace(evidence, item_tags=evidence.item_tags.where(~found[evidence.item_tags.right]))
-        columns.append("tag")
-    if (found := erasures.in_texts(evidence.titles.series)).any():
-        titles = evidence.items.series.zip_with(pl.Series(found), evidence.titles.series)
-        evidence = replace(evidence, titles=Texts.from_series(titles))
-        columns.append("title")
-    return evidence, mention_notes(columns)
-
-
 def _dated_alike(batch: Dataset, old: Evidence) -> tuple[Dataset, list[str]]:
     """The batch with times in just those tables whose stored rows have them, rounded alike; and notes."""
     tables, notes, problems = dict(batch.tables), [], []
@@ -263,7 +219,7 @@ def _check_shared_ids(old: Evidence, new: Evidence, source: str) -> list[str]:
 
 def _check_rating_scale(old: Float64 | None, new: Float64 | None, source: str) -> None:
     """Refuse ratings that mostly lie outside the stored range, as percentages do beside stars."""
-    if old is None or new is None or len(old := old[~np.isnan(old)]) < _ENOUGH_TO_OVERLAP:
+    if old is None or new is None or len(old := old[~np.isnan(old)]) < _RATINGS_FOR_A_SCALE:
         return
     new = new[~np.isnan(new)]
     if len(outside := new[(new < old.min()) | (new > old.max())]) > max(_FEW_VALUES, len(new) / 2):
@@ -283,8 +239,8 @@ def _merged(old: Evidence, new: Evidence, batch: Dataset, rule: str | None) -> t
         old_ids, new_ids = getattr(old, kind).series, getattr(new, kind).series
         ids[kind] = Vocabulary.gather(old_ids, new_ids)
         old_places[kind], new_places[kind] = ids[kind].rows(old_ids), ids[kind].rows(new_ids)
-    tables = _renumbered(old.tables, old_places)
-    for name, table in _renumbered(new.tables, new_places).items():
+    tables = renumbered_tables(old.tables, old_places)
+    for name, table in renumbered_tables(new.tables, new_places).items():
         if name not in tables:
             tables[name] = table
         elif len(table.left):
@@ -392,37 +348,11 @@ def _merged_attribute(old: Attribute, places: Int32, users: Vocabulary, batch: D
             "attribute, fit again without it."
         )
     values[user_rows] = given
-    return _narrowed(Attribute(old.name, values, categories), np.arange(len(users)))
+    return narrowed_attribute(Attribute(old.name, values, categories), np.arange(len(users)))
 
 
 def _row_count(data: Dataset) -> int:
     return sum(table.height for table in data.tables.values())
-
-
-def _renumbered(tables: Mapping[str, CodedTable], places: Mapping[str, Int32]) -> dict[str, CodedTable]:
-    """The tables in other vocabularies. `places` gives the new row of each old id, by vocabulary."""
-    return {name: table.renumbered(*(places[side] for side in SIDES[name])) for name, table in tables.items()}
-
-
-def _narrowed(attribute: Attribute, user_rows: Array) -> Attribute:
-    """The attribute for these users alone, with only the categories that they have."""
-    values = attribute.values[user_rows]
-    if attribute.categories is None:
-        return Attribute(attribute.name, values, None)
-    known = ~np.isnan(values)
-    used, values[known] = np.unique(values[known].astype(np.int32), return_inverse=True)
-    return Attribute(attribute.name, values, Vocabulary.from_series(attribute.categories.texts(used)))
-
-
-def _pointing_at(erasures: Erasures, attribute: Attribute, users: Vocabulary) -> Bool:
-    """Which users have an erased user as this attribute's value."""
-    stored = np.unique(attribute.values[~np.isnan(attribute.values)])
-    if attribute.categories is None:
-        values = pl.Series(stored.astype(np.float64))
-    else:
-        values = attribute.categories.texts(stored.astype(np.int32))
-    found = erasures.in_attribute(values.alias(attribute.name), users.series)
-    return np.isin(attribute.values, stored[found])
 
 
 def _growth_note(old: Evidence, new: Evidence, rows: int) -> str:

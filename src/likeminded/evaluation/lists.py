@@ -41,7 +41,7 @@ from likeminded.model import METHODS, LikeMinded
 from likeminded.similarity.profiles import PROFILES, possible_profile
 
 _BASELINES = ("popularity", "trending", "friends")
-_LINK_TABLES = ("friends", "follows", "messages", "groups")
+_SOCIAL_TABLES = ("friends", "follows", "messages", "groups")
 _FRIEND_BANDS = {"0": 0, "1-2": 1, "3-9": 3, "10-29": 10, "30+": 30}
 _GROUP_COLUMNS = {"by": str, "group": str, "users": int}
 _OVERALL = {"by": "all", "metric": "ndcg"}
@@ -299,7 +299,7 @@ def _setup(backtest: Backtest, k: int, seed: int, profile: str, trend_span: int 
         hidden_items=truth.nnz,
         new_item_share=float(1 - backtest.catalogue[truth.indices].mean()),
         side_tables=tuple(name for name in tables if tables[name].height and name not in ("events", "items")),
-        undated_links=backtest.undated(_LINK_TABLES),
+        undated_links=backtest.undated(_SOCIAL_TABLES),
     )
 
 

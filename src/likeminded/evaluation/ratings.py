@@ -33,6 +33,7 @@ from likeminded.evaluation.backtest import (
     undated_note,
 )
 from likeminded.evaluation.baselines import bias_ratings
+from likeminded.io.schema import LINKS
 from likeminded.ratings.fitting import RatingsState, rated_evidence
 from likeminded.ratings.influence import Seeds, adoption_chances, item_vector
 from likeminded.ratings.raters import latest_ratings
@@ -46,7 +47,6 @@ SHOWN_LEVEL = 0.9
 
 _LEVELS = (0.5, 0.8, 0.9, 0.95)
 _BASELINES = ("biases", "mean")
-_LINK_TABLES = ("friends", "follows")
 _MOST_ITEMS = 300
 _KEY = ["user_id", "item_id"]
 _GROUP_COLUMNS = {"group": str, "users": int, "ratings": int}
@@ -100,7 +100,7 @@ def evaluate_ratings(
     item_rows = state.evidence.items.rows(test["item_id"])
     guesses = {name: model.predict(test)["rating"].to_numpy() for name, model in models.items()}
     if state.sizes["links"]:
-        guesses["no_links"] = fit(DEFAULT, _LINK_TABLES).predict(test)["rating"].to_numpy()
+        guesses["no_links"] = fit(DEFAULT, LINKS).predict(test)["rating"].to_numpy()
     guesses["biases"] = bias_ratings(state, user_rows, item_rows, rng)
     guesses["mean"] = np.full(test.height, scale.mean)
 
@@ -119,7 +119,7 @@ def evaluate_ratings(
         test_users=test["user_id"].n_unique(),
         new_user_share=float(np.mean(known_counts == 0)),
         new_item_share=float(np.mean(take(column_sizes(all_users.ratings), item_rows, 0) == 0)),
-        undated_links=backtest.undated(_LINK_TABLES),
+        undated_links=backtest.undated(LINKS),
         chosen={name: model.summary["chosen"] for name, model in models.items()},
     )
     return RatingsEvaluation(

@@ -14,6 +14,9 @@ from likeminded.io.text import read_text
 
 USER_COLUMNS = ("user_id", "friend_id", "followee_id", "other_id")
 ID_COLUMNS = (*USER_COLUMNS, "item_id", "group_id")
+LINKS = ("friends", "follows")
+"""The tables whose rows say that one user chose another."""
+
 LOGS = ("events", "messages")
 """The tables that grow with activity, in which a row's time is part of its key."""
 

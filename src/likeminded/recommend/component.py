@@ -13,7 +13,6 @@ from likeminded.core.arrays import (
     Float32,
     Int32,
     Sparse,
-    binarize,
     canonical,
     column_sizes,
     filter_cells,
@@ -45,7 +44,7 @@ SUPPORT = "support"
 CANDIDATES_EACH = 60
 """How many candidates a source offers."""
 
-_LONGEST_HISTORY = 500
+LONGEST_HISTORY = 500
 _LAST_ITEMS = 300
 _HEAD_ITEMS = 3000
 _MOST_VIEWERS = 500
@@ -147,7 +146,7 @@ class Context:
     @cached
     def history_cells(self) -> Bool:
         """Which cells of `all_users.seen` are in `history`."""
-        return _last_cells(self.all_users, _LONGEST_HISTORY)
+        return _last_cells(self.all_users, LONGEST_HISTORY)
 
     @cached
     def history(self) -> Sparse:
@@ -168,7 +167,7 @@ class Context:
 
     @cached
     def viewers(self) -> Sparse:
-        return item_viewers(self.all_users)
+        return item_viewers(self.history)
 
 
 @dataclass(frozen=True)
@@ -212,9 +211,8 @@ def last_items(users: UserMatrices, count: int) -> Sparse:
     return filter_cells(users.strengths, _last_cells(users, count))
 
 
-def item_viewers(all_users: UserMatrices) -> Sparse:
+def item_viewers(history: Sparse) -> Sparse:
     """(items, all users): those of each item's viewers who saw least else, weighted by that."""
-    history = binarize(last_items(all_users, _LONGEST_HISTORY))
     return largest(
         canonical(scaled_rows(history, np.maximum(row_sizes(history), 1) ** -0.5).T), _MOST_VIEWERS
     )

@@ -37,7 +37,7 @@ from likeminded.data.fold import Fold, LinkFolds
 from likeminded.data.periods import Periods
 from likeminded.data.query import ItemFilter
 from likeminded.data.user_matrices import UserMatrices
-from likeminded.recommend.component import item_viewers
+from likeminded.recommend.component import LONGEST_HISTORY, item_viewers, last_items
 from likeminded.similarity.embeddings import lone_sources, shrinkage_of
 from likeminded.similarity.graph import SocialGraph, segment_shares, without_user
 from likeminded.similarity.profiles import Profiler
@@ -119,7 +119,8 @@ class InvertedIndex:
     ) -> Self:
         """Index all users. `graph` and `viewers` save work, and room in the file, if the model has them."""
         graph = graph or SocialGraph.build(evidence, all_users)
-        viewers = item_viewers(all_users) if viewers is None else viewers
+        if viewers is None:
+            viewers = item_viewers(binarize(last_items(all_users, LONGEST_HISTORY)))
         in_degree = column_sizes(all_users.friends).astype(np.float32)
         popularity, postings = np.log2(in_degree + 2), {"items": viewers}
         segments = segment_shares(graph.segments, all_users.attributes)

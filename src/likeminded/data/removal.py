@@ -1,0 +1,79 @@
+"""Removing erased users from stored evidence: their rows, and every other mention of their ids."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from likeminded.core.arrays import Bool, places_of
+from likeminded.core.errors import DataError, counted
+from likeminded.data.erasure import Erasures, mention_notes
+from likeminded.data.evidence import (
+    SIDES,
+    VOCABULARIES,
+    Attribute,
+    Evidence,
+    Texts,
+    Vocabulary,
+    narrowed_attribute,
+    renumbered_tables,
+)
+
+
+def with_erasures(evidence: Evidence, erasures: Erasures, gone: Bool) -> tuple[Evidence, list[str]]:
+    """Evidence with these erasures, and without the users who are `gone`. No notes means no other change."""
+    rest, notes = without_mentions(replace(evidence, erasures=erasures), erasures)
+    if gone.any() or notes:
+        rest = without_users(rest, gone)
+    if not len(rest.events.left):
+        raise DataError("No event would be left in the model. Delete its file instead.")
+    rows = counted(evidence.row_count - rest.row_count, "row")
+    return rest, [f"Forgot {counted(int(gone.sum()), 'user')} and {rows}."] * bool(gone.any()) + notes
+
+
+def without_users(evidence: Evidence, gone: Bool) -> Evidence:
+    """The evidence without some users' rows, links to them, or any item, group or category only they had."""
+    used = {kind: np.zeros(len(getattr(evidence, kind)), bool) for kind in VOCABULARIES}
+    used |= {"users": ~gone, "items": np.diff(evidence.titles.starts) > 0}  # An item with a title stays.
+    tables = {}
+    for name, table in evidence.tables.items():
+        left, right = SIDES[name]
+        table = table.where(~gone[table.left]) if left == "users" else table
+        tables[name] = table = table.where(~gone[table.right]) if right == "users" else table
+        used[left][table.left] = used[right][table.right] = True
+    kept = {kind: np.flatnonzero(used[kind]) for kind in used}
+    ids = {kind: Vocabulary.from_series(getattr(evidence, kind).texts(kept[kind])) for kind in kept}
+    tables = renumbered_tables(tables, {kind: places_of(kept[kind], len(used[kind])) for kind in kept})
+    titles = Texts.from_series(evidence.titles.texts(kept["items"]))
+    attributes = tuple(narrowed_attribute(attribute, kept["users"]) for attribute in evidence.attributes)
+    return evidence.with_parts({**ids, **tables, "titles": titles, "attributes": attributes})
+
+
+def without_mentions(evidence: Evidence, erasures: Erasures) -> tuple[Evidence, list[str]]:
+    """The evidence without the attribute values, tags and titles that hold an erased id; and notes."""
+    attributes, columns = list(evidence.attributes), []
+    for place, attribute in enumerate(attributes):
+        if (found := _pointing_at(erasures, attribute, evidence.users)).any():
+            blanked = replace(attribute, values=np.where(found, np.float32(np.nan), attribute.values))
+            attributes[place] = narrowed_attribute(blanked, np.arange(len(found)))
+            columns.append(attribute.name)
+    evidence = replace(evidence, attributes=tuple(attributes))
+    if evidence.item_tags is not None and (found := erasures.in_texts(evidence.tags.series)).any():
+        evidence = replace(evidence, item_tags=evidence.item_tags.where(~found[evidence.item_tags.right]))
+        columns.append("tag")
+    if (found := erasures.in_texts(evidence.titles.series)).any():
+        titles = evidence.items.series.zip_with(pl.Series(found), evidence.titles.series)
+        evidence = replace(evidence, titles=Texts.from_series(titles))
+        columns.append("title")
+    return evidence, mention_notes(columns)
+
+
+def _pointing_at(erasures: Erasures, attribute: Attribute, users: Vocabulary) -> Bool:
+    """Which users have an erased user as this attribute's value."""
+    stored = np.unique(attribute.values[~np.isnan(attribute.values)])
+    if attribute.categories is None:
+        values = pl.Series(stored.astype(np.float64))
+    else:
+        values = attribute.categories.texts(stored.astype(np.int32))
+    found = erasures.in_attribute(values.alias(attribute.name), users.series)
+    return np.isin(attribute.values, stored[found])
