@@ -7,10 +7,10 @@ python benchmarks/ratings.py links DATA  The shared part with real links, and wi
 """
 
 import argparse
-import time
 
 import numpy as np
 import polars as pl
+from measures import timed
 from threadpoolctl import threadpool_limits
 
 import likeminded as lm
@@ -24,12 +24,6 @@ from likeminded.ratings.solver import GibbsSampler
 
 ROUNDS = 5
 FACETS = 5
-
-
-def timed(work, *arguments):
-    start = time.perf_counter()
-    result = work(*arguments)
-    return time.perf_counter() - start, result
 
 
 def fit(data, method="best"):

@@ -10,18 +10,15 @@ import sys
 
 import numpy as np
 import polars as pl
+from measures import recall_and_ndcg
 
 import likeminded as lm
 
 K = 20
-GAINS = 1 / np.log2(np.arange(2, K + 2))
 
 
 def ndcg(model, truth):
-    lists = model.recommend(truth, K)
-    hits = lists.join(truth, on=["user_id", "item_id"]).join(truth["user_id"].value_counts(), on="user_id")
-    ideal = np.cumsum(GAINS)[np.minimum(hits["count"].to_numpy(), K) - 1]
-    return np.sum(GAINS[hits["rank"].to_numpy() - 1] / ideal) / truth["user_id"].n_unique()
+    return recall_and_ndcg(model.recommend(truth, K), truth, K)[1]
 
 
 def compare(data, share):
