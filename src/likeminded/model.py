@@ -1,5 +1,6 @@
 """The public model of like-minded users: ids in, frames out."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -15,6 +16,7 @@ from likeminded.core.ranking import Ranked, rounded
 from likeminded.core.threads import one_blas_thread, spans, using
 from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence
+from likeminded.data.feedback import Feedback
 from likeminded.data.overview import basis_counts
 from likeminded.data.periods import Instant, Periods, Span, active_count, cut
 from likeminded.data.query import Id, IdPairs, Ids, Query, User, Users, item_row
@@ -35,6 +37,8 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
 
     Args:
         method: "best", or "paper" for the published method.
+        goal: The type of event that lists should lead to, such as "buy", or several. By default, every
+            positive type. An item is seen after a goal or a negative event.
         profile: How a user's tags are weighted: "ptp" by count, "rtp" by count and rarity, or "item" to use
             items in place of tags. Without tags it is "item".
         as_of: Use only what is strictly before this time. By default, everything.
@@ -56,6 +60,7 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
         self,
         *,
         method: str = "best",
+        goal: str | Iterable[str] | None = None,
         profile: str = "ptp",
         as_of: Instant | None = None,
         window: Span | None = None,
@@ -63,8 +68,10 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
+        method = one_of("method", method, METHODS)
         self._settings = ModelSettings(
-            method=one_of("method", method, METHODS),
+            method=method,
+            goals=Feedback.parse(goal, method).goals,
             profile=one_of("profile", profile, PROFILES),
             periods=Periods.parse(as_of, window, past),
             seed=seed_number(seed),
@@ -308,6 +315,7 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
         settings, pair_model = state.settings, state.parameters.pair_model
         return {
             "method": settings.method,
+            "goals": list(settings.goals),
             "profile": settings.profile,
             "periods": str(settings.periods),
             "seed": settings.seed,
@@ -319,7 +327,8 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
         }
 
     def _cut(self, data: Dataset) -> tuple[Evidence, Periods]:
-        evidence, periods = cut(data, self._settings.periods)
+        settings = self._settings
+        evidence, periods = cut(data, settings.periods, Feedback.parse(settings.goals, settings.method))
         if (active := active_count(evidence, periods)) < 2:
             advice = f"Try a longer {argument('window')} or another {argument('as_of')}"
             raise DataError(

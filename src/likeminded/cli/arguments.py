@@ -23,6 +23,8 @@ Output = Annotated[
 ModelOutput = Annotated[Path, Option("-o", "--output", metavar="MODEL", help="The model file to write.")]
 FolderOutput = Annotated[Path, Option("-o", "--output", metavar="DIR", help="A new or empty folder.")]
 Method = Annotated[str, Option(metavar="best|paper", help="Our default, or the published method.")]
+_GOAL_HELP = "The type of event that lists should lead to. May be repeated. [default: every positive type]"
+Goal = Annotated[list[str] | None, Option("--goal", metavar="TYPE", help=_GOAL_HELP)]
 User = Annotated[list[str] | None, Option("--user", metavar="ID", help="A user's id. May be repeated.")]
 Users = Annotated[Path | None, Option("--users", metavar="FILE", help="A file with a user_id column.")]
 All = Annotated[bool, Option("--all", help="Every user in the data.")]

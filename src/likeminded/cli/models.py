@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -26,6 +26,7 @@ def fit(
     data: arguments.Data,
     output: arguments.ModelOutput,
     method: arguments.Method = "best",
+    goal: arguments.Goal = None,
     profile: arguments.Profile = "ptp",
     as_of: arguments.AsOf = None,
     window: arguments.Window = None,
@@ -37,9 +38,8 @@ def fit(
     from likeminded.cli.files import fit_folder
     from likeminded.cli.terminal import note
 
-    model = lm.LikeMinded(
-        method=method, profile=profile, as_of=as_of, window=window, past=past, seed=seed, threads=threads
-    )
+    periods: dict[str, Any] = {"as_of": as_of, "window": window, "past": past}
+    model = lm.LikeMinded(method=method, goal=goal, profile=profile, seed=seed, threads=threads, **periods)
     with fit_folder(model, data, output):
         summary = model.summary
         note("Fitted {events:,} events of {users:,} users and {items:,} items".format(**summary))

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime
 from pathlib import Path
 from types import MappingProxyType
@@ -20,6 +20,7 @@ from likeminded.io.cleaning import clean_id_table, clean_table, unrelated_tables
 from likeminded.io.files import Readers
 from likeminded.io.frames import Frame
 from likeminded.io.raw import RawTable, Source
+from likeminded.io.schema import frame_settings
 from likeminded.io.times import parse_instant
 
 
@@ -30,7 +31,7 @@ class Dataset:
     files instead. Columns may have other usual names, such as `movieId`. Those in brackets are optional.
 
     Args:
-        events: What users saw: `user_id, item_id, [time], [weight], [rating]`.
+        events: What users did: `user_id, item_id, [time], [type], [weight], [rating]`.
         item_tags: `item_id, tag`.
         items: `item_id, title`.
         users: `user_id`, and any attributes, such as `age`, `gender` and `location`.
@@ -40,6 +41,10 @@ class Dataset:
         groups: Memberships: `user_id, group_id, [time]`.
         erased: The `user_id` of users to leave out of every table.
         date_order: "day-first" or "month-first", which settles dates such as 01/02/2024.
+        event_types: How to read some types of event: "positive", "neutral", "negative" or "ignored" for each
+            word. Usual words, such as "view" and "dislike", are known.
+        rating_scale: The lowest and the highest possible rating. One below the middle is negative. By
+            default it is the usual scale that holds the ratings.
 
     Raises:
         DataError: One error that lists the problems of all tables.
@@ -62,11 +67,14 @@ class Dataset:
         groups: Frame | None = None,
         erased: Frame | None = None,
         date_order: str | None = None,
+        event_types: Mapping[str, str] | None = None,
+        rating_scale: Sequence[float] | None = None,
     ) -> None:
         social = {"friends": friends, "follows": follows, "messages": messages, "groups": groups}
         optional = {"item_tags": item_tags, "items": items, "users": users, **social, "erased": erased}
         given = {name: frame for name, frame in optional.items() if frame is not None}
-        self._load(Readers.from_frames({"events": events, **given}, date_order))
+        settings = frame_settings(date_order, event_types, rating_scale)
+        self._load(Readers.from_frames({"events": events, **given}, settings))
 
     @classmethod
     def read(cls, folder: str | os.PathLike[str]) -> Self:

@@ -25,6 +25,7 @@ from likeminded.core.arrays import (
 from likeminded.core.errors import require
 from likeminded.data.dataset import Dataset
 from likeminded.data.erasure import Erasures
+from likeminded.data.feedback import Feedback, Role
 from likeminded.io.attributes import Kind
 from likeminded.io.cleaning import sorted_codes
 from likeminded.io.schema import TABLES, USER_COLUMNS
@@ -130,7 +131,11 @@ class CodedTable:
     left: Int32
     right: Int32
     columns: Mapping[str, Array] = field(default_factory=dict)
-    """Those of the schema's optional columns that are present. A missing rating is NaN."""
+    """Those of the schema's optional columns that are present. A missing rating is NaN.
+
+    An event's `type` is a row of `Evidence.event_types`. A person's may be `NOBODY`, if they give none or the
+    data lacks the word, so their events also have `type_role`: the `Role` that the word gives.
+    """
 
     @classmethod
     def empty(cls) -> Self:
@@ -182,7 +187,7 @@ class CodedTable:
 
 @dataclass(frozen=True)
 class Attribute:
-    """One value per user: a number, or the row of a category. NaN is missing."""
+    """One value per user or item: a number, or the row of a category. NaN is missing."""
 
     name: str
     values: Float32
@@ -214,9 +219,14 @@ class Evidence:
     groups: CodedTable | None
     time_steps: dict[str, int] = field(default_factory=dict)  # Of the tables whose times were rounded down.
     erasures: Erasures = field(default_factory=Erasures.nobody)
+    event_types: Vocabulary = field(default_factory=Vocabulary.gather)  # Empty if events have no types.
+    feedback: Feedback = field(default_factory=Feedback)
+    item_attributes: tuple[Attribute, ...] = ()
+    published: Float64 | None = None  # One per item, in microseconds since 1970. NaN is missing.
+    item_vectors: Float32 | None = None  # (items, dimensions), with zeros for an item that has none.
 
     @classmethod
-    def from_dataset(cls, data: Dataset) -> Self:
+    def from_dataset(cls, data: Dataset, feedback: Feedback | None = None) -> Self:
         """Encode a data set. Cut it first, since an id that only later rows mention must not exist."""
         tables = {name: table for name, table in data.tables.items() if table.height or name == "events"}
         parts: dict[str, Any] = {"attributes": (), **dict.fromkeys(SIDES)}
@@ -225,14 +235,37 @@ class Evidence:
             keys = [(name, column) for name in tables for column in TABLES[name].required if column in wanted]
             parts[kind], codes = Vocabulary.encode([tables[name][column] for name, column in keys])
             rows.update(zip(keys, codes, strict=True))
+        if "type" in tables["events"]:
+            parts["event_types"], (types,) = Vocabulary.encode([tables["events"]["type"]])
+            tables["events"] = tables["events"].with_columns(type=types)
         for name in SIDES.keys() & tables.keys():
             left, right = (rows[name, column] for column in TABLES[name].required)
             others = tables[name].drop(TABLES[name].required)
             parts[name] = CodedTable(left, right, {one.name: one.to_physical().to_numpy() for one in others})
+        parts["feedback"] = (feedback or Feedback()).settled(data.sources["events"], parts["events"].rating)
         if "users" in tables:
             parts["attributes"] = _attributes(tables["users"], rows["users", "user_id"], len(parts["users"]))
         steps = {name: source.time_step for name, source in data.sources.items() if source.time_step > 1}
         return cls(**parts, titles=_titles(tables.get("items"), parts["items"]), time_steps=steps)
+
+    def roles(self, events: CodedTable) -> UInt8:
+        """The `Role` of each of these events, which may be the data's own or people's."""
+        if "type_role" in events.columns:
+            by_type = events.columns["type_role"]
+        elif "type" in events.columns:
+            by_type = self._type_roles[events.columns["type"]]
+        else:
+            by_type = np.full(len(events.left), Role.GOAL, np.uint8)
+        return self.feedback.roles(by_type, events.amount, events.rating)
+
+    @cached_property
+    def _type_roles(self) -> UInt8:
+        return self.feedback.type_roles(self.event_types.series)
+
+    def positive_events(self) -> CodedTable:
+        """The events that make up users' histories: goals, and other positive ones."""
+        is_positive = self.roles(self.events) <= Role.POSITIVE
+        return self.events if is_positive.all() else self.events.where(is_positive)
 
     def before(self, instant: int) -> Self:
         """The same users and items, with only the rows from before the instant."""
@@ -255,6 +288,7 @@ class Evidence:
     def check(self) -> None:
         for name, table in self.tables.items():
             require(table.fits(*(getattr(self, side) for side in SIDES[name])), "tables")
+        require(within(self.events.columns.get("type", np.empty(0)), len(self.event_types)), "event types")
         require(len(self.titles) == len(self.items), "titles")
         for attribute in self.attributes:
             known = attribute.values[~np.isnan(attribute.values)]

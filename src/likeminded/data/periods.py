@@ -20,8 +20,9 @@ import numpy as np
 from likeminded.core.arrays import Bool, Int64
 from likeminded.core.errors import DataError, UsageError, argument, brief
 from likeminded.data.dataset import Dataset
-from likeminded.data.evidence import Evidence
-from likeminded.io.raw import SHOWN_FAULTS
+from likeminded.data.evidence import CodedTable, Evidence
+from likeminded.data.feedback import Feedback, Role
+from likeminded.io.raw import SHOWN_FAULTS, Source
 from likeminded.io.times import parse_instant
 
 Instant: TypeAlias = str | date | datetime
@@ -86,8 +87,11 @@ class Periods:
         return f"{cut}window {span_text(self.window)}, past {span_text(self.past)}"
 
 
-def cut(data: Dataset, asked: Periods) -> tuple[Evidence, Periods]:
-    """The evidence from before the cut, and the periods with their defaults settled from it alone."""
+def cut(data: Dataset, asked: Periods, feedback: Feedback | None = None) -> tuple[Evidence, Periods]:
+    """The evidence from before the cut, and the periods with their defaults settled from it alone.
+
+    `feedback` has the caller's goals and method, from `Feedback.parse`. The data settles the rest of it.
+    """
     events, source = data.tables["events"], data.sources["events"].name
     if events.is_empty():
         raise DataError(f"{source} has only events of erased users. Export it again with other users' too.")
@@ -99,15 +103,18 @@ def cut(data: Dataset, asked: Periods) -> tuple[Evidence, Periods]:
         if asked.window or asked.past or (as_of is not None and not dated):
             options = f"{argument('as_of')}, {argument('window')} and {argument('past')}"
             raise DataError(f"{source} has no time column: add one, or leave out {options}")
-        return Evidence.from_dataset(data if as_of is None else data.before(instant(as_of))), Periods(as_of)
+        evidence = Evidence.from_dataset(data if as_of is None else data.before(instant(as_of)), feedback)
+        _check_feedback(evidence, data.sources["events"])
+        return evidence, Periods(as_of)
     times = events["time"].to_physical().to_numpy()
     as_of = just_after(times, step) if as_of is None else as_of
-    evidence = Evidence.from_dataset(data.before(instant(as_of)))
+    evidence = Evidence.from_dataset(data.before(instant(as_of)), feedback)
     if evidence.events.time is None or not len(evidence.events.time):
         raise DataError(
             f"{source} has no event before {instant_text(as_of)}: give an {argument('as_of')} after its "
             f"first, {instant_text(int(times.min()))}"
         )
+    _check_feedback(evidence, data.sources["events"])
     if asked.as_of is None:
         refuse_strays(evidence, _strays_in_export(evidence, evidence.events.time, asked.window), source, step)
     window = asked.window or _default_window(evidence, evidence.events.time, as_of)
@@ -115,8 +122,8 @@ def cut(data: Dataset, asked: Periods) -> tuple[Evidence, Periods]:
 
 
 def active_count(evidence: Evidence, periods: Periods) -> int:
-    """How many users have an event in the window."""
-    events = evidence.events
+    """How many users have a positive event in the window."""
+    events = evidence.positive_events()
     recent = periods.in_window(events.time, len(events.left))
     return len(np.unique(events.left[recent]))
 
@@ -170,7 +177,7 @@ def late_strays(evidence: Evidence, window: int, since: int, least_loss: float =
     """
     times = np.asarray(evidence.events.time)
     end, silences = times.max(), _silences(times, window, since)
-    latest = np.sort(_latest_times(evidence, times))
+    latest = np.sort(_latest_times(evidence.events, len(evidence.users)))
     late_times = np.sort(times[times > silences.min(initial=end)])
     # From here on, each array has a value for each silence.
     late_events = len(late_times) - np.searchsorted(late_times, silences, "right")
@@ -207,6 +214,23 @@ def refuse_strays(evidence: Evidence, stray: Bool, source: str, step: int, as_of
         f"which run from {instant_text(int(rest.min()))} to {instant_text(int(rest.max()))}. "
         f"Correct them, or give {choices}."
     )
+
+
+def _check_feedback(evidence: Evidence, source: Source) -> None:
+    """Refuse events that give lists nothing to lead to."""
+    feedback, events = evidence.feedback, evidence.events
+    feedback.check_types(evidence.event_types.series.to_list(), source)
+    if Role.GOAL in (roles := evidence.roles(events)):
+        return
+    causes = ["is of a type that does not count"] * ("type" in events.columns and not feedback.goals)
+    if events.amount is not None and (events.amount == 0).any():
+        causes.append("has a weight of 0")
+    fix = "Add events of what users liked"
+    if feedback.rating_scale and Role.NEGATIVE in roles:
+        causes.append("is rated below the middle of {:g} to {:g}".format(*feedback.rating_scale))
+        fix += ", or set rating_scale"
+    kind = f"{' or '.join(feedback.goals)} event".lstrip()
+    raise DataError(f"{source.name} has no positive {kind}: each one {', or '.join(causes)}. {fix}.")
 
 
 def _strays_in_export(evidence: Evidence, times: Int64, window: int | None) -> Bool:
@@ -252,14 +276,14 @@ def _default_window(evidence: Evidence, times: Int64, as_of: int) -> int:
     half = math.ceil((as_of - usual_range(times)[0]) / 2)
     unit = DAY if half >= 2 * DAY else SECOND
     half = math.ceil(half / unit) * unit
-    latest = _latest_times(evidence, times)
+    latest = _latest_times(evidence.positive_events(), len(evidence.users))
     enough = min(_ENOUGH_ACTIVE, len(evidence.users) / 3)
     spans = sorted([half, *(days * DAY for days in _WINDOW_DAYS)])
     return next((span for span in spans if np.sum(latest >= as_of - span) >= enough), half)
 
 
-def _latest_times(evidence: Evidence, times: Int64) -> Int64:
+def _latest_times(events: CodedTable, user_count: int) -> Int64:
     """The time of each user's last event: the least integer for those who have none."""
-    latest = np.full(len(evidence.users), np.iinfo(np.int64).min)
-    np.maximum.at(latest, evidence.events.left, times)
+    latest = np.full(user_count, np.iinfo(np.int64).min)
+    np.maximum.at(latest, events.left, np.asarray(events.time))
     return latest

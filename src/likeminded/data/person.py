@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from likeminded.core.arrays import NOBODY, Float32
+from likeminded.core.arrays import NOBODY, Array, Float32
 from likeminded.core.errors import DataError, UsageError, listed
 from likeminded.core.process import refuse_if_forked
 from likeminded.data.evidence import CodedTable, Evidence, Vocabulary, attribute_values
+from likeminded.data.feedback import UNTYPED, Role
 from likeminded.data.periods import Periods
 from likeminded.data.user_matrices import UserRecords
 from likeminded.io.attributes import clean_attribute
@@ -22,7 +23,7 @@ Fact: TypeAlias = str | float | date | Iterable[Any] | Frame | None
 """What a keyword of `Person` takes: an id or an attribute's value, ids, a mapping, or rows."""
 
 _TABLES = {
-    "events": Table("events", ("item_id",), ("time", "weight", "rating")),
+    "events": Table("events", ("item_id",), TABLES["events"].optional),
     "friends": Table("friends", ("friend_id",)),
     "follows": Table("follows", ("followee_id",)),
     "followers": Table("followers", ("user_id",)),
@@ -41,7 +42,7 @@ class Person:
         **evidence: `friends`, `follows`, `followers`, `groups`, `messages` and `events` each take ids: of
             users, groups or items. The last two also take a mapping from id to count or weight, or rows as in
             their tables but without `user_id`, as a frame or a list of dicts. Events without a time are
-            recent. Any other keyword is an attribute, such as `age=24`.
+            recent, and those without a type are goals. Any other keyword is an attribute, such as `age=24`.
 
     Example:
         >>> noa = lm.Person(user_id="noa", age=24, friends=["u2", "u7"], events={"v1": 3})
@@ -117,7 +118,7 @@ def _coded_table(people: Sequence[Person], name: str, evidence: Evidence, time: 
 
     On the left is a person's place in `people`. Rows without a time get `time`.
     """
-    defaults = {"time": time, "weight": 1.0, "rating": np.nan}
+    defaults = {"time": time, "type": pl.lit(UNTYPED), "weight": 1.0, "rating": np.nan}
     parts = []
     for place, person in enumerate(people):
         if name in person.tables:
@@ -127,11 +128,21 @@ def _coded_table(people: Sequence[Person], name: str, evidence: Evidence, time: 
             parts.append(pl.DataFrame({"right": right}).with_columns(left=place, **defaults | given))
     if not parts:
         return None
-    keys = ["left", "right", "time"]
+    keys = ["left", "right", "time", "type"]
     rows = pl.concat(parts, how="vertical_relaxed").filter(pl.col("right") != NOBODY).sort(pl.all())
     rows = rows.group_by(keys).agg(pl.sum("weight"), pl.mean("rating")).sort(keys).cast({"time": pl.Int64})
-    columns = {column.name: column.to_numpy() for column in rows}
+    columns = {column.name: column.to_numpy() for column in rows.drop("type")}
+    if name == "events":
+        columns |= _type_columns(rows["type"], evidence)
     return CodedTable(columns.pop("left"), columns.pop("right"), columns)
+
+
+def _type_columns(words: pl.Series, evidence: Evidence) -> dict[str, Array]:
+    """The `type` and `type_role` of people's events. A word counts even if the data lacks it."""
+    roles = evidence.feedback.type_roles(texts := words.to_list())
+    roles[[text == UNTYPED for text in texts]] = Role.GOAL
+    types = {"type": evidence.event_types.rows(words)} if len(evidence.event_types) else {}
+    return {**types, "type_role": roles}
 
 
 def _attributes(person: Person, evidence: Evidence) -> Float32:

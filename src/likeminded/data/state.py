@@ -7,23 +7,26 @@ the method that made them.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, get_type_hints
 
+import numpy as np
+
 from likeminded.core.arrays import Array, Float32, Float64, Int32, Int64, UInt8
-from likeminded.core.errors import ModelFileError
+from likeminded.core.errors import ModelFileError, require
 from likeminded.data.erasure import Erasures
 from likeminded.data.evidence import SIDES, Attribute, CodedTable, Evidence, Texts, Vocabulary
+from likeminded.data.feedback import Feedback, usual_scale
 from likeminded.data.periods import Periods
-from likeminded.io.schema import TABLES
+from likeminded.io.schema import READINGS, TABLES
 from likeminded.storage.model_file import Manifest, NoModelError, peek_model, read_model, restore, write_model
 
 P = TypeVar("P")
 C = TypeVar("C")
 
 _ID_KEYS = {"user_id": "users", "item_id": "items", "tag": "tags", "group_id": "group_ids"}
-_COLUMN_TYPES = {"time": Int64, "weight": Float64, "count": Float64, "rating": Float64}
+_COLUMN_TYPES = {"time": Int64, "type": Int32, "weight": Float64, "count": Float64, "rating": Float64}
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class ModelSettings:
     periods: Periods
     seed: int
     profile: str = "ptp"  # The ratings model has no use for it.
+    goals: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -134,7 +138,7 @@ def _lasting(settings: ModelSettings, evidence: Evidence) -> dict[str, Any]:
         first, second = TABLES[name].required
         return {first: table.left, second: table.right, **dict(sorted(table.columns.items()))}
 
-    periods, erasures = settings.periods, evidence.erasures
+    periods, erasures, feedback = settings.periods, evidence.erasures, evidence.feedback
     attributes = tuple(
         {"name": one.name, "values": one.values, "categories": texts(one.categories)}
         for one in evidence.attributes
@@ -147,6 +151,7 @@ def _lasting(settings: ModelSettings, evidence: Evidence) -> dict[str, Any]:
             "as_of": periods.as_of,
             "window": periods.window,
             "past": periods.past,
+            "goals": settings.goals,
         },
         "evidence": {
             "ids": {key: texts(getattr(evidence, name)) for key, name in _ID_KEYS.items()},
@@ -154,6 +159,12 @@ def _lasting(settings: ModelSettings, evidence: Evidence) -> dict[str, Any]:
             "attributes": {"users": attributes},
             "tables": {name: columns(name, table) for name, table in evidence.tables.items()},
             "time_steps": evidence.time_steps,
+            "event_types": texts(evidence.event_types),
+            "feedback": {
+                "types": dict(feedback.types),
+                "rating_scale": feedback.rating_scale,
+                "all_goals": feedback.all_goals,
+            },
         },
         "erasures": {"salt": erasures.salt, "hashes": erasures.hashes} if erasures else None,
     }
@@ -161,7 +172,8 @@ def _lasting(settings: ModelSettings, evidence: Evidence) -> dict[str, Any]:
 
 def _settings(stored: Manifest) -> ModelSettings:
     periods = restore(Periods, {key: stored[key] for key in ("as_of", "window", "past")}, {})
-    return ModelSettings(stored["method"], periods, stored["seed"], stored["profile"])
+    goals = restore(tuple[str, ...], stored.get("goals", ()), {})
+    return ModelSettings(stored["method"], periods, stored["seed"], stored["profile"], goals)
 
 
 def _evidence(manifest: Manifest, arrays: Mapping[str, Array]) -> Evidence:
@@ -194,8 +206,23 @@ def _evidence(manifest: Manifest, arrays: Mapping[str, Array]) -> Evidence:
         time_steps=stored["time_steps"],
         erasures=_erasures(manifest["erasures"], arrays),
     )
+    if "event_types" in stored:
+        evidence = replace(evidence, event_types=texts(Vocabulary, stored["event_types"]))
     evidence.check()
-    return evidence
+    return replace(evidence, feedback=_feedback(manifest, evidence.events))
+
+
+def _feedback(manifest: Manifest, events: CodedTable) -> Feedback:
+    """How the events are read. A file that does not say gets the rules that a fit would settle."""
+    settings, stored = _settings(manifest["settings"]), manifest["evidence"].get("feedback")
+    if stored is None:
+        scale = usual_scale(events.rating)
+        # A fit would refuse ratings that are all negative, but a stored model must open.
+        is_usable = scale and not (np.asarray(events.rating) < sum(scale) / 2).all()
+        return Feedback(all_goals=settings.method == "paper", rating_scale=scale if is_usable else None)
+    scale = stored["rating_scale"] and (float(stored["rating_scale"][0]), float(stored["rating_scale"][1]))
+    require(set(stored["types"].values()) <= set(READINGS), "event types")
+    return Feedback(settings.goals, bool(stored["all_goals"]), stored["types"], scale)
 
 
 def _erasures(stored: Manifest | None, arrays: Mapping[str, Array]) -> Erasures:

@@ -38,7 +38,7 @@ from likeminded.io.attributes import Kind, clean_attribute
 from likeminded.io.cleaning import merged_rows
 from likeminded.io.files import Readers
 from likeminded.io.raw import RawTable, Source
-from likeminded.io.schema import LOGS, TABLES
+from likeminded.io.schema import LOGS, TABLES, frame_settings
 from likeminded.io.times import INSTANT, floored
 
 AMOUNT_RULES = ("add", "replace")
@@ -76,7 +76,7 @@ class Batch(Dataset):
         elif strange := source.keys() - TABLES.keys():
             raise UsageError(f"there is no table {min(strange)!r}: use {names}")
         else:
-            readers = Readers.from_frames(source, date_order)
+            readers = Readers.from_frames(source, frame_settings(date_order))
         self._kinds = {attribute.name: attribute.kind for attribute in stored.attributes}
         self._load(readers)
         self._tables.setdefault("events", pl.DataFrame(schema={"user_id": pl.String, "item_id": pl.String}))

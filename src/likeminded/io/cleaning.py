@@ -38,6 +38,7 @@ from likeminded.io.schema import (
     Settings,
     Table,
     link_table,
+    type_word,
 )
 from likeminded.io.text import MAX_FIELD_LENGTH
 from likeminded.io.times import beyond_calendar, clean_times, floored, time_stats
@@ -45,6 +46,7 @@ from likeminded.io.values import (
     clean_id_column,
     clean_label_column,
     clean_measure,
+    clean_type_column,
     few_and_clean,
     number_stats,
     split_tags,
@@ -78,6 +80,12 @@ def clean_table(
         raise DataError(*problems)
     name = raw.name if raw.settings.in_folder else "frame"
     source = Source(name, rows.height, raw.encoding, columns=tuple(columns))
+    if raw.table.name == "events":
+        types = {type_word(str(word)): reading for word, reading in raw.settings.types.items()}
+        scale = raw.settings.rating_scale
+        source = replace(
+            source, types=types, rating_scale=(float(scale[0]), float(scale[1])) if scale else None
+        )
     if "time" in columns:
         source = replace(source, time_format=columns["time"].format, time_step=_time_step(raw))
     if not raw.table.attributes:
@@ -163,7 +171,11 @@ def merged_rows(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, int]:
     if amount and amount not in rows:
         rows = rows.with_columns(pl.repeat(1.0, rows.height, eager=True).alias(amount))
     rows = rows.select(column for column in table.columns if column in rows)
-    return _merge(rows, vocabularies, by_time=bool(amount) and "time" in rows), dropped
+    key = [column for column in ("time", "type") if amount and column in rows]
+    if "type" not in rows:
+        return _merge(rows, vocabularies, key), dropped
+    words = pl.Enum(rows["type"].unique().sort())  # Their numbers sort much faster.
+    return _merge(rows.cast({"type": words}), vocabularies, key).cast({"type": pl.String}), dropped
 
 
 def merge_notes(table: Table, dropped: int, merged: int) -> list[str]:
@@ -268,8 +280,15 @@ def _clean_column(raw: RawTable, name: str) -> Cleaned:
         return replace(times, values=floored(times.values, _time_step(raw))) if _resolution(raw) else times
     if name in ("weight", "count", "rating"):
         decimal = settings.decimal or best_reading(stats, DECIMAL_MARKS)
-        return clean_measure(cells, name, decimal, raw.separator)
-    return clean_label_column(cells)
+        numbers = clean_measure(cells, name, decimal, raw.separator)
+        if name != "rating" or not (scale := settings.rating_scale):
+            return numbers
+        complaint = f"is outside the rating_scale, {scale[0]:g} to {scale[1]:g}. Correct one of them."
+        outside = Fault(
+            numbers.values.is_finite() & ~numbers.values.is_between(scale[0], scale[1]), complaint
+        )
+        return replace(numbers, faults=(*numbers.faults, outside))
+    return clean_type_column(cells) if name == "type" else clean_label_column(cells)
 
 
 def _time_step(raw: RawTable) -> int:
@@ -315,8 +334,8 @@ def _canonical_links(rows: pl.DataFrame, table: Table) -> pl.DataFrame:
     return rows.with_columns(user_id=pl.min_horizontal(one, other), friend_id=pl.max_horizontal(one, other))
 
 
-def _merge(rows: pl.DataFrame, vocabularies: dict[str, pl.Series], by_time: bool) -> pl.DataFrame:
-    """Sum the amounts and average the ratings of each key. Of other columns, keep the least value."""
+def _merge(rows: pl.DataFrame, vocabularies: dict[str, pl.Series], key: list[str]) -> pl.DataFrame:
+    """Merge rows with the same ids and `key`: sum amounts, average ratings, and else keep the least value."""
     # One integer in the order of the ids sorts much faster than the ids themselves.
     code = pl.lit(0, pl.UInt64)
     for column, vocabulary in vocabularies.items():
@@ -325,7 +344,7 @@ def _merge(rows: pl.DataFrame, vocabularies: dict[str, pl.Series], by_time: bool
     # Sorting by the values too fixes the order in which floats are added.
     # A missing title must lose to a given one, but putting nulls last is slow, so only titles ask for it.
     rows = rows.sort(rows.columns, nulls_last="title" in rows)
-    rows = _collapse(rows, ["code", "time"] if by_time else ["code"])
+    rows = _collapse(rows, ["code", *key])
     codes = rows["code"]
     for column, vocabulary in reversed(vocabularies.items()):
         rows.insert_column(0, vocabulary.gather(codes % len(vocabulary)).alias(column))

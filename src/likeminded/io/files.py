@@ -31,7 +31,6 @@ from likeminded.io.schema import (
     TABLES,
     Settings,
     Table,
-    frame_settings,
     plain_name,
     read_settings,
 )
@@ -67,8 +66,7 @@ class Readers(NamedTuple):
     problems: tuple[str, ...] = ()
 
     @classmethod
-    def from_frames(cls, frames: Mapping[str, object], date_order: str | None) -> Self:
-        settings = frame_settings(date_order)
+    def from_frames(cls, frames: Mapping[str, object], settings: Settings) -> Self:
         return cls({name: partial(read_frame, one, TABLES[name], settings) for name, one in frames.items()})
 
     @classmethod

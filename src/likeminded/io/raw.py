@@ -35,6 +35,8 @@ class Source:
     time_format: str | None = None
     time_step: int = 1  # In microseconds: times are rounded down to a multiple of it.
     columns: tuple[str, ...] = ()  # Those that were read, by our names.
+    types: Mapping[str, str] = field(default_factory=dict)  # How the settings read each `type_word`.
+    rating_scale: tuple[float, float] | None = None  # If the settings give one.
 
 
 @dataclass(frozen=True)

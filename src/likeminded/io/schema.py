@@ -1,11 +1,13 @@
 """The tables of a data folder and their columns, and `likeminded.toml`, which can name them otherwise."""
 
 import json
+import math
 import re
 import tomllib
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -26,14 +28,19 @@ RESOLUTIONS = {"1s": 10**6, "1min": 60 * 10**6, "1h": 3600 * 10**6, "1d": 86_400
 
 DATE_ORDERS = ("day-first", "month-first")
 DECIMAL_MARKS = (".", ",")
+READINGS = ("positive", "neutral", "negative", "ignored")
+"""What `[events.types]` can say of a word."""
+
 _CHOICES = {
     "date_order": DATE_ORDERS,
     "decimal": DECIMAL_MARKS,
     "time_unit": ("seconds", "milliseconds", "microseconds", "nanoseconds", "days"),
     "resolution": tuple(RESOLUTIONS),
 }
-_SHARED_KEYS = (*_CHOICES, "encoding")
-_TABLE_KEYS = (*_SHARED_KEYS, "file", "sheet", "columns")
+_SHARED_KEYS = (*_CHOICES, "encoding", "rating_scale")
+_TABLE_KEYS = (*_SHARED_KEYS, "file", "sheet", "columns", "types")
+_ONLY_FOR = {"resolution": LOGS, "rating_scale": ("events",), "types": ("events",)}
+_SECTIONS = ("columns", "types")
 
 
 def _ids(nouns: str) -> tuple[str, str]:
@@ -55,6 +62,14 @@ _SPELLINGS: Mapping[str, tuple[str, ...]] = {
     "time": (
         "timestamp ts datetime eventtime unixtime epoch timeutc timestamputc timestampms",
         "date eventdate createdat created occurredat sentat joinedat ratedat viewedat playedat since",
+    ),
+    "type": (
+        "eventtype",
+        "actiontype behaviortype behaviourtype interactiontype feedbacktype",
+        "eventname",
+        "action behavior behaviour",
+        "type",
+        "event",
     ),
     "weight": ("count plays playcount views clicks quantity",),
     "rating": ("ratings stars score",),
@@ -91,9 +106,11 @@ class Table:
         return [column for column in self.required if column != "title"]
 
     def spellings(self, column: str) -> list[list[str]]:
-        """The `plain_name`s that mean a column, in ranks from its own name down."""
+        """The `plain_name`s that mean a column, in ranks from the best down."""
         ranks = self.own_spellings.get(column, _SPELLINGS.get(column, ()))
-        spellings = [[plain_name(column)], *(rank.split() for rank in ranks)]
+        spellings = [rank.split() for rank in ranks]
+        if column not in ranks:  # A bare `type` is listed lower, since it may be the item's.
+            spellings.insert(0, [plain_name(column)])
         # A bare `id` is the key of a list of users or items, but a row number in a table of pairs.
         if self.required in ((column,), (column, "title")):
             spellings.insert(2, ["id"])
@@ -108,7 +125,7 @@ def link_table(name: str, target: str, optional: tuple[str, ...] = ()) -> Table:
 TABLES: Mapping[str, Table] = {
     table.name: table
     for table in (
-        Table("events", ("user_id", "item_id"), ("time", "weight", "rating")),
+        Table("events", ("user_id", "item_id"), ("time", "type", "weight", "rating")),
         Table("item_tags", ("item_id", "tag")),
         Table("items", ("item_id", "title")),
         Table("users", ("user_id",), ("age", "gender", "location"), attributes=True),
@@ -133,6 +150,8 @@ class Settings:
     decimal: str | None = None
     time_unit: str | None = None
     resolution: str | None = None
+    rating_scale: Sequence[float] | None = None
+    types: Mapping[str, str] = field(default_factory=dict)
     in_folder: bool = True
 
 
@@ -146,11 +165,25 @@ def plain_name(header: str) -> str:
     return attribute_name(header).replace("_", "")
 
 
-def frame_settings(date_order: str | None) -> Settings:
+def type_word(text: str) -> str:
+    """A type of event without case or punctuation. A code such as -1, or an emoji, stays as it is."""
+    text = text.strip()
+    return text if re.fullmatch(r"-?[0-9.]+", text) else plain_name(text) or text
+
+
+def frame_settings(
+    date_order: str | None,
+    event_types: Mapping[str, str] | None = None,
+    rating_scale: Sequence[float] | None = None,
+) -> Settings:
     """The settings of a table that is given as a frame, and so has no `likeminded.toml`."""
     if date_order not in (None, *DATE_ORDERS):
         raise UsageError(f'date_order is {date_order!r}. Use "day-first" or "month-first".')
-    return Settings(date_order=date_order, in_folder=False)
+    problems = [] if event_types is None else _type_problems("event_types", event_types)
+    if problems := problems + ([] if rating_scale is None else _scale_problems("rating_scale", rating_scale)):
+        raise UsageError(" ".join(problems))
+    types = dict(event_types or {})
+    return Settings(date_order=date_order, rating_scale=rating_scale, types=types, in_folder=False)
 
 
 def read_settings(folder: Path) -> dict[str, Settings]:
@@ -176,20 +209,21 @@ def settings_text(tables: Mapping[str, Settings]) -> str:
     """The text of a `likeminded.toml` that holds these settings: the inverse of `read_settings`."""
     lines = []
     for name, settings in tables.items():
-        values = {key: getattr(settings, key) for key in _table_keys(name) if key != "columns"}
-        for section, keys in (name, values), (f"{name}.columns", settings.columns):
+        values = {key: getattr(settings, key) for key in _table_keys(name) if key not in _SECTIONS}
+        types = {_quoted(word): reading for word, reading in settings.types.items()}
+        for section, keys in (name, values), (f"{name}.columns", settings.columns), (f"{name}.types", types):
             given = [f"{key} = {_quoted(value)}" for key, value in keys.items() if value is not None]
             lines += [f"[{section}]", *given, ""] if given else []
     return "\n".join(lines)
 
 
-def _quoted(text: str) -> str:
-    """The text as a TOML string."""
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+def _quoted(value: object) -> str:
+    """A text, or a list of numbers, as TOML."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _table_keys(name: str) -> list[str]:
-    return [key for key in _TABLE_KEYS if key != "resolution" or name in LOGS]
+    return [key for key in _TABLE_KEYS if name in _ONLY_FOR.get(key, TABLES)]
 
 
 def _section_problems(section: Mapping[str, Any], prefix: str, keys: Collection[str]) -> list[str]:
@@ -205,8 +239,31 @@ def _section_problems(section: Mapping[str, Any], prefix: str, keys: Collection[
                 problems += _section_problems(value, f"{name}.", inner)
             else:
                 problems.append(f"{name} is {value!r}. Write it as a section, [{name}].")
+        elif key == "types":
+            problems += _type_problems(name, value)
+        elif key == "rating_scale":
+            problems += _scale_problems(name, value)
         elif not isinstance(value, str):
             problems.append(f"{name} is {value!r}. Write it as text in quotes.")
         elif key in _CHOICES and value not in _CHOICES[key]:
             problems.append(f"{name} is {value!r}. Use one of: {', '.join(map(repr, _CHOICES[key]))}.")
     return problems
+
+
+def _type_problems(name: str, types: object) -> list[str]:
+    if not isinstance(types, Mapping):
+        return [f'{name} is {types!r}. Give each word its reading, such as "positive".']
+    problems, first = [], dict[str, object]()
+    for word, reading in types.items():
+        if reading not in READINGS:
+            problems.append(f"{name}.{word} is {reading!r}. Use one of: {', '.join(map(repr, READINGS))}.")
+        elif first.setdefault(type_word(str(word)), reading) != reading:
+            problems.append(f"{name} reads {word!r} in two ways, since case and punctuation do not count.")
+    return problems
+
+
+def _scale_problems(name: str, scale: object) -> list[str]:
+    match scale:
+        case [Real() as low, Real() as high] if -math.inf < float(low) < float(high) < math.inf:
+            return []
+    return [f"{name} is {scale!r}. Give the lowest and the highest rating, such as [1, 10]."]

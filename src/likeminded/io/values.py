@@ -6,7 +6,7 @@ from collections import Counter
 import polars as pl
 
 from likeminded.io.raw import Cleaned, ColumnStatistics, Fault, Header, margins
-from likeminded.io.schema import DECIMAL_MARKS, plain_name
+from likeminded.io.schema import DECIMAL_MARKS, plain_name, type_word
 from likeminded.io.text import MAX_FIELD_LENGTH
 
 _WHOLE_WITH_POINT = r"^(-?(?:0|[1-9][0-9]*))(?:\.00?|,0)$"
@@ -61,6 +61,13 @@ def few_and_clean(cells: pl.Series) -> bool:
 def clean_label_column(cells: pl.Series) -> Cleaned:
     """Clean tags or titles. As in ids, an accent typed as one character or as two is the same text."""
     return Cleaned(as_text(cells).str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True))
+
+
+def clean_type_column(cells: pl.Series) -> Cleaned:
+    """Each event's `type_word`, which is "" for an empty cell."""
+    spellings = cells.unique()
+    words = [type_word(text or "") for text in as_text(spellings)]
+    return Cleaned(cells.replace_strict(spellings, words, return_dtype=pl.String))
 
 
 def parse_numbers(cells: pl.Series, decimal: str | None = None, separator: str | None = None) -> Cleaned:

@@ -11,6 +11,7 @@ from likeminded.core.errors import DataError, argument, require
 from likeminded.core.threads import current_threads, one_blas_thread
 from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence
+from likeminded.data.feedback import Feedback
 from likeminded.data.periods import Periods, cut, instant_text
 from likeminded.data.state import ModelSettings, ModelState
 from likeminded.data.user_matrices import UserRecords
@@ -101,7 +102,7 @@ def rated_evidence(data: Dataset, asked: Periods) -> tuple[Evidence, Periods]:
         )
     if events["rating"].is_null().all():
         raise DataError(f"{source} has no ratings: its rating column is empty. {advice}")
-    evidence, periods = cut(data, asked)
+    evidence, periods = cut(data, asked, Feedback(all_goals=True))
     if np.isnan(np.asarray(evidence.events.rating)).all():
         end = instant_text(periods.as_of or 0)
         raise DataError(f"{source} has no ratings before {end}: give a later {argument('as_of')}")

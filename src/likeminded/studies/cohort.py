@@ -27,6 +27,7 @@ from likeminded.core.arrays import (
 )
 from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence
+from likeminded.data.feedback import Feedback
 from likeminded.data.periods import DAY, Periods, cut, span_text
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.evaluation.backtest import Keys
@@ -72,7 +73,7 @@ class Cohort:
     @classmethod
     def build(cls, data: Dataset, asked: Periods, rng: Generator) -> Self:
         """Cut the data, and find who is active in its window."""
-        evidence, periods = cut(data, asked)
+        evidence, periods = cut(data, asked, Feedback(all_goals=True))
         periods = Periods() if evidence.events.time is None else periods
         all_users = UserMatrices.build(evidence, periods)
         users = all_users.take(np.flatnonzero(all_users.active))
