@@ -240,3 +240,14 @@ def test_bad_usage_says_what_to_give(paper_model):
         lm.LikeMinded(profile="tags")
     with pytest.raises(lm.UsageError, match="pairs must be"):
         paper_model.score(("u1", "u2"))
+
+
+def test_what_was_seen_is_marked_when_it_is_included(any_model):
+    users = [lm.Person(user_id="noa", events=["v1", "v3"]), "a typo"]
+    rows = any_model.recommend(users, only=["v1", "v2", "v3"], include_seen=True)
+    assert rows.columns == [*any_model.recommend(users).columns, "seen"]
+    assert (rows.height, sorted(rows.filter("seen")["user_id", "item_id"].rows())) == (
+        6,
+        [("noa", "v1"), ("noa", "v3")],
+    )
+    assert any_model.recommend([], include_seen=True).schema == rows.schema

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from likeminded.core import progress
-from likeminded.core.arrays import NOBODY, Array, Bool, Float64
+from likeminded.core.arrays import NOBODY, Array, Bool, Float64, Sparse, cell_rows
 from likeminded.core.errors import UsageError, listed, one_of, whole_number
 from likeminded.core.process import refuse_if_forked
 from likeminded.core.ranking import Ranked, rounded
@@ -129,7 +129,7 @@ class BaseModel(ABC, Generic[State, Rows]):
         Args:
             data: A folder or a `Dataset` with new rows of any of the tables.
             as_of: The new end of the window. By default, just after the last event.
-            amounts: What a weight or count does to the stored one with the same ids and time: "add" or
+            amounts: What a weight or count does to the stored one with the same ids, time and type: "add" or
                 "replace". By default it replaces, and a smaller one is refused.
             date_order: "day-first" or "month-first", for frames with dates such as 01/02/2024.
             **frames: In place of `data`, frames by their tables' names.
@@ -345,7 +345,7 @@ class BaseModel(ABC, Generic[State, Rows]):
         def filtered(batch: Rows, places: Array) -> Ranked:
             return rank(batch, item_filter.for_rows(places, batch.seen, include_seen))
 
-        return self._lists(query, k, filtered, items, shown).rename({"id": "item_id"})
+        return self._lists(query, k, filtered, items, shown, mark_seen=include_seen).rename({"id": "item_id"})
 
     def _in_parts(self, task: str, work: Callable[[slice], T], jobs: list[slice]) -> list[T]:
         return list(progress.track(task, in_threads(work, jobs, self._threads), len(jobs)))
@@ -363,11 +363,15 @@ class BaseModel(ABC, Generic[State, Rows]):
         rank: Callable[[Rows, Array], Ranked],
         names: Vocabulary,
         shown: Callable[[Array], Float64] = rounded,
+        mark_seen: bool = False,
     ) -> pl.DataFrame:
-        """Rank the query's users in batches: `user_id, rank, id, score, basis`, with `id` from `names`."""
-        longest = min(k, len(names))
-        batches = self._by_batch(query, longest, lambda batch, places: (rank(batch, places), batch.basis))
-        lists, bases = zip(*batches, strict=True)
+        """Rank users in batches: `user_id, rank, id, score, basis, [seen]`, with ids of `names`."""
+
+        def work(batch: Rows, places: Array) -> tuple[Ranked, Array, Bool | None]:
+            ranked = rank(batch, places)
+            return ranked, batch.basis, _is_in(ranked, batch.seen) if mark_seen else None
+
+        lists, bases, seen = zip(*self._by_batch(query, min(k, len(names)), work), strict=True)
         ranked = Ranked.joined(list(lists))
         return pl.DataFrame(
             {
@@ -376,6 +380,7 @@ class BaseModel(ABC, Generic[State, Rows]):
                 "id": names.texts(ranked.rows),
                 "score": shown(ranked.scores),
                 "basis": Basis.words(np.concatenate(bases)[ranked.owners]),
+                **({"seen": np.concatenate(seen)} if mark_seen else {}),
             }
         )
 
@@ -399,6 +404,12 @@ class BatchQuestion:
     def batch_size(self) -> int:
         """How many users to ask about at once, so that the answer stays small."""
         return int(np.clip(_MOST_ROWS_AT_ONCE // self.options.get("k", 1), 1, _MOST_USERS_AT_ONCE))
+
+
+def _is_in(ranked: Ranked, matrix: Sparse) -> Bool:
+    """Which of the lists' entries are cells of a matrix that has a row for each list."""
+    width = np.int64(matrix.shape[1])
+    return np.isin(ranked.owners * width + ranked.rows, cell_rows(matrix) * width + matrix.indices)
 
 
 def _among(users: Vocabulary, ids: pl.Series) -> Bool:

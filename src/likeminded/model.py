@@ -96,7 +96,7 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
             only: Offer only these items: a list, or a frame or `Path` with `item_id`. With a `user_id` column
                 too, each row holds for that user alone.
             exclude: Never offer these items, given likewise.
-            include_seen: Also offer what the user has seen.
+            include_seen: Also offer what the user has seen, marked in a last column, `seen`.
 
         Returns:
             `user_id, rank, item_id, score, basis`. A score orders one list, and is no probability.
@@ -312,10 +312,12 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
             'ptp'
         """
         state = self._fitted
-        settings, pair_model = state.settings, state.parameters.pair_model
+        settings, pair_model, feedback = state.settings, state.parameters.pair_model, state.evidence.feedback
         return {
             "method": settings.method,
             "goals": list(settings.goals),
+            "event_types": feedback.role_names(state.evidence.event_types.series.to_list()),
+            "rating_scale": feedback.rating_scale and list(feedback.rating_scale),
             "profile": settings.profile,
             "periods": str(settings.periods),
             "seed": settings.seed,

@@ -106,7 +106,7 @@ class SharedInterests(BaseModel[RatingsState, Raters]):
             k: The length of each list.
             only: Offer only these items, given as for `LikeMinded.recommend`.
             exclude: Never offer these items.
-            include_seen: Also offer what the user has seen.
+            include_seen: Also offer what the user has seen, marked in a last column, `seen`.
             min_ratings: An item with fewer ratings is offered only when `only` names it.
 
         Returns:

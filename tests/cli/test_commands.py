@@ -98,3 +98,16 @@ def test_a_person_can_be_scored_and_explained(likeminded, model_path):
     )
     assert scored["basis"].item() == "circle"
     assert reasons["contribution"].sum() == pytest.approx(scored["similarity"].item(), abs=3e-5)
+
+
+def test_a_goal_reaches_check_and_fit(likeminded, tmp_path):
+    (tmp_path / "shop").mkdir()
+    (tmp_path / "shop/events.csv").write_text("user,item,action\na,x,buy\na,y,pv\nb,x,cart\nb,y,buy")
+    checked = likeminded("check", "shop", "--goal", "buy").out
+    assert ["buy", "-", "goal", "2"] in map(str.split, checked.splitlines())
+    fitted = likeminded("fit", "shop", "-o", "m.lm", "--goal", "buy", "--goal", "cart")
+    assert "read as goal: 'buy', 'cart'; positive: 'pv'" in fitted.err
+    assert (
+        "leave out --goal"
+        in likeminded("fit", "shop", "-o", "m.lm", "--goal", "buy", "--method", "paper").err
+    )

@@ -10,6 +10,7 @@ import pytest
 from fixtures import table
 
 import likeminded as lm
+from likeminded.data.feedback import Feedback
 from likeminded.data.periods import Periods, cut
 from likeminded.storage.model_file import flatten
 
@@ -59,7 +60,7 @@ def early(fitted_early):
 def test_the_evidence_becomes_that_of_all_the_rows(early, parts, community):
     before = early._fitted
     assert early.update(as_of="2025-03-01", **parts[1]) is early
-    evidence, periods = cut(community, Periods.parse("2025-03-01", 7, None))
+    evidence, periods = cut(community, Periods.parse("2025-03-01", 7, None), Feedback(all_goals=True))
     assert len(evidence.users) > len(before.evidence.users)
     assert same_arrays(early._fitted.evidence, evidence)
     assert early._fitted.settings.periods == periods

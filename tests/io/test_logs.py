@@ -1,22 +1,12 @@
 """Folders of text parts, and the resolution of times."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
+import polars as pl
 import pytest
 
 import likeminded as lm
 from likeminded.io.schema import read_settings, settings_text
-
-
-@pytest.fixture
-def read(tmp_path):
-    def call(files):
-        for name, text in files.items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_text(text, encoding="utf-8")
-        return lm.Dataset.read(tmp_path)
-
-    return call
 
 
 def day(number, hour=0):
@@ -76,7 +66,52 @@ def test_a_resolution_that_would_do_nothing_is_refused(read, text):
 def test_settings_can_be_written_back(tmp_path):
     path = tmp_path / "likeminded.toml"
     text = 'decimal = ","\n[users]\nfile = "a \\"é\\" \\\\.csv"\n[users.columns]\nage = ""\nuser_id = "who"'
+    text += '\n[events]\nrating_scale = [0.5, 4]\n[events.types]\n"a.b é" = "negative"'
     path.write_text(text, encoding="utf-8")
     settings = read_settings(tmp_path)
     path.write_text(settings_text(settings), encoding="utf-8")
     assert read_settings(tmp_path) == settings
+
+
+def test_a_type_is_part_of_the_key_and_wins_over_the_items_type(read):
+    rows = "a,x,2,View,film", "a,x,2,Add to cart,film", "a,x,1,view,film", "a,x,2,VIEW!,film", "a,x,2,,film"
+    data = read("\n".join(["user,item,time,Event Type,type", *rows]), 'time_unit = "days"')
+    found = data.tables["events"].select(pl.col("time").dt.day(), "type", "weight")
+    assert found.rows() == [(2, "view", 1), (3, "", 1), (3, "addtocart", 1), (3, "view", 2)]
+
+
+def test_codes_for_types_keep_their_sign(read):
+    data = read("user,item,action\na,x,1\na,x,-1", '[events.types]\n1 = "positive"\n-1 = "negative"')
+    assert data.tables["events"]["type"].to_list() == ["-1", "1"]
+    assert data.sources["events"].types == {"1": "positive", "-1": "negative"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('[events.types]\nview = "good"', "events.types.view is 'good'"),
+        ('[events.types]\nview = "positive"\nView = "ignored"', "two ways"),
+        ('[messages.types]\nview = "positive"', "not a setting"),
+        ("rating_scale = [5, 1]", "lowest and the highest"),
+        ("[events]\nrating_scale = [1, 5]", "line 2, column rating: '7' is outside"),
+    ],
+)
+def test_wrong_settings_for_feedback_are_refused(refusal, text, message):
+    assert message in refusal("user,item,rating\na,x,7", text)
+
+
+@pytest.mark.parametrize("name", ["watch_time", "Dwell Time", "duration", "playtime", "seconds_watched"])
+def test_time_spent_is_a_weight_and_no_time(read, name):
+    events = read(f"user,item,{name}\na,x,1700000000\na,y,\na,z,0").tables["events"]
+    assert events.rows() == [("a", "x", 1.7e9), ("a", "y", 1), ("a", "z", 0)]
+
+
+def test_a_column_that_only_sounds_like_time_spent_can_be_left_unread(read, refusal):
+    text = "user,item,watch_time\na,x,2024-02-01"
+    assert 'weight = "" under [events.columns]' in refusal(text)
+    assert read(text, '[events.columns]\nweight = ""').tables["events"].rows() == [("a", "x", 1)]
+
+
+def test_a_typed_duration_is_in_seconds():
+    events = pl.DataFrame({"user": ["a"], "item": ["x"], "dwell_time": [timedelta(minutes=1.5)]})
+    assert lm.Dataset(events).tables["events"]["weight"].to_list() == [90]

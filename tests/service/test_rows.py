@@ -17,7 +17,7 @@ ZOE = {
     "age": 24,
     "friends": ["u2", "u7"],
     "messages": {"u2": 12},
-    "events": [{"item_id": "v1", "time": "2025-02-20", "rating": 5}],
+    "events": [{"item_id": "v1", "time": "2025-02-20", "type": "like", "rating": 5}],
 }
 SEEDS = [f"u{number}" for number in range(10, 50)]
 FILES = {

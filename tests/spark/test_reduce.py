@@ -108,3 +108,19 @@ def test_erased_users_are_in_no_table_of_the_reduced_folder(spark, lms, small, t
     tables = lm.Dataset.read(compact).tables
     assert tables.keys() == small.tables.keys()
     assert not any(gone in ids for rows in tables.values() for ids in rows.select(pl.col(pl.String)))
+
+
+def test_types_stay_in_the_key_with_their_settings(spark, lms, tmp_path):
+    (raw := tmp_path / "raw").mkdir()
+    (raw / "events.csv").write_text("user,item,action\na,x,Zoom\na,x,zoom\na,x,buy\nb,x,buy")
+    (raw / "items.csv").write_text("item,genres,creator_id\nx,Calm|Sea,b")
+    (raw / "erased.csv").write_text("user\nb")
+    (raw / "likeminded.toml").write_text('rating_scale = [1, 7]\n[events.types]\n"zoom!" = "negative"')
+    lms.reduce(spark, raw, tmp_path / "out")
+    data = lm.Dataset.read(tmp_path / "out")
+    assert data.tables["events"].rows() == [("a", "x", "buy", 1), ("a", "x", "zoom", 2)]
+    assert (data.sources["events"].types, data.sources["events"].rating_scale) == (
+        {"zoom": "negative"},
+        (1, 7),
+    )
+    assert (data.tables["item_tags"].height, data.tables["items"].rows()) == (2, [("x",)])

@@ -56,6 +56,7 @@ def synth(
 
 def check(
     data: arguments.Data,
+    goal: arguments.Goal = None,
     as_of: arguments.AsOf = None,
     window: arguments.Window = None,
     past: arguments.Past = None,
@@ -66,17 +67,19 @@ def check(
     from likeminded.cli.terminal import progress_bars, say, show
 
     with progress_bars():
-        overview = lm.check(data, as_of=as_of, window=window, past=past)
+        overview = lm.check(data, goal=goal, as_of=as_of, window=window, past=past)
     tables, floats = overview.tables, pl.col(pl.Float64)
     percents = (floats * 100).round(1).cast(pl.String) + "%"
     sections = {
         "Tables": tables.drop("times", "first", "last"),
         "Times": tables.select("table", "times", "first", "last").drop_nulls("first"),
         "Values": overview.values.with_columns(floats.round(3).cast(pl.String).str.strip_suffix(".0")),
+        "How events are read": overview.feedback.fill_null("-"),
         f"Users by basis ({overview.periods})": overview.basis,
         "Coverage of the users and items that have events": overview.coverage.with_columns(percents),
         "Sizes": overview.sizes,
         "Attributes": overview.attributes,
+        "Attributes of items": overview.item_attributes,
     }
     for heading, frame in sections.items():
         if frame.height:
@@ -175,6 +178,7 @@ def evaluate(
     output: Report,
     k: arguments.K = options.K.default,
     quick: Annotated[bool, Option("--quick", help="Skip the refit without each table.")] = False,
+    goal: arguments.Goal = None,
     profile: arguments.Profile = "ptp",
     as_of: arguments.AsOf = None,
     window: arguments.Window = None,
@@ -186,6 +190,7 @@ def evaluate(
     from likeminded.cli.files import report
 
     usual: dict[str, Any] = {"as_of": as_of, "window": window, "past": past, "seed": seed, "threads": threads}
+    usual |= {"goal": goal} if goal else {}
     report("Backtest", data, output, partial(lm.evaluate, k=k, quick=quick, profile=profile, **usual))
 
 

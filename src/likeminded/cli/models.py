@@ -12,7 +12,7 @@ from likeminded.cli import arguments
 from likeminded.core.errors import OutputError, UsageError
 
 _AMOUNTS_HELP = (
-    "What a weight or count does to the stored one with the same ids and time. "
+    "What a weight or count does to the stored one with the same ids, time and type. "
     "[default: replace it, but refuse to lower it]"
 )
 
@@ -37,12 +37,17 @@ def fit(
     """Learn from a data folder, and write one model file."""
     from likeminded.cli.files import fit_folder
     from likeminded.cli.terminal import note
+    from likeminded.data.feedback import roles_text
 
     periods: dict[str, Any] = {"as_of": as_of, "window": window, "past": past}
     model = lm.LikeMinded(method=method, goal=goal, profile=profile, seed=seed, threads=threads, **periods)
     with fit_folder(model, data, output):
         summary = model.summary
         note("Fitted {events:,} events of {users:,} users and {items:,} items".format(**summary))
+        if summary["event_types"]:
+            note(f"Types of event, read as {roles_text(summary['event_types'])}")
+        if (scale := summary["rating_scale"]) and summary["method"] != "paper":
+            note("Ratings below the middle of {:g} to {:g} are negative".format(*scale))
         note(f"Periods: {summary['periods']}")
         note("Users by basis: " + ", ".join(f"{name} {count:,}" for name, count in summary["basis"].items()))
         by_item = " (there are no tags)" if summary["profile"] != profile.lower() else ""

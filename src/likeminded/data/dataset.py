@@ -19,8 +19,9 @@ from likeminded.io.attributes import Kind
 from likeminded.io.cleaning import clean_id_table, clean_table, unrelated_tables
 from likeminded.io.files import Readers
 from likeminded.io.frames import Frame
+from likeminded.io.items import with_tags_moved
 from likeminded.io.raw import RawTable, Source
-from likeminded.io.schema import frame_settings
+from likeminded.io.schema import frame_settings, is_dated
 from likeminded.io.times import parse_instant
 
 
@@ -33,7 +34,8 @@ class Dataset:
     Args:
         events: What users did: `user_id, item_id, [time], [type], [weight], [rating]`.
         item_tags: `item_id, tag`.
-        items: `item_id, title`.
+        items: `item_id, [title], [published_at]`, and any attributes. `genres` or `tags` become tags.
+        item_vectors: Your own embeddings of the items: `item_id, vector`, with lists or arrays of numbers.
         users: `user_id`, and any attributes, such as `age`, `gender` and `location`.
         friends: Mutual links: `user_id, friend_id, [time]`.
         follows: One-way links: `user_id, followee_id, [time]`.
@@ -60,6 +62,7 @@ class Dataset:
         *,
         item_tags: Frame | None = None,
         items: Frame | None = None,
+        item_vectors: Frame | None = None,
         users: Frame | None = None,
         friends: Frame | None = None,
         follows: Frame | None = None,
@@ -71,7 +74,8 @@ class Dataset:
         rating_scale: Sequence[float] | None = None,
     ) -> None:
         social = {"friends": friends, "follows": follows, "messages": messages, "groups": groups}
-        optional = {"item_tags": item_tags, "items": items, "users": users, **social, "erased": erased}
+        of_items = {"item_tags": item_tags, "items": items, "item_vectors": item_vectors}
+        optional = {**of_items, "users": users, **social, "erased": erased}
         given = {name: frame for name, frame in optional.items() if frame is not None}
         settings = frame_settings(date_order, event_types, rating_scale)
         self._load(Readers.from_frames({"events": events, **given}, settings))
@@ -151,8 +155,7 @@ class Dataset:
             1
         """
         earlier = pl.col("time") < parse_instant(instant)
-        # An attribute of users may be called `time` without dating anything.
-        dated = [name for name, rows in self.tables.items() if "time" in rows and name != "users"]
+        dated = [name for name, rows in self.tables.items() if is_dated(name, rows.columns)]
         return subset(self, self._tables | {name: self._tables[name].filter(earlier) for name in dated})
 
     def __repr__(self) -> str:
@@ -178,6 +181,9 @@ class Dataset:
             pa.default_memory_pool().release_unused()
         # A table that failed may be the one that joins two others, so overlap is judged last.
         problems = problems or self._unrelated()
+        self._tables = with_tags_moved(self._tables)
+        if "item_tags" in self._tables.keys() - self._sources.keys():
+            self._sources["item_tags"] = self._sources["items"]
         if len(self._erased):
             listing = f"The erased table lists {counted(len(self._erased), 'user')}"
             self._tables, notes = tables_without(self._tables, Erasures.from_ids(self._erased))

@@ -21,8 +21,8 @@ _AS_ATTRIBUTE = b"attribute"
 
 _WORD = r"\w(?:[\w.@+-]*\w)?"
 _NAMES_A_USER = re.compile(
-    r"(^|_)(referr?er|inviter)(_?u?id)?$|_by(_?u?id)?$"
-    r"|(^|_)(user|member|friend|referral|sponsor|mentor|manager|parent|partner|spouse|owner)_?u?id$"
+    r"(^|_)(referr?er|inviter|creator|uploader)(_?u?id)?$|_by(_?u?id)?$"
+    r"|(^|_)(user|member|friend|referral|sponsor|mentor|manager|parent|partner|spouse|owner|author|seller)_?u?id$"
 )
 _FEWEST_REFERENCES = 10
 _NEARLY_ALL = 0.9
@@ -136,18 +136,19 @@ def tables_without(
     rows = sum(tables[name].height - table.height for name, table in rest.items())
     notes = [f"Skipped {counted(rows, 'row')} of {counted(len(gone), 'erased user')}."] * bool(rows)
     mentions = []
-    for column in rest["users"].drop("user_id") if "users" in rest else ():
-        values = column.drop_nulls().unique()
-        if len(theirs := values.filter(erasures.in_attribute(values, user_ids))):
-            rest["users"] = rest["users"].with_columns(column.replace(theirs, None))
-            mentions.append(column.name)
+    for name, own in ("users", ("user_id",)), ("items", TABLES["items"].columns):
+        for column in rest[name].drop(own, strict=False) if name in rest else ():
+            values = column.drop_nulls().unique()
+            if len(theirs := values.filter(erasures.in_attribute(values, user_ids))):
+                rest[name] = rest[name].with_columns(column.replace(theirs, None))
+                mentions.append(column.name)
     if "item_tags" in rest:
         tags = rest["item_tags"]["tag"].unique()
         if len(theirs := tags.filter(erasures.in_texts(tags))):
             rest["item_tags"] = rest["item_tags"].remove(pl.col("tag").is_in(theirs.implode()))
             mentions.append("tag")
-    if "items" in rest and (found := erasures.in_texts(rest["items"]["title"])).any():
-        ids, titles = rest["items"]
+    if "title" in rest.get("items", ()) and (found := erasures.in_texts(rest["items"]["title"])).any():
+        ids, titles = rest["items"]["item_id", "title"]
         rest["items"] = rest["items"].with_columns(title=ids.zip_with(pl.Series(found), titles))
         mentions.append("title")
     return rest, notes + mention_notes(mentions)

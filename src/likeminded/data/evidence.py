@@ -19,7 +19,9 @@ from likeminded.core.arrays import (
     Int32,
     Int64,
     UInt8,
+    places_of,
     starts_of,
+    take,
     within,
 )
 from likeminded.core.errors import require
@@ -43,6 +45,9 @@ SIDES = {
     "groups": ("users", "group_ids"),
 }
 """The vocabularies of each table's two id columns."""
+
+ATTRIBUTES = {"users": "attributes", "items": "item_attributes"}
+"""For each table that has attributes, and the vocabulary of its name: their field of `Evidence`."""
 
 _LARGEST = 1e18
 """Numeric attributes are clipped to this, whose square still fits a float32."""
@@ -245,6 +250,11 @@ class Evidence:
         parts["feedback"] = (feedback or Feedback()).settled(data.sources["events"], parts["events"].rating)
         if "users" in tables:
             parts["attributes"] = _attributes(tables["users"], rows["users", "user_id"], len(parts["users"]))
+        if "items" in tables:
+            parts |= _item_parts(tables["items"], rows["items", "item_id"], len(parts["items"]))
+        if "item_vectors" in tables:
+            vectors, item_rows = tables["item_vectors"]["vector"].to_numpy(), rows["item_vectors", "item_id"]
+            parts["item_vectors"] = take(vectors, places_of(item_rows, len(parts["items"])), 0)
         steps = {name: source.time_step for name, source in data.sources.items() if source.time_step > 1}
         return cls(**parts, titles=_titles(tables.get("items"), parts["items"]), time_steps=steps)
 
@@ -281,6 +291,15 @@ class Evidence:
     def row_count(self) -> int:
         return sum(len(table.left) for table in self.tables.values())
 
+    def described_items(self) -> Bool:
+        """Which items have a title, an attribute or a date."""
+        values = [one.values for one in self.item_attributes] + (
+            [] if self.published is None else [self.published]
+        )
+        return np.asarray(
+            np.any([np.diff(self.titles.starts) > 0, *(~np.isnan(one) for one in values)], axis=0)
+        )
+
     def with_parts(self, parts: Mapping[str, Any]) -> Self:
         """A copy with some fields replaced, by name."""
         return replace(self, **parts)
@@ -290,10 +309,13 @@ class Evidence:
             require(table.fits(*(getattr(self, side) for side in SIDES[name])), "tables")
         require(within(self.events.columns.get("type", np.empty(0)), len(self.event_types)), "event types")
         require(len(self.titles) == len(self.items), "titles")
-        for attribute in self.attributes:
-            known = attribute.values[~np.isnan(attribute.values)]
-            require(attribute.values.shape == (len(self.users),), "attributes")
-            require(attribute.categories is None or within(known, len(attribute.categories)), "categories")
+        require(self.published is None or self.published.shape == (len(self.items),), "dates of items")
+        require(self.item_vectors is None or self.item_vectors.shape[:-1] == (len(self.items),), "vectors")
+        for kind, name in ATTRIBUTES.items():
+            for one in getattr(self, name):
+                known = one.values[~np.isnan(one.values)]
+                require(one.values.shape == (len(getattr(self, kind)),), "attributes")
+                require(one.categories is None or within(known, len(one.categories)), "categories")
 
 
 def attribute_values(column: pl.Series, categories: Vocabulary | None) -> Float32:
@@ -306,18 +328,27 @@ def attribute_values(column: pl.Series, categories: Vocabulary | None) -> Float3
 
 def _titles(table: pl.DataFrame | None, items: Vocabulary) -> Texts:
     titles = pl.repeat("", len(items), eager=True)
-    if table is not None:
+    if table is not None and "title" in table:
         titles = titles.scatter(items.rows(table["item_id"]), table["title"].fill_null(""))
     return Texts.from_series(titles)
 
 
-def _attributes(table: pl.DataFrame, user_rows: Int32, count: int) -> tuple[Attribute, ...]:
-    """The columns of the users table, each with a value for all `count` users."""
+def _item_parts(table: pl.DataFrame, rows: Int32, count: int) -> dict[str, Any]:
+    """The attributes and dates in the items table, for all `count` items."""
+    attributes = _attributes(table.drop(TABLES["items"].optional, strict=False), rows, count)
+    if "published_at" not in table:
+        return {"item_attributes": attributes}
+    dates = table["published_at"].to_physical().cast(pl.Float64).to_numpy()
+    return {"item_attributes": attributes, "published": take(dates, places_of(rows, count), np.nan)}
+
+
+def _attributes(table: pl.DataFrame, rows: Int32, count: int) -> tuple[Attribute, ...]:
+    """The columns of a table after its ids, each with a value for all `count` users or items."""
     attributes = []
-    for column in table.drop("user_id"):
+    for column in table.get_columns()[1:]:
         categories = Vocabulary.gather(column) if column.dtype == pl.String else None
         values = np.full(count, np.nan, np.float32)
-        values[user_rows] = attribute_values(column, categories)
+        values[rows] = attribute_values(column, categories)
         attributes.append(Attribute(column.name, values, categories))
     return tuple(attributes)
 
@@ -327,9 +358,9 @@ def renumbered_tables(tables: Mapping[str, CodedTable], places: Mapping[str, Int
     return {name: table.renumbered(*(places[side] for side in SIDES[name])) for name, table in tables.items()}
 
 
-def narrowed_attribute(attribute: Attribute, user_rows: Array) -> Attribute:
-    """The attribute for these users alone, with only the categories that they have."""
-    values = attribute.values[user_rows]
+def narrowed_attribute(attribute: Attribute, rows: Array) -> Attribute:
+    """The attribute for these users or items alone, with only the categories that they have."""
+    values = attribute.values[rows]
     if attribute.categories is None:
         return Attribute(attribute.name, values, None)
     known = ~np.isnan(values)

@@ -1,6 +1,6 @@
 """How events are read: which are positive, which of those are goals, and which are negative or ignored."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Self
@@ -127,13 +127,18 @@ class Feedback:
             roles[roles != Role.IGNORED] = Role.GOAL
         return roles
 
+    def role_names(self, words: Sequence[str]) -> dict[str, str]:
+        """The role of each of these types, in words."""
+        roles = self.roles(self.type_roles(words), None, None)
+        return {word: Role(role).name.lower() for word, role in zip(words, roles, strict=True)}
+
     def check_types(self, words: Collection[str], source: Source) -> None:
         """Refuse a column of types with no positive word, and goals that are no positive word in it."""
         named = [word for word in words if word != UNTYPED]
         positive = [word for word in named if self.reading(word) == Role.POSITIVE]
         neutral = any(self.reading(word) == Role.NEUTRAL for word in named)
         if named and not positive and not self.all_goals and (neutral or UNTYPED not in words):
-            raise DataError(no_positive_type(named, source))
+            raise DataError(_no_positive_type(named, source))
         for goal in (goal for goal in self.goals if goal not in positive):
             if not named:
                 raise DataError(f"{source.name} has no type column: add one, or leave out {argument('goal')}")
@@ -142,9 +147,15 @@ class Feedback:
                 problem = f"is read as {self.reading(goal).name.lower()}"
             raise DataError(
                 f"{source.name}: the goal {listed([goal])} {problem}. Choose among {listed(positive)}"
-                + f", or {type_setting(goal, source)}" * (goal in named)
+                + f", or {_type_setting(goal, source)}" * (goal in named)
                 + "."
             )
+
+
+def roles_text(role_names: Mapping[str, str]) -> str:
+    """Types by their roles, for a message: `goal: 'buy'; positive: 'cart', 'view'`."""
+    words = {role: [word for word in role_names if role_names[word] == role.name.lower()] for role in Role}
+    return "; ".join(f"{role.name.lower()}: {listed(some)}" for role, some in words.items() if some)
 
 
 def usual_scale(ratings: Float64 | None) -> tuple[float, float] | None:
@@ -157,17 +168,17 @@ def usual_scale(ratings: Float64 | None) -> tuple[float, float] | None:
     return next(((low, high) for low, high in _USUAL_SCALES if low <= least and most <= high), None)
 
 
-def no_positive_type(words: list[str], source: Source) -> str:
+def _no_positive_type(words: list[str], source: Source) -> str:
     """The message for a column of types that may well hold something else, such as kinds of item."""
     unread = f'set type = "" under [events.columns] in {SETTINGS_FILE}'
     return (
         f"{source.name}, column type: none of {listed(words)} is known as a positive event. If the column "
-        f"says what users did, {type_setting(words[0], source)}, and likewise for the others. If it says "
+        f"says what users did, {_type_setting(words[0], source)}, and likewise for the others. If it says "
         f"something else, {'drop the column' if source.name == 'frame' else unread}."
     )
 
 
-def type_setting(word: str, source: Source) -> str:
+def _type_setting(word: str, source: Source) -> str:
     """How to have a type read as positive, in the caller's own terms."""
     if source.name == "frame":
         return f'give Dataset event_types={{{listed([word])}: "positive"}}'

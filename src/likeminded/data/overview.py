@@ -1,17 +1,18 @@
 """A look at a data set before fitting: what was read, who has which evidence, and what looks wrong."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from likeminded.core.arrays import Array, column_sizes, row_sizes
-from likeminded.core.errors import DataError, argument
+from likeminded.core.errors import DataError, argument, listed
 from likeminded.core.threads import core_count, using
 from likeminded.data.dataset import Dataset
-from likeminded.data.evidence import Evidence, Vocabulary
+from likeminded.data.evidence import Attribute, Evidence, Vocabulary
+from likeminded.data.feedback import Feedback, Role
 from likeminded.data.periods import Instant, Periods, Span, cut
 from likeminded.data.user_matrices import Basis, UserMatrices, as_matrix
 from likeminded.io.cleaning import unrelated_tables
@@ -46,6 +47,9 @@ class Overview:
     warnings: tuple[str, ...] = ()
     """What looks wrong, but would not stop a fit."""
 
+    feedback: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """How many events are read in each way, by their type, and by any rating or weight that decides."""
+
     periods: str = ""
     """The time cut, the window and the past."""
 
@@ -60,6 +64,9 @@ class Overview:
 
     attributes: pl.DataFrame = field(default_factory=pl.DataFrame)
     """Each attribute's kind, how many users have it, and its number of distinct values."""
+
+    item_attributes: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """The same for the attributes of items."""
 
 
 class _Readable(Dataset):
@@ -84,6 +91,7 @@ class _Readable(Dataset):
 def check(
     data: Dataset | str | os.PathLike[str],
     *,
+    goal: str | Iterable[str] | None = None,
     as_of: Instant | None = None,
     window: Span | None = None,
     past: Span | None = None,
@@ -93,40 +101,49 @@ def check(
     Args:
         data: A `Dataset` or a folder. Of a folder, what can be read is described, and the rest is listed
             under `problems`.
+        goal: The type of event that lists should lead to, or several. By default, every positive type.
         as_of: Use only what is strictly before this time. By default, everything.
         window: The span before `as_of` that counts as recent. By default it is chosen from the data.
         past: The span before the window. By default, 30 windows.
 
     Returns:
-        The frames `tables`, `values`, `basis`, `coverage`, `sizes` and `attributes`; the sentences
-        `problems`, `warnings` and `notes`; and `periods`, as text.
+        The frames `tables`, `values`, `feedback`, `basis`, `coverage`, `sizes`, `attributes` and
+        `item_attributes`; the sentences `problems`, `warnings` and `notes`; and `periods`, as text.
 
     Example:
         >>> overview = lm.check("export", window="7d")
         >>> overview.problems, overview.periods
         ((), 'as of 2025-03-01T00:00:00Z; window 7 days, past 210 days')
     """
-    asked = Periods.parse(as_of, window, past)
+    asked, feedback = Periods.parse(as_of, window, past), Feedback.parse(goal)
     data = data if isinstance(data, Dataset) else _Readable.read(data)
     problems = getattr(data, "problems", ())
     read = Overview(tables=_tables(data), values=_values(data), problems=problems, notes=data.notes)
     if "events" not in data.tables:
         return read
     try:
-        evidence, periods = cut(data, asked)
+        evidence, periods = cut(data, asked, feedback)
     except DataError as error:
-        return replace(read, problems=(*problems, *error.problems))
+        readings = _readings(Evidence.from_dataset(data, feedback))
+        return replace(read, feedback=readings, problems=(*problems, *error.problems))
     with using(core_count()):
         all_users = UserMatrices.build(evidence, periods)
     coverage, sizes = _coverage(evidence, all_users), _sizes(evidence, all_users)
+    readings = _readings(evidence)
     return replace(
         read,
-        warnings=(*_gaps(data, all_users, periods, coverage), *_giants(evidence, sizes)),
+        feedback=readings,
+        warnings=(
+            *_overruled(readings),
+            *_gaps(data, all_users, periods, coverage),
+            *_giants(evidence, sizes),
+        ),
         periods=str(periods),
         basis=basis_counts(all_users),
         coverage=coverage,
         sizes=_size_table(sizes),
-        attributes=_attributes(evidence),
+        attributes=_attributes(evidence.attributes, "users"),
+        item_attributes=_attributes(evidence.item_attributes, "items"),
     )
 
 
@@ -159,13 +176,52 @@ def _values(data: Dataset) -> pl.DataFrame:
     return pl.DataFrame(rows, schema, orient="row")
 
 
+def _readings(evidence: Evidence) -> pl.DataFrame:
+    """`Overview.feedback`. It has no rows where no type, rating or weight has a say."""
+    events, scale = evidence.events, evidence.feedback.rating_scale
+    roles = evidence.roles(events)
+    by_type = evidence.roles(events.without_column("rating").without_column("weight"))
+    causes = {"weight 0": (roles == Role.IGNORED) & (by_type != Role.IGNORED)}
+    if scale and events.rating is not None:
+        middle, can_decide = sum(scale) / 2, by_type < Role.NEGATIVE
+        place = f"{middle:g} on {scale[0]:g} to {scale[1]:g}"
+        causes[f"rated below {place}"] = can_decide & (events.rating < middle)
+        causes[f"rated at least {place}"] = can_decide & (events.rating >= middle)
+    first_cause = np.select(list(causes.values()), list(range(1, len(causes) + 1)), 0)
+    types = events.columns.get("type", np.zeros(len(roles), np.int32))
+    counts = pl.DataFrame({"role": roles, "type": types, "cause": first_cause}).group_by(pl.all()).len()
+    words = [word or None for word in evidence.event_types.series] or [None]
+    rows = [
+        (words[word], [None, *causes][cause], Role(role).name.lower(), count)
+        for role, word, cause, count in sorted(counts.rows())
+    ]
+    rows = rows if any(word or cause for word, cause, *_ in rows) else []
+    return pl.DataFrame(rows, {"type": str, "because": str, "read_as": str, "events": int}, orient="row")
+
+
+def _overruled(readings: pl.DataFrame) -> Iterator[str]:
+    """Warnings of unknown types, and of ratings or weights that overrule most events of a type."""
+    if len(unknown := readings.filter(read_as="neutral")["type"].unique(maintain_order=True)):
+        yield f"Neutral, and so never a goal: {listed(unknown)}. Settle each under [events.types]."
+    most = readings.filter(pl.col("events") > pl.col("events").sum().over("type") / 2)
+    for word, because, read_as, _ in most.drop_nulls("because").iter_rows():
+        if read_as in ("negative", "ignored"):
+            fix = (
+                "Check rating_scale."
+                if read_as == "negative"
+                else "Give a weight to those that should count."
+            )
+            yield f"Most {listed([word]) + ' ' if word else ''}events are {read_as} ({because}). {fix}"
+
+
 def _sizes(evidence: Evidence, all_users: UserMatrices) -> Sizes:
     users, items = evidence.users, evidence.items
+    events = as_matrix(evidence.events, len(users), len(items))
     tagged = as_matrix(evidence.item_tags, len(items), len(evidence.tags))
     members = as_matrix(evidence.groups, len(users), len(evidence.group_ids))
     return {
-        "items per user": (row_sizes(all_users.seen), users),
-        "users per item": (column_sizes(all_users.seen), items),
+        "items per user": (row_sizes(events), users),
+        "users per item": (column_sizes(events), items),
         "tags per item": (row_sizes(tagged), items),
         "items per tag": (column_sizes(tagged), evidence.tags),
         "links to a user": (column_sizes(all_users.friends), users),
@@ -189,8 +245,10 @@ def _coverage(evidence: Evidence, all_users: UserMatrices) -> pl.DataFrame:
     named: list[tuple[str, str, Array]] = []
     if evidence.item_tags is not None:
         named.append(("item_tags", "items", evidence.item_tags.left))
-    if evidence.titles.utf8.size:
-        named.append(("items", "items", np.flatnonzero(np.diff(evidence.titles.starts))))
+    if len(described := np.flatnonzero(evidence.described_items())):
+        named.append(("items", "items", described))
+    if evidence.item_vectors is not None:
+        named.append(("item_vectors", "items", np.flatnonzero(evidence.item_vectors.any(axis=1))))
     if evidence.attributes:
         named.append(("users", "users", np.flatnonzero(~np.isnan(all_users.attributes).all(axis=1))))
     for name in ("friends", "follows", "messages"):
@@ -208,13 +266,13 @@ def _coverage(evidence: Evidence, all_users: UserMatrices) -> pl.DataFrame:
     return pl.DataFrame(rows, {**schema, "coverage": float, "of_events": float}, orient="row")
 
 
-def _attributes(evidence: Evidence) -> pl.DataFrame:
+def _attributes(attributes: Iterable[Attribute], owners: str) -> pl.DataFrame:
     rows = []
-    for attribute in evidence.attributes:
+    for attribute in attributes:
         known = attribute.values[~np.isnan(attribute.values)]
         kind = "number" if attribute.categories is None else "category"
         rows.append((attribute.name, kind, len(known), len(np.unique(known))))
-    return pl.DataFrame(rows, {"attribute": str, "kind": str, "users": int, "values": int}, orient="row")
+    return pl.DataFrame(rows, {"attribute": str, "kind": str, owners: int, "values": int}, orient="row")
 
 
 def _gaps(data: Dataset, all_users: UserMatrices, periods: Periods, coverage: pl.DataFrame) -> Iterator[str]:

@@ -23,6 +23,7 @@ from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import CodedTable, Evidence
 from likeminded.data.feedback import Feedback, Role
 from likeminded.io.raw import SHOWN_FAULTS, Source
+from likeminded.io.schema import is_dated
 from likeminded.io.times import parse_instant
 
 Instant: TypeAlias = str | date | datetime
@@ -99,7 +100,7 @@ def cut(data: Dataset, asked: Periods, feedback: Feedback | None = None) -> tupl
     step = max(one.time_step for one in data.sources.values())
     as_of = None if asked.as_of is None else asked.as_of // step * step
     if "time" not in events.columns:
-        dated = any("time" in table.columns for name, table in data.tables.items() if name != "users")
+        dated = any(is_dated(name, table.columns) for name, table in data.tables.items())
         if asked.window or asked.past or (as_of is not None and not dated):
             options = f"{argument('as_of')}, {argument('window')} and {argument('past')}"
             raise DataError(f"{source} has no time column: add one, or leave out {options}")

@@ -81,6 +81,14 @@ def unmatched(person: Person, evidence: Evidence) -> Iterator[str]:
         ids = table.to_series().unique(maintain_order=True)
         if len(lost := ids.filter(_vocabulary(evidence, name).rows(ids) == NOBODY)):
             yield f"{len(lost):,} of {len(ids):,} {name} ({listed(lost.head(3))})"
+    events, feedback = person.tables.get("events", pl.DataFrame()), evidence.feedback
+    words = set(events.get_column("type", default=pl.Series(dtype=pl.String))) - set(
+        evidence.event_types.series
+    )
+    if unknown := [word for word, role in feedback.role_names(sorted(words)).items() if role == "neutral"]:
+        yield f"types of event ({listed(unknown)})"
+    if "rating" in events and events["rating"].count() and not (feedback.rating_scale or feedback.all_goals):
+        yield "ratings, since the model has no rating_scale"
     for attribute, value in zip(evidence.attributes, _attributes(person, evidence), strict=True):
         if attribute.name in person.attributes and np.isnan(value):
             yield f"{attribute.name} {person.attributes[attribute.name]!r}"
@@ -118,7 +126,7 @@ def _coded_table(people: Sequence[Person], name: str, evidence: Evidence, time: 
 
     On the left is a person's place in `people`. Rows without a time get `time`.
     """
-    defaults = {"time": time, "type": pl.lit(UNTYPED), "weight": 1.0, "rating": np.nan}
+    defaults: dict[str, Any] = {"time": time, "type": pl.lit(UNTYPED), "weight": 1.0, "rating": np.nan}
     parts = []
     for place, person in enumerate(people):
         if name in person.tables:

@@ -1,6 +1,7 @@
 """Removing erased users from stored evidence: their rows, and every other mention of their ids."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ from likeminded.core.arrays import Bool, places_of
 from likeminded.core.errors import DataError, counted
 from likeminded.data.erasure import Erasures, mention_notes
 from likeminded.data.evidence import (
+    ATTRIBUTES,
     SIDES,
     VOCABULARIES,
     Attribute,
@@ -34,7 +36,9 @@ def with_erasures(evidence: Evidence, erasures: Erasures, gone: Bool) -> tuple[E
 def without_users(evidence: Evidence, gone: Bool) -> Evidence:
     """The evidence without some users' rows, links to them, or any item, group or category only they had."""
     used = {kind: np.zeros(len(getattr(evidence, kind)), bool) for kind in VOCABULARIES}
-    used |= {"users": ~gone, "items": np.diff(evidence.titles.starts) > 0}  # An item with a title stays.
+    used |= {"users": ~gone, "items": evidence.described_items()}
+    if evidence.item_vectors is not None:
+        used["items"] |= evidence.item_vectors.any(axis=1)
     tables = {}
     for name, table in evidence.tables.items():
         left, right = SIDES[name]
@@ -44,20 +48,32 @@ def without_users(evidence: Evidence, gone: Bool) -> Evidence:
     kept = {kind: np.flatnonzero(used[kind]) for kind in used}
     ids = {kind: Vocabulary.from_series(getattr(evidence, kind).texts(kept[kind])) for kind in kept}
     tables = renumbered_tables(tables, {kind: places_of(kept[kind], len(used[kind])) for kind in kept})
-    titles = Texts.from_series(evidence.titles.texts(kept["items"]))
-    attributes = tuple(narrowed_attribute(attribute, kept["users"]) for attribute in evidence.attributes)
-    return evidence.with_parts({**ids, **tables, "titles": titles, "attributes": attributes})
+    parts: dict[str, Any] = {
+        **ids,
+        **tables,
+        "titles": Texts.from_series(evidence.titles.texts(kept["items"])),
+    }
+    for kind, name in ATTRIBUTES.items():
+        parts[name] = tuple(narrowed_attribute(one, kept[kind]) for one in getattr(evidence, name))
+    for name in "published", "item_vectors":
+        parts[name] = None if (values := getattr(evidence, name)) is None else values[kept["items"]]
+    return evidence.with_parts(parts)
 
 
 def without_mentions(evidence: Evidence, erasures: Erasures) -> tuple[Evidence, list[str]]:
     """The evidence without the attribute values, tags and titles that hold an erased id; and notes."""
-    attributes, columns = list(evidence.attributes), []
-    for place, attribute in enumerate(attributes):
-        if (found := _pointing_at(erasures, attribute, evidence.users)).any():
-            blanked = replace(attribute, values=np.where(found, np.float32(np.nan), attribute.values))
-            attributes[place] = narrowed_attribute(blanked, np.arange(len(found)))
-            columns.append(attribute.name)
-    evidence = replace(evidence, attributes=tuple(attributes))
+    columns = []
+
+    def blanked(attribute: Attribute) -> Attribute:
+        if not (found := _pointing_at(erasures, attribute, evidence.users)).any():
+            return attribute
+        columns.append(attribute.name)
+        rest = replace(attribute, values=np.where(found, np.float32(np.nan), attribute.values))
+        return narrowed_attribute(rest, np.arange(len(found)))
+
+    evidence = evidence.with_parts(
+        {name: tuple(map(blanked, getattr(evidence, name))) for name in ATTRIBUTES.values()}
+    )
     if evidence.item_tags is not None and (found := erasures.in_texts(evidence.tags.series)).any():
         evidence = replace(evidence, item_tags=evidence.item_tags.where(~found[evidence.item_tags.right]))
         columns.append("tag")
@@ -69,7 +85,7 @@ def without_mentions(evidence: Evidence, erasures: Erasures) -> tuple[Evidence, 
 
 
 def _pointing_at(erasures: Erasures, attribute: Attribute, users: Vocabulary) -> Bool:
-    """Which users have an erased user as this attribute's value."""
+    """Which users or items have an erased user as this attribute's value."""
     stored = np.unique(attribute.values[~np.isnan(attribute.values)])
     if attribute.categories is None:
         values = pl.Series(stored.astype(np.float64))

@@ -138,11 +138,12 @@ def _lasting(settings: ModelSettings, evidence: Evidence) -> dict[str, Any]:
         first, second = TABLES[name].required
         return {first: table.left, second: table.right, **dict(sorted(table.columns.items()))}
 
+    def attributes(some: tuple[Attribute, ...]) -> tuple[dict[str, Any], ...]:
+        return tuple(
+            {"name": one.name, "values": one.values, "categories": texts(one.categories)} for one in some
+        )
+
     periods, erasures, feedback = settings.periods, evidence.erasures, evidence.feedback
-    attributes = tuple(
-        {"name": one.name, "values": one.values, "categories": texts(one.categories)}
-        for one in evidence.attributes
-    )
     return {
         "settings": {
             "method": settings.method,
@@ -156,7 +157,12 @@ def _lasting(settings: ModelSettings, evidence: Evidence) -> dict[str, Any]:
         "evidence": {
             "ids": {key: texts(getattr(evidence, name)) for key, name in _ID_KEYS.items()},
             "titles": texts(evidence.titles),
-            "attributes": {"users": attributes},
+            "attributes": {
+                "users": attributes(evidence.attributes),
+                "items": attributes(evidence.item_attributes),
+            },
+            "published_at": evidence.published,
+            "item_vectors": evidence.item_vectors,
             "tables": {name: columns(name, table) for name, table in evidence.tables.items()},
             "time_steps": evidence.time_steps,
             "event_types": texts(evidence.event_types),
@@ -203,6 +209,9 @@ def _evidence(manifest: Manifest, arrays: Mapping[str, Array]) -> Evidence:
         **tables,
         titles=texts(Texts, stored["titles"]),
         attributes=tuple(map(attribute, stored["attributes"]["users"])),
+        item_attributes=tuple(map(attribute, stored["attributes"].get("items", ()))),
+        published=read(Float64 | None, stored.get("published_at")),
+        item_vectors=read(Float32 | None, stored.get("item_vectors")),
         time_steps=stored["time_steps"],
         erasures=_erasures(manifest["erasures"], arrays),
     )

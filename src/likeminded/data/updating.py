@@ -8,21 +8,20 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from likeminded.core.arrays import NOBODY, Array, Bool, Float64, Int32, Int64, take
+from likeminded.core.arrays import NOBODY, Array, Bool, Float64, Int64
 from likeminded.core.errors import DataError, UsageError, argument, brief, counted, listed
 from likeminded.data.dataset import Dataset, subset
+from likeminded.data.descriptions import FEW_VALUES, merged_descriptions
 from likeminded.data.evidence import (
+    ATTRIBUTES,
     SIDES,
     VOCABULARIES,
-    Attribute,
     CodedTable,
     Evidence,
-    Texts,
     Vocabulary,
-    attribute_values,
-    narrowed_attribute,
     renumbered_tables,
 )
+from likeminded.data.feedback import UNTYPED, roles_text
 from likeminded.data.periods import (
     DAY,
     Periods,
@@ -34,7 +33,7 @@ from likeminded.data.periods import (
     refuse_strays,
     usual_range,
 )
-from likeminded.io.attributes import Kind, clean_attribute
+from likeminded.io.attributes import Kind
 from likeminded.io.cleaning import merged_rows
 from likeminded.io.files import Readers
 from likeminded.io.raw import RawTable, Source
@@ -43,9 +42,6 @@ from likeminded.io.times import INSTANT, floored
 
 AMOUNT_RULES = ("add", "replace")
 """What a batch's weights and counts can do to stored ones: see `_combine`."""
-
-_FEW_VALUES = 10
-"""A batch may always empty this many stored values of an attribute, or hold this many odd ratings."""
 
 _ENOUGH_TO_OVERLAP = 100
 """Events, among which some user or item would be known if the export used the model's ids."""
@@ -77,14 +73,16 @@ class Batch(Dataset):
             raise UsageError(f"there is no table {min(strange)!r}: use {names}")
         else:
             readers = Readers.from_frames(source, frame_settings(date_order))
-        self._kinds = {attribute.name: attribute.kind for attribute in stored.attributes}
+        self._kinds = {
+            table: {one.name: one.kind for one in getattr(stored, name)} for table, name in ATTRIBUTES.items()
+        }
         self._load(readers)
         self._tables.setdefault("events", pl.DataFrame(schema={"user_id": pl.String, "item_id": pl.String}))
         self._sources.setdefault("events", Source("events", 0))
 
     def _add(self, name: str, read: Callable[[], RawTable], kinds: Mapping[str, Kind] | None = None) -> None:
         if (raw := read()).problems or not raw.cells.is_empty():
-            super()._add(name, lambda: raw, self._kinds)
+            super()._add(name, lambda: raw, self._kinds.get(name))
 
     def _unrelated(self) -> tuple[str, ...]:
         return ()
@@ -119,17 +117,17 @@ def updated(
             notes.append(f"Left out {counted(late, 'row')} from {instant_text(as_of)} on.")
     new = Evidence.from_dataset(batch)
     notes += _check_shared_ids(old, new, source)
-    _check_rating_scale(old.events.rating, new.events.rating, source)
-    evidence, merge_notes = _merged(old, new, batch, amounts)
+    typed_old, new, feedback_notes = _read_alike(old, new, batch.sources["events"])
+    _check_rating_scale(typed_old, new.events.rating, source)
+    evidence, merge_notes = _merged(typed_old, new, batch, amounts)
     now = replace(then, as_of=as_of)
     if as_of is None:
         now, window_notes = _moved_periods(then, old, evidence, np.asarray(new.events.time), step, source)
         notes += window_notes
-    if unknown := sorted({one.name for one in new.attributes} - {one.name for one in old.attributes}):
-        notes.append(f"Left out {listed(unknown)}: only a new fit can take in a new attribute.")
-    if first := listed(sorted(evidence.tables.keys() - old.tables.keys())):
+    first_vectors = {"item_vectors"} if old.item_vectors is None and new.item_vectors is not None else set()
+    if first := listed(sorted(evidence.tables.keys() - old.tables.keys() | first_vectors)):
         notes.append(f"The model was fitted without {first}, and will make full use of it after a new fit.")
-    notes += merge_notes
+    notes += feedback_notes + merge_notes
     active, left = active_count(old, then), active_count(evidence, now)
     if left * _COLLAPSE <= active and now != then:
         notes.append(
@@ -217,15 +215,52 @@ def _check_shared_ids(old: Evidence, new: Evidence, source: str) -> list[str]:
     return clashes
 
 
-def _check_rating_scale(old: Float64 | None, new: Float64 | None, source: str) -> None:
-    """Refuse ratings that mostly lie outside the stored range, as percentages do beside stars."""
-    if old is None or new is None or len(old := old[~np.isnan(old)]) < _RATINGS_FOR_A_SCALE:
+def _read_alike(old: Evidence, new: Evidence, source: Source) -> tuple[Evidence, Evidence, list[str]]:
+    """Stored and new evidence with one vocabulary of types, the former with the batch's settings; and notes.
+
+    Where only one of them has types, the events of the other are `UNTYPED`.
+    """
+    has_ratings = old.events.rating is not None and not np.isnan(old.events.rating).all()
+    feedback = old.feedback.settled(source, None if has_ratings else new.events.rating)
+    old = replace(old, feedback=feedback)
+    if not len(old.event_types) and not len(new.event_types):
+        return old, new, []
+
+    def words(one: Evidence) -> pl.Series:
+        return (
+            one.event_types.series
+            if len(one.event_types) or not len(one.events.left)
+            else pl.Series([UNTYPED])
+        )
+
+    def typed(one: Evidence) -> Evidence:
+        stored = one.events.columns.get("type", np.zeros(len(one.events.left), np.int32))
+        columns = {**one.events.columns, "type": types.rows(words(one))[stored]}
+        return replace(one, events=replace(one.events, columns=columns), event_types=types)
+
+    types, notes = Vocabulary.gather(words(old), words(new)), []
+    feedback.check_types(types.series.to_list(), source)
+    if len(new.events.left) and not len(new.event_types):
+        notes.append(
+            f"{source.name} has no type column, so its events are of no type, and count as positive."
+        )
+    if first := sorted(set(new.event_types.series) - {*old.event_types.series, UNTYPED}):
+        notes.append(f"New types of event, read as {roles_text(feedback.role_names(first))}.")
+    return typed(old), typed(new), notes
+
+
+def _check_rating_scale(old: Evidence, new: Float64 | None, source: str) -> None:
+    """Refuse ratings that mostly lie outside the model's scale, as percentages do beside stars."""
+    stored = old.events.rating
+    if stored is None or new is None or len(stored := stored[~np.isnan(stored)]) < _RATINGS_FOR_A_SCALE:
         return
-    new = new[~np.isnan(new)]
-    if len(outside := new[(new < old.min()) | (new > old.max())]) > max(_FEW_VALUES, len(new) / 2):
+    # The ratings model, which counts all events alike, can predict only within the range that it learned.
+    scale = None if old.feedback.all_goals else old.feedback.rating_scale
+    (low, high), new = scale or (stored.min(), stored.max()), new[~np.isnan(new)]
+    if len(outside := new[(new < low) | (new > high)]) > max(FEW_VALUES, len(new) / 2):
         raise DataError(
             f"{source}, column rating: {len(outside):,} of {len(new):,} ratings, such as {outside[0]:g}, lie "
-            f"outside the model's {old.min():g} to {old.max():g}. Send them on that scale, or fit again."
+            f"outside the model's {low:g} to {high:g}. Send them on that scale, or fit again."
         )
 
 
@@ -248,18 +283,12 @@ def _merged(old: Evidence, new: Evidence, batch: Dataset, rule: str | None) -> t
             if name in LOGS:
                 notes += _combine(match, rule, batch.sources[name], [ids[side] for side in SIDES[name]])
             tables[name] = match.rows.where(match.kept)
-    titles = pl.repeat("", len(ids["items"]), eager=True).scatter(old_places["items"], old.titles.series)
-    # The reader lets the id stand in for an empty title, which is no reason to lose a stored one.
-    stand_in = (new.titles.series == new.items.series) & (titles.gather(new_places["items"]) != "")
-    given = ((new.titles.series != "") & ~stand_in).arg_true().to_numpy()
-    titles.scatter(new_places["items"][given], new.titles.texts(given))
-    attributes = [_merged_attribute(one, old_places["users"], ids["users"], batch) for one in old.attributes]
-    parts = {**ids, **tables, "titles": Texts.from_series(titles), "attributes": tuple(attributes)}
-    return old.with_parts(parts), notes
+    descriptions, more = merged_descriptions(old, new, batch, ids)
+    return old.with_parts({**ids, **tables, **descriptions}), notes + more
 
 
 def _match_keys(old: CodedTable, new: CodedTable, is_log: bool) -> _Match:
-    """Match new rows with stored ones. A log's key includes the time. A link keeps its earliest time."""
+    """Match new rows with stored ones. A log's key has the time and type. A link keeps its first time."""
 
     def column(name: str) -> Array:
         return np.concatenate([one.columns.get(name, np.full(len(one.left), np.nan)) for one in (new, old)])
@@ -267,7 +296,7 @@ def _match_keys(old: CodedTable, new: CodedTable, is_log: bool) -> _Match:
     columns = {name: column(name) for name in {**old.columns, **new.columns}}
     rows = CodedTable(np.r_[new.left, old.left], np.r_[new.right, old.right], columns)
     keys = pl.DataFrame({"ids": rows.left.astype(np.int64) << 32 | rows.right})
-    keys = keys if rows.time is None else keys.with_columns(time=rows.time)
+    keys = keys.with_columns(**{name: columns[name] for name in ("time", "type") if name in columns})
     keys = keys.with_row_index().sort(keys.columns, maintain_order=True)
     key = pl.exclude("index") if is_log else pl.col("ids")
     is_first = keys.select(pl.any_horizontal(key.ne_missing(key.shift()))).to_series().to_numpy()
@@ -322,33 +351,6 @@ def _combine(match: _Match, rule: str | None, source: Source, sides: list[Vocabu
 def _differ(new: Array, stored: Array) -> Bool:
     """Which values differ by more than the rounding of a sum."""
     return np.asarray(~np.isclose(new, stored, rtol=1e-12, atol=0, equal_nan=True))
-
-
-def _merged_attribute(old: Attribute, places: Int32, users: Vocabulary, batch: Dataset) -> Attribute:
-    """A stored attribute with the batch's values. `places` are the stored users' rows in `users`.
-
-    A column that the batch lacks stays as it is. An empty cell empties the stored one.
-    """
-    described = batch.tables.get("users")
-    values, categories = np.full(len(users), np.nan, np.float32), old.categories
-    values[places] = old.values
-    if described is None or old.name not in described:
-        return Attribute(old.name, values, categories)
-    cells = clean_attribute(described[old.name], old.kind).values
-    if old.categories is not None:
-        categories = Vocabulary.gather(old.categories.series, cells)
-        codes = attribute_values(old.categories.series, categories)
-        values = take(codes, np.nan_to_num(values, nan=-1).astype(np.int32), np.nan)
-    user_rows, given = users.rows(described["user_id"]), attribute_values(cells, categories)
-    were_known = ~np.isnan(values[user_rows])
-    if (emptied := np.sum(were_known & np.isnan(given))) > max(_FEW_VALUES, were_known.sum() / 2):
-        raise DataError(
-            f"{batch.sources['users'].name}, column {old.name}: {emptied:,} of {were_known.sum():,} stored "
-            "values would become missing. Correct the column, or leave it out to keep them. To drop the "
-            "attribute, fit again without it."
-        )
-    values[user_rows] = given
-    return narrowed_attribute(Attribute(old.name, values, categories), np.arange(len(users)))
 
 
 def _row_count(data: Dataset) -> int:

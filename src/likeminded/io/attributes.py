@@ -16,6 +16,7 @@ from likeminded.io.values import as_text, parse_numbers
 Kind = Literal["numeric", "categorical"]
 
 FIXED_KINDS: dict[str, Kind] = {"age": "numeric", "gender": "categorical", "location": "categorical"}
+EMAIL = r"^\S+@\S+\.\w+$"
 _MISSING = ["n/a", "#n/a", "na", "<na>", "nan", "nat", "null", "\\n", "-", "?"]
 # Answers in their own right among categories, but gaps among numbers, as are spreadsheet errors.
 _NO_NUMBER = ["none", "unknown", "missing", "inf", "-inf"]
@@ -44,7 +45,7 @@ def clean_users(
     notes, problems = [], []
     for name in sorted(set(raw.cells.columns) - {"user_id"}):
         cells = raw.cells[name]
-        cleaned = clean(cells, kinds.get(name) or _infer_kind(cells, clean))
+        cleaned = clean(cells, kinds.get(name) or infer_kind(cells, clean))
         values, conflicts = _one_per_user(places, cleaned.values)
         if name not in kinds and not values.count():
             notes.append(f"{raw.name}: left out {name}, which has no usable value.")
@@ -54,7 +55,7 @@ def clean_users(
             users = users.with_columns(values.alias(name))
             problems += raw.describe(name, *cleaned.faults, conflicts)
             if name in kinds:
-                problems += raw.describe(name, _mostly_unreadable(cells, cleaned.values))
+                problems += raw.describe(name, mostly_unreadable(cells, cleaned.values))
             if missing := values.null_count():
                 gap = "missing or impossible" if values.dtype == pl.Float64 else "missing"
                 notes.append(f"{raw.name}: {name} is {gap} for {counted(missing, 'user')}.")
@@ -89,7 +90,7 @@ def as_categories(cells: pl.Series) -> pl.Series:
     return text.replace_strict(spellings, categories, default=None, return_dtype=pl.String)
 
 
-def _infer_kind(cells: pl.Series, clean: Callable[[pl.Series, Kind], Cleaned]) -> Kind:
+def infer_kind(cells: pl.Series, clean: Callable[[pl.Series, Kind], Cleaned]) -> Kind:
     """An attribute's kind: numeric if nearly all values are numbers or dates.
 
     A name or a leading zero can show that the numbers are codes, which are categories.
@@ -118,7 +119,7 @@ def _identifies_users(values: pl.Series) -> bool:
     if _PERSONAL_NAME.fullmatch(plain_name(values.name)):
         return True
     values = values.drop_nulls()
-    if values.dtype == pl.String and values.str.contains(r"^\S+@\S+\.\w+$").all():
+    if values.dtype == pl.String and values.str.contains(EMAIL).all():
         return True
     if len(values) < _ENOUGH_TO_JUDGE or values.n_unique() < _NEARLY_ALL * len(values):
         return False
@@ -139,7 +140,7 @@ def _days(cells: pl.Series, settings: Settings) -> Cleaned:
     return Cleaned(times.values.to_physical() / MICROSECONDS["days"], unclear)
 
 
-def _mostly_unreadable(cells: pl.Series, values: pl.Series) -> Fault:
+def mostly_unreadable(cells: pl.Series, values: pl.Series) -> Fault:
     """The fault of a column in which most values cannot be read.
 
     Such a column of a batch is in another form than the stored one, such as birth years for ages.

@@ -18,6 +18,7 @@ from likeminded.core.process import refuse_if_forked
 from likeminded.io.attributes import Kind, clean_users
 from likeminded.io.files import read_file
 from likeminded.io.frames import read_frame, series_of
+from likeminded.io.items import clean_items, clean_vectors
 from likeminded.io.raw import (
     Cleaned,
     ColumnStatistics,
@@ -33,22 +34,27 @@ from likeminded.io.schema import (
     ID_COLUMNS,
     LOGS,
     RESOLUTIONS,
+    SETTINGS_FILE,
     TABLES,
+    TIME_SPENT,
     USER_COLUMNS,
     Settings,
     Table,
     link_table,
+    plain_name,
     type_word,
 )
 from likeminded.io.text import MAX_FIELD_LENGTH
 from likeminded.io.times import beyond_calendar, clean_times, floored, time_stats
 from likeminded.io.values import (
+    as_text,
     clean_id_column,
     clean_label_column,
     clean_measure,
     clean_type_column,
     few_and_clean,
     number_stats,
+    plain_cells,
     split_tags,
 )
 
@@ -56,7 +62,6 @@ _MERGE_RULES = {
     "events": "with the same key; weights add up and ratings are averaged",
     "messages": "with the same key; counts add up",
     "friends": "for a friendship already listed, in either direction",
-    "items": "for an item already listed; the first title in sorted order is kept",
 }
 
 _FIRST_ROWS = 20_000
@@ -71,11 +76,9 @@ def clean_table(
     raw = with_plain_cells(raw)
     columns, problems = clean_columns(raw)
     rows = pl.DataFrame({name: column.values for name, column in columns.items()})
-    if raw.table.attributes:
-        table, notes, conflicts = clean_users(raw, rows["user_id"], kinds or {})
-        problems += conflicts
-        if repeats := rows.height - table.height:
-            notes.append(f"{raw.name}: merged {counted(repeats, 'row')} for a user already listed.")
+    if has_row_per_id := raw.table.attributes or raw.table.name == "item_vectors":
+        table, notes, more = _described(raw, rows, kinds or {})
+        problems += more
     if problems:
         raise DataError(*problems)
     name = raw.name if raw.settings.in_folder else "frame"
@@ -88,7 +91,7 @@ def clean_table(
         )
     if "time" in columns:
         source = replace(source, time_format=columns["time"].format, time_step=_time_step(raw))
-    if not raw.table.attributes:
+    if not has_row_per_id:
         # Merging takes the most memory, and has no use for the raw cells.
         raw = replace(raw, cells=raw.cells.clear(), places=raw.places.clear())
         rows, splits = split_tags(rows, raw.header)
@@ -113,8 +116,9 @@ def clean_id_table(raw: RawTable) -> pl.DataFrame:
 
 
 def clean_columns(raw: RawTable) -> tuple[dict[str, Cleaned], list[str]]:
-    """Every column but the attributes of users, row for row, and all problems found so far."""
-    names = raw.table.required if raw.table.attributes else raw.cells.columns
+    """Every column but attributes and vectors, row for row, and all problems found so far."""
+    names = raw.table.required if raw.table.name == "users" else raw.cells.columns
+    names = [name for name in names if not raw.table.is_cleaned_apart(name)]
     columns = {name: _clean_column(raw, name) for name in names}
     problems = list(raw.problems)
     for name, column in columns.items():
@@ -128,12 +132,15 @@ def with_plain_cells(raw: RawTable) -> RawTable:
     if raw.cells.is_empty() and not raw.problems:
         problems.append(f"{raw.header.where}: there is a header but no rows. Export it again with its rows.")
     for cells in raw.cells:
+        if raw.table.is_cleaned_apart(cells.name):
+            columns.append(cells)
+            continue
         if cells.dtype.is_nested():
             complaint = "is a list or a record. Give each cell one value, or remove the column."
             problems += raw.describe(cells.name, Fault(cells.is_not_null(), complaint))
         elif cells.dtype in (pl.Date, pl.Datetime):
             problems += raw.describe(cells.name, beyond_calendar(cells))
-        cells = _plain(cells)
+        cells = plain_cells(cells)
         if cells.dtype == pl.String and (cells.str.len_bytes() > MAX_FIELD_LENGTH).any():
             complaint = f"is longer than the limit of {MAX_FIELD_LENGTH:,} characters. Shorten it."
             problems += raw.describe(cells.name, Fault(cells.str.len_chars() > MAX_FIELD_LENGTH, complaint))
@@ -145,7 +152,7 @@ def with_plain_cells(raw: RawTable) -> RawTable:
 
 def column_stats(raw: RawTable) -> dict[str, ColumnStatistics]:
     """A piece's statistics by column. Summed over all the pieces, they are `RawTable.stats`."""
-    columns = [_plain(cells) for cells in raw.cells if cells.name not in ID_COLUMNS]
+    columns = [plain_cells(cells) for cells in raw.cells if cells.name not in ID_COLUMNS]
     return {one.name: time_stats(one) if one.name == "time" else number_stats(one) for one in columns}
 
 
@@ -255,20 +262,16 @@ def coded(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
     return pl.Series(encoded[-1].dictionary), places.cast(pl.UInt32)
 
 
-def _plain(cells: pl.Series) -> pl.Series:
-    """The column as a type that cleaning takes. Bytes, labels and the like become text, and lists null."""
-    if cells.dtype.is_nested():
-        return pl.Series(cells.name, dtype=pl.String).extend_constant(None, len(cells))
-    if cells.dtype == pl.Binary:
-        try:
-            return cells.cast(pl.String)
-        except pl.exceptions.PolarsError:
-            return cells.bin.encode("hex")
-    if cells.dtype == pl.Duration:
-        return cells.dt.to_string("iso")
-    if cells.dtype.is_decimal():
-        return cells.cast(pl.String).str.replace(r"\.0+$", "")
-    return cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Time) else cells
+def _described(
+    raw: RawTable, rows: pl.DataFrame, kinds: Mapping[str, Kind]
+) -> tuple[pl.DataFrame, list[str], list[str]]:
+    """A table that has one row for each user or item, its notes, and its problems."""
+    if raw.table.name != "users":
+        return clean_items(raw, rows, kinds) if raw.table.attributes else clean_vectors(raw, rows)
+    table, notes, problems = clean_users(raw, rows["user_id"], kinds)
+    if repeats := rows.height - table.height:
+        notes.append(f"{raw.name}: merged {counted(repeats, 'row')} for a user already listed.")
+    return table, notes, problems
 
 
 def _clean_column(raw: RawTable, name: str) -> Cleaned:
@@ -279,16 +282,31 @@ def _clean_column(raw: RawTable, name: str) -> Cleaned:
         times = clean_times(cells, settings.date_order, settings.time_unit, stats)
         return replace(times, values=floored(times.values, _time_step(raw))) if _resolution(raw) else times
     if name in ("weight", "count", "rating"):
-        decimal = settings.decimal or best_reading(stats, DECIMAL_MARKS)
-        numbers = clean_measure(cells, name, decimal, raw.separator)
-        if name != "rating" or not (scale := settings.rating_scale):
-            return numbers
-        complaint = f"is outside the rating_scale, {scale[0]:g} to {scale[1]:g}. Correct one of them."
-        outside = Fault(
-            numbers.values.is_finite() & ~numbers.values.is_between(scale[0], scale[1]), complaint
-        )
-        return replace(numbers, faults=(*numbers.faults, outside))
+        return _clean_numbers(raw, name)
     return clean_type_column(cells) if name == "type" else clean_label_column(cells)
+
+
+def _clean_numbers(raw: RawTable, name: str) -> Cleaned:
+    """Clean a column of weights, counts or ratings."""
+    cells, settings = raw.cells[name], raw.settings
+    decimal = settings.decimal or best_reading(raw.stats.get(name), DECIMAL_MARKS)
+    numbers = clean_measure(cells, name, decimal, raw.separator)
+    values, faults = numbers.values, numbers.faults
+    if name == "rating" and (scale := settings.rating_scale):
+        complaint = f"is outside the rating_scale, {scale[0]:g} to {scale[1]:g}. Correct one of them."
+        faults += (Fault(values.is_finite() & ~values.is_between(scale[0], scale[1]), complaint),)
+    if name == "weight" and plain_name(raw.header.names[raw.header.positions[name]]) in TIME_SPENT:
+        # A like or a purchase takes no time, and is an ordinary row.
+        is_given = as_text(cells).is_not_null()
+        unread = (
+            f'set weight = "" under [events.columns] in {SETTINGS_FILE}' if settings.in_folder else "drop it"
+        )
+        fix = f" The column is read as time spent: if it is not, {unread}."
+        values, faults = (
+            values.fill_null(1),
+            tuple(Fault(one.rows & is_given, one.complaint + fix) for one in faults),
+        )
+    return Cleaned(values, faults)
 
 
 def _time_step(raw: RawTable) -> int:
@@ -304,11 +322,7 @@ def _merge_with_notes(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, l
     """The merged table, and notes on what became of the other rows."""
     before = rows.height
     merged, dropped = merged_rows(rows, table)
-    notes = merge_notes(table, dropped, before - dropped - merged.height)
-    if "title" in merged and (untitled := merged["title"].null_count()):
-        merged = merged.with_columns(pl.col("title").fill_null(pl.col("item_id")))
-        notes.append(f"the id stands in for the title of {counted(untitled, 'item')}.")
-    return merged, notes
+    return merged, merge_notes(table, dropped, before - dropped - merged.height)
 
 
 def _numbered(rows: pl.DataFrame, ids: list[str]) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
@@ -342,8 +356,7 @@ def _merge(rows: pl.DataFrame, vocabularies: dict[str, pl.Series], key: list[str
         code = code * len(vocabulary) + pl.col(column)
     rows = rows.select(code.alias("code"), pl.exclude(list(vocabularies)))
     # Sorting by the values too fixes the order in which floats are added.
-    # A missing title must lose to a given one, but putting nulls last is slow, so only titles ask for it.
-    rows = rows.sort(rows.columns, nulls_last="title" in rows)
+    rows = rows.sort(rows.columns)
     rows = _collapse(rows, ["code", *key])
     codes = rows["code"]
     for column, vocabulary in reversed(vocabularies.items()):

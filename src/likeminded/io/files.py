@@ -292,6 +292,7 @@ def _concatenated_cells(parts: Sequence[RawTable], name: str) -> pl.DataFrame:
             return pl.concat(frames, how="vertical")
         # Writers of JSON leave out a key that has no value, so a whole part may lack it.
         keyed = all(part.unit == "line" and not part.separator for part in parts)
+        keyed |= parts[0].table.name == "items"
         return pl.concat(frames, how="diagonal_relaxed" if keyed else "vertical_relaxed")
     except pl.exceptions.PolarsError as error:
         raise DataError(

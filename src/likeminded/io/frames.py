@@ -82,9 +82,19 @@ def _texts(values: Iterable[object]) -> pl.Series:
     cells = list(values)
     nested = [isinstance(cell, Iterable) and not isinstance(cell, str | bytes) for cell in cells]
     if any(nested):
-        # Only the nested cells are kept, as lists: cleaning then refuses the column and points at those rows.
-        return pl.Series([[_text(cell)] if keep else None for cell, keep in zip(cells, nested, strict=True)])
+        # Only the nested cells are kept, as lists. Where lists are refused, the error then points at them.
+        return _lists([cell if keep else None for cell, keep in zip(cells, nested, strict=True)])
     return pl.Series([_text(cell) for cell in cells], dtype=pl.String)
+
+
+def _lists(cells: list[Any]) -> pl.Series:
+    """Nested objects as a series of lists: of their own type if they share one, and else of text."""
+    with suppress(pa.ArrowException, TypeError, ValueError, OverflowError, *POLARS_ERRORS):
+        return pl.Series(pa.array(cells))
+    members = (cell if isinstance(cell, list | tuple | None) else np.ravel(cell) for cell in cells)
+    return pl.Series(
+        [None if some is None else list(map(_text, some)) for some in members], dtype=pl.List(pl.String)
+    )
 
 
 def _text(value: object) -> str | None:

@@ -59,7 +59,7 @@ def _keys(text: bytes, line: int, name: str) -> list[str]:
 def _read_rows(text: bytes, line: int, header: Header, table: Table, settings: Settings) -> RawTable:
     """The rows of `text`, whose first line has the number `line`."""
     keys = {column: header.names[place] for column, place in header.positions.items()}
-    if (cells := _read_regular(text, keys)) is not None:
+    if (cells := _read_regular(text, keys, table)) is not None:
         lines = row_numbers(cells.height, line)
     else:
         records = _records(text, line, header.where)
@@ -69,16 +69,17 @@ def _read_rows(text: bytes, line: int, header: Header, table: Table, settings: S
     return RawTable(table, settings, header.where, header, cells, lines, unit="line")
 
 
-def _read_regular(text: bytes, keys: dict[str, str]) -> pl.DataFrame | None:
-    """The cells as text, if every line is one object and no cell that is read can be nested."""
+def _read_regular(text: bytes, keys: dict[str, str], table: Table) -> pl.DataFrame | None:
+    """The cells as text, if every line is one object and no cell can be nested that must not be."""
     try:
         cells = pl.read_ndjson(text, schema=dict.fromkeys(keys.values(), pl.String))
     except POLARS_ERRORS:
         return None
     lines = text.count(b"\n") + (not text.endswith(b"\n"))
-    if cells.height != lines or any(column.str.contains(r"^[\[{]").any() for column in cells):
-        return None
     cells.columns = list(keys)
+    flat = (column for column in cells if not table.is_cleaned_apart(column.name))
+    if cells.height != lines or any(column.str.contains(r"^[\[{]").any() for column in flat):
+        return None
     # A line that is valid JSON but no object would come out as a row of nothing.
     return None if cells.to_series().has_nulls() else cells
 

@@ -147,7 +147,7 @@ def match_columns(names: Sequence[str], table: Table, settings: Settings, where:
         ranks = _spellings(table, column, settings)
         matches = next(filter(None, ([at for at in free if plain[at] in rank] for rank in ranks)), [])
         matches = [place for place in matches if names[place] == settings.columns.get(column)] or matches
-        if len(matches) == 1:
+        if len(matches) == 1 or (matches and column in table.optional and table.is_cleaned_apart(column)):
             positions[column] = matches[0]
         elif matches:
             problems.append(
@@ -163,7 +163,7 @@ def match_columns(names: Sequence[str], table: Table, settings: Settings, where:
     if problems:
         raise DataError(*problems)
     ours = {column: positions[column] for column in table.columns if column in positions}
-    attributes = _attributes(names, ours, settings, where) if table.attributes else {}
+    attributes = _attributes(names, ours, table, settings, where) if table.attributes else {}
     return Header(where, names, ours | attributes)
 
 
@@ -226,11 +226,15 @@ def _spellings(table: Table, column: str, settings: Settings) -> list[list[str]]
     return table.spellings(column)
 
 
-def _attributes(names: Sequence[str], ours: dict[str, int], settings: Settings, where: str) -> dict[str, int]:
+def _attributes(
+    names: Sequence[str], ours: dict[str, int], table: Table, settings: Settings, where: str
+) -> dict[str, int]:
     """The position of each column that is not one of `ours`, by its attribute name."""
     positions: dict[str, int] = {}
     for place, name in enumerate(map(attribute_name, names)):
         if not name or place in ours.values() or name in settings.columns:
+            continue
+        if table.name == "items" and name in (*ours, *positions):
             continue
         if name in positions:
             twins = listed([names[positions[name]], names[place]])

@@ -48,6 +48,21 @@ def _ids(nouns: str) -> tuple[str, str]:
     return " ".join(f"{noun}id" for noun in nouns.split()), nouns
 
 
+_TIME_SPENT = """
+    watchtime watchtimeseconds watchtimems watchseconds watchminutes watchduration secondswatched
+    minuteswatched timewatched viewduration playtime playtimeseconds playtimeforever playduration
+    secondsplayed minutesplayed hoursplayed msplayed listeningtime listenseconds secondslistened dwelltime
+    dwelltimeseconds dwelltimems dwellseconds dwellms dwell timespent timeonpage engagementtimemsec duration
+    durationseconds
+"""
+TIME_SPENT = _TIME_SPENT.split()
+"""Spellings of a weight that is a length of time, best first. `duration` is last, as it may be the item's."""
+
+_PUBLISHED = """
+    published publishedon publishdate publisheddate publishtime publicationdate releasedate releasedat
+    released uploadedat uploaddate uploadtime postedat createdat creationtimestamp created dateadded
+"""
+
 # Each column has ranks of spellings, best first, so that `movieId` wins over `movie` when a file has both.
 _SPELLINGS: Mapping[str, tuple[str, ...]] = {
     "user_id": _ids("user u customer member visitor account reviewer person profile"),
@@ -71,7 +86,7 @@ _SPELLINGS: Mapping[str, tuple[str, ...]] = {
         "type",
         "event",
     ),
-    "weight": ("count plays playcount views clicks quantity",),
+    "weight": ("count plays playcount views clicks quantity", *TIME_SPENT),
     "rating": ("ratings stars score",),
     "count": ("messages messagecount weight",),
     "tag": (
@@ -81,6 +96,8 @@ _SPELLINGS: Mapping[str, tuple[str, ...]] = {
         "tagid",
     ),
     "title": ("name itemname itemtitle movietitle productname",),
+    "published_at": tuple(_PUBLISHED.split()),
+    "vector": ("embedding embeddings vectors",),
     "gender": ("sex",),
 }
 _LINK_SOURCE = _ids("user u user1 userid1 usera source from fromuser sender follower truster trustor")
@@ -103,7 +120,11 @@ class Table:
     @property
     def id_columns(self) -> list[str]:
         """The columns that name a user, an item, a group or a tag."""
-        return [column for column in self.required if column != "title"]
+        return [column for column in self.required if column != "vector"]
+
+    def is_cleaned_apart(self, column: str) -> bool:
+        """Whether `io/items.py` takes the column's cells as they come, lists and all."""
+        return self.name in ("items", "item_vectors") and column not in ("item_id", "title")
 
     def spellings(self, column: str) -> list[list[str]]:
         """The `plain_name`s that mean a column, in ranks from the best down."""
@@ -112,7 +133,7 @@ class Table:
         if column not in ranks:  # A bare `type` is listed lower, since it may be the item's.
             spellings.insert(0, [plain_name(column)])
         # A bare `id` is the key of a list of users or items, but a row number in a table of pairs.
-        if self.required in ((column,), (column, "title")):
+        if self.required in ((column,), (column, "vector")):
             spellings.insert(2, ["id"])
         return spellings
 
@@ -127,7 +148,8 @@ TABLES: Mapping[str, Table] = {
     for table in (
         Table("events", ("user_id", "item_id"), ("time", "type", "weight", "rating")),
         Table("item_tags", ("item_id", "tag")),
-        Table("items", ("item_id", "title")),
+        Table("items", ("item_id",), ("title", "published_at"), attributes=True),
+        Table("item_vectors", ("item_id", "vector")),
         Table("users", ("user_id",), ("age", "gender", "location"), attributes=True),
         link_table("friends", "friend_id", ("time",)),
         link_table("follows", "followee_id", ("time",)),
@@ -155,8 +177,13 @@ class Settings:
     in_folder: bool = True
 
 
+def is_dated(name: str, columns: Collection[str]) -> bool:
+    """Whether a table's rows have times. An attribute may be called `time` without dating anything."""
+    return "time" in columns and "time" in TABLES[name].optional
+
+
 def attribute_name(header: str) -> str:
-    """The name under which a column of `users` is kept: `Favourite Colour` becomes `favourite_colour`."""
+    """The name under which an attribute is kept: `Favourite Colour` becomes `favourite_colour`."""
     return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", header).casefold()))
 
 

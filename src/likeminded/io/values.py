@@ -24,6 +24,24 @@ FEW_IDS = 32
 _LARGEST = 1e18
 
 
+def plain_cells(cells: pl.Series) -> pl.Series:
+    """The column as a type that cleaning takes. Bytes, labels and the like become text, and lists null."""
+    if cells.dtype.is_nested():
+        return pl.Series(cells.name, dtype=pl.String).extend_constant(None, len(cells))
+    if cells.dtype == pl.Binary:
+        try:
+            return cells.cast(pl.String)
+        except pl.exceptions.PolarsError:
+            return cells.bin.encode("hex")
+    if cells.dtype == pl.Duration:
+        return (
+            cells.dt.total_seconds(fractional=True) if cells.name == "weight" else cells.dt.to_string("iso")
+        )
+    if cells.dtype.is_decimal():
+        return cells.cast(pl.String).str.replace(r"\.0+$", "")
+    return cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Time) else cells
+
+
 def as_text(cells: pl.Series) -> pl.Series:
     """Trimmed text, and null for an empty cell."""
     if cells.dtype.is_integer():
@@ -130,11 +148,15 @@ def split_tags(rows: pl.DataFrame, header: Header) -> tuple[pl.DataFrame, list[s
     if "tag" not in rows:
         return rows, []
     is_plural = plain_name(header.names[header.positions["tag"]]).endswith("s")
-    for mark in "|;," if is_plural else "":
-        if rows["tag"].str.contains(mark, literal=True).any():
-            rows = rows.with_columns(pl.col("tag").str.split(mark)).explode("tag", empty_as_null=True)
-            return rows.with_columns(as_text(rows["tag"])), [f"split the lists of tags at {mark!r}."]
-    return rows, []
+    if not is_plural or not (mark := tag_separator(rows["tag"])):
+        return rows, []
+    rows = rows.with_columns(pl.col("tag").str.split(mark)).explode("tag", empty_as_null=True)
+    return rows.with_columns(as_text(rows["tag"])), [f"split the lists of tags at {mark!r}."]
+
+
+def tag_separator(lists: pl.Series) -> str | None:
+    """What parts the tags in a column of lists: bars, or else semicolons, or else commas."""
+    return next((mark for mark in "|;," if lists.str.contains(mark, literal=True).any()), None)
 
 
 def _from_float_text(ids: pl.Series) -> tuple[pl.Series, pl.Series]:

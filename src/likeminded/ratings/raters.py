@@ -150,8 +150,13 @@ def latest_ratings(events: CodedTable) -> tuple[CodedTable, Array]:
     if events.rating is None:
         return CodedTable.empty(), np.empty(0)
     rated = events.where(~np.isnan(events.rating))
-    rated = rated.where(rated.lasts())
-    return rated, np.asarray(rated.rating)
+    lasts, ratings = rated.lasts(), np.asarray(rated.rating)
+    if "type" not in rated.columns:
+        return rated.where(lasts), ratings[lasts]
+    # Events of several types can share the last time, and then their mean counts.
+    pairs, times = pair_numbers(rated), np.zeros(len(ratings)) if rated.time is None else rated.time
+    is_latest = times == times[lasts][pairs]
+    return rated.where(lasts), np.bincount(pairs, ratings * is_latest) / np.bincount(pairs, is_latest)
 
 
 def pair_numbers(events: CodedTable) -> Array:
@@ -160,15 +165,24 @@ def pair_numbers(events: CodedTable) -> Array:
 
 
 def without_unused_data(evidence: Evidence) -> Evidence:
-    """The evidence without the personal data that this model has no use for.
+    """The evidence without the data that this model has no use for.
 
     Attributes keep their names, so that one description of a person serves both models.
     """
-    nothing, blank = Vocabulary.gather(), np.full(len(evidence.users), np.nan, np.float32)
+    nothing = Vocabulary.gather()
+
+    def blank(attributes: tuple[Attribute, ...], ids: Vocabulary) -> tuple[Attribute, ...]:
+        values = np.full(len(ids), np.nan, np.float32)
+        return tuple(Attribute(attribute.name, values, nothing) for attribute in attributes)
+
     return replace(
         evidence,
         events=evidence.events.without_column("weight"),
-        attributes=tuple(Attribute(attribute.name, blank, nothing) for attribute in evidence.attributes),
+        feedback=replace(evidence.feedback, all_goals=True),
+        attributes=blank(evidence.attributes, evidence.users),
+        item_attributes=blank(evidence.item_attributes, evidence.items),
+        published=None,
+        item_vectors=None,
         group_ids=nothing,
         groups=None,
         messages=None,

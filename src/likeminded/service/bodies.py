@@ -102,6 +102,7 @@ class ChoiceError(ValueError):
 class Event(Body):
     item_id: Id
     time: Value | None = None
+    type: Value | None = None
     weight: Number | None = None
     rating: Number | None = None
 

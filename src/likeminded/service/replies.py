@@ -40,6 +40,7 @@ class Listed(Row):
 class Recommended(Listed):
     item_id: str
     score: float
+    seen: bool = Field(False, description="Whether the user has seen the item. Only with `include_seen`.")
 
 
 class Neighbour(Listed):

@@ -45,6 +45,7 @@ from likeminded.io.files import (
     sample_of,
 )
 from likeminded.io.frames import read_frame
+from likeminded.io.items import with_tags_moved
 from likeminded.io.raw import ColumnStatistics, RawTable, match_columns, row_numbers
 from likeminded.io.schema import LOGS, SETTINGS_FILE, TABLES, Settings, Table, read_settings, settings_text
 from likeminded.spark.sessions import columns_at, one_by_one, packed, persisted, unpacked
@@ -296,7 +297,7 @@ def _split_by_key(schema: Schema, count: int, piece: RawTable) -> Iterator[tuple
 
 
 def _key_hashes(rows: pl.DataFrame, table: Table) -> np.ndarray:
-    """A hash of the whole key, which spreads even a bot's rows. Polars' own may differ between machines."""
+    """A hash of ids and time, which spreads even a bot's rows. Polars' own may differ between machines."""
     hashes = np.zeros(rows.height, np.uint64)
     if "time" in rows:
         hashes += rows["time"].to_physical().to_numpy().view(np.uint64)
@@ -344,9 +345,8 @@ def _write_without(
 ) -> list[str]:
     """Write these tables clean and without the erased users, whom a plain copy would keep. Give notes."""
     raws = (read_file(path, TABLES[name], settings[name]) for name, path in paths.items() if name != "erased")
-    tables, notes = tables_without(
-        {raw.table.name: clean_table(raw)[0] for raw in raws}, Erasures.from_ids(erased)
-    )
+    tables = with_tags_moved({raw.table.name: clean_table(raw)[0] for raw in raws})
+    tables, notes = tables_without(tables, Erasures.from_ids(erased))
     for name, table in tables.items():
         if table.height:
             table.write_parquet(draft / f"{name}.parquet")
@@ -354,7 +354,11 @@ def _write_without(
 
 
 def _write_settings(draft: Path, settings: Mapping[str, Settings], carried: Mapping[str, str]) -> None:
-    """Write the new settings. Clean logs keep only their resolution, so that readers still report it."""
-    tables = {name: Settings(resolution=settings[name].resolution) for name in LOGS}
+    """Write the new settings. Clean logs keep only those that say what their rows mean."""
+    tables = {
+        name: Settings(resolution=one.resolution, rating_scale=one.rating_scale, types=one.types)
+        for name, one in settings.items()
+        if name in LOGS
+    }
     tables |= {name: replace(settings[name], file=file) for name, file in carried.items()}
     (draft / SETTINGS_FILE).write_text(settings_text(tables), encoding="utf-8")

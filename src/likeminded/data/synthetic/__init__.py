@@ -45,7 +45,7 @@ def synthesize(
         50
     """
     tables = community(user_count, seed=seed, homophily=homophily, demographics=demographics, drift=drift)
-    return Dataset(**tables, date_order=None)
+    return Dataset(**tables, date_order=None, event_types=None, rating_scale=None)
 
 
 def community(
