@@ -197,4 +197,5 @@ def test_check_counts_how_events_are_read():
     assert "Most 'view' events are ignored" in overview.warnings[1]
     refused = lm.check(lm.Dataset(one_user(type=["movie"])))
     assert (len(refused.problems), refused.feedback.rows()) == (1, [("movie", None, "neutral", 1)])
+    assert "No usual scale" in lm.check(lm.Dataset(one_user(rating=[1, 9999]))).warnings[0]
     assert lm.check(lm.Dataset(one_user(weight=[2]))).feedback.is_empty()

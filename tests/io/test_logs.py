@@ -102,8 +102,8 @@ def test_wrong_settings_for_feedback_are_refused(refusal, text, message):
 
 @pytest.mark.parametrize("name", ["watch_time", "Dwell Time", "duration", "playtime", "seconds_watched"])
 def test_time_spent_is_a_weight_and_no_time(read, name):
-    events = read(f"user,item,{name}\na,x,1700000000\na,y,\na,z,0").tables["events"]
-    assert events.rows() == [("a", "x", 1.7e9), ("a", "y", 1), ("a", "z", 0)]
+    events = read(f"user,item,{name}\na,x,1700000000\na,y,\na,y,NULL\na,z,0").tables["events"]
+    assert events.rows() == [("a", "x", 1.7e9), ("a", "y", 2), ("a", "z", 0)]
 
 
 def test_a_column_that_only_sounds_like_time_spent_can_be_left_unread(read, refusal):

@@ -134,7 +134,7 @@ def check(
         read,
         feedback=readings,
         warnings=(
-            *_overruled(readings),
+            *_doubtful_readings(evidence, readings),
             *_gaps(data, all_users, periods, coverage),
             *_giants(evidence, sizes),
         ),
@@ -199,10 +199,13 @@ def _readings(evidence: Evidence) -> pl.DataFrame:
     return pl.DataFrame(rows, {"type": str, "because": str, "read_as": str, "events": int}, orient="row")
 
 
-def _overruled(readings: pl.DataFrame) -> Iterator[str]:
-    """Warnings of unknown types, and of ratings or weights that overrule most events of a type."""
+def _doubtful_readings(evidence: Evidence, readings: pl.DataFrame) -> Iterator[str]:
+    """Warnings of unknown types and scales, and of ratings or weights that overrule most events of a type."""
     if len(unknown := readings.filter(read_as="neutral")["type"].unique(maintain_order=True)):
         yield f"Neutral, and so never a goal: {listed(unknown)}. Settle each under [events.types]."
+    ratings = evidence.events.rating
+    if ratings is not None and not np.isnan(ratings).all() and not evidence.feedback.rating_scale:
+        yield f"No usual scale holds a rating of {np.nanmax(ratings):g}, so none is low. Set rating_scale."
     most = readings.filter(pl.col("events") > pl.col("events").sum().over("type") / 2)
     for word, because, read_as, _ in most.drop_nulls("because").iter_rows():
         if read_as in ("negative", "ignored"):

@@ -16,14 +16,13 @@ from likeminded.io.values import as_text, parse_numbers
 Kind = Literal["numeric", "categorical"]
 
 FIXED_KINDS: dict[str, Kind] = {"age": "numeric", "gender": "categorical", "location": "categorical"}
-EMAIL = r"^\S+@\S+\.\w+$"
 _MISSING = ["n/a", "#n/a", "na", "<na>", "nan", "nat", "null", "\\n", "-", "?"]
 # Answers in their own right among categories, but gaps among numbers, as are spreadsheet errors.
 _NO_NUMBER = ["none", "unknown", "missing", "inf", "-inf"]
 _CODE_NAME = re.compile(r"(^|_)id$|(^|_|post|postal|zip|area|country)code$|^zip$")
-_PERSONAL_NAME = re.compile(
-    r"(first|last|full|sur|nick|user|screen|display)?name|e?mail(address)?|(tele)?phone(number)?|password"
-    r"|index|row(number)?|unnamed\d*|indexlevel\d+"
+_PERSONAL_NAME = re.compile(r"(first|last|full|sur|nick|user|screen|display)?name")
+_NO_ATTRIBUTE = re.compile(
+    r"e?mail(address)?|(tele)?phone(number)?|password|index|row(number)?|unnamed\d*|indexlevel\d+"
 )
 _OLDEST = 120
 _NEARLY_ALL = 0.9
@@ -106,6 +105,12 @@ def infer_kind(cells: pl.Series, clean: Callable[[pl.Series, Kind], Cleaned]) ->
     return "numeric" if numbers and answers - numbers <= slips else "categorical"
 
 
+def is_contact_or_index(values: pl.Series) -> bool:
+    """Whether a clean column holds contact details, a password or row numbers, by its name or its values."""
+    are_emails = values.dtype == pl.String and values.str.contains(r"^\S+@\S+\.\w+$").all()
+    return are_emails or bool(_NO_ATTRIBUTE.fullmatch(plain_name(values.name)))
+
+
 def _is_answer(cells: pl.Series) -> pl.Series:
     """Which cells are neither empty nor a usual way to say that a number is missing."""
     text = as_categories(cells)
@@ -116,11 +121,9 @@ def _identifies_users(values: pl.Series) -> bool:
     """Whether a clean attribute, with one row per user, tells users apart and says nothing else of them."""
     if values.name in FIXED_KINDS:
         return False
-    if _PERSONAL_NAME.fullmatch(plain_name(values.name)):
+    if _PERSONAL_NAME.fullmatch(plain_name(values.name)) or is_contact_or_index(values):
         return True
     values = values.drop_nulls()
-    if values.dtype == pl.String and values.str.contains(EMAIL).all():
-        return True
     if len(values) < _ENOUGH_TO_JUDGE or values.n_unique() < _NEARLY_ALL * len(values):
         return False
     if values.dtype == pl.String:

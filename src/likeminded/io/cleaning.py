@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from likeminded.core.errors import DataError, argument, counted, listed
 from likeminded.core.process import refuse_if_forked
-from likeminded.io.attributes import Kind, clean_users
+from likeminded.io.attributes import Kind, as_categories, clean_users
 from likeminded.io.files import read_file
 from likeminded.io.frames import read_frame, series_of
 from likeminded.io.items import clean_items, clean_vectors
@@ -47,7 +47,6 @@ from likeminded.io.schema import (
 from likeminded.io.text import MAX_FIELD_LENGTH
 from likeminded.io.times import beyond_calendar, clean_times, floored, time_stats
 from likeminded.io.values import (
-    as_text,
     clean_id_column,
     clean_label_column,
     clean_measure,
@@ -297,13 +296,14 @@ def _clean_numbers(raw: RawTable, name: str) -> Cleaned:
         faults += (Fault(values.is_finite() & ~values.is_between(scale[0], scale[1]), complaint),)
     if name == "weight" and plain_name(raw.header.names[raw.header.positions[name]]) in TIME_SPENT:
         # A like or a purchase takes no time, and is an ordinary row.
-        is_given = as_text(cells).is_not_null()
+        is_number = values.is_finite().fill_null(False)
+        is_given = is_number | as_categories(cells.set(is_number, None)).is_not_null()
         unread = (
             f'set weight = "" under [events.columns] in {SETTINGS_FILE}' if settings.in_folder else "drop it"
         )
         fix = f" The column is read as time spent: if it is not, {unread}."
         values, faults = (
-            values.fill_null(1),
+            values.fill_nan(1).fill_null(1),
             tuple(Fault(one.rows & is_given, one.complaint + fix) for one in faults),
         )
     return Cleaned(values, faults)

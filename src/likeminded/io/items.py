@@ -11,11 +11,11 @@ import polars as pl
 
 from likeminded.core.errors import counted
 from likeminded.io.attributes import (
-    EMAIL,
     Kind,
     as_categories,
     clean_attribute,
     infer_kind,
+    is_contact_or_index,
     mostly_unreadable,
 )
 from likeminded.io.raw import Cleaned, Fault, RawTable
@@ -133,9 +133,7 @@ def _why_unusable(cleaned: Cleaned) -> str | None:
         return f"has a value that {fault.complaint}"
     if not values.count():
         return "holds free text, lists, or no usable value."
-    if values.dtype == pl.String and values.str.contains(EMAIL).all():
-        return "holds email addresses."
-    return None
+    return "holds contact details or row numbers." if is_contact_or_index(values) else None
 
 
 def _single_values(cells: pl.Series) -> pl.Series:
@@ -166,11 +164,11 @@ def _tag_lists(cells: pl.Series) -> pl.Series | None:
         lists = cells.cast(pl.List(cells.dtype.inner))
     elif (text := as_text(plain_cells(cells))).str.contains(r"^(\[\s*)?\{.*:").any() or not text.count():
         return None
-    elif text.str.contains(_LIST_TEXT).any():
-        members = text.str.strip_chars("[]{}").str.extract_all(_LIST_MEMBER)
-        lists = members.list.eval(pl.element().str.strip_chars().str.replace(r"""^["'](.*)["']$""", "$1"))
     else:
-        lists = text.str.split(tag_separator(text) or "|")
+        is_list = text.str.contains(_LIST_TEXT)
+        members = text.str.strip_chars("[]{}").str.extract_all(_LIST_MEMBER)
+        members = members.list.eval(pl.element().str.strip_chars().str.replace(r"""^["'](.*)["']$""", "$1"))
+        lists = members.zip_with(is_list, text.str.split(tag_separator(text.filter(~is_list)) or "|"))
     rows = lists.to_frame("tag").with_row_index().explode("tag", empty_as_null=True)
     tags = clean_label_column(plain_cells(rows["tag"])).values
     is_none = as_categories(tags).is_null() | (tags == "(no genres listed)")
