@@ -19,12 +19,15 @@ from likeminded.core.arrays import (
     Int32,
     Int64,
     UInt8,
+    places_of,
     starts_of,
+    take,
     within,
 )
 from likeminded.core.errors import require
 from likeminded.data.dataset import Dataset
 from likeminded.data.erasure import Erasures
+from likeminded.data.feedback import Feedback, Role
 from likeminded.io.attributes import Kind
 from likeminded.io.cleaning import sorted_codes
 from likeminded.io.schema import TABLES, USER_COLUMNS
@@ -42,6 +45,9 @@ SIDES = {
     "groups": ("users", "group_ids"),
 }
 """The vocabularies of each table's two id columns."""
+
+ATTRIBUTES = {"users": "attributes", "items": "item_attributes"}
+"""For each table that has attributes, and the vocabulary of its name: their field of `Evidence`."""
 
 _LARGEST = 1e18
 """Numeric attributes are clipped to this, whose square still fits a float32."""
@@ -130,7 +136,11 @@ class CodedTable:
     left: Int32
     right: Int32
     columns: Mapping[str, Array] = field(default_factory=dict)
-    """Those of the schema's optional columns that are present. A missing rating is NaN."""
+    """Those of the schema's optional columns that are present. A missing rating is NaN.
+
+    An event's `type` is a row of `Evidence.event_types`. A person's may be `NOBODY`, if they give none or the
+    data lacks the word, so their events also have `type_role`: the `Role` that the word gives.
+    """
 
     @classmethod
     def empty(cls) -> Self:
@@ -182,7 +192,7 @@ class CodedTable:
 
 @dataclass(frozen=True)
 class Attribute:
-    """One value per user: a number, or the row of a category. NaN is missing."""
+    """One value per user or item: a number, or the row of a category. NaN is missing."""
 
     name: str
     values: Float32
@@ -214,9 +224,14 @@ class Evidence:
     groups: CodedTable | None
     time_steps: dict[str, int] = field(default_factory=dict)  # Of the tables whose times were rounded down.
     erasures: Erasures = field(default_factory=Erasures.nobody)
+    event_types: Vocabulary = field(default_factory=Vocabulary.gather)  # Empty if events have no types.
+    feedback: Feedback = field(default_factory=Feedback)
+    item_attributes: tuple[Attribute, ...] = ()
+    published: Float64 | None = None  # One per item, in microseconds since 1970. NaN is missing.
+    item_vectors: Float32 | None = None  # (items, dimensions), with zeros for an item that has none.
 
     @classmethod
-    def from_dataset(cls, data: Dataset) -> Self:
+    def from_dataset(cls, data: Dataset, feedback: Feedback | None = None) -> Self:
         """Encode a data set. Cut it first, since an id that only later rows mention must not exist."""
         tables = {name: table for name, table in data.tables.items() if table.height or name == "events"}
         parts: dict[str, Any] = {"attributes": (), **dict.fromkeys(SIDES)}
@@ -225,14 +240,42 @@ class Evidence:
             keys = [(name, column) for name in tables for column in TABLES[name].required if column in wanted]
             parts[kind], codes = Vocabulary.encode([tables[name][column] for name, column in keys])
             rows.update(zip(keys, codes, strict=True))
+        if "type" in tables["events"]:
+            parts["event_types"], (types,) = Vocabulary.encode([tables["events"]["type"]])
+            tables["events"] = tables["events"].with_columns(type=types)
         for name in SIDES.keys() & tables.keys():
             left, right = (rows[name, column] for column in TABLES[name].required)
             others = tables[name].drop(TABLES[name].required)
             parts[name] = CodedTable(left, right, {one.name: one.to_physical().to_numpy() for one in others})
+        parts["feedback"] = (feedback or Feedback()).settled(data.sources["events"], parts["events"].rating)
         if "users" in tables:
             parts["attributes"] = _attributes(tables["users"], rows["users", "user_id"], len(parts["users"]))
+        if "items" in tables:
+            parts |= _item_parts(tables["items"], rows["items", "item_id"], len(parts["items"]))
+        if "item_vectors" in tables:
+            vectors, item_rows = tables["item_vectors"]["vector"].to_numpy(), rows["item_vectors", "item_id"]
+            parts["item_vectors"] = take(vectors, places_of(item_rows, len(parts["items"])), 0)
         steps = {name: source.time_step for name, source in data.sources.items() if source.time_step > 1}
         return cls(**parts, titles=_titles(tables.get("items"), parts["items"]), time_steps=steps)
+
+    def roles(self, events: CodedTable) -> UInt8:
+        """The `Role` of each of these events, which may be the data's own or people's."""
+        if "type_role" in events.columns:
+            by_type = events.columns["type_role"]
+        elif "type" in events.columns:
+            by_type = self._type_roles[events.columns["type"]]
+        else:
+            by_type = np.full(len(events.left), Role.GOAL, np.uint8)
+        return self.feedback.roles(by_type, events.amount, events.rating)
+
+    @cached_property
+    def _type_roles(self) -> UInt8:
+        return self.feedback.type_roles(self.event_types.series)
+
+    def positive_events(self) -> CodedTable:
+        """The events that make up users' histories: goals, and other positive ones."""
+        is_positive = self.roles(self.events) <= Role.POSITIVE
+        return self.events if is_positive.all() else self.events.where(is_positive)
 
     def before(self, instant: int) -> Self:
         """The same users and items, with only the rows from before the instant."""
@@ -248,6 +291,15 @@ class Evidence:
     def row_count(self) -> int:
         return sum(len(table.left) for table in self.tables.values())
 
+    def described_items(self) -> Bool:
+        """Which items have a title, an attribute or a date."""
+        values = [one.values for one in self.item_attributes] + (
+            [] if self.published is None else [self.published]
+        )
+        return np.asarray(
+            np.any([np.diff(self.titles.starts) > 0, *(~np.isnan(one) for one in values)], axis=0)
+        )
+
     def with_parts(self, parts: Mapping[str, Any]) -> Self:
         """A copy with some fields replaced, by name."""
         return replace(self, **parts)
@@ -255,11 +307,15 @@ class Evidence:
     def check(self) -> None:
         for name, table in self.tables.items():
             require(table.fits(*(getattr(self, side) for side in SIDES[name])), "tables")
+        require(within(self.events.columns.get("type", np.empty(0)), len(self.event_types)), "event types")
         require(len(self.titles) == len(self.items), "titles")
-        for attribute in self.attributes:
-            known = attribute.values[~np.isnan(attribute.values)]
-            require(attribute.values.shape == (len(self.users),), "attributes")
-            require(attribute.categories is None or within(known, len(attribute.categories)), "categories")
+        require(self.published is None or self.published.shape == (len(self.items),), "dates of items")
+        require(self.item_vectors is None or self.item_vectors.shape[:-1] == (len(self.items),), "vectors")
+        for kind, name in ATTRIBUTES.items():
+            for one in getattr(self, name):
+                known = one.values[~np.isnan(one.values)]
+                require(one.values.shape == (len(getattr(self, kind)),), "attributes")
+                require(one.categories is None or within(known, len(one.categories)), "categories")
 
 
 def attribute_values(column: pl.Series, categories: Vocabulary | None) -> Float32:
@@ -272,18 +328,27 @@ def attribute_values(column: pl.Series, categories: Vocabulary | None) -> Float3
 
 def _titles(table: pl.DataFrame | None, items: Vocabulary) -> Texts:
     titles = pl.repeat("", len(items), eager=True)
-    if table is not None:
+    if table is not None and "title" in table:
         titles = titles.scatter(items.rows(table["item_id"]), table["title"].fill_null(""))
     return Texts.from_series(titles)
 
 
-def _attributes(table: pl.DataFrame, user_rows: Int32, count: int) -> tuple[Attribute, ...]:
-    """The columns of the users table, each with a value for all `count` users."""
+def _item_parts(table: pl.DataFrame, rows: Int32, count: int) -> dict[str, Any]:
+    """The attributes and dates in the items table, for all `count` items."""
+    attributes = _attributes(table.drop(TABLES["items"].optional, strict=False), rows, count)
+    if "published_at" not in table:
+        return {"item_attributes": attributes}
+    dates = table["published_at"].to_physical().cast(pl.Float64).to_numpy()
+    return {"item_attributes": attributes, "published": take(dates, places_of(rows, count), np.nan)}
+
+
+def _attributes(table: pl.DataFrame, rows: Int32, count: int) -> tuple[Attribute, ...]:
+    """The columns of a table after its ids, each with a value for all `count` users or items."""
     attributes = []
-    for column in table.drop("user_id"):
+    for column in table.get_columns()[1:]:
         categories = Vocabulary.gather(column) if column.dtype == pl.String else None
         values = np.full(count, np.nan, np.float32)
-        values[user_rows] = attribute_values(column, categories)
+        values[rows] = attribute_values(column, categories)
         attributes.append(Attribute(column.name, values, categories))
     return tuple(attributes)
 
@@ -293,9 +358,9 @@ def renumbered_tables(tables: Mapping[str, CodedTable], places: Mapping[str, Int
     return {name: table.renumbered(*(places[side] for side in SIDES[name])) for name, table in tables.items()}
 
 
-def narrowed_attribute(attribute: Attribute, user_rows: Array) -> Attribute:
-    """The attribute for these users alone, with only the categories that they have."""
-    values = attribute.values[user_rows]
+def narrowed_attribute(attribute: Attribute, rows: Array) -> Attribute:
+    """The attribute for these users or items alone, with only the categories that they have."""
+    values = attribute.values[rows]
     if attribute.categories is None:
         return Attribute(attribute.name, values, None)
     known = ~np.isnan(values)

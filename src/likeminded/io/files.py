@@ -31,7 +31,6 @@ from likeminded.io.schema import (
     TABLES,
     Settings,
     Table,
-    frame_settings,
     plain_name,
     read_settings,
 )
@@ -67,8 +66,7 @@ class Readers(NamedTuple):
     problems: tuple[str, ...] = ()
 
     @classmethod
-    def from_frames(cls, frames: Mapping[str, object], date_order: str | None) -> Self:
-        settings = frame_settings(date_order)
+    def from_frames(cls, frames: Mapping[str, object], settings: Settings) -> Self:
         return cls({name: partial(read_frame, one, TABLES[name], settings) for name, one in frames.items()})
 
     @classmethod
@@ -294,6 +292,7 @@ def _concatenated_cells(parts: Sequence[RawTable], name: str) -> pl.DataFrame:
             return pl.concat(frames, how="vertical")
         # Writers of JSON leave out a key that has no value, so a whole part may lack it.
         keyed = all(part.unit == "line" and not part.separator for part in parts)
+        keyed |= parts[0].table.name == "items"
         return pl.concat(frames, how="diagonal_relaxed" if keyed else "vertical_relaxed")
     except pl.exceptions.PolarsError as error:
         raise DataError(

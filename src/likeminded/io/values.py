@@ -6,7 +6,7 @@ from collections import Counter
 import polars as pl
 
 from likeminded.io.raw import Cleaned, ColumnStatistics, Fault, Header, margins
-from likeminded.io.schema import DECIMAL_MARKS, plain_name
+from likeminded.io.schema import DECIMAL_MARKS, plain_name, type_word
 from likeminded.io.text import MAX_FIELD_LENGTH
 
 _WHOLE_WITH_POINT = r"^(-?(?:0|[1-9][0-9]*))(?:\.00?|,0)$"
@@ -22,6 +22,24 @@ FEW_IDS = 32
 
 # Keeps sums and squares of any number of rows finite.
 _LARGEST = 1e18
+
+
+def plain_cells(cells: pl.Series) -> pl.Series:
+    """The column as a type that cleaning takes. Bytes, labels and the like become text, and lists null."""
+    if cells.dtype.is_nested():
+        return pl.Series(cells.name, dtype=pl.String).extend_constant(None, len(cells))
+    if cells.dtype == pl.Binary:
+        try:
+            return cells.cast(pl.String)
+        except pl.exceptions.PolarsError:
+            return cells.bin.encode("hex")
+    if cells.dtype == pl.Duration:
+        return (
+            cells.dt.total_seconds(fractional=True) if cells.name == "weight" else cells.dt.to_string("iso")
+        )
+    if cells.dtype.is_decimal():
+        return cells.cast(pl.String).str.replace(r"\.0+$", "")
+    return cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Time) else cells
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -61,6 +79,13 @@ def few_and_clean(cells: pl.Series) -> bool:
 def clean_label_column(cells: pl.Series) -> Cleaned:
     """Clean tags or titles. As in ids, an accent typed as one character or as two is the same text."""
     return Cleaned(as_text(cells).str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True))
+
+
+def clean_type_column(cells: pl.Series) -> Cleaned:
+    """Each event's `type_word`, which is "" for an empty cell."""
+    spellings = cells.unique()
+    words = [type_word(text or "") for text in as_text(spellings)]
+    return Cleaned(cells.replace_strict(spellings, words, return_dtype=pl.String))
 
 
 def parse_numbers(cells: pl.Series, decimal: str | None = None, separator: str | None = None) -> Cleaned:
@@ -123,11 +148,15 @@ def split_tags(rows: pl.DataFrame, header: Header) -> tuple[pl.DataFrame, list[s
     if "tag" not in rows:
         return rows, []
     is_plural = plain_name(header.names[header.positions["tag"]]).endswith("s")
-    for mark in "|;," if is_plural else "":
-        if rows["tag"].str.contains(mark, literal=True).any():
-            rows = rows.with_columns(pl.col("tag").str.split(mark)).explode("tag", empty_as_null=True)
-            return rows.with_columns(as_text(rows["tag"])), [f"split the lists of tags at {mark!r}."]
-    return rows, []
+    if not is_plural or not (mark := tag_separator(rows["tag"])):
+        return rows, []
+    rows = rows.with_columns(pl.col("tag").str.split(mark)).explode("tag", empty_as_null=True)
+    return rows.with_columns(as_text(rows["tag"])), [f"split the lists of tags at {mark!r}."]
+
+
+def tag_separator(lists: pl.Series) -> str | None:
+    """What parts the tags in a column of lists: bars, or else semicolons, or else commas."""
+    return next((mark for mark in "|;," if lists.str.contains(mark, literal=True).any()), None)
 
 
 def _from_float_text(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
