@@ -343,7 +343,7 @@ class BaseModel(ABC, Generic[State, Rows]):
         item_filter = ItemFilter.from_lists(query.ids, items, eligible, only, exclude)
 
         def filtered(batch: Rows, places: Array) -> Ranked:
-            return rank(batch, item_filter.for_rows(places, batch.seen, include_seen))
+            return rank(batch, item_filter.for_rows(places, None if include_seen else batch.seen))
 
         return self._lists(query, k, filtered, items, shown, mark_seen=include_seen).rename({"id": "item_id"})
 

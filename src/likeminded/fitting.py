@@ -11,15 +11,22 @@ from likeminded.core.arrays import Float32
 from likeminded.core.errors import require
 from likeminded.core.ranker import Ranker
 from likeminded.core.threads import current_threads, one_blas_thread, side_by_side
+from likeminded.data.event_folds import event_folds
 from likeminded.data.evidence import Evidence
-from likeminded.data.fold import EventFolds
 from likeminded.data.periods import Periods, active_count
 from likeminded.data.state import ModelSettings, ModelState
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.recommend.component import Context, Popularity
+from likeminded.recommend.content import content_blocks, described
 from likeminded.recommend.paper import PaperRecommender
-from likeminded.recommend.pipeline import COMPONENTS, Components, TwoStageRecommender, build_components
-from likeminded.recommend.training import TrainingSetBuilder, fit_item_ranker
+from likeminded.recommend.pipeline import (
+    COMPONENTS,
+    Components,
+    ItemRankers,
+    TwoStageRecommender,
+    with_components,
+)
+from likeminded.recommend.training import TrainingSetBuilder, fit_item_rankers
 from likeminded.similarity.embeddings import shrinkage_of
 from likeminded.similarity.features import PairFeatures, Population
 from likeminded.similarity.hybrid import HybridScorer
@@ -35,7 +42,7 @@ class Parameters:
     """What training learned. It has no row for a user or an item, so it outlives changes to the evidence."""
 
     pair_model: PairModel
-    item_ranker: Ranker | None  # The paper's method has none.
+    item_rankers: ItemRankers | None  # The paper's method has none.
     tuned: dict[str, dict[str, float]]  # By component.
     friend_ranker: Ranker
 
@@ -65,7 +72,7 @@ class Cache:
 class LikeMindedState(ModelState[Parameters, Cache]):
     """It puts its stored parts together into what answers each question."""
 
-    VERSION = 1
+    VERSION = 2
 
     parameters: Parameters
     cache: Cache
@@ -81,7 +88,7 @@ class LikeMindedState(ModelState[Parameters, Cache]):
 
     @cached_property
     def shrinkage(self) -> Float32:
-        return shrinkage_of(self.cache.all_users.seen)
+        return shrinkage_of(self.cache.all_users.history)
 
     @cached_property
     def scorer(self) -> PairScorer:
@@ -97,12 +104,18 @@ class LikeMindedState(ModelState[Parameters, Cache]):
     @cached_property
     def recommender(self) -> TwoStageRecommender | PaperRecommender:
         cache, parameters, scorer = self.cache, self.parameters, self.scorer
-        if parameters.item_ranker is None:
+        if parameters.item_rankers is None:
             return PaperRecommender(self.search, cache.all_users, cache.popularity, self.shrinkage)
         context = Context(
-            cache.all_users, cache.popularity, scorer.features, scorer.regression, parameters.tuned
+            cache.all_users,
+            self.settings.periods,
+            cache.popularity,
+            scorer.features,
+            scorer.regression,
+            parameters.tuned,
+            cache.components,
         )
-        return TwoStageRecommender(context, cache.components, parameters.item_ranker)
+        return TwoStageRecommender(context, parameters.item_rankers)
 
     @cached_property
     def lookalike_model(self) -> LookalikeModel:
@@ -130,7 +143,9 @@ class LikeMindedState(ModelState[Parameters, Cache]):
         )
         require(all(one.fits(*shape) for one in cache.components.values()), "components")
         stored = {feature.name for one in cache.components.values() for feature in one.FEATURES}
-        require(parameters.item_ranker is None or set(parameters.item_ranker.names) <= stored, "features")
+        require(
+            parameters.item_rankers is None or set(parameters.item_rankers.away.names) <= stored, "features"
+        )
         require(
             set(parameters.friend_ranker.names) <= {one.name for one in friend_features(self.evidence)},
             "features",
@@ -160,14 +175,16 @@ def build(settings: ModelSettings, evidence: Evidence, parameters: Parameters) -
     model = HybridScorer.from_model(parameters.pair_model.regression, feature_set)
     with one_blas_thread():
         features = PairFeatures.within(feature_set, evidence, all_users)
-        context = Context(all_users, Popularity.count(all_users), features, model, parameters.tuned)
-        components = {} if parameters.item_ranker is None else build_components(context)
+        context = Context(
+            all_users, settings.periods, Popularity.count(all_users), features, model, parameters.tuned
+        )
+        components = {} if parameters.item_rankers is None else with_components(context).built
         index = SearchIndex.build(model, features, all_users.take(np.flatnonzero(all_users.active)))
         graph = None if features.population.embeddings is None else features.population.embeddings.graph
         approximate_index, friend_index = side_by_side(
             # What a copy of the index caches is let go.
             lambda: ApproximateIndex.build(NeighbourSearch(model, features, replace(index)), all_users),
-            lambda: InvertedIndex.build(evidence, all_users, graph, context.viewers),
+            lambda: InvertedIndex.build(evidence, all_users, graph),
         )
     cache = Cache(
         all_users=all_users,
@@ -183,7 +200,7 @@ def build(settings: ModelSettings, evidence: Evidence, parameters: Parameters) -
 
 def _train_pairs_and_items(
     settings: ModelSettings, evidence: Evidence
-) -> tuple[PairModel, Ranker | None, dict[str, dict[str, float]]]:
+) -> tuple[PairModel, ItemRankers | None, dict[str, dict[str, float]]]:
     periods, seed, threads = _with_active_users(settings.periods, evidence), settings.seed, current_threads()
     all_users = UserMatrices.build(evidence, periods)
     folds_at_once = most_folds_at_once(all_users, threads)
@@ -193,12 +210,13 @@ def _train_pairs_and_items(
     pair_model = pairs.pair_model(seed, threads)
     if settings.method == "paper":
         return pair_model, None, {}
-    context = Context(all_users, Popularity.count(all_users), features)
+    context = Context(all_users, periods, Popularity.count(all_users), features)
     tuned = {kind.NAME: kind.tune(context) for kind in COMPONENTS}
     builder = TrainingSetBuilder(features.chosen, tuned, pairs.out_of_fold_models(seed, threads))
-    folds = EventFolds().split(evidence, periods, all_users, np.random.default_rng(seed))
+    has_content = described(content_blocks(evidence))
+    folds = event_folds(evidence, periods, all_users, has_content, np.random.default_rng(seed))
     del all_users, features, pairs, context  # Each fold needs as much memory again.
-    return pair_model, fit_item_ranker(builder, folds, folds_at_once, seed, threads), tuned
+    return pair_model, fit_item_rankers(builder, folds, folds_at_once, seed, threads), tuned
 
 
 def _with_active_users(periods: Periods, evidence: Evidence) -> Periods:

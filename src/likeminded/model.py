@@ -107,9 +107,7 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
         """
         state = self._fitted
         rank = partial(state.recommender.recommend, k=k)
-        return self._item_lists(
-            users, k, rank, state.cache.popularity.eligible, (only, exclude, include_seen)
-        )
+        return self._item_lists(users, k, rank, state.recommender.offered, (only, exclude, include_seen))
 
     @options.SIMILAR
     def similar(

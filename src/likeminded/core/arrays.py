@@ -1,5 +1,6 @@
 """The array types that every layer passes around, and the few sparse operations that SciPy lacks."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -67,6 +68,15 @@ def union(matrices: list[Sparse]) -> Sparse:
     cells = cells[np.diff(cells, prepend=-1) > 0]
     starts = cells.searchsorted(np.arange(height + 1) * width)
     return from_rows(starts, cells % width, np.ones(len(cells)), width)
+
+
+def stacked(matrices: Sequence[Sparse]) -> Sparse:
+    """The rows of them all, in order."""
+    starts = starts_of(np.concatenate([row_sizes(one) for one in matrices]))
+    columns, values = (
+        np.concatenate(parts) for parts in zip(*((m.indices, m.data) for m in matrices), strict=True)
+    )
+    return from_rows(starts, columns, values, matrices[0].shape[1])
 
 
 def with_values(matrix: Sparse, values: Array) -> Sparse:
@@ -150,6 +160,12 @@ def l2_normalize(matrix: Sparse) -> Sparse:
     """Rows scaled to length 1, so that a dot product is a cosine. A row of zeros is left as it is."""
     squares = row_sums(matrix, np.square(matrix.data, dtype=np.float64))
     return scaled_rows(matrix, 1 / np.sqrt(np.where(squares > 0, squares, 1)))
+
+
+def unit_rows(vectors: Float32) -> Float32:
+    """As `l2_normalize`, for a dense matrix."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))[:, None]
+    return np.asarray(vectors * np.where(lengths > _NOISE, 1 / np.maximum(lengths, _NOISE), 0), np.float32)
 
 
 def take_rows(matrix: Sparse, rows: Array) -> Sparse:

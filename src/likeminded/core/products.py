@@ -1,13 +1,24 @@
 """Matrix products, whole or in part. Shapes are checked here, since kernels check nothing."""
 
+from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
 import scipy.linalg
 
-from likeminded.core.arrays import Bool, Float32, Float64, Int32, Int64, Sparse, from_rows
+from likeminded.core.arrays import (
+    Array,
+    Bool,
+    Float32,
+    Float64,
+    Int32,
+    Int64,
+    Sparse,
+    filter_cells,
+    from_rows,
+)
 from likeminded.core.errors import require
-from likeminded.core.kernels import Csr, csr, products, selection
+from likeminded.core.kernels import LANES, Csr, csr, products, selection
 from likeminded.core.threads import aligned_zeros, scratch, spans, spread
 
 _OVERSAMPLING = 8
@@ -45,6 +56,30 @@ def values_at(matrix: Sparse, cells: Sparse) -> Float32:
     """The matrix's value at each stored cell of `cells`, and 0 where it has none."""
     require(matrix.shape == cells.shape, "matrices")
     return products.values_at(csr(matrix), cells.indptr, cells.indices, _zeros(matrix.shape[1]))
+
+
+def without_cells(matrix: Sparse, others: Sparse) -> Sparse:
+    """The matrix without the cells in which `others` has a value."""
+    return filter_cells(matrix, values_at(others, matrix) == 0)
+
+
+def products_at(left: Sparse, weights: Sequence[Array], right: Sparse, cells: Sparse) -> Float32:
+    """Up to `LANES` products `left @ right` at the stored cells, in one pass over `right`.
+
+    Args:
+        left: Only its cells count, and of those, none that holds a zero.
+        weights: For each product, a value for each cell of `left`.
+
+    Returns:
+        (2, products, cells): the largest positive term of each sum, and the total of its other terms.
+    """
+    require(left.shape[1] == right.shape[0] and cells.shape == (left.shape[0], right.shape[1]), "matrices")
+    lanes = np.zeros((left.nnz, LANES), np.float32)
+    for lane, values in enumerate(weights):
+        lanes[:, lane] = values
+    return products.products_at(
+        csr(left), lanes, len(weights), csr(right), csr(cells), scratch(right.shape[1])
+    )
 
 
 def largest_products(

@@ -3,7 +3,7 @@
 Trees alone rank coarsely at the very top of a list, and a linear model alone misses interactions.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -32,7 +32,7 @@ from likeminded.core.ranking import Ranked
 from likeminded.core.trees import Examples, Forest, as_forest, boost, no_trees
 
 FeatureValues: TypeAlias = Mapping[str, Float32]
-"""By feature name, a value for each candidate."""
+"""By feature name, a value for each candidate. A feature that is left out is 0 for all."""
 
 _HALF_WARM = 5
 """At this length of history, the linear weights are halfway from a cold user's to a warm user's."""
@@ -61,11 +61,8 @@ class Feature(NamedTuple):
     scale: float | None = None
     """What it is divided by. By default, the root mean square of its nonzero training values."""
 
-    needs_time: bool = False
-    """Without dated events it would only repeat another feature, and is left out."""
-
     needs_support: bool = True
-    """It could show one person's history, so it is 0 for an item that too few of the neighbours have seen."""
+    """It could show one person's history, so it is 0 for an item that no two users speak for."""
 
 
 @dataclass(frozen=True)
@@ -117,8 +114,13 @@ class TrainingLists:
         def joined(arrays: Iterable[Array], kind: type) -> Array:
             return np.concatenate([np.empty(0, kind), *arrays])
 
+        def values(name: str) -> Float32:
+            return joined(
+                (p.values.get(name, np.zeros(len(p.labels), np.float32)) for p in parts), np.float32
+            )
+
         return cls(
-            values={name: joined((part.values[name] for part in parts), np.float32) for name in names},
+            values={name: values(name) for name in names},
             labels=joined((part.labels for part in parts), bool),
             sizes=joined((part.sizes for part in parts), np.int32),
             positives=joined((part.positives for part in parts), np.int32),
@@ -145,9 +147,12 @@ class Ranker:
         threads: int,
     ) -> Self:
         """Learn the linear start and then the trees. With no lists, the ranker is that of the priors."""
+        parts = list(parts)
+        met = {name for part in parts for name, values in part.values.items() if values.any()}
+        features = [one for one in features if one.prior or one.name in {*met, settings.history_feature}]
         names, no_categories = tuple(one.name for one in features), np.zeros(len(features), np.int32)
-        lists = TrainingLists.concatenate(list(parts), names)
-        values = _matrix(lists.values, names)
+        lists = TrainingLists.concatenate(parts, names)
+        values = np.column_stack(list(lists.values.values()))
         scales = _scales(values, features)
         progress.report("Learning to rank", 0, 2)
         weights = _linear_weights(values, scales, lists, features, settings)
@@ -170,28 +175,40 @@ class Ranker:
 
     def scores(self, values: FeatureValues) -> Float32:
         """A score for each candidate."""
-        rows = np.array([values[name] for name in self.names])
         warm_weight = _warm_weight(values[self.history_feature])
+        rows = np.zeros((len(self.names), len(warm_weight)), np.float32)
+        for row, name in zip(rows, self.names, strict=True):
+            if name in values:
+                row[:] = values[name]
         return ranker_scores(rows, warm_weight, np.reciprocal(self.scales), self.weights, self.forest.splits)
 
-    def contributions(self, values: FeatureValues) -> tuple[float, dict[str, float]]:
-        """Split the score of a single candidate into a constant and a part for each feature."""
-        row = _matrix(values, self.names)
-        linear, curved = _linear_and_concave(row / self.scales)
-        cold, warm = (linear * weights[0] + curved * weights[1] for weights in self.weights)
-        terms = cold + (warm - cold) * _warm_weight(values[self.history_feature])
-        mean, parts = self.forest.contributions(row[0])
-        return mean, dict(zip(self.names, (parts + terms[0]).tolist(), strict=True))
+    def contributions(
+        self, values: FeatureValues, groups: Sequence[Collection[str]]
+    ) -> tuple[float, Float64]:
+        """Split the score of a single candidate among groups of features.
+
+        The groups are raised from 0 one after another, the first always first, and the others once in order
+        and once in reverse. So a monotone feature's part has the sign of its value.
+
+        Returns:
+            The score with every feature at 0, and each group's mean step.
+        """
+        count = len(groups)
+        places = np.array([np.arange(count), -np.arange(count) % count])  # Each group's turn, in each order.
+        raised = np.arange(count + 1) > places.T[:, :, None]
+        rows = {
+            name: values[name] * on.ravel()
+            for names, on in zip(groups, raised, strict=True)
+            for name in names
+        }
+        scores = self.scores(rows).astype(np.float64).reshape(2, -1)
+        return float(scores[0, 0]), np.take_along_axis(np.diff(scores), places, axis=1).mean(axis=0)
 
     def check(self) -> None:
         count = len(self.names)
         require(self.history_feature in self.names, "features")
         require(self.scales.shape == (count,) and self.weights.shape == (2, 2, count), "ranker's weights")
         require(self.forest.category_counts.shape == (count,), "trees")
-
-
-def _matrix(values: FeatureValues, names: Sequence[str]) -> Float32:
-    return np.column_stack([values[name] for name in names])
 
 
 def _scales(values: Float32, features: Sequence[Feature]) -> Float32:

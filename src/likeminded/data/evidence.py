@@ -184,6 +184,11 @@ class CodedTable:
         """Mark the latest row of each pair of ids, where rows are sorted by their ids and time."""
         return np.append((np.diff(self.left) != 0) | (np.diff(self.right) != 0), True)[: len(self.left)]
 
+    def pair_numbers(self) -> Int64:
+        """For each row, the number of its pair of ids, counting in the table's order."""
+        lasts = self.lasts()
+        return np.asarray(np.cumsum(lasts) - lasts)
+
     def fits(self, left: Vocabulary, right: Vocabulary) -> bool:
         """Whether the columns are alike in length, and the ids lie within these vocabularies."""
         aligned = all(column.shape == self.left.shape for column in (self.right, *self.columns.values()))

@@ -1,7 +1,7 @@
 """Folds: the data with some of it hidden, so that a model can be trained or tested on finding it.
 
-All hiding is done here: `EventFolds` and `LinkFolds` choose what to hide from the rankers' training, and
-`BacktestFolds` from a backtest. Features must then be computed from the fold's training evidence alone.
+All hiding is done by a `Fold`: `EventFolds` and `LinkFolds` choose what to hide from the rankers' training,
+and `BacktestFolds` from a backtest. Features must then be computed from the fold's training evidence alone.
 Taking only a user's own row out of a count would leak the label: the count would be one lower exactly where
 they saw the item.
 """
@@ -14,10 +14,12 @@ from operator import add
 import numpy as np
 from numpy.random import Generator
 
-from likeminded.core.arrays import Bool, Int32, Int64, Sparse, canonical, filter_cells, row_sizes, take_rows
-from likeminded.core.products import values_at
+from likeminded.core.arrays import Bool, Int32, Int64, Sparse, canonical, row_sizes, take_rows
+from likeminded.core.products import without_cells
 from likeminded.data.dataset import Dataset, subset
 from likeminded.data.evidence import SIDES, CodedTable, Evidence
+from likeminded.data.feedback import Role
+from likeminded.data.history import clock_of, standing_roles
 from likeminded.data.periods import DAY, Periods, active_count, instant
 from likeminded.data.user_matrices import UserMatrices, as_matrix
 from likeminded.io.schema import LINKS
@@ -73,19 +75,27 @@ class Fold:
     def user_matrices(self, of_whole: UserMatrices | None = None) -> UserMatrices:
         """All users' rows in the training evidence. `of_whole` saves work where only events are hidden."""
         if of_whole is not None and self.cut is None and self.hidden.keys() == {"events"}:
-            return of_whole.with_events(self.training_evidence().events, self.periods)
+            events = self.training_evidence().events
+            return of_whole.with_events(self.whole, events, self.periods, clock_of(events))
         return UserMatrices.build(self.training_evidence(), self.periods)
 
-    def truth(self) -> tuple[Sparse, Sparse]:
+    def truth(self, *, repeats: bool = False) -> tuple[Sparse, Sparse]:
         """What each target should be found to have, and what they already had.
 
+        Of events, only goals are to be found. With `repeats`, also those with an item that they already had.
+
         Returns:
-            Two (targets, items) or (targets, all users) matrices with no cell in common. A guess in the
-            second is neither right nor wrong, even where the fold hides it to make the target a newcomer.
+            Two (targets, items) or (targets, all users) matrices, with no cell in common but the repeats. A
+            guess in the second is neither right nor wrong, even where the fold hides it to make a newcomer.
         """
-        earlier = {name: ~rows & self._before_cut(name) for name, rows in self.positives.items()}
-        later, known = self._cells(self.positives), self._cells(earlier)
-        return filter_cells(later, values_at(known, later) == 0), known
+        later = dict(self.positives)
+        earlier = {name: ~rows & self._before_cut(name) for name, rows in later.items()}
+        if "events" in later:
+            roles = self.whole.roles(self.whole.events)
+            later["events"] = later["events"] & (standing_roles(self.whole.events, roles) == Role.GOAL)
+            earlier["events"] &= (roles == Role.GOAL) | (roles == Role.NEGATIVE)
+        found, known = self._cells(later), self._cells(earlier)
+        return found if repeats else without_cells(found, known), known
 
     def _before_cut(self, name: str) -> Bool:
         table = self.whole.tables[name]
@@ -118,73 +128,6 @@ def inactive_fold(evidence: Evidence, periods: Periods, user_rows: Int32) -> Fol
     events = evidence.events
     recent = {"events": periods.in_window(events.time, len(events.left)) & np.isin(events.left, user_rows)}
     return Fold(evidence, periods, user_rows, hidden=recent, positives=recent)
-
-
-@dataclass(frozen=True)
-class EventFolds:
-    """Folds that hide events, for training the item ranker: cuts in time, or else folds of users."""
-
-    most_cuts: int = 12
-    cut_step: float = 0.04
-    """The share of all events between one cut and the next."""
-
-    horizon: float = 0.05
-    """The share of all events after a cut that is to be found."""
-
-    users_on_cuts: int = 6000
-    newcomer_share: float = 0.1
-    """Of the targets at a cut, those who also lose their history, so that there are always newcomers."""
-
-    most_user_folds: int = 8
-    users_per_kind: int = 2500
-    """Targets without history, and as many with a part of it, over all folds of users."""
-
-    missed_share: float = 0.04
-    """The share of all users whose history a fold may hide without changing much."""
-
-    preferred_length: int = 10
-    """A list with one right answer teaches little, so histories of this length are hidden first."""
-
-    def split(
-        self, evidence: Evidence, periods: Periods, all_users: UserMatrices, rng: Generator
-    ) -> list[Fold]:
-        """Choose the folds. `all_users` are the matrices of the whole evidence."""
-        by_time = list(self._by_time(evidence, periods, all_users.clock, rng))
-        return by_time or list(self._by_users(evidence, periods, row_sizes(all_users.seen), rng))
-
-    def _by_time(self, evidence: Evidence, periods: Periods, clock: Int64, rng: Generator) -> Iterator[Fold]:
-        events, count = evidence.events, 0
-        if events.time is None:
-            return
-        for number in range(self.most_cuts):
-            share = 1 - self.horizon - number * self.cut_step
-            cut, end = np.quantile(clock, [share, share + self.horizon], method="nearest").tolist()
-            if count >= self.users_on_cuts or cut == clock[0]:
-                return
-            positives = (events.time >= cut) & (events.time <= end)
-            targets = np.sort(rng.permutation(np.unique(events.left[positives]))[: self.users_on_cuts // 3])
-            newcomers = targets[rng.random(len(targets)) < self.newcomer_share]
-            count += len(targets)
-            hidden = {"events": np.isin(events.left, newcomers)}
-            yield Fold(evidence, periods, targets, hidden=hidden, cut=cut, positives={"events": positives})
-
-    def _by_users(
-        self, evidence: Evidence, periods: Periods, lengths: Int32, rng: Generator
-    ) -> Iterator[Fold]:
-        events, per_kind = evidence.events, self.users_per_kind
-        order = np.argsort(-np.minimum(lengths, self.preferred_length) * rng.uniform(0.5, 1, len(lengths)))
-        able = order[lengths[order] > 0][: 3 * per_kind].astype(np.int32)
-        needed = np.ceil(per_kind / self.missed_share / np.count_nonzero(lengths))
-        count = int(np.clip(needed, 2, self.most_user_folds))
-        cells = _pair_numbers(events)
-        for newcomers in split_users(able, count, per_kind, rng):
-            others = np.setdiff1d(able, newcomers)
-            regulars = rng.permutation(others)[: min(len(others) // 2, per_kind // count)]
-            lost_share = np.zeros(len(lengths))
-            lost_share[newcomers] = 1
-            lost_share[regulars] = rng.choice([0.2, 0.2, 0.2, 0.2, 0.2, 0.5, 0.9], len(regulars))
-            hidden = {"events": rng.random(cells.max() + 1)[cells] < lost_share[events.left]}
-            yield Fold(evidence, periods, np.union1d(newcomers, regulars), hidden=hidden, positives=hidden)
 
 
 @dataclass(frozen=True)
@@ -273,7 +216,7 @@ class BacktestFolds:
         owners = pair_users[pairs]
         shuffled = pairs[np.lexsort((rng.permutation(len(pairs)), owners))]  # Within each user.
         places = np.arange(len(pairs)) - np.searchsorted(owners, owners)
-        hidden = {"events": np.isin(_pair_numbers(events), shuffled[places < quotas[owners]])}
+        hidden = {"events": np.isin(events.pair_numbers(), shuffled[places < quotas[owners]])}
         return Fold(evidence, periods, np.sort(targets), hidden=hidden, positives=hidden)
 
     def by_ratings(self, evidence: Evidence, periods: Periods, times: Int64 | None, rng: Generator) -> Fold:
@@ -285,7 +228,7 @@ class BacktestFolds:
         if times is not None and (cut := self._late_cut(times)) is not None:
             return replace(fold, cut=cut, positives={"events": np.asarray(events.time) >= cut})
         count = np.count_nonzero(events.lasts())
-        hidden = {"events": rng.permutation(count)[_pair_numbers(events)] < self.hidden_share * count}
+        hidden = {"events": rng.permutation(count)[events.pair_numbers()] < self.hidden_share * count}
         return replace(fold, hidden=hidden, positives=hidden)
 
     def _late_cut(self, times: Int64) -> int | None:
@@ -304,9 +247,3 @@ def _draw_targets(fold: Fold, most: int, rng: Generator) -> Int32:
     """From a fold of all users, up to `most` who have something to be found, in order."""
     able = np.flatnonzero(row_sizes(fold.truth()[0])).astype(np.int32)
     return np.sort(rng.permutation(able)[:most])
-
-
-def _pair_numbers(events: CodedTable) -> Int64:
-    """For each event, the number of its user-item pair, counting in the table's order."""
-    lasts = events.lasts()
-    return np.asarray(np.cumsum(lasts) - lasts)

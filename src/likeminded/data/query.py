@@ -16,6 +16,7 @@ from likeminded.core.arrays import (
     Sparse,
     UInt8,
     canonical,
+    cell_rows,
     filter_cells,
     from_rows,
     indicator,
@@ -23,6 +24,7 @@ from likeminded.core.arrays import (
     row_sizes,
     starts_of,
     take_rows,
+    union,
 )
 from likeminded.core.errors import DataError, UsageError
 from likeminded.core.products import values_at
@@ -210,11 +212,15 @@ class ItemFilter:
             allowed = allowed & ~for_all(exclude)
         return cls(allowed, excluded, listed)
 
-    def for_rows(self, rows: Array, seen: Sparse, include_seen: bool) -> Self:
-        """The filter for some of the users. Unless `include_seen`, it excludes what they have `seen`."""
+    def for_rows(self, rows: Array, seen: Sparse | None = None) -> Self:
+        """The filter for some of the users, which also excludes what they have `seen`, if that is given."""
         excluded = take_rows(self.excluded, rows)
         listed = None if self.listed is None else take_rows(self.listed, rows)
-        return type(self)(self.allowed, excluded if include_seen else canonical(excluded + seen), listed)
+        return type(self)(
+            self.allowed,
+            excluded if seen is None else union([excluded, seen]) if excluded.nnz else seen,
+            listed,
+        )
 
     def keep(self, items: Sparse) -> Sparse:
         """Only the cells of `items` (users, items) that may be offered."""
@@ -223,18 +229,20 @@ class ItemFilter:
             keep &= values_at(self.listed, items) > 0
         return filter_cells(items, keep)
 
-    def first(self, order: Int32, k: int) -> Sparse:
+    def first(self, order: Int32, k: int | Array) -> Sparse:
         """For each user, the first k items of `order` that may be offered, or all of their own list."""
         if self.listed is not None:
             return self.keep(self.listed)
-        needed = k + int(row_sizes(self.excluded).max(initial=0))
+        k = np.broadcast_to(k, self.excluded.shape[:1])
+        sizes = (row_sizes(self.excluded).astype(np.int64) + k) * (k > 0)
+        needed = int(sizes.max(initial=0))
         head = order[: 2 * needed]  # Nearly always enough, which spares a pass over the whole catalogue.
         order = head if np.count_nonzero(self.allowed[head]) >= needed else order
         order = order[self.allowed[order]]
-        sizes = np.minimum(row_sizes(self.excluded).astype(np.int64) + k, len(order))
+        sizes = np.minimum(sizes, len(order))
         places = places_in_lists(sizes)
         free = self.keep(from_rows(starts_of(sizes), order[places], np.ones(len(places)), len(self.allowed)))
-        return canonical(filter_cells(free, places_in_lists(row_sizes(free)) < k))
+        return canonical(filter_cells(free, places_in_lists(row_sizes(free)) < k[cell_rows(free)]))
 
 
 @dataclass(frozen=True)

@@ -108,7 +108,7 @@ class Backtest:
     @cached_property
     def catalogue(self) -> Bool:
         """For each item, whether it has a known event."""
-        return column_sizes(self.all_users.seen) > 0
+        return column_sizes(self.all_users.history) > 0
 
     @property
     def cut_text(self) -> str | None:

@@ -96,21 +96,21 @@ def tune_trend_span(backtest: Backtest, k: int, rng: Generator) -> int | None:
 
 def _popularity(backtest: Backtest) -> Float64:
     """Each item's viewers, scaled into [0, 1) so that it can break ties between counts."""
-    viewers = column_sizes(backtest.all_users.seen)
+    viewers = column_sizes(backtest.all_users.history)
     return np.asarray(viewers / (viewers.max() + 1))
 
 
 def _trend(backtest: Backtest, span: int) -> Float64:
     """Each item's viewers in the span before the cut, with popularity to break ties."""
-    events = backtest.evidence.events
+    events = backtest.evidence.positive_events()
     lately = Periods(backtest.periods.as_of, span).in_window(events.time, len(events.left))
-    viewed = indicator(events.left[lately], events.right[lately], backtest.all_users.seen.shape)
+    viewed = indicator(events.left[lately], events.right[lately], backtest.all_users.history.shape)
     return column_sizes(viewed) + _popularity(backtest)
 
 
 def _ranks(backtest: Backtest, k: int, scores: Float64, friends: Sparse | None = None) -> Sparse:
     """Rank each test user's unseen items by how many of their `friends` viewed them, and then by `scores`."""
-    order, seen = np.argsort(-scores, kind="stable").astype(np.int32), backtest.all_users.seen
+    order, seen = np.argsort(-scores, kind="stable").astype(np.int32), backtest.all_users.history
 
     def block(rows: slice) -> Ranked:
         item_filter = ItemFilter(scores > 0, backtest.test_users.seen[rows])

@@ -32,8 +32,9 @@ from likeminded.core.errors import require
 from likeminded.core.products import paired_dots
 from likeminded.data.evidence import Evidence
 from likeminded.data.fold import Fold
+from likeminded.data.history import ages_of, clock_of
 from likeminded.data.periods import Periods
-from likeminded.data.user_matrices import ages_of, as_matrix, clock_of
+from likeminded.data.user_matrices import as_matrix
 from likeminded.ratings.raters import pair_numbers, tag_matrix
 
 

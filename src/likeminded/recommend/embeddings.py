@@ -1,7 +1,8 @@
 """Low-rank scores: an item's embedding times the user's own, or the one that their neighbourhood predicts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -10,32 +11,39 @@ import scipy.sparse as sp
 from likeminded.core.arrays import (
     Array,
     Float32,
-    Int32,
     Sparse,
     binarize,
     canonical,
+    column_sizes,
     l2_normalize,
-    places_of,
+    row_sizes,
+    scaled_columns,
+    scaled_rows,
+    unit_rows,
     within,
     without_noise,
 )
-from likeminded.core.products import all_dots, cell_dots, matmul, truncated_svd
+from likeminded.core.products import cell_dots, matmul, truncated_svd
 from likeminded.core.ranker import Feature
-from likeminded.core.threads import cached
 from likeminded.data.query import ItemFilter
-from likeminded.recommend.component import Component, Context, Request, best_of_head, one_item
+from likeminded.recommend.component import Component, Context, Request, Shortlist, one_item
 from likeminded.similarity.embeddings import EmbeddingPredictor, choose_penalties
 from likeminded.similarity.reasons import attribute_text, shared_tags, tag_names
 
 
 @dataclass(frozen=True)
 class EmbeddingSettings:
-    dimensions: int = 64
     bands: tuple[tuple[str, int, int], ...] = (("broad", 0, 8), ("finer", 8, 24), ("finest", 24, 64))
     """Finer directions of taste are predicted less reliably, so the ranker weighs each band for itself."""
 
+    shortlist: int = 2000
+    candidates: int = 60
+    niche_dimensions: int = 256
+    niche_power: float = 0.5
+
 
 SETTINGS = EmbeddingSettings()
+_own = partial(Feature, reason="own history", contrast=True)
 
 
 @dataclass(frozen=True)
@@ -49,52 +57,71 @@ class ItemEmbeddings(Component):
         Feature("predicted taste", "predicted taste"),
         *(Feature(f"{band} predicted taste", "predicted taste") for band, _, _ in SETTINGS.bands),
         Feature("circle's tags", "predicted taste"),
-        Feature("own taste", "own history", contrast=True),
-        Feature("own broad taste", "own history", contrast=True),
-        Feature("own tags", "own tags", prior=0.1, needs_support=False),
+        _own("own taste"),
+        _own("own broad taste"),
+        _own("own taste, liked"),
+        _own("niche"),
+        _own("niche, broad"),
+        _own("niche cosine"),
+        _own("niche cosine, broad"),
+        _own("niche, liked"),
+        Feature("taste of dislikes", "dislikes", needs_support=False),
     )
 
     item_vectors: Float32  # (items, dimensions)
     importance: Float32  # (dimensions,) Each singular value, over the first.
     predictor: EmbeddingPredictor  # Of users' embeddings in the same space.
     tag_vectors: Float32  # (items, dimensions of profiles)
-    head_items: Int32  # Candidates come from these.
+    shortlist: Shortlist  # The most seen items.
+    niche_vectors: Float32
+    niche_scales: Float32
 
     @classmethod
     def tune(cls, context: Context) -> dict[str, float]:
         """The penalties of the ridge that predicts a user's embedding, chosen on held-out users."""
-        profiles, history = context.profile_embeddings, context.eligible_history
-        vectors = matmul(history, truncated_svd([history], SETTINGS.dimensions)[0])
+        profiles, vectors = context.profile_embeddings, matmul(context.eligible_history, context.item_svd[0])
         graph = profiles.graph
         return choose_penalties(graph.blocks(context.all_users), graph.steps, vectors, profiles.shrinkage)
 
     @classmethod
     def build(cls, context: Context) -> Self:
-        profiles, history = context.profile_embeddings, context.eligible_history
-        penalties = context.tuned[cls.NAME]
-        item_vectors, singular_values = truncated_svd([history], SETTINGS.dimensions)
+        profiles, history, (item_vectors, singular_values) = (
+            context.profile_embeddings,
+            context.eligible_history,
+            context.item_svd,
+        )
         user_vectors, each_item = matmul(history, item_vectors), canonical(sp.eye_array(history.shape[1]))
+        viewers = column_sizes(history)
+        head = np.argsort(-viewers, kind="stable")[: min(SETTINGS.shortlist, np.count_nonzero(viewers))]
+        di = np.maximum(viewers, 1).astype(np.float32) ** -SETTINGS.niche_power
+        norm = scaled_rows(scaled_columns(history, di), np.maximum(row_sizes(history), 1) ** -0.5)
+        niche, _ = truncated_svd([norm], SETTINGS.niche_dimensions)
+        lengths = [np.sqrt((niche[:, :w] ** 2).sum(1)) + 1e-9 for w in (niche.shape[1], niche.shape[1] // 4)]
         return cls(
             item_vectors=item_vectors,
             importance=singular_values / max(singular_values[0], np.float32(1e-30)),
-            predictor=EmbeddingPredictor.fit(user_vectors, context.all_users, profiles.graph, penalties),
+            predictor=EmbeddingPredictor.fit(
+                user_vectors, context.all_users, profiles.graph, context.tuned[cls.NAME]
+            ),
             tag_vectors=profiles.embed(context.pair_features.population.recent.units(each_item)),
-            head_items=context.head_items,
+            shortlist=Shortlist.build(head, item_vectors),
+            niche_vectors=niche,
+            niche_scales=np.array([di, *lengths], np.float32),
         )
 
-    def candidates(self, request: Request, item_filter: ItemFilter, k: int) -> Iterator[Sparse]:
-        scores = all_dots(request.once(self._predicted) + self.predictor.mean, self._head_vectors)
-        yield best_of_head(scores, self.head_items, self._head_places, item_filter)
+    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Sparse]:
+        if request.is_cold:
+            yield self.shortlist.best(request.once(self.predicted), item_filter, SETTINGS.candidates)
 
     def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
-        neighbourhood, history, centred = (
+        neighbourhood, own, predicted = (
             request.neighbourhood,
-            binarize(request.last_items),
-            request.once(self._predicted),
+            request.once(self.own),
+            request.once(self.predicted),
         )
-        own, dimensions = matmul(l2_normalize(history), self.item_vectors), np.arange(centred.shape[1])
+        centred, dimensions = predicted - self.predictor.mean, np.arange(own.shape[1])
         vectors = {
-            "predicted taste": centred + self.predictor.mean,
+            "predicted taste": predicted,
             **{
                 f"{band} predicted taste": centred * ((dimensions >= start) & (dimensions < stop))
                 for band, start, stop in SETTINGS.bands
@@ -103,25 +130,43 @@ class ItemEmbeddings(Component):
             "segments": self.predictor.block_mean(neighbourhood.blocks, "segments"),
             "own taste": own,
             "own broad taste": own * self.importance,
+            "own taste, liked": matmul(l2_normalize(request.last_items), self.item_vectors),
+            "taste of dislikes": -matmul(l2_normalize(request.dislikes), self.item_vectors),
         }
-        own_profile = neighbourhood.embeddings.embed(
-            request.context.pair_features.population.recent.units(history)
+        di, *lengths = self.niche_scales
+        z, zl = (
+            unit_rows(matmul(scaled_columns(h, di), self.niche_vectors))
+            for h in (binarize(request.last_items), request.last_items)
         )
-        profiles = {"own tags": own_profile, "circle's tags": neighbourhood.predicted}
+        niche = {
+            "niche": z,
+            "niche, broad": unit_rows(z * (np.arange(z.shape[1]) < z.shape[1] // 4)),
+            "niche, liked": zl,
+        }
         values: dict[str, Array] = {}
-        for left, right in (vectors, self.item_vectors), (profiles, self.tag_vectors):
-            values.update(
-                zip(left, without_noise(cell_dots(list(left.values()), right, candidates)), strict=True)
+        for left, right in (
+            (vectors, self.item_vectors),
+            ({"circle's tags": neighbourhood.predicted}, self.tag_vectors),
+            (niche, self.niche_vectors),
+        ):
+            if left := {name: one for name, one in left.items() if one.any()}:
+                values.update(
+                    zip(left, without_noise(cell_dots(list(left.values()), right, candidates)), strict=True)
+                )
+        if "niche, broad" in values:
+            i = candidates.indices
+            values["niche cosine"], values["niche cosine, broad"] = (
+                values["niche"] / lengths[0][i],
+                values["niche, broad"] / lengths[1][i],
             )
+            for name in niche:
+                values[name] = values[name] / di[i]
         return values
 
-    def details(self, request: Request, item_row: int) -> dict[str, str]:
+    def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:
         user, neighbourhood, features = request.users, request.neighbourhood, request.context.pair_features
-        profiler, profile = features.population.recent, features.chosen.profile
-        names, tags = (
-            tag_names(features.evidence, profile),
-            profiler.units(one_item(item_row, user.seen.shape[1])),
-        )
+        names = tag_names(features.evidence, features.chosen.profile)
+        tags = features.population.recent.units(one_item(item_row, user.seen.shape[1]))
         described = zip(features.evidence.attributes, user.attributes[0], strict=True)
         details = {
             "attributes": ", ".join(
@@ -131,25 +176,19 @@ class ItemEmbeddings(Component):
         }
         if any(block.nnz for block in neighbourhood.blocks.values()):
             liked = shared_tags(neighbourhood.embeddings.directions @ neighbourhood.predicted[0], tags, names)
-            details["predicted taste"] = "from links, groups and attributes" + (
-                liked and f", leaning to {liked}"
-            )
-        if user.seen.nnz and profile != "item":
-            own = shared_tags(profiler.units(user.seen).toarray()[0], tags, names)
-            details["own tags"] = f"shares {own or 'no tag'} with what they watched"
+            leaning = f", leaning to {liked}" if liked and parts.get("predicted taste", 0) > 0 else ""
+            details["predicted taste"] = f"from links, groups and attributes{leaning}"
         return details
 
     def fits(self, users: int, items: int) -> bool:
-        return len(self.item_vectors) == len(self.tag_vectors) == items and within(self.head_items, items)
+        return len(self.item_vectors) == len(self.tag_vectors) == items and within(
+            self.shortlist.items, items
+        )
 
-    def _predicted(self, request: Request) -> Float32:
-        """(users, dimensions): the centred embedding that links, groups and attributes predict."""
-        return self.predictor.predict(request.neighbourhood.blocks)
+    def own(self, request: Request) -> Float32:
+        """(users, dimensions): the embedding of their history, as a row of length 1."""
+        return matmul(l2_normalize(binarize(request.last_items)), self.item_vectors)
 
-    @cached
-    def _head_vectors(self) -> Float32:
-        return np.ascontiguousarray(self.item_vectors[self.head_items].T)
-
-    @cached
-    def _head_places(self) -> Int32:
-        return places_of(self.head_items, len(self.item_vectors))
+    def predicted(self, request: Request) -> Float32:
+        """(users, dimensions): the embedding that links, groups and attributes predict."""
+        return self.predictor.predict(request.neighbourhood.blocks) + self.predictor.mean

@@ -1,6 +1,6 @@
 """What is known of each item, whoever asks: its popularity, trend, age and reception."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -22,7 +22,8 @@ from likeminded.core.errors import counted
 from likeminded.core.ranker import Feature
 from likeminded.data.query import ItemFilter
 from likeminded.data.user_matrices import UserMatrices
-from likeminded.recommend.component import CANDIDATES_EACH, FEWEST_USERS, Component, Context, Request
+from likeminded.recommend.component import Component, Context, Request, known_counts
+from likeminded.recommend.cooccurrence import FEWEST_USERS
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class StatisticsSettings:
     )
     """For each, the share of all events over which a view fades by a factor of e."""
 
+    candidates: int = 20
+    cold_candidates: int = 60
     prior_views: int = 5
     """An item's reception is shrunk as if it had this many neutral views too."""
 
@@ -52,12 +55,13 @@ class ItemStatistics(Component):
         _statistic("popularity", prior=0.4),
         _statistic("popularity with light users"),
         _statistic("viewers' activity", monotone=False),
-        _statistic("reception", reason="reception", monotone=False),
-        _statistic("trend, sharp", needs_time=True),
-        _statistic("trend", needs_time=True),
-        _statistic("trend, broad", prior=0.1, needs_time=True),
-        _statistic("trend, slow", needs_time=True),
-        _statistic("age", monotone=False, needs_time=True),
+        _statistic("reception", reason="reception", contrast=False),
+        _statistic("few dislikes", reason="others' dislikes", contrast=False, prior=0.2),
+        _statistic("trend, sharp"),
+        _statistic("trend"),
+        _statistic("trend, broad", prior=0.1),
+        _statistic("trend, slow"),
+        _statistic("age", monotone=False),
     )
 
     values: dict[str, Float32]  # By feature, a value for each item.
@@ -79,28 +83,39 @@ class ItemStatistics(Component):
             "popularity with light users": by_item(1 / history_lengths) / users,
             "reception": without_noise(by_item(np.log(strengths.data)) / (viewers + SETTINGS.prior_views)),
             "viewers' activity": by_item(np.log(history_lengths)) / np.maximum(viewers, 1),
-            "age": oldest_view,
         }
-        for name, span in SETTINGS.trends:
+        for name, span in SETTINGS.trends if context.all_users.is_dated else ():
+            found["age"] = oldest_view
             weights = np.exp(-ages.data / span)
             found[name] = by_item(weights) / max(weights.sum(), 1e-30) * ages.nnz / users
         values = {
             name: np.where(viewers < FEWEST_USERS, 0, one).astype(np.float32) for name, one in found.items()
         }
-        return cls(values, np.argsort(-values["trend"], kind="stable").astype(np.int32))
+        if (dislikes := known_counts(context.all_users.disliked)).any():
+            values["few dislikes"] = (-dislikes / (dislikes + viewers + SETTINGS.prior_views)).astype(
+                np.float32
+            )
+        return cls(
+            values, np.argsort(-values.get("trend", values["popularity"]), kind="stable").astype(np.int32)
+        )
 
-    def candidates(self, request: Request, item_filter: ItemFilter, k: int) -> Iterator[Sparse]:
-        yield item_filter.first(self.trending, CANDIDATES_EACH)
-        yield item_filter.first(request.context.popularity.order, k)  # These keep every list full.
+    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Sparse]:
+        count = SETTINGS.cold_candidates if request.is_cold else SETTINGS.candidates
+        yield item_filter.first(self.trending, count)
+        if request.users.is_dated:
+            yield item_filter.first(request.context.popularity.order, count)
 
     def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
         return {name: values[candidates.indices] for name, values in self.values.items()}
 
-    def details(self, request: Request, item_row: int) -> dict[str, str]:
-        liked = "more" if self.values["reception"][item_row] > 0 else "no more"
+    def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:
+        all_users = request.context.all_users
+        discount = "" if parts.get("popularity", 0) >= 0 else ", which is marked down against their own taste"
+        received = "better" if parts.get("reception", 0) > 0 else "less well"
         return {
-            "popularity": popularity_text(request.context.all_users, item_row),
-            "reception": f"its viewers liked it {liked} than their other items",
+            "popularity": popularity_text(all_users, item_row) + discount,
+            "reception": f"its viewers liked it {received} than their other items",
+            "others' dislikes": f"{counted(all_users.disliked[:, [item_row]].nnz, 'user')} disliked it",
         }
 
     def fits(self, users: int, items: int) -> bool:
@@ -109,6 +124,6 @@ class ItemStatistics(Component):
 
 def popularity_text(all_users: UserMatrices, item_row: int) -> str:
     """How many watched the item, in words."""
-    ever, recent = (matrix[:, [item_row]].nnz for matrix in (all_users.seen, all_users.recent))
+    ever, recent = (matrix[:, [item_row]].nnz for matrix in (all_users.history, all_users.recent))
     text = f"{recent:,} of {counted(int(all_users.active.sum()), 'active user')} watched it"
     return f"{text} in the window, and {counted(ever, 'user')} ever" if all_users.older.nnz else text

@@ -1,7 +1,4 @@
-"""User-based scores: what a user's friends, group mates, like-minded users and peers have seen.
-
-Peers are the users with most items in common. Like-minded users are chosen by the pair model.
-"""
+"""User-based scores: what a user's friends, group mates and like-minded users have seen."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -9,7 +6,6 @@ from functools import reduce
 from typing import Self, cast
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from likeminded.core.arrays import (
     Array,
@@ -18,9 +14,9 @@ from likeminded.core.arrays import (
     Sparse,
     binarize,
     canonical,
+    cell_rows,
     filter_cells,
     from_rows,
-    l2_normalize,
     row_sizes,
     starts_of,
     with_values,
@@ -28,39 +24,35 @@ from likeminded.core.arrays import (
     without_noise,
 )
 from likeminded.core.errors import counted, require
-from likeminded.core.kernels import LANES, Csr, add_beside_largest, csr, kernel, prefetch
-from likeminded.core.products import largest_products
+from likeminded.core.kernels import LANES, Csr, csr, kernel
+from likeminded.core.products import largest_products, products_at
 from likeminded.core.ranker import Feature
 from likeminded.core.ranking import largest
 from likeminded.core.threads import scratch
 from likeminded.data.query import ItemFilter
+from likeminded.data.user_matrices import Basis
 from likeminded.recommend.component import (
-    CANDIDATES_EACH,
-    FEWEST_USERS,
     SUPPORT,
     Component,
     Context,
     Request,
+    best_products,
     for_each_candidate,
     user_feature,
 )
+from likeminded.recommend.cooccurrence import FEWEST_USERS
 from likeminded.similarity.graph import without_user
 from likeminded.similarity.hybrid import HybridScorer
 from likeminded.similarity.search import SETTINGS as SEARCH
 from likeminded.similarity.search import ApproximateIndex, NeighbourSearch, SearchIndex
 
 _FRIEND_COUNT = "friend count"
-_PEERS = "peers", "close peers"
-_AHEAD = 6
 
 
 @dataclass(frozen=True)
 class NeighbourSettings:
-    peers: int = 100
-    close_peers: int = 20
-    rarity_power: float = 0.25
-    """In the search for peers, an item counts as its popularity to the power of minus this."""
-
+    candidates: int = 20
+    cold_candidates: int = 80
     group_mates: int = 200
     members_per_group: int = 500
     like_minded: int = 60
@@ -163,11 +155,11 @@ class NeighbourWeights:
 
     def scores(self, history: Sparse, items: Sparse, kinds: Collection[str] = ()) -> dict[str, Array]:
         """The weighted mean of the neighbours' `history` at each cell of `items`, for these kinds or all."""
-        users, all_users = self.neighbours.shape
-        require(history.shape == (all_users, items.shape[1]) and items.shape[0] == users, "items")
-        counted_in = self.weights(kinds) if kinds else self.neighbours
-        sums = aggregate(csr(counted_in), self.shares, csr(history), csr(items), scratch(items.shape[1]))
-        return {kind: sums[:, self.kinds.index(kind)] for kind in kinds or self.kinds}
+        kinds, counted_in = kinds or self.kinds, self.weights(kinds) if kinds else self.neighbours
+        largest, others = products_at(
+            counted_in, [self.shares[:, self.kinds.index(k)] for k in kinds], history, items
+        )
+        return dict(zip(kinds, others + np.minimum(largest, others), strict=True))
 
 
 @dataclass(frozen=True)
@@ -181,26 +173,21 @@ class UserNeighbours(Component):
         Feature("contacts", "friends", prior=0.4),
         Feature("contacts, liked", "friends"),
         Feature("contacts, liked more", "friends"),
-        Feature("contacts, lately", "friends", needs_time=True),
+        Feature("contacts, lately", "friends"),
         Feature("two hops", "friends", prior=0.2),
         Feature("two hops, liked", "friends"),
-        Feature("two hops, lately", "friends", needs_time=True),
+        Feature("two hops, lately", "friends"),
         Feature("three hops", "friends"),
         Feature("partners", "message partners", prior=0.1),
         Feature("group mates", "groups", prior=0.1),
         Feature("like-minded", "like-minded users", prior=0.1),
-        Feature("peers", "own history", contrast=True, prior=0.4),
-        Feature("close peers", "own history", contrast=True),
-        Feature("peers, lately", "own history", contrast=True, needs_time=True),
         user_feature("contacts with history"),
-        user_feature("closeness of peers"),
         user_feature("closeness of like-minded"),
     )
 
     history: Sparse  # (all users, items)
     liked: Sparse  # The same, by strength.
     recent: Sparse  # The same, fading with age.
-    viewers: Sparse  # (items, all users), to find peers.
     members: Sparse  # (groups, all users), to find group mates.
     pool: NeighbourPool
 
@@ -213,7 +200,6 @@ class UserNeighbours(Component):
             history=history,
             liked=with_values(history, filter_cells(all_users.strengths, cells).data),
             recent=with_values(history, np.exp(-all_users.ages.data[cells] / SETTINGS.recency)),
-            viewers=context.viewers,
             members=largest(members, SETTINGS.members_per_group),
             pool=NeighbourPool.build(context),
         )
@@ -221,45 +207,43 @@ class UserNeighbours(Component):
     def with_pair_model(self, context: Context) -> Self:
         return replace(self, pool=NeighbourPool.build(context))
 
-    def candidates(self, request: Request, item_filter: ItemFilter, k: int) -> Iterator[Sparse]:
-        found = request.once(self._neighbours)
-        for kinds in [kind for kind in found.totals if kind not in _PEERS], ["peers"]:
-            yield largest_products(
-                found.weights(kinds), self.history, CANDIDATES_EACH, item_filter.allowed, item_filter.excluded
-            )
+    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Sparse]:
+        if (found := request.once(self._neighbours)).neighbours.nnz:
+            count = SETTINGS.cold_candidates if request.is_cold else SETTINGS.candidates
+            yield best_products(found.weights(found.totals), self.history, item_filter, count)
 
     def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
-        found = request.once(self._neighbours)
-        seen = found.scores(self.history, candidates)
-        liked = found.scores(self.liked, candidates, ("contacts", "two hops"))
-        recent = found.scores(self.recent, candidates, ("contacts", "two hops", "peers"))
+        if not (found := request.once(self._neighbours)).neighbours.nnz:
+            return {}
+        seen, near = found.scores(self.history, candidates), ("contacts", "two hops")
+        liked = found.scores(self.liked, candidates, near)
+        recent = found.scores(self.recent, candidates, near) if request.users.is_dated else {}
         contacts = found.weights(["contacts"])
-        of_users = {
-            "contacts with history": np.diff(starts_of(contacts.data > 0)[contacts.indptr]),
-            "closeness of peers": found.totals["close peers"],
-            "closeness of like-minded": found.totals["like-minded"],
-        }
+        of_users = {"contacts with history": np.diff(starts_of(contacts.data > 0)[contacts.indptr])}
+        if request.is_cold:
+            of_users["closeness of like-minded"] = found.totals["like-minded"]
         return {
             **seen,
+            SUPPORT: seen[SUPPORT] >= FEWEST_USERS,
             **{f"{kind}, liked": values for kind, values in liked.items()},
             **{f"{kind}, lately": values for kind, values in recent.items()},
             "contacts, liked more": without_noise(liked["contacts"] - seen["contacts"]),
             **for_each_candidate(of_users, candidates),
         }
 
-    def details(self, request: Request, item_row: int) -> dict[str, str]:
+    def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:
         user, found = request.users, request.once(self._neighbours)
-        viewers = request.context.all_users.seen[:, [item_row]]
+        viewers = request.context.all_users.history[:, [item_row]]
 
         def counts(*kinds: tuple[Sparse, str]) -> str:
             """How many of each kind watched it. A count that could be about one person is not given."""
-            parts = []
+            phrases = []
             for some, noun in kinds:
                 watched = int((binarize(without_user(some, request.neighbourhood.lone)) @ viewers).sum())
                 how_many = f"{watched:,}" if watched >= FEWEST_USERS else "few"
                 if some.nnz > FEWEST_USERS:
-                    parts.append(f"{how_many} of {counted(some.nnz, noun)}")
-            return "; ".join([f"{parts[0]} watched it", *parts[1:]]) if parts else ""
+                    phrases.append(f"{how_many} of {counted(some.nnz, noun)}")
+            return "; ".join([f"{phrases[0]} watched it", *phrases[1:]]) if phrases else ""
 
         contacts = [(user.contacts, "direct contact")] if user.contacts.nnz > user.friends.nnz else []
         nearby = canonical(found.of_kind("two hops") + found.of_kind("three hops")), "nearby user"
@@ -267,7 +251,9 @@ class UserNeighbours(Component):
             "friends": counts((user.friends, "friend"), *contacts, nearby),
             "message partners": counts((user.partners, "message partner")),
             "groups": counts((found.of_kind("group mates"), "close group mate")),
-            "like-minded users": counts((found.of_kind("like-minded"), "like-minded user")),
+            "like-minded users": counts((found.of_kind("like-minded"), "like-minded user"))
+            if request.is_cold
+            else "",
         }
 
     def fits(self, users: int, items: int) -> bool:
@@ -275,24 +261,14 @@ class UserNeighbours(Component):
         return shapes == {(users, items)} and within(self.pool.index.user_rows, users)
 
     def _neighbours(self, request: Request) -> NeighbourWeights:
-        neighbourhood, history = request.neighbourhood, request.last_items
-
-        def nearest(keys: Sparse, holders: Sparse, count: int) -> Sparse:
-            found = without_user(largest_products(keys, holders, count + 1), request.users.user_rows)
-            found = without_user(found, neighbourhood.lone)
-            return with_values(found, found.data**2)
-
-        popularity = request.context.popularity.shares[history.indices]
-        rarity = (popularity + np.float32(1e-9)) ** -SETTINGS.rarity_power  # Rare items say more about taste.
-        peers = nearest(
-            l2_normalize(with_values(history, (popularity > 0) * rarity)), self.viewers, SETTINGS.peers
-        )
-        kinds = {
-            **neighbourhood.neighbours,
-            "group mates": nearest(neighbourhood.blocks["groups"], self.members, SETTINGS.group_mates),
-            "like-minded": without_user(self.pool.neighbours(request), neighbourhood.lone),
-            "peers": peers,
-            "close peers": largest(peers, SETTINGS.close_peers),
+        users, neighbourhood = request.users, request.neighbourhood
+        mates = largest_products(neighbourhood.blocks["groups"], self.members, SETTINGS.group_mates + 1)
+        others = {"group mates": without_user(with_values(mates, mates.data**2), users.user_rows)}
+        if request.is_cold:  # With nothing known of a user, nobody is more like them than anyone else.
+            alike = self.pool.neighbours(request)
+            others["like-minded"] = filter_cells(alike, users.basis[cell_rows(alike)] < Basis.NONE)
+        kinds = neighbourhood.neighbours | {
+            kind: without_user(one, neighbourhood.lone) for kind, one in others.items()
         }
         return NeighbourWeights.merge(kinds, request.context.profile_embeddings.shrinkage)
 
@@ -334,48 +310,3 @@ def merge_neighbours(
             places[neighbours[at]] = 0
         starts[row + 1] = count
     return starts, neighbours[:count], shares[:count], totals
-
-
-@kernel
-def aggregate(merged: Csr, shares: Float32, history: Csr, items: Csr, places: Int32) -> Float32:
-    """(cells of `items`, LANES): the sum over a user's neighbours of `shares` times their value for the item.
-
-    Nobody gives over half of a sum: the largest term is cut to the total of the others, and so to 0 if it
-    stands alone. Terms are never negative. A neighbour whose value in `merged` is zero is passed over.
-    `places` has a zero for each item, and is left so.
-    """
-    (merged_starts, neighbours, counted_in), (starts, seen, values), (item_starts, listed, _) = (
-        merged,
-        history,
-        items,
-    )
-    out = np.empty((len(listed), LANES), np.float32)
-    for row in range(len(item_starts) - 1):
-        cells = range(item_starts[row], item_starts[row + 1])
-        if not len(cells):
-            continue
-        terms = np.zeros((len(cells), 2, LANES), np.float32)  # The largest, and the total of the others.
-        for cell in cells:
-            places[listed[cell]] = cell - cells.start + 1
-        for link in range(merged_starts[row], merged_starts[row + 1]):
-            if not counted_in[link]:
-                continue
-            soon = starts[neighbours[min(link + _AHEAD, len(neighbours) - 1)]]
-            for line in range(0, 48, 16):
-                prefetch(seen, soon + line)
-                prefetch(values, soon + line)
-            end = starts[neighbours[link] + 1]
-            for first in range(starts[neighbours[link]], end, 63):
-                hits = 0  # A bit for each, since a branch on each item could not be predicted.
-                for at in range(min(63, end - first)):
-                    hits |= (places[np.uint32(seen[np.uint32(first + at)])] != 0) << at
-                while hits:
-                    hit, hits = np.uint32(first + trailing_zeros(hits)), hits & (hits - 1)
-                    place = (places[np.uint32(seen[hit])] - 1) * 2 * LANES
-                    add_beside_largest(terms, place, shares, link * LANES, values[hit])
-        for cell in cells:
-            places[listed[cell]] = 0
-            for lane in range(LANES):
-                largest, others = terms[cell - cells.start, 0, lane], terms[cell - cells.start, 1, lane]
-                out[cell, lane] = others + min(largest, others)
-    return out

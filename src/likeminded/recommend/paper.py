@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from likeminded.core.arrays import Float32, Sparse, binarize, canonical, filter_cells, with_values
+from likeminded.core.arrays import Bool, Float32, Sparse, binarize, canonical, filter_cells, with_values
 from likeminded.core.products import values_at
 from likeminded.core.ranking import Ranked
 from likeminded.data.query import ItemFilter
 from likeminded.data.user_matrices import UserMatrices
-from likeminded.recommend.component import FEWEST_USERS, Popularity
+from likeminded.recommend.component import Popularity
+from likeminded.recommend.cooccurrence import FEWEST_USERS
 from likeminded.recommend.item_statistics import popularity_text
 from likeminded.similarity.reasons import Reason
 from likeminded.similarity.search import NeighbourSearch
@@ -24,6 +25,11 @@ class PaperRecommender:
     all_users: UserMatrices
     popularity: Popularity
     shrinkage: Float32
+
+    @property
+    def offered(self) -> Bool:
+        """The items that may be offered unasked."""
+        return self.popularity.eligible
 
     def recommend(self, users: UserMatrices, item_filter: ItemFilter, k: int) -> Ranked:
         counts = self._viewer_counts(self._neighbours(users))

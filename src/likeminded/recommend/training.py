@@ -1,20 +1,28 @@
-"""Training the item ranker: build the components within each fold, and label their candidates."""
+"""Training the item rankers: build the components within each fold, and label their candidates."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from likeminded.core import progress
-from likeminded.core.arrays import take_rows
+from likeminded.core.arrays import Array, take_rows
 from likeminded.core.ranker import Ranker, RankerSettings, TrainingLists
 from likeminded.core.threads import in_threads, spans
-from likeminded.data.fold import Fold
+from likeminded.data.event_folds import EventFold, Questions
 from likeminded.data.query import ItemFilter
 from likeminded.recommend.component import Context, Popularity, Request
-from likeminded.recommend.pipeline import FEATURES, build_components, candidates_of, features_of
+from likeminded.recommend.pipeline import (
+    FEATURES,
+    ItemRankers,
+    candidates_of,
+    features_of,
+    offered_items,
+    with_components,
+)
 from likeminded.similarity.features import FeatureSet, PairFeatures
 from likeminded.similarity.hybrid import Hybrid, HybridScorer
 
@@ -22,15 +30,21 @@ RANKER = RankerSettings(
     trees={
         "lambdarank_truncation_level": 25,
         "num_iterations": 60,
-        "learning_rate": 0.04,
+        "learning_rate": 0.06,
         "min_data_in_leaf": 100,
         "feature_fraction": 0.5,
+        "max_bin": 63,
     },
     history_feature="items seen",
     fewest_lists_for_trees=300,
 )
 _USERS_AT_ONCE = 512
-_POPULAR_CANDIDATES = 30
+_FEWEST_CANDIDATES = 60
+
+
+class Labelled(NamedTuple):
+    lists: TrainingLists
+    in_visit: bool | None  # None for lists among new items, which both rankers learn from.
 
 
 @dataclass(frozen=True)
@@ -42,37 +56,49 @@ class TrainingSetBuilder:
     out_of_fold_models: list[Hybrid]
     """For even and for odd user rows, a pair model that never had those users as targets."""
 
-    def lists(self, fold: Fold) -> list[TrainingLists]:
-        all_users, (truth, seen) = fold.user_matrices(), fold.truth()
-        popularity = Popularity.count(all_users)
+    def lists(self, event_fold: EventFold) -> list[Labelled]:
+        fold = event_fold.fold
+        all_users = fold.user_matrices()
         features = PairFeatures.within(self.feature_set, fold.without_activity(), all_users)
-        components, parts = None, []
-        for parity, model in enumerate(self.out_of_fold_models):
-            context = Context(
-                all_users, popularity, features, HybridScorer.from_model(model, self.feature_set), self.tuned
-            )
-            if components is None:
-                components = build_components(context)
-            else:
-                components = {name: one.with_pair_model(context) for name, one in components.items()}
-            places = np.flatnonzero(fold.user_rows % 2 == parity)
-            for rows in (places[span] for span in spans(len(places), _USERS_AT_ONCE)):
-                request = Request(context, all_users.take(fold.user_rows[rows]))
-                item_filter = ItemFilter(popularity.eligible, take_rows(seen, rows))
-                candidates = candidates_of(components, request, item_filter, _POPULAR_CANDIDATES)
-                findable = item_filter.keep(take_rows(truth, rows))
-                parts.append(
-                    TrainingLists.label(candidates, findable, partial(features_of, components, request))
-                )
-        return parts
+        even, odd = (HybridScorer.from_model(model, self.feature_set) for model in self.out_of_fold_models)
+        context = Context(all_users, fold.periods, Popularity.count(all_users), features, even, self.tuned)
+        context = with_components(context)
+        other = replace(context, pair_model=odd)
+        other = replace(
+            other, built={name: one.with_pair_model(other) for name, one in context.built.items()}
+        )
+        return [
+            part
+            for questions in event_fold.questions(all_users)
+            for parity, one in enumerate([context, other])
+            for part in _labelled(one, questions, np.flatnonzero(questions.users.user_rows % 2 == parity))
+        ]
 
 
-def fit_item_ranker(
-    builder: TrainingSetBuilder, folds: list[Fold], folds_at_once: int, seed: int, threads: int
-) -> Ranker:
+def fit_item_rankers(
+    builder: TrainingSetBuilder, folds: list[EventFold], folds_at_once: int, seed: int, threads: int
+) -> ItemRankers:
     by_fold = progress.track(
         "Making training lists", in_threads(builder.lists, folds, folds_at_once), len(folds)
     )
-    is_dated = folds[0].whole.events.time is not None
-    features = [one for one in FEATURES.values() if is_dated or not one.needs_time]
-    return Ranker.fit(chain.from_iterable(by_fold), features, RANKER, seed, threads)
+    parts = list(chain.from_iterable(by_fold))
+
+    def fit(in_visit: bool) -> Ranker:
+        lists = [part.lists for part in parts if part.in_visit in (in_visit, None)]
+        return Ranker.fit(lists, list(FEATURES.values()), RANKER, seed, threads)
+
+    return ItemRankers(fit(False), fit(True) if any(part.in_visit for part in parts) else None)
+
+
+def _labelled(context: Context, questions: Questions, places: Array) -> Iterator[Labelled]:
+    """The lists of the users at these places in `questions`."""
+    item_filter = ItemFilter(
+        offered_items(context) if questions.among is None else questions.among, questions.excluded
+    )
+    for span in spans(len(places), _USERS_AT_ONCE):
+        for rows, request in Request.split(context, questions.users.take(places[span])):
+            own = item_filter.for_rows(places[span][rows])
+            candidates = candidates_of(request, own, _FEWEST_CANDIDATES)
+            findable = own.keep(take_rows(questions.truth, places[span][rows]))
+            lists = TrainingLists.label(candidates, findable, partial(features_of, request))
+            yield Labelled(lists, request.in_visit if questions.among is None else None)

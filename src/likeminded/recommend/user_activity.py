@@ -3,20 +3,30 @@
 from dataclasses import dataclass
 from typing import Self
 
-from likeminded.core.arrays import Array, Sparse, binarize, l1_normalize, row_sizes, row_sums, with_values
-from likeminded.core.ranking import largest
+import numpy as np
+
+from likeminded.core.arrays import Array, Sparse, binarize, l1_normalize, row_sizes, row_sums
+from likeminded.core.products import matmul
 from likeminded.recommend.component import Component, Context, Request, for_each_candidate, user_feature
+
+_NEVER = 1e10  # In seconds.
 
 
 @dataclass(frozen=True)
 class UserActivity(Component):
     NAME = "user activity"
-    FEATURES = (
-        user_feature("items seen"),
-        user_feature("items seen lately", needs_time=True),
-        user_feature("idle", needs_time=True),
-        user_feature("own popularity"),
-        user_feature("groups joined"),
+    FEATURES = tuple(
+        map(
+            user_feature,
+            [
+                "items seen",
+                "items seen lately",
+                "items in last step",
+                "idle",
+                "own popularity",
+                "groups joined",
+            ],
+        )
     )
 
     @classmethod
@@ -25,12 +35,18 @@ class UserActivity(Component):
 
     def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
         users = request.users
-        newest = largest(with_values(users.ages, 2 - users.ages.data), 1)
         by_user = {
-            "items seen": row_sizes(users.ages),
-            "items seen lately": row_sizes(users.recent),
-            "idle": 2 - row_sums(newest),  # The age of their last event, from 0 to 1, or 2 without any.
-            "own popularity": l1_normalize(binarize(request.last_items)) @ request.context.popularity.shares,
+            "items seen": row_sizes(users.history),
+            "own popularity": matmul(
+                l1_normalize(binarize(request.last_items)), request.context.popularity.shares[:, None]
+            )[:, 0],
             "groups joined": row_sizes(users.groups),
         }
+        if users.is_dated:
+            by_user["items in last step"] = row_sums(request.last_items, request.lately(0.1) > 1e-3)
+            if not request.in_visit:
+                by_user |= {
+                    "items seen lately": row_sizes(users.recent),
+                    "idle": np.minimum(users.idle, _NEVER),
+                }
         return for_each_candidate(by_user, candidates)

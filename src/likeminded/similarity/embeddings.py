@@ -108,14 +108,14 @@ class Ridge:
         return cls(*design.solve(vectors, penalties))
 
     def predict(self, blocks: Blocks) -> Float32:
-        vectors = np.tile(self.intercept, (blocks["network"].shape[0], 1))
+        vectors = np.tile(self.intercept, (next(iter(blocks.values())).shape[0], 1))
         for name, weights in self.weights.items():
             vectors += matmul(blocks[name], weights)
         return vectors
 
 
 def choose_penalties(
-    blocks: Blocks, steps: Sparse, vectors: Float32, user_weights: Float32
+    blocks: Blocks, steps: Sparse | None, vectors: Float32, user_weights: Float32
 ) -> dict[str, float]:
     """The ridge's penalty for each block alone, weakened for as long as that helps held-out users."""
     vectors, count = np.ascontiguousarray(vectors[:, :LANES]), SETTINGS.tuning_folds
@@ -155,7 +155,7 @@ class EmbeddingPredictor:
         cls, vectors: Float32, all_users: UserMatrices, graph: SocialGraph, penalties: Penalties | None
     ) -> Self:
         """Fit to all users' embeddings. Without `penalties` for the ridge, they are chosen here."""
-        shrinkage, blocks = shrinkage_of(all_users.seen), graph.blocks(all_users)
+        shrinkage, blocks = shrinkage_of(all_users.history), graph.blocks(all_users)
         mean, block_means = shrinkage @ vectors / max(shrinkage.sum(), np.float32(1e-9)), {}
         for name, members in ("groups", all_users.groups), ("segments", blocks["segments"]):
             sizes = (members.T @ shrinkage)[:, None]
@@ -192,12 +192,12 @@ class ProfileEmbeddings:
         cls, evidence: Evidence, all_users: UserMatrices, profiler: Profiler, penalties: Penalties | None
     ) -> Self:
         """Embed all users and fit the predictor. Without `penalties` for its ridge, they are chosen."""
-        graph, units = SocialGraph.build(evidence, all_users), profiler.unit_factors(all_users.seen)
+        graph, units = SocialGraph.build(evidence, all_users), profiler.unit_factors(all_users.history)
         directions, _ = truncated_svd(units, SETTINGS.dimensions)
         vectors = chained_matmul(units, directions)
         predictor = EmbeddingPredictor.fit(vectors, all_users, graph, penalties)
         vectors -= predictor.mean
-        return cls(directions, vectors, shrinkage_of(all_users.seen), graph, predictor)
+        return cls(directions, vectors, shrinkage_of(all_users.history), graph, predictor)
 
     def embed(self, units: Sparse) -> Float32:
         """(users, dimensions) from (users, tags) unit profiles."""

@@ -52,7 +52,7 @@ def gathered(
     totals: dict[str, float] = defaultdict(float)
     for name, part in parts:
         totals[name if details.get(name) else AMOUNTS] += part
-    sizes = zip((batch.seen, batch.contacts, batch.groups), ("item", "contact", "group"), strict=True)
+    sizes = zip((batch.history, batch.contacts, batch.groups), ("item", "contact", "group"), strict=True)
     amounts = ", ".join(counted(matrix.nnz, noun) for matrix, noun in sizes)
     return (Reason(name, total, details.get(name, amounts)) for name, total in totals.items())
 

@@ -92,7 +92,7 @@ class LookalikeModel:
     @classmethod
     def build(cls, evidence: Evidence, all_users: UserMatrices, graph: SocialGraph, seed: int) -> Self:
         tags = as_matrix(evidence.item_tags, len(evidence.items), len(evidence.tags))
-        holders = product_sizes(all_users.seen, tags)[1] if tags.nnz else column_sizes(tags)
+        holders = product_sizes(all_users.history, tags)[1] if tags.nnz else column_sizes(tags)
         rarity = np.log((len(all_users) + 1) / np.maximum(holders, 1))
         return cls(all_users, graph, l2_normalize(scaled_columns(tags, rarity)), seed)
 
@@ -154,10 +154,10 @@ class LookalikeModel:
         lengths, _ = product_sizes(liked, self.tags)
         return {
             "liked items": [liked],
-            "seen items": [batch.seen],
+            "seen items": [batch.history],
             "tags": [scaled_rows(liked, 1 / np.where(lengths > 0, lengths, 1)), self.tags],
             # Contacts count as far as the user's own history does not.
-            "contacts": [scaled_rows(l1_normalize(batch.contacts), 1 - shrinkage_of(batch.seen))],
+            "contacts": [scaled_rows(l1_normalize(batch.contacts), 1 - shrinkage_of(batch.history))],
             **{name: [block] for name, block in self.graph.blocks(batch).items()},
         }
 
@@ -223,12 +223,14 @@ def _activity(all_users: UserMatrices, rng: np.random.Generator) -> Float32:
 
     Ties fall at random, since seeds may be a range of ids.
     """
-    order = np.lexsort((rng.random(len(all_users)), row_sizes(all_users.seen), row_sizes(all_users.recent)))
+    order = np.lexsort(
+        (rng.random(len(all_users)), row_sizes(all_users.history), row_sizes(all_users.recent))
+    )
     return places_of(order, len(all_users)).astype(np.float32)
 
 
 def _amounts(batch: UserMatrices) -> _Features:
-    return {"length of history": np.log1p(row_sizes(batch.seen))}
+    return {"length of history": np.log1p(row_sizes(batch.history))}
 
 
 def _logistic_weights(design: Float64, is_seed: Bool, names: list[str]) -> Float64:

@@ -22,6 +22,7 @@ from likeminded.core.arrays import (
     l2_normalize,
     row_sizes,
     scaled_columns,
+    scaled_rows,
     take_rows,
     union,
     with_values,
@@ -37,7 +38,7 @@ from likeminded.data.fold import Fold, LinkFolds
 from likeminded.data.periods import Periods
 from likeminded.data.query import ItemFilter
 from likeminded.data.user_matrices import UserMatrices
-from likeminded.recommend.component import LONGEST_HISTORY, item_viewers, last_items
+from likeminded.recommend.component import LONGEST_HISTORY, last_cells
 from likeminded.similarity.embeddings import lone_sources, shrinkage_of
 from likeminded.similarity.graph import SocialGraph, segment_shares, without_user
 from likeminded.similarity.profiles import Profiler
@@ -47,6 +48,9 @@ from likeminded.similarity.profiles import Profiler
 class FriendSettings:
     most_per_key: int = 300
     """The inverted index keeps this many members of each group and segment, the most popular first."""
+
+    most_viewers: int = 500
+    """And this many viewers of each item: those who saw least else."""
 
     # Of a user's own, only the rarest count, so that a hub or a bot costs no more than anyone else.
     most_contacts: int = 1000
@@ -115,18 +119,18 @@ class InvertedIndex:
         evidence: Evidence,
         all_users: UserMatrices,
         graph: SocialGraph | None = None,
-        viewers: Sparse | None = None,
     ) -> Self:
-        """Index all users. `graph` and `viewers` save work, and room in the file, if the model has them."""
+        """Index all users. `graph` saves work, and room in the file, if the model has it."""
         graph = graph or SocialGraph.build(evidence, all_users)
-        if viewers is None:
-            viewers = item_viewers(binarize(last_items(all_users, LONGEST_HISTORY)))
+        history = filter_cells(all_users.history, last_cells(all_users, LONGEST_HISTORY))
+        by_focus = scaled_rows(history, np.maximum(row_sizes(history), 1) ** -0.5)
+        viewers = largest(canonical(by_focus.T), SETTINGS.most_viewers)
         in_degree = column_sizes(all_users.friends).astype(np.float32)
         popularity, postings = np.log2(in_degree + 2), {"items": viewers}
         segments = segment_shares(graph.segments, all_users.attributes)
         for name, members in ("groups", all_users.groups), ("segments", segments):
             postings[name] = largest(scaled_columns(canonical(members.T), popularity), SETTINGS.most_per_key)
-        rarity = np.log((len(all_users) + 1) / np.maximum(column_sizes(all_users.seen), 1))
+        rarity = np.log((len(all_users) + 1) / np.maximum(column_sizes(all_users.history), 1))
         order = np.argsort(-in_degree, kind="stable").astype(np.int32)
         return cls(graph, postings, rarity.astype(np.float32), in_degree, order)
 
@@ -162,7 +166,7 @@ class LinkFeatures:
         batch: UserMatrices,
     ) -> Self:
         """Find the batch's neighbours of every kind."""
-        blocks, items = index.graph.blocks(batch), _rarest(batch.seen, index)
+        blocks, items = index.graph.blocks(batch), _rarest(batch.history, index)
         neighbours = index.graph.neighbours(batch, blocks["network"])
         keys = blocks | {"items": items, "groups": largest(blocks["groups"], SETTINGS.most_groups)}
         for name, postings in index.postings.items():
@@ -197,10 +201,10 @@ class LinkFeatures:
         contacts = largest(scaled_columns(batch.contacts, scales), SETTINGS.most_contacts)
         common, theirs = linked(binarize(contacts)), scales[cells.indices]
         own = (row_sizes(batch.contacts)[rows] + 1) ** -0.5
-        their_items = _rarest(take_rows(all_users.seen, distinct), index)
-        lone = lone_sources(batch.contacts, shrinkage_of(all_users.seen))
+        their_items = _rarest(take_rows(all_users.history, distinct), index)
+        lone = lone_sources(batch.contacts, shrinkage_of(all_users.history))
         others = without_user(neighbours["contacts"], lone)
-        contacts_items = largest_products(others, all_users.seen, SETTINGS.most_items)
+        contacts_items = largest_products(others, all_users.history, SETTINGS.most_items)
         their_tags = self.profiler.units(binarize(their_items))
         their_groups = scaled_columns(take_rows(all_users.groups, distinct), index.graph.group_weights)
         values: dict[str, Array] = {
@@ -220,10 +224,10 @@ class LinkFeatures:
             "circle's items": cosines(_rarest(l2_normalize(contacts_items), index), their_items),
             "in-degree": index.in_degree[cells.indices],
             "their friends": row_sizes(all_users.friends)[cells.indices],
-            "their history": row_sizes(all_users.seen)[cells.indices],
+            "their history": row_sizes(all_users.history)[cells.indices],
             "their recent items": row_sizes(all_users.recent)[cells.indices],
             "own friends": row_sizes(batch.friends)[rows],
-            "own history": row_sizes(batch.seen)[rows],
+            "own history": row_sizes(batch.history)[rows],
         }
         same = np.zeros(len(rows))
         for column, attribute in enumerate(self.evidence.attributes):

@@ -1,0 +1,212 @@
+"""The folds that the item ranker learns in, and the questions that are put within each.
+
+Dated events are cut at several points in time. Undated ones are hidden by user. Each fold also hides every
+event of a few items, so that the ranker meets items that are known by their content alone.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from likeminded.core.arrays import (
+    Bool,
+    Int64,
+    Sparse,
+    cell_rows,
+    column_sizes,
+    filter_cells,
+    places_in_lists,
+    row_sizes,
+    take_rows,
+)
+from likeminded.core.products import values_at, without_cells
+from likeminded.data.evidence import Evidence
+from likeminded.data.feedback import Role
+from likeminded.data.fold import Fold, split_users
+from likeminded.data.history import standing_roles
+from likeminded.data.periods import Periods
+from likeminded.data.user_matrices import UserMatrices, as_matrix
+
+
+@dataclass(frozen=True)
+class EventFoldSettings:
+    most_cuts: int = 12
+    cut_step: float = 0.04
+    """The share of all events between one cut and the next."""
+
+    horizon: float = 0.05
+    """The share of all events after a cut that is to be found."""
+
+    users_on_cuts: int = 6000
+    visits: int = 12_000
+    newcomer_share: float = 0.1
+    """Of the targets at a cut, those who also lose their history, so that there are always newcomers."""
+
+    most_user_folds: int = 8
+    newcomers: int = 2500
+    """Targets without history, over all folds of users. A tenth as many, if nothing else is known of them."""
+
+    regulars: int = 6000
+    """Targets with a part of their history."""
+
+    lost_shares: tuple[float, ...] = (0.2, 0.2, 0.2, 0.2, 0.2, 0.2, 0.2, 0.2, 0.5, 0.9)
+    missed_share: float = 0.08
+    """The share of all events that a fold may hide without changing much."""
+
+    preferred_length: int = 10
+    """A list with one right answer teaches little, so histories of this length are hidden first."""
+
+    new_item_share: float = 0.04
+    new_item_users: int = 2000
+    repeat_share: float = 0.3
+    """Where users come back to items, the share of the targets who may be offered what they have seen."""
+
+    liked_from: float = 2 / 3
+    """A rating is to be found only from this far up its scale."""
+
+
+SETTINGS = EventFoldSettings()
+
+
+class Questions(NamedTuple):
+    """Users to recommend for, with a row for each in every part."""
+
+    users: UserMatrices
+    truth: Sparse
+    excluded: Sparse
+    among: Bool | None = None  # (items,) If given, only these are offered.
+
+
+@dataclass(frozen=True)
+class EventFold:
+    fold: Fold
+    goals: Bool
+    """The events that are worth finding, up to the end of the fold's horizon."""
+
+    new_items: Bool
+    """The items that have lost every event."""
+
+    share: float
+    """Its share of all the folds' questions."""
+
+    seed: int
+
+    def questions(self, all_users: UserMatrices) -> Iterator[Questions]:
+        """What to ask, given the matrices of the fold's training evidence."""
+        rng = np.random.default_rng(self.seed)
+        # Someone who is in a visit at the cut is asked about their next event, not the whole horizon.
+        away = replace(self.fold, user_rows=self.fold.user_rows[~all_users.in_visit[self.fold.user_rows]])
+        _, known = away.truth()
+        truth, _ = replace(away, positives={"events": away.positives["events"] & self.goals}).truth(
+            repeats=True
+        )
+        yield _with_repeats(all_users.take(away.user_rows), truth, known, rng)
+        if self.fold.cut is not None:
+            yield self._visits(all_users, rng)
+        if self.new_items.any():
+            yield self._among_new_items(all_users, rng)
+
+    def _visits(self, all_users: UserMatrices, rng: Generator) -> Questions:
+        """Users just after an event, with all of their own so far. Everyone else's stop at the cut."""
+        whole = self.fold.whole
+        later = whole.events.where(self.fold.positives["events"])
+        moments = np.unique(np.column_stack([later.left, np.asarray(later.time)]), axis=0)
+        lots = rng.random(len(moments)) * np.bincount(moments[:, 0])[moments[:, 0]]  # Users count alike.
+        user_rows, times = moments[np.sort(np.argsort(lots)[: round(SETTINGS.visits * self.share)])].T
+        firsts, ends = (np.searchsorted(whole.events.left, user_rows, side) for side in ("left", "right"))
+        rows = np.repeat(firsts, ends - firsts) + places_in_lists(ends - firsts)
+        own = replace(
+            whole.events.where(rows), left=np.arange(len(times), dtype=np.int32).repeat(ends - firsts)
+        )
+        before, now = (compare(np.asarray(own.time), times[own.left]) for compare in (np.less, np.equal))
+        users = all_users.take(user_rows).with_events(
+            whole, own.where(before), self.fold.periods, all_users.clock
+        )
+        truth = as_matrix(own.where(now & self.goals[rows]), *users.seen.shape)
+        begun = np.flatnonzero(row_sizes(users.history))
+        users = replace(users.take(begun), idle=np.zeros(len(begun), np.float32))
+        return _with_repeats(users, take_rows(truth, begun), users.seen, rng)
+
+    def _among_new_items(self, all_users: UserMatrices, rng: Generator) -> Questions:
+        events = self.fold.whole.events
+        truth = as_matrix(events.where(self.goals & self.new_items[events.right]), *all_users.seen.shape)
+        rows = rng.permutation(np.flatnonzero(row_sizes(truth)))[
+            : round(SETTINGS.new_item_users * self.share)
+        ]
+        users = all_users.take(rows)
+        return Questions(users, take_rows(truth, rows), users.seen, self.new_items)
+
+
+def event_folds(
+    evidence: Evidence, periods: Periods, all_users: UserMatrices, described: Bool, rng: Generator
+) -> list[EventFold]:
+    """Choose the folds. `all_users` are the whole evidence's matrices, and `described` items have content."""
+    events, roles = evidence.events, evidence.roles(evidence.events)
+    goals = standing_roles(events, roles) == Role.GOAL
+    if events.rating is not None and (scale := evidence.feedback.rating_scale):
+        goals &= ~(events.rating < np.interp(SETTINGS.liked_from, (0, 1), scale))
+    folds = list(_by_time(evidence, periods, all_users.clock, goals, rng))
+    folds = folds or list(_by_users(evidence, periods, all_users, goals, rng))
+    viewed = described & (column_sizes(all_users.history) > 1)
+    chosen = []
+    for fold in folds:
+        new_items = viewed & (rng.random(len(viewed)) < SETTINGS.new_item_share)
+        found = fold.positives["events"]
+        so_far = goals if fold.cut is None else goals & (found | (np.asarray(events.time) < fold.cut))
+        fold = replace(fold, hidden={"events": fold.hidden["events"] | new_items[events.right]})
+        chosen.append(EventFold(fold, so_far, new_items, 1 / len(folds), int(rng.integers(2**31))))
+    return chosen
+
+
+def _with_repeats(users: UserMatrices, truth: Sparse, known: Sparse, rng: Generator) -> Questions:
+    """The questions. If any right answer is a repeat, some of the users may be offered what they have seen."""
+    may_repeat = (rng.random(len(users)) < SETTINGS.repeat_share) & values_at(users.seen, truth).any()
+    offered = filter_cells(users.seen, may_repeat[cell_rows(users.seen)])
+    return Questions(users, truth, without_cells(known, offered))
+
+
+def _by_time(
+    evidence: Evidence, periods: Periods, clock: Int64, goals: Bool, rng: Generator
+) -> Iterator[Fold]:
+    events, count, last_cut = evidence.events, 0, None
+    if events.time is None:
+        return
+    for number in range(SETTINGS.most_cuts):
+        share = 1 - SETTINGS.horizon - number * SETTINGS.cut_step
+        cut, end = np.quantile(clock, [share, share + SETTINGS.horizon], method="nearest").tolist()
+        if count >= SETTINGS.users_on_cuts or cut == clock[0]:
+            return
+        positives = goals & (events.time >= cut) & (events.time <= end)
+        if cut == last_cut or not positives.any():
+            continue
+        targets = np.sort(rng.permutation(np.unique(events.left[positives]))[: SETTINGS.users_on_cuts // 2])
+        newcomers = targets[rng.random(len(targets)) < SETTINGS.newcomer_share]
+        count, last_cut = count + len(targets), cut
+        hidden = {"events": np.isin(events.left, newcomers)}
+        yield Fold(evidence, periods, targets, hidden=hidden, cut=cut, positives={"events": positives})
+
+
+def _by_users(
+    evidence: Evidence, periods: Periods, all_users: UserMatrices, goals: Bool, rng: Generator
+) -> Iterator[Fold]:
+    """Newcomers lose every event. Regulars lose what made some items seen, but not the views that led there."""
+    events, pairs, roles = evidence.events, evidence.events.pair_numbers(), evidence.roles(evidence.events)
+    lengths = row_sizes(as_matrix(events.where(goals), *all_users.seen.shape))
+    has_context = len(evidence.attributes) or all_users.contacts.nnz or all_users.groups.nnz
+    wanted = SETTINGS.newcomers // (1 if has_context else 10)
+    order = np.argsort(-np.minimum(lengths, SETTINGS.preferred_length) * rng.uniform(0.5, 1, len(lengths)))
+    able = order[lengths[order] > 0][: 2 * (wanted + SETTINGS.regulars)].astype(np.int32)
+    missed = (wanted + SETTINGS.regulars * np.mean(SETTINGS.lost_shares)) / max(np.count_nonzero(lengths), 1)
+    count = int(np.clip(np.ceil(missed / SETTINGS.missed_share), 1, SETTINGS.most_user_folds))
+    for newcomers in split_users(able, count, wanted, rng):
+        others = np.setdiff1d(able, newcomers)
+        regulars = rng.permutation(others)[: min(len(others) // 2, SETTINGS.regulars // count)]
+        lost_share = np.zeros(len(lengths))
+        lost_share[regulars] = rng.choice(SETTINGS.lost_shares, len(regulars))
+        lost = rng.random(pairs[-1] + 1)[pairs] < lost_share[events.left]
+        lost = lost & ((roles == Role.GOAL) | (roles == Role.NEGATIVE)) | np.isin(events.left, newcomers)
+        hidden = {"events": lost}
+        yield Fold(evidence, periods, np.union1d(newcomers, regulars), hidden=hidden, positives=hidden)

@@ -1,0 +1,217 @@
+"""From events to what each user made of each item: liked, disliked or only touched, how much, and when."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from likeminded.core.arrays import (
+    NOBODY,
+    Array,
+    Bool,
+    Float32,
+    Float64,
+    Int64,
+    Sparse,
+    UInt8,
+    binarize,
+    cell_rows,
+    filter_cells,
+    from_rows,
+    places_in_lists,
+    row_sizes,
+    stacked,
+    starts_of,
+    with_values,
+)
+from likeminded.core.threads import spans, spread
+from likeminded.data.evidence import CodedTable, Evidence
+from likeminded.data.feedback import Role
+from likeminded.data.periods import SECOND, Periods
+
+_TICKS = 1000
+_EVENTS_AT_ONCE = 100_000
+_YOUNGEST = 1e-9  # Added to each age, so that the newest event's cell is not zero.
+_RATING_EFFECT = 0.5  # The change in log strength for each standard deviation of a user's ratings.
+_LONGEST_PAUSE = 30 * 60 * SECOND  # Within one visit.
+
+
+class History(NamedTuple):
+    """The parts of `UserMatrices` that come from events. Matrices are (users, items).
+
+    A user's history is the items with a positive event, less those that they dislike.
+    """
+
+    recent: Sparse
+    past: Sparse
+    older: Sparse
+    strengths: Sparse
+    """How much the user liked the item beside their others, from its weights and latest rating: about 1."""
+
+    ages: Sparse
+    """The share of all events that came after the user's last with the item: just above 0 if undated."""
+
+    steps: Sparse
+    """The item's rank in the history, from 1 for the latest. Items of one instant share their mean rank."""
+
+    seen: Sparse
+    """1 for each item with a goal or a negative event, which is not offered again unasked."""
+
+    disliked: Sparse
+    """As `ages`, for the items that the user dislikes."""
+
+    typed: Sparse
+    """(users, items * types): as `ages`, for positive and neutral events, in column item * types + type."""
+
+    idle: Float32
+    """(users,) The seconds since their last event, of any role. Infinite if undated, or without any."""
+
+
+def build_history(
+    evidence: Evidence, events: CodedTable, periods: Periods, clock: Int64, user_count: int
+) -> History:
+    """Build the matrices from events that are sorted by user, item and time."""
+    # Each user's rows stand alone, so a share of the users at a time keeps the arrays in between small.
+    firsts = np.searchsorted(events.left, np.arange(user_count + 1, dtype=np.int32))
+    step = max(user_count * _EVENTS_AT_ONCE // max(len(events.left), 1), 1)
+
+    def part(users: slice) -> list[Any]:
+        own = events.where(slice(firsts[users.start], firsts[users.stop]))
+        own = replace(own, left=own.left - users.start)
+        return _cells(evidence, own, periods, clock, users.stop - users.start)
+
+    *matrices, idle, recent, past, older, ages, steps = zip(
+        *spread(part, spans(user_count, step)), strict=True
+    )
+    strengths, seen, disliked, typed = map(stacked, matrices)
+    history = binarize(strengths)
+    is_same = np.array_equal(seen.indptr, history.indptr) and np.array_equal(seen.indices, history.indices)
+    return History(
+        *(filter_cells(history, np.concatenate(cells)) for cells in (recent, past, older)),
+        strengths=strengths,
+        ages=with_values(history, np.concatenate(ages)),
+        steps=with_values(history, np.concatenate(steps)),
+        seen=history if is_same else seen,  # Shared arrays are stored once.
+        disliked=disliked,
+        typed=typed,
+        idle=np.concatenate(idle),
+    )
+
+
+def standing_roles(events: CodedTable, roles: UInt8) -> UInt8:
+    """The roles, where likes and dislikes of one item by one user have been settled. The losers are ignored.
+
+    The later wins, and at one instant the dislike. But only another rating overturns a low rating.
+    """
+    is_negative = roles == Role.NEGATIVE
+    if not is_negative.any():
+        return roles
+    pairs, is_positive = events.pair_numbers(), roles <= Role.POSITIVE
+    times = np.zeros(len(roles), np.int64) if events.time is None else events.time
+    is_rated = np.zeros(len(roles), bool) if events.rating is None else ~np.isnan(events.rating)
+
+    def latest(rows: Bool) -> Int64:
+        found = np.full(pairs[-1] + 1, np.iinfo(np.int64).min)
+        np.maximum.at(found, pairs[rows], times[rows])
+        return found[pairs]
+
+    overturned = times < np.where(is_rated, latest(is_positive & is_rated), latest(is_positive))
+    is_disliked = np.isin(pairs, pairs[is_negative & ~overturned], kind="table")
+    return np.where(np.where(is_disliked, ~is_negative, is_negative), np.uint8(Role.IGNORED), roles)
+
+
+def clock_of(events: CodedTable) -> Int64:
+    """Times that split the events into equal shares, so that "lately" means the same on any platform."""
+    if events.time is None or not len(events.time):
+        return np.zeros(1, np.int64)
+    return np.sort(events.time)[np.arange(_TICKS + 1) * (len(events.time) - 1) // _TICKS]
+
+
+def ages_of(events: CodedTable, clock: Int64) -> Float64:
+    """The share of all events that came after each of these: 0 if undated."""
+    if events.time is None or len(clock) == 1:
+        return np.zeros(len(events.left))
+    return np.asarray(np.interp(events.time, clock, np.linspace(1, 0, len(clock))))
+
+
+def longest_pause(clock: Int64) -> float:
+    """The seconds without an event that end a visit. Where times are whole days, it is a day."""
+    return max(int(np.gcd.reduce(np.diff(clock))), _LONGEST_PAUSE) / SECOND
+
+
+def _cells(evidence: Evidence, events: CodedTable, periods: Periods, clock: Int64, users: int) -> list[Any]:
+    """For a run of users: their `strengths`, `seen`, `disliked`, `typed` and `idle`, then cells' values."""
+    given = evidence.roles(events)
+    roles, items = standing_roles(events, given), len(evidence.items)
+
+    def ages(some: CodedTable, width: int = items) -> Sparse:
+        last = some.where(some.lasts())
+        starts = starts_of(np.bincount(last.left, minlength=users))
+        return from_rows(starts, last.right, ages_of(last, clock) + _YOUNGEST, width)
+
+    positive = events.where(roles <= Role.POSITIVE)
+    history, cells, count = ages(positive), positive.pair_numbers(), len(positive.left)
+    recent = periods.in_window(positive.time, count)
+    inside = recent, periods.in_past(positive.time, count) & ~recent, ~recent
+    typed, types = events.where(slice(0)), len(evidence.event_types)
+    if types > 1 and "type" in events.columns:
+        typed = events.where((roles <= Role.NEUTRAL) & (events.columns["type"] != NOBODY))
+        typed = replace(typed, right=typed.right * types + typed.columns["type"])
+        typed = typed.where(np.lexsort((typed.right, typed.left)))
+    idle = np.full(users, np.inf, np.float32)
+    if events.time is not None and periods.as_of is not None and len(clock) > 1:
+        rows = given != Role.IGNORED
+        np.minimum.at(
+            idle,
+            events.left[rows],
+            (np.maximum(periods.as_of - events.time[rows], 0) / SECOND).astype(np.float32),
+        )
+    return [
+        with_values(history, _strengths(positive, cells, cell_rows(history))),
+        binarize(ages(events.where((given == Role.GOAL) | (given == Role.NEGATIVE)))),
+        ages(events.where(roles == Role.NEGATIVE)),
+        ages(typed, items * max(types, 1)),
+        idle,
+        *(np.bincount(cells[rows], minlength=history.nnz) > 0 for rows in inside),
+        history.data,
+        _steps(
+            history, positive.time[positive.lasts()] if len(clock) > 1 and positive.time is not None else None
+        ),
+    ]
+
+
+def _steps(history: Sparse, times: Int64 | None) -> Float32:
+    """`History.steps` for each cell, from the time of its last event."""
+    sizes = row_sizes(history)
+    if times is None or not len(times):
+        return np.repeat((sizes + 1) / 2, sizes).astype(np.float32)
+    order, places = np.lexsort((-times, cell_rows(history))), places_in_lists(sizes)
+    firsts = np.flatnonzero((places == 0) | (np.diff(times[order], prepend=0) != 0))
+    tied, steps = np.diff(firsts, append=len(order)), np.empty(len(order), np.float32)
+    steps[order] = np.repeat(places[firsts] + (tied + 1) / 2, tied)
+    return steps
+
+
+def _strengths(events: CodedTable, cells: Array, users: Array) -> Float64:
+    """The strength of each pair of a user and an item, as in `History.strengths`.
+
+    `cells` gives each event's pair, and `users` each pair's user. The strength is the square of the pair's
+    log amount over the user's mean one. The latest rating scales that, by its z-score among the user's.
+    """
+
+    def user_means(values: Array, known: Bool) -> Array:
+        sums, counts = np.bincount(users, np.where(known, values, 0)), np.bincount(users, known)
+        return np.asarray((sums / np.maximum(counts, 1))[users])
+
+    amounts = 1 + np.log1p(np.minimum(np.bincount(cells, events.amount), 1e30))
+    strengths = (amounts / user_means(amounts, amounts > 0)) ** 2
+    if events.rating is not None:
+        rated = np.flatnonzero(~np.isnan(events.rating))
+        latest = rated[np.append(np.diff(cells[rated]) != 0, True)[: len(rated)]]
+        ratings = np.full(len(users), np.nan)
+        ratings[cells[latest]] = np.clip(events.rating[latest], -1e30, 1e30)
+        known = ~np.isnan(ratings)
+        above = np.where(known, ratings - user_means(ratings, known), 0).round(9)
+        spreads = np.sqrt(user_means(above**2, known))
+        strengths *= np.exp(_RATING_EFFECT * np.clip(above / np.where(spreads > 0, spreads, 1), -3, 3))
+    return np.asarray(strengths)
