@@ -22,7 +22,6 @@ from likeminded.recommend.paper import PaperRecommender
 from likeminded.recommend.pipeline import (
     COMPONENTS,
     Components,
-    ItemRankers,
     TwoStageRecommender,
     with_components,
 )
@@ -42,7 +41,7 @@ class Parameters:
     """What training learned. It has no row for a user or an item, so it outlives changes to the evidence."""
 
     pair_model: PairModel
-    item_rankers: ItemRankers | None  # The paper's method has none.
+    item_rankers: dict[str, Ranker] | None  # The paper's method has none.
     tuned: dict[str, dict[str, float]]  # By component.
     friend_ranker: Ranker
 
@@ -144,7 +143,9 @@ class LikeMindedState(ModelState[Parameters, Cache]):
         require(all(one.fits(*shape) for one in cache.components.values()), "components")
         stored = {feature.name for one in cache.components.values() for feature in one.FEATURES}
         require(
-            parameters.item_rankers is None or set(parameters.item_rankers.away.names) <= stored, "features"
+            parameters.item_rankers is None
+            or all(set(one.names) <= stored for one in parameters.item_rankers.values()),
+            "features",
         )
         require(
             set(parameters.friend_ranker.names) <= {one.name for one in friend_features(self.evidence)},
@@ -200,7 +201,7 @@ def build(settings: ModelSettings, evidence: Evidence, parameters: Parameters) -
 
 def _train_pairs_and_items(
     settings: ModelSettings, evidence: Evidence
-) -> tuple[PairModel, ItemRankers | None, dict[str, dict[str, float]]]:
+) -> tuple[PairModel, dict[str, Ranker] | None, dict[str, dict[str, float]]]:
     periods, seed, threads = _with_active_users(settings.periods, evidence), settings.seed, current_threads()
     all_users = UserMatrices.build(evidence, periods)
     folds_at_once = most_folds_at_once(all_users, threads)

@@ -14,8 +14,11 @@ from likeminded.core.arrays import (
     Int32,
     Int64,
     Sparse,
+    column_sizes,
     filter_cells,
     from_rows,
+    places_of,
+    with_columns,
 )
 from likeminded.core.errors import require
 from likeminded.core.kernels import LANES, Csr, csr, products, selection
@@ -146,8 +149,10 @@ def truncated_svd(factors: list[Sparse], rank: int) -> tuple[Float32, Float32]:
     width = factors[-1].shape[1]
     if not all(factor.nnz for factor in factors):
         return np.zeros((width, 1), np.float32), np.zeros(1, np.float32)
-    size = min(rank + _OVERSAMPLING, factors[0].shape[0], width)
-    basis = np.random.default_rng(0).standard_normal((width, size), np.float32)
+    used = np.flatnonzero(column_sizes(factors[-1]))
+    factors = [*factors[:-1], with_columns(factors[-1], places_of(used, width), len(used))]
+    size = min(rank + _OVERSAMPLING, factors[0].shape[0], len(used))
+    basis = np.random.default_rng(0).standard_normal((len(used), size), np.float32)
     for _ in range(_POWER_STEPS):
         image = chained_matmul(factors, basis)
         for factor in factors:
@@ -156,7 +161,9 @@ def truncated_svd(factors: list[Sparse], rank: int) -> tuple[Float32, Float32]:
     projected = chained_matmul(factors, basis)
     squares, rotation = np.linalg.eigh((projected.T @ projected).astype(np.float64))
     kept = np.flatnonzero(squares > 1e-6 * squares[-1])[::-1][:rank] if squares[-1] > 0 else [0]
-    return basis @ rotation[:, kept].astype(np.float32), np.sqrt(np.abs(squares[kept])).astype(np.float32)
+    vectors = np.zeros((width, len(kept)), np.float32)
+    vectors[used] = basis @ rotation[:, kept].astype(np.float32)
+    return vectors, np.sqrt(np.abs(squares[kept])).astype(np.float32)
 
 
 def chained_matmul(factors: list[Sparse], right: Float32) -> Float32:

@@ -19,20 +19,28 @@ from likeminded.core.arrays import (
     Sparse,
     cell_rows,
     filter_cells,
+    from_rows,
     places_in_lists,
     row_sizes,
     row_sums,
+    starts_of,
     varies,
     with_values,
 )
 from likeminded.core.errors import require
+from likeminded.core.kernels.selection import top_k
 from likeminded.core.kernels.trees import concave, ranker_scores
-from likeminded.core.products import values_at
+from likeminded.core.products import cell_dots, matmul, values_at
 from likeminded.core.ranking import Ranked
+from likeminded.core.threads import cached
 from likeminded.core.trees import Examples, Forest, as_forest, boost, no_trees
 
 FeatureValues: TypeAlias = Mapping[str, Float32]
 """By feature name, a value for each candidate. A feature that is left out is 0 for all."""
+
+_NEWTON_STEPS = 10
+_DRAWS = 10_000
+_TOLERANCE = 1e-3
 
 _HALF_WARM = 5
 """At this length of history, the linear weights are halfway from a cold user's to a warm user's."""
@@ -243,7 +251,9 @@ def _linear_weights(
     signed = np.empty(weights.shape, bool)
     signed[0] = [not one.monotone for one in features]
     signed[1] = [not one.monotone or one.contrast for one in features]
-    design = np.hstack(_linear_and_concave(values[:, free] / scales[free]))
+    design = np.ascontiguousarray(
+        np.hstack(_linear_and_concave(np.compress(free, values, axis=1) / scales[free]))
+    )
     warm_weight = _warm_weight(lists.values[settings.history_feature])
     loss = _ListwiseLoss(design, warm_weight, lists, weights[..., free], signed[..., free], settings)
     first = loss.minimise(loss.prior, np.ones(len(design)))
@@ -264,40 +274,81 @@ class _ListwiseLoss:
     settings: RankerSettings
 
     def minimise(self, start: Float32, emphasis: Float64) -> Float32:
-        """The best weights, where each candidate counts as much as its `emphasis`."""
-        from scipy.optimize import minimize
-
-        sizes, length = self.lists.sizes, self.settings.list_length
-        starts = np.cumsum(sizes) - sizes
+        """The best weights, where each candidate counts as much as its `emphasis`, by Newton's method."""
+        sizes, length, prior = self.lists.sizes, self.settings.list_length, self.prior.ravel()
+        starts = starts_of(sizes)
         ideal = np.cumsum(1 / np.log2(np.arange(2, length + 2)))[np.minimum(self.lists.positives, length) - 1]
         targets = emphasis * self.lists.labels / np.repeat(ideal, sizes)
         targets /= targets.sum()
-        totals = np.add.reduceat(targets, starts)
+        totals = np.add.reduceat(targets, starts[:-1])
         penalty = self.settings.penalty + self.settings.prior_lists / len(sizes)
-        cold_and_warm = np.array([1 - self.warm_weight, self.warm_weight])
+        cold_and_warm = np.array([1 - self.warm_weight, self.warm_weight])[:, starts[:-1]]
+
+        def list_sums(weights: Array) -> Float32:
+            return matmul(from_rows(starts, np.arange(len(weights)), weights, len(weights)), self.design)
 
         def loss(flat: Float64) -> tuple[float, Float64]:
-            scores = self._scores(flat).astype(np.float64)
-            scores -= np.repeat(np.maximum.reduceat(scores, starts), sizes)
+            """The loss, and each candidate's chance within its list."""
+            scores = self._scores(flat)
+            scores -= np.repeat(np.maximum.reduceat(scores, starts[:-1]), sizes)
             odds = emphasis * np.exp(scores)
-            sums = np.add.reduceat(odds, starts)
-            errors = (odds * np.repeat(totals / sums, sizes) - targets).astype(np.float32)
-            from_prior = flat - self.prior.ravel()
-            gradient = np.concatenate([(errors * share) @ self.design for share in cold_and_warm])
-            value = totals @ np.log(sums) - targets @ scores + penalty * from_prior @ from_prior
-            return value, gradient + 2 * penalty * from_prior
+            sums = np.add.reduceat(odds, starts[:-1])
+            value = totals @ np.log(sums) - targets @ scores + penalty * (flat - prior) @ (flat - prior)
+            return value, odds / np.repeat(sums, sizes)
 
-        bounds = [(None if signed else 0, None) for signed in self.signed.ravel()]
-        initial = start.ravel().astype(np.float64)
-        best = minimize(loss, initial, jac=True, bounds=bounds, options={"maxiter": 40})
-        return np.asarray(best.x.reshape(start.shape), np.float32)
+        weights, wanted, lowest = (
+            start.ravel().astype(float),
+            list_sums(targets),
+            np.where(self.signed.ravel(), -np.inf, 0),
+        )
+        value, chances = loss(weights)
+        for _ in range(_NEWTON_STEPS):
+            means = list_sums(chances)
+            gradient = (cold_and_warm @ (means * totals[:, None] - wanted)).ravel() + 2 * penalty * (
+                weights - prior
+            )
+            # The curvature is the features' covariance within lists, estimated from evenly spaced draws.
+            mass = np.cumsum(chances * np.repeat(totals, sizes))
+            drawn = mass.searchsorted((np.arange(_DRAWS) + 0.5) / _DRAWS * mass[-1])
+            owners = self._owners[drawn]
+            centred = self.design[drawn] - means[owners]
+            centred = np.hstack([centred * share[owners, None] for share in cold_and_warm])
+            curvature = (centred.T @ centred).astype(float) / _DRAWS + 2 * penalty * np.eye(len(prior))
+            step = _bounded_step(curvature, gradient, lowest - weights)
+            while (trial := loss(weights + step))[0] > value + _TOLERANCE / 10:
+                step /= 2
+            gain, (value, chances), weights = value - trial[0], trial, np.maximum(weights + step, lowest)
+            if gain < _TOLERANCE:
+                break
+        return np.asarray(weights.reshape(start.shape), np.float32)
 
     def places(self, weights: Float32) -> Array:
         """Each candidate's place in its list, from 0."""
-        sizes = self.lists.sizes
-        order = np.lexsort((-self._scores(weights), np.repeat(np.arange(len(sizes)), sizes)))
-        return places_in_lists(sizes)[np.argsort(order)]
+        sizes, places = self.lists.sizes, np.zeros(len(self.design), np.int64)
+        order, _ = top_k(self._scores(weights), starts_of(sizes), int(sizes.max()))
+        places[order] = places_in_lists(sizes)
+        return places
 
     def _scores(self, weights: Array) -> Float32:
-        cold, warm = (self.design @ row for row in weights.reshape(2, -1).astype(np.float32))
-        return np.asarray(cold + (warm - cold) * self.warm_weight)
+        cold, warm = weights.reshape(2, -1).astype(np.float32)
+        by_list = cold + (warm - cold) * self.warm_weight[starts_of(self.lists.sizes)[:-1], None]
+        cells = from_rows(
+            starts_of(self.lists.sizes), np.arange(len(self.design)), self.warm_weight, len(self.design)
+        )
+        return cell_dots([by_list], self.design, cells)[0]
+
+    @cached
+    def _owners(self) -> Array:
+        return np.repeat(np.arange(len(self.lists.sizes)), self.lists.sizes)
+
+
+def _bounded_step(curvature: Float64, gradient: Float64, lowest: Float64) -> Float64:
+    """About the least of the quadratic, among the steps that are at least `lowest`: an active-set method."""
+    held = (lowest == 0) & (gradient > 0)
+    for _ in range(_NEWTON_STEPS):
+        step = np.where(held, lowest, 0)
+        step[~held] = np.linalg.solve(curvature[~held][:, ~held], -(gradient + curvature @ step)[~held])
+        held, before = np.where(held, gradient + curvature @ step > 0, step < lowest), held
+        if (held == before).all():
+            break
+    return np.maximum(step, lowest)

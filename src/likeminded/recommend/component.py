@@ -221,6 +221,11 @@ class Request:
         profiler = self.context.pair_features.population.recent
         return Neighbourhood.find(self.context.profile_embeddings, profiler, self.users)
 
+    @property
+    def kind(self) -> str:
+        """Which ranker is theirs."""
+        return "in visit" if self.in_visit else "cold" if self.is_cold else "warm"
+
     def lately(self, span: float) -> Float32:
         """For each cell of `last_items`, a weight that falls by e in `span` steps. A user's add up to 1."""
         steps = self.steps

@@ -17,8 +17,8 @@ from likeminded.core.arrays import (
     Array,
     Bool,
     Float32,
+    Int32,
     Sparse,
-    binarize,
     canonical,
     cell_rows,
     column_sizes,
@@ -26,10 +26,14 @@ from likeminded.core.arrays import (
     indicator,
     l1_normalize,
     l2_normalize,
+    places_of,
     row_sizes,
+    row_sums,
     scaled_columns,
     scaled_rows,
+    take_rows,
     unit_rows,
+    with_columns,
     with_values,
     within,
     without_noise,
@@ -55,7 +59,8 @@ class ContentSettings:
     """Of an item's tags, and of its title's words, the most common count."""
 
     vector_dimensions: int = 32
-    prior_items: float = 10.0
+    common_terms: int = 512
+    prior_items: float = 30.0
     """A user's share of the items with a term is shrunk as if this many more had it."""
 
     shortlist: int = 2000
@@ -83,13 +88,16 @@ class Content(Component):
         _new("new, own broad taste"),
         _new("new, predicted taste", prior=0.1),
         _new("new, own terms", prior=0.3),
+        _new("new, own rare terms", prior=0.1),
         _new("new, own tags", prior=0.3),
         _new("new, own vectors", prior=0.3),
         Feature("freshness", "freshness", needs_support=False),
     )
 
     terms: Sparse  # (items, terms): its tags, title words and attribute segments that another item has too.
-    term_sizes: Float32  # How many items with viewers have each.
+    inverse_sizes: Float32
+    common: Int32
+    inverse: Float32
     vectors: Float32  # (items, dimensions): the given vectors, centred, in few dimensions, of length 1 or 0.
     is_new: Bool
     predicted: Float32  # (items, dimensions): a new item's embedding, and 0 for the others.
@@ -123,9 +131,20 @@ class Content(Component):
         promise = (popularity + 1e-9) * (1 + 100 * freshness) * is_new
         best = np.argsort(-promise, kind="stable")[: min(SETTINGS.shortlist, int(is_new.sum()))]
         postings = canonical(scaled_rows(filter_cells(terms, is_new[cell_rows(terms)]), promise**0.25).T)
+        seen_terms = filter_cells(terms, known[cell_rows(terms)])
+        counts = column_sizes(seen_terms)
+        common = np.sort(np.argsort(-counts, kind="stable")[: SETTINGS.common_terms]).astype(np.int32)
+        head = with_columns(seen_terms, places_of(common, len(counts)), len(common))
+        inverse = np.linalg.inv(
+            (head.T @ head).toarray() + SETTINGS.prior_items * np.eye(len(common))
+        ).astype(np.float32)
+        sizes = (1 / (counts + SETTINGS.prior_items)).astype(np.float32)
+        sizes[common] = 0
         return cls(
             terms=terms,
-            term_sizes=(terms.T @ known).astype(np.float32),
+            inverse_sizes=sizes,
+            common=common,
+            inverse=inverse,
             vectors=blocks["vectors"].toarray(),
             is_new=is_new,
             predicted=vectors,
@@ -146,7 +165,7 @@ class Content(Component):
         embeddings = request.context.component(ItemEmbeddings)
         taste = request.once(embeddings.own) + request.once(embeddings.predicted) * request.is_cold
         yield self.shortlist.best(taste, item_filter, count)
-        keys = largest(request.once(self._shares), SETTINGS.terms_looked_up)
+        keys = largest(request.once(self._shares)[0], SETTINGS.terms_looked_up)
         yield best_products(keys, self.postings, item_filter, count)
 
     def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
@@ -180,7 +199,14 @@ class Content(Component):
         found = dict(
             zip(tastes, without_noise(cell_dots(list(tastes.values()), self.predicted, new)), strict=True)
         )
-        found["own terms"] = paired_dots(request.once(self._shares), self.terms, rows[is_new], new.indices)
+        rare, common = request.once(self._shares)
+        found["own rare terms"] = paired_dots(rare, self.terms, rows[is_new], new.indices)
+        own_terms = with_columns(
+            take_rows(self.terms, new.indices), places_of(self.common, rare.shape[1]), len(self.common)
+        )
+        found["own terms"] = row_sums(
+            own_terms, own_terms.data * common[rows[is_new][cell_rows(own_terms)], own_terms.indices]
+        )
         found |= {name: values[name][is_new] for name in ("own tags", "own vectors") if name in values}
         for name, some in found.items():
             values[f"new, {name}"] = np.zeros(len(items), np.float32)
@@ -216,12 +242,12 @@ class Content(Component):
 
     def _shares(self, request: Request) -> Sparse:
         """(users, terms): about the share of the items with each term that the user has."""
-        counts = sparse_matmul(l2_normalize(binarize(request.last_items)), self.terms)
-        return scaled_columns(counts, self._inverse_sizes)
-
-    @cached
-    def _inverse_sizes(self) -> Float32:
-        return 1 / (self.term_sizes + np.float32(SETTINGS.prior_items))
+        history = request.last_items
+        history = l2_normalize(with_values(history, request.context.popularity.eligible[history.indices]))
+        counts = sparse_matmul(history, self.terms)
+        return scaled_columns(counts, self.inverse_sizes), matmul(
+            with_columns(counts, places_of(self.common, counts.shape[1]), len(self.common)), self.inverse
+        )
 
     @cached
     def _units(self) -> Sparse:

@@ -39,6 +39,7 @@ class EmbeddingSettings:
     shortlist: int = 2000
     candidates: int = 60
     niche_dimensions: int = 256
+    items_each: int = 16
     niche_power: float = 0.5
 
 
@@ -65,7 +66,6 @@ class ItemEmbeddings(Component):
         _own("niche cosine"),
         _own("niche cosine, broad"),
         _own("niche, liked"),
-        Feature("taste of dislikes", "dislikes", needs_support=False),
     )
 
     item_vectors: Float32  # (items, dimensions)
@@ -95,7 +95,10 @@ class ItemEmbeddings(Component):
         head = np.argsort(-viewers, kind="stable")[: min(SETTINGS.shortlist, np.count_nonzero(viewers))]
         di = np.maximum(viewers, 1).astype(np.float32) ** -SETTINGS.niche_power
         norm = scaled_rows(scaled_columns(history, di), np.maximum(row_sizes(history), 1) ** -0.5)
-        niche, _ = truncated_svd([norm], SETTINGS.niche_dimensions)
+        niche, _ = truncated_svd(
+            [norm],
+            int(np.clip(np.count_nonzero(viewers) // SETTINGS.items_each, 16, SETTINGS.niche_dimensions)),
+        )
         lengths = [np.sqrt((niche[:, :w] ** 2).sum(1)) + 1e-9 for w in (niche.shape[1], niche.shape[1] // 4)]
         return cls(
             item_vectors=item_vectors,
@@ -131,7 +134,6 @@ class ItemEmbeddings(Component):
             "own taste": own,
             "own broad taste": own * self.importance,
             "own taste, liked": matmul(l2_normalize(request.last_items), self.item_vectors),
-            "taste of dislikes": -matmul(l2_normalize(request.dislikes), self.item_vectors),
         }
         di, *lengths = self.niche_scales
         z, zl = (

@@ -107,8 +107,8 @@ class EventTypes(Component):
             weights = with_values(items, (self.counts.sum(axis=1)[slots] + 1) ** -0.5 / (items.data + 0.05))
             weights = canonical(weights.copy())
             yield largest(item_filter.keep(weights), _CANDIDATES)
-            cosines = request.context.component(ItemNeighbours).cosines
-            yield best_products(weights, cosines, item_filter, _CANDIDATES // 3)
+            table = request.context.component(ItemNeighbours).weights
+            yield best_products(weights, table, item_filter, _CANDIDATES // 3)
 
     def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
         if not len(self.counts):
@@ -119,8 +119,8 @@ class EventTypes(Component):
             (slots == slot) * np.maximum(size, 1)[cell_rows(items)] ** -0.5
             for slot, size in zip(used, sizes, strict=True)
         ]
-        cosines = request.context.component(ItemNeighbours).cosines
-        near = products_at(items, weights, cosines, candidates).sum(axis=0)
+        table = request.context.component(ItemNeighbours).weights
+        near = products_at(items, weights, table, candidates).sum(axis=0)
         values: dict[str, Array] = {"goal rate": self.goal_rates[candidates.indices]}
         for slot, size, sums in zip(used, sizes, near, strict=True):
             name, own = _NAMES[slot], filter_cells(items, slots == slot)

@@ -24,6 +24,7 @@ from likeminded.core.arrays import (
     scaled_columns,
     scaled_rows,
     take_rows,
+    varies,
     with_values,
 )
 from likeminded.core.errors import counted
@@ -41,6 +42,7 @@ from likeminded.recommend.component import (
     best_products,
     strongest_titles,
 )
+from likeminded.recommend.cooccurrence import Sequences
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,9 @@ class ItemNeighbourSettings:
     kept: int = 150
     """The largest weights of each item, for other items."""
 
+    favourite: float = 0.9
+    """The strength above which an item is one of a user's favourites. Their mean is about 1."""
+
     solver_steps: int = 12
     lately: float = 10.0
     """The steps in which a recent item's weight falls by e."""
@@ -81,37 +86,26 @@ _own = partial(Feature, reason="own history", contrast=True)
 class ItemNeighbours(Component):
     NAME = "item neighbours"
     FEATURES = (
-        _own("item ridge", prior=0.6),
-        _own("item ridge, liked", prior=0.2),
-        _own("item ridge, lately"),
-        _own("item ridge, strongest"),
-        _own("item cosine", prior=0.2),
-        _own("item cosine, liked"),
-        _own("item cosine, lately"),
-        _own("item cosine, strongest"),
-        _own("item cosine, rare"),
+        _own("item neighbours", prior=0.6),
+        _own("item neighbours, liked", prior=0.2),
+        _own("item neighbours, rare"),
+        _own("item neighbours, lately"),
+        _own("strongest item neighbour"),
+        _own("favourites"),
+        _own("favourites, liked"),
         Feature("unlike dislikes", "dislikes", prior=0.3, needs_support=False),
     )
 
-    cosines: Sparse  # (items, items): each row's nearest.
     weights: Sparse  # (items, items): how much having the row's item speaks for the column's.
+    favourites: Sparse  # The same among each user's favourites. Empty where all items are liked alike.
 
     @classmethod
     def build(cls, context: Context) -> Self:
-        history = context.all_users.history
-        by_user = np.maximum(row_sizes(history), 1) ** -SETTINGS.user_power
-        by_user /= (by_user @ row_sizes(history) or 1) / max(history.nnz, 1)
-        viewers = np.maximum(history.T @ by_user, 1e-6).astype(np.float32)
-        by_offset = np.arange(-SETTINGS.reach, SETTINGS.reach + 1) != 0
-        gram = context.sequences.counts(by_offset, by_user, viewers**-0.5, SETTINGS.known_cosines)
-        gram = scaled_rows(gram, viewers**-0.5)
-        cosines = largest(gram, SETTINGS.neighbours)
-        weights = scaled_rows(
-            scaled_columns(local_ridge(gram, cosines, viewers), viewers**-0.5), viewers**0.5
+        steps, strengths = context.all_users.steps, context.all_users.strengths.data
+        favourites = filter_cells(steps, (strengths > SETTINGS.favourite) & varies(strengths))
+        return cls(
+            item_weights(steps, context.sequences), item_weights(favourites, Sequences.build(favourites))
         )
-        weights = canonical(weights.T)
-        sizes = with_values(weights, np.abs(weights.data))
-        return cls(cosines, filter_cells(weights, among_largest(sizes, SETTINGS.kept)))
 
     def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Sparse]:
         if (history := request.last_items).nnz:
@@ -124,43 +118,56 @@ class ItemNeighbours(Component):
     def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
         values: dict[str, Array] = {}
         if (history := request.last_items).nnz:
-            rarity = (request.context.popularity.shares[history.indices] + np.float32(1e-9)) ** -0.5
-            ways = {"": l2_normalize(binarize(history)).data, ", liked": l2_normalize(history).data}
-            ways[", rare"] = l2_normalize(with_values(history, rarity * (rarity < 1e4))).data
-            if request.context.all_users.is_dated:
+            shares = request.context.popularity.shares[history.indices]
+            rarity = np.where(shares > 0, shares, np.inf) ** -0.5
+
+            def unit(weights: Array) -> Float32:
+                return l2_normalize(with_values(history, weights)).data
+
+            ones, liked = np.ones(history.nnz, np.float32), unit(history.data)
+            ways = {"": unit(ones), ", liked": liked, ", rare": unit(rarity)}
+            if request.users.is_dated:
                 ways[", lately"] = request.lately(SETTINGS.lately)
-            ways["one"] = np.ones(history.nnz, np.float32)
-            for name, table in ("item ridge", self.weights), ("item cosine", self.cosines):
-                strongest, others = products_at(history, list(ways.values()), table, candidates)
-                values |= {name + way: sums for way, sums in zip(ways, strongest + others, strict=True)}
-                values[f"{name}, strongest"] = strongest[-1]
-            values[SUPPORT] = (values.pop("item ridgeone") != 0) | (values.pop("item cosineone") != 0)
-            del values["item ridge, rare"]
-        if (dislikes := l2_normalize(request.dislikes)).nnz:
-            values["unlike dislikes"] = -products_at(dislikes, [dislikes.data], self.cosines, candidates).sum(
-                (0, 1)
-            )
+            strongest, others = products_at(history, [*ways.values(), ones], self.weights, candidates)
+            values = {f"item neighbours{way}": strongest[at] + others[at] for at, way in enumerate(ways)}
+            values |= {"strongest item neighbour": strongest[-1], SUPPORT: strongest[-1] > 0}
+            if self.favourites.nnz:
+                weights = [unit(history.data > SETTINGS.favourite), liked]
+                sums = products_at(history, weights, self.favourites, candidates).sum(axis=0)
+                values["favourites"], values["favourites, liked"] = sums
+        if request.users.disliked.nnz:
+            dislikes = l2_normalize(request.dislikes)
+            strongest, others = products_at(dislikes, [dislikes.data], self.weights, candidates)
+            values["unlike dislikes"] = -np.maximum(strongest[0] + others[0], 0)
         return values
 
     def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:
         details = {}
         if count := request.users.history.nnz:
+            items = f"their {counted(count, 'item')}"
             titles = strongest_titles(request, request.last_items, self.weights, item_row)
-            titles = titles or strongest_titles(request, request.last_items, self.cosines, item_row)
-            details["own history"] = f"users with the same {counted(count, 'item')} seldom watch it"
-            if parts.get("own history", 0) > 0:
-                near = (
-                    f"often watched with {titles}"
-                    if titles
-                    else f"it suits the taste of their {counted(count, 'item')}"
-                )
-                details["own history"] = near
-        if titles := strongest_titles(request, request.dislikes, self.cosines, item_row):
+            suits = f"often watched with {titles}" if titles else f"it suits the taste of {items}"
+            details["own history"] = (
+                suits if parts.get("own history", 0) > 0 else f"seldom watched with {items}"
+            )
+        if titles := strongest_titles(request, request.dislikes, self.weights, item_row):
             details["dislikes"] = f"it is like {titles}, which they disliked"
         return details
 
     def fits(self, users: int, items: int) -> bool:
-        return self.cosines.shape == self.weights.shape == (items, items)
+        return self.weights.shape == self.favourites.shape == (items, items)
+
+
+def item_weights(history: Sparse, sequences: Sequences) -> Sparse:
+    """(items, items): in each column, the item's regression on its neighbours, cut to each row's largest."""
+    by_user = np.maximum(row_sizes(history), 1) ** -SETTINGS.user_power
+    by_user /= (by_user @ row_sizes(history) or 1) / max(history.nnz, 1)
+    viewers = np.maximum(binarize(history).T @ by_user, 1e-6).astype(np.float32)
+    by_offset, scales = np.arange(-SETTINGS.reach, SETTINGS.reach + 1) != 0, viewers**-0.5
+    cosines = scaled_rows(sequences.counts(by_offset, by_user, scales, SETTINGS.known_cosines), scales)
+    weights = local_ridge(cosines, largest(cosines, SETTINGS.neighbours), viewers)
+    weights = canonical(scaled_rows(scaled_columns(weights, scales), 1 / scales).T)
+    return filter_cells(weights, among_largest(with_values(weights, np.abs(weights.data)), SETTINGS.kept))
 
 
 def local_ridge(gram: Sparse, cosines: Sparse, viewers: Float32) -> Sparse:

@@ -85,18 +85,9 @@ def features_of(request: Request, candidates: Sparse) -> dict[str, Float32]:
 
 
 @dataclass(frozen=True)
-class ItemRankers:
-    away: Ranker  # For all that a user will want over the coming days.
-    in_visit: Ranker | None  # For the next event of a user who is here now. Undated data has none.
-
-    def of(self, request: Request) -> Ranker:
-        return (request.in_visit and self.in_visit) or self.away
-
-
-@dataclass(frozen=True)
 class TwoStageRecommender:
     context: Context  # All users' rows, the pair model and the components.
-    rankers: ItemRankers
+    rankers: dict[str, Ranker]  # By `Request.kind`.
 
     @cached
     def offered(self) -> Bool:
@@ -106,7 +97,7 @@ class TwoStageRecommender:
         lists, order = [], []
         for rows, request in Request.split(self.context, users):
             candidates = candidates_of(request, item_filter.for_rows(rows), max(k, _SAME_UP_TO))
-            lists.append(self.rankers.of(request).top_k(candidates, features_of(request, candidates), k))
+            lists.append(self.rankers[request.kind].top_k(candidates, features_of(request, candidates), k))
             order.append(rows)
         return Ranked.joined(lists).take(np.argsort(np.concatenate(order)))
 
@@ -119,7 +110,7 @@ class TwoStageRecommender:
         )
         for name in values:
             by_reason[FEATURES[name].reason].append(name)
-        baseline, steps = self.rankers.of(request).contributions(values, list(by_reason.values()))
+        baseline, steps = self.rankers[request.kind].contributions(values, list(by_reason.values()))
         parts = dict(zip(by_reason, steps.tolist(), strict=True))
         details = {
             r: text

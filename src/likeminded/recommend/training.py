@@ -17,7 +17,6 @@ from likeminded.data.query import ItemFilter
 from likeminded.recommend.component import Context, Popularity, Request
 from likeminded.recommend.pipeline import (
     FEATURES,
-    ItemRankers,
     candidates_of,
     features_of,
     offered_items,
@@ -44,7 +43,7 @@ _FEWEST_CANDIDATES = 60
 
 class Labelled(NamedTuple):
     lists: TrainingLists
-    in_visit: bool | None  # None for lists among new items, which both rankers learn from.
+    kind: str  # Of the request.
 
 
 @dataclass(frozen=True)
@@ -77,17 +76,17 @@ class TrainingSetBuilder:
 
 def fit_item_rankers(
     builder: TrainingSetBuilder, folds: list[EventFold], folds_at_once: int, seed: int, threads: int
-) -> ItemRankers:
+) -> dict[str, Ranker]:
     by_fold = progress.track(
         "Making training lists", in_threads(builder.lists, folds, folds_at_once), len(folds)
     )
     parts = list(chain.from_iterable(by_fold))
 
-    def fit(in_visit: bool) -> Ranker:
-        lists = [part.lists for part in parts if part.in_visit in (in_visit, None)]
+    def fit(kind: str) -> Ranker:
+        lists = [part.lists for part in parts if part.kind == kind]
         return Ranker.fit(lists, list(FEATURES.values()), RANKER, seed, threads)
 
-    return ItemRankers(fit(False), fit(True) if any(part.in_visit for part in parts) else None)
+    return {kind: fit(kind) for kind in ("cold", "warm", "in visit")}
 
 
 def _labelled(context: Context, questions: Questions, places: Array) -> Iterator[Labelled]:
@@ -101,4 +100,4 @@ def _labelled(context: Context, questions: Questions, places: Array) -> Iterator
             candidates = candidates_of(request, own, _FEWEST_CANDIDATES)
             findable = own.keep(take_rows(questions.truth, places[span][rows]))
             lists = TrainingLists.label(candidates, findable, partial(features_of, request))
-            yield Labelled(lists, request.in_visit if questions.among is None else None)
+            yield Labelled(lists, request.kind)
