@@ -53,7 +53,7 @@ class EventFoldSettings:
     """Targets with a part of their history."""
 
     lost_shares: tuple[float, ...] = (0.2, 0.2, 0.2, 0.2, 0.2, 0.2, 0.2, 0.2, 0.5, 0.9)
-    missed_share: float = 0.08
+    missed_share: float = 0.15
     """The share of all events that a fold may hide without changing much."""
 
     preferred_length: int = 10

@@ -48,6 +48,7 @@ SUPPORT = "support"
 LONGEST_HISTORY = 500
 _LAST_ITEMS = 300
 _SHORT_HISTORY = 5
+_WELL_KNOWN = 5
 _DIMENSIONS = 64
 
 T = TypeVar("T")
@@ -154,6 +155,13 @@ class Context:
     def component(self, kind: type[C]) -> C:
         """The component of that kind. In `build`, it must be one that comes earlier in the pipeline."""
         return cast(C, self.built[kind.NAME])
+
+    @cached
+    def well_known(self) -> Bool:
+        """The items with so many viewers that their embeddings are no one person's."""
+        return (
+            self.popularity.shares * np.count_nonzero(row_sizes(self.all_users.strengths)) > _WELL_KNOWN - 0.5
+        )
 
     @cached
     def history_cells(self) -> Bool:

@@ -16,14 +16,10 @@ from likeminded.core.arrays import (
     canonical,
     column_sizes,
     l2_normalize,
-    row_sizes,
-    scaled_columns,
-    scaled_rows,
-    unit_rows,
     within,
     without_noise,
 )
-from likeminded.core.products import cell_dots, matmul, truncated_svd
+from likeminded.core.products import cell_dots, matmul
 from likeminded.core.ranker import Feature
 from likeminded.data.query import ItemFilter
 from likeminded.recommend.component import Component, Context, Request, Shortlist, one_item
@@ -38,13 +34,10 @@ class EmbeddingSettings:
 
     shortlist: int = 2000
     candidates: int = 60
-    niche_dimensions: int = 256
-    items_each: int = 16
-    niche_power: float = 0.5
 
 
 SETTINGS = EmbeddingSettings()
-_own = partial(Feature, reason="own history", contrast=True)
+_own = partial(Feature, reason="own history", monotone=False, needs_support=False)
 
 
 @dataclass(frozen=True)
@@ -60,12 +53,6 @@ class ItemEmbeddings(Component):
         Feature("circle's tags", "predicted taste"),
         _own("own taste"),
         _own("own broad taste"),
-        _own("own taste, liked"),
-        _own("niche"),
-        _own("niche, broad"),
-        _own("niche cosine"),
-        _own("niche cosine, broad"),
-        _own("niche, liked"),
     )
 
     item_vectors: Float32  # (items, dimensions)
@@ -73,8 +60,6 @@ class ItemEmbeddings(Component):
     predictor: EmbeddingPredictor  # Of users' embeddings in the same space.
     tag_vectors: Float32  # (items, dimensions of profiles)
     shortlist: Shortlist  # The most seen items.
-    niche_vectors: Float32
-    niche_scales: Float32
 
     @classmethod
     def tune(cls, context: Context) -> dict[str, float]:
@@ -93,13 +78,6 @@ class ItemEmbeddings(Component):
         user_vectors, each_item = matmul(history, item_vectors), canonical(sp.eye_array(history.shape[1]))
         viewers = column_sizes(history)
         head = np.argsort(-viewers, kind="stable")[: min(SETTINGS.shortlist, np.count_nonzero(viewers))]
-        di = np.maximum(viewers, 1).astype(np.float32) ** -SETTINGS.niche_power
-        norm = scaled_rows(scaled_columns(history, di), np.maximum(row_sizes(history), 1) ** -0.5)
-        niche, _ = truncated_svd(
-            [norm],
-            int(np.clip(np.count_nonzero(viewers) // SETTINGS.items_each, 16, SETTINGS.niche_dimensions)),
-        )
-        lengths = [np.sqrt((niche[:, :w] ** 2).sum(1)) + 1e-9 for w in (niche.shape[1], niche.shape[1] // 4)]
         return cls(
             item_vectors=item_vectors,
             importance=singular_values / max(singular_values[0], np.float32(1e-30)),
@@ -108,8 +86,6 @@ class ItemEmbeddings(Component):
             ),
             tag_vectors=profiles.embed(context.pair_features.population.recent.units(each_item)),
             shortlist=Shortlist.build(head, item_vectors),
-            niche_vectors=niche,
-            niche_scales=np.array([di, *lengths], np.float32),
         )
 
     def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Sparse]:
@@ -133,36 +109,18 @@ class ItemEmbeddings(Component):
             "segments": self.predictor.block_mean(neighbourhood.blocks, "segments"),
             "own taste": own,
             "own broad taste": own * self.importance,
-            "own taste, liked": matmul(l2_normalize(request.last_items), self.item_vectors),
-        }
-        di, *lengths = self.niche_scales
-        z, zl = (
-            unit_rows(matmul(scaled_columns(h, di), self.niche_vectors))
-            for h in (binarize(request.last_items), request.last_items)
-        )
-        niche = {
-            "niche": z,
-            "niche, broad": unit_rows(z * (np.arange(z.shape[1]) < z.shape[1] // 4)),
-            "niche, liked": zl,
         }
         values: dict[str, Array] = {}
         for left, right in (
             (vectors, self.item_vectors),
             ({"circle's tags": neighbourhood.predicted}, self.tag_vectors),
-            (niche, self.niche_vectors),
         ):
             if left := {name: one for name, one in left.items() if one.any()}:
                 values.update(
                     zip(left, without_noise(cell_dots(list(left.values()), right, candidates)), strict=True)
                 )
-        if "niche, broad" in values:
-            i = candidates.indices
-            values["niche cosine"], values["niche cosine, broad"] = (
-                values["niche"] / lengths[0][i],
-                values["niche, broad"] / lengths[1][i],
-            )
-            for name in niche:
-                values[name] = values[name] / di[i]
+        for name in values.keys() & {"own taste", "own broad taste"}:
+            values[name] *= request.context.well_known[candidates.indices]
         return values
 
     def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:

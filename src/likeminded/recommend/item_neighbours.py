@@ -57,11 +57,11 @@ class ItemNeighbourSettings:
     reach: int = 250
     """Two items of a history count as a pair if they are at most this many places apart."""
 
-    user_power: float = 0.5
+    user_power: float = 0.25
     """A user counts as the length of their history to the power of minus this."""
 
-    l2: float = 1.0
-    l2_viewers: float = 30.0
+    l2: float = 0.5
+    l2_viewers: float = 100.0
     """A neighbour's penalty is `l2` times its viewers, plus this."""
 
     kept: int = 150
@@ -79,7 +79,7 @@ class ItemNeighbourSettings:
 
 
 SETTINGS = ItemNeighbourSettings()
-_own = partial(Feature, reason="own history", contrast=True)
+_own = partial(Feature, reason="own history", monotone=False)
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ class ItemNeighbours(Component):
 
 def item_weights(history: Sparse, sequences: Sequences) -> Sparse:
     """(items, items): in each column, the item's regression on its neighbours, cut to each row's largest."""
-    by_user = np.maximum(row_sizes(history), 1) ** -SETTINGS.user_power
+    by_user = np.maximum(row_sizes(history), 1.0) ** -SETTINGS.user_power
     by_user /= (by_user @ row_sizes(history) or 1) / max(history.nnz, 1)
     viewers = np.maximum(binarize(history).T @ by_user, 1e-6).astype(np.float32)
     by_offset, scales = np.arange(-SETTINGS.reach, SETTINGS.reach + 1) != 0, viewers**-0.5

@@ -177,7 +177,6 @@ class UserNeighbours(Component):
         Feature("two hops", "friends", prior=0.2),
         Feature("two hops, liked", "friends"),
         Feature("two hops, lately", "friends"),
-        Feature("three hops", "friends"),
         Feature("partners", "message partners", prior=0.1),
         Feature("group mates", "groups", prior=0.1),
         Feature("like-minded", "like-minded users", prior=0.1),
@@ -246,7 +245,7 @@ class UserNeighbours(Component):
             return "; ".join([f"{phrases[0]} watched it", *phrases[1:]]) if phrases else ""
 
         contacts = [(user.contacts, "direct contact")] if user.contacts.nnz > user.friends.nnz else []
-        nearby = canonical(found.of_kind("two hops") + found.of_kind("three hops")), "nearby user"
+        nearby = found.of_kind("two hops"), "nearby user"
         return {
             "friends": counts((user.friends, "friend"), *contacts, nearby),
             "message partners": counts((user.partners, "message partner")),
@@ -270,6 +269,7 @@ class UserNeighbours(Component):
         kinds = neighbourhood.neighbours | {
             kind: without_user(one, neighbourhood.lone) for kind, one in others.items()
         }
+        del kinds["three hops"]
         return NeighbourWeights.merge(kinds, request.context.profile_embeddings.shrinkage)
 
 

@@ -20,6 +20,7 @@ from likeminded.recommend.event_types import EventTypes
 from likeminded.recommend.item_neighbours import ItemNeighbours
 from likeminded.recommend.item_statistics import ItemStatistics
 from likeminded.recommend.neighbours import UserNeighbours
+from likeminded.recommend.niches import Niches
 from likeminded.recommend.own_events import OwnEvents
 from likeminded.recommend.transitions import Transitions
 from likeminded.recommend.user_activity import UserActivity
@@ -28,6 +29,7 @@ from likeminded.similarity.reasons import BASELINE, Reason, gathered
 
 COMPONENTS: tuple[type[Component], ...] = (
     ItemNeighbours,
+    Niches,
     Transitions,
     EventTypes,
     OwnEvents,

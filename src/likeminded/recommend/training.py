@@ -29,7 +29,8 @@ RANKER = RankerSettings(
     trees={
         "lambdarank_truncation_level": 25,
         "num_iterations": 60,
-        "learning_rate": 0.06,
+        "learning_rate": 0.1,
+        "extra_trees": True,
         "min_data_in_leaf": 100,
         "feature_fraction": 0.5,
         "max_bin": 63,

@@ -133,12 +133,14 @@ class Transitions(Component):
             for name, by_way in found.items()
             for way, sums in zip(ways, by_way, strict=True)
         }
+        values[SUPPORT] = values["soon, long"] + values["before, long"] > 0
+        if not request.in_visit:
+            return {name: values[name] for name in ("soon, long", "order factors, long", SUPPORT)}
         soon, before = values["soon, short"], values["before, short"]
         values["forwards"] = soon / (soon + before + np.float32(1e-4))
         values["soon, lift"] = soon / (
             request.context.popularity.shares[candidates.indices] + np.float32(1e-6)
         )
-        values[SUPPORT] = values["soon, long"] + values["before, long"] > 0
         return values
 
     def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:

@@ -1,0 +1,91 @@
+"""Niches: low-rank scores that reach the long tail, from an SVD in which rare items and light users count more."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from likeminded.core.arrays import (
+    Array,
+    Float32,
+    Sparse,
+    binarize,
+    column_sizes,
+    row_sizes,
+    scaled_columns,
+    scaled_rows,
+    unit_rows,
+    without_noise,
+)
+from likeminded.core.products import cell_dots, matmul, truncated_svd
+from likeminded.core.ranker import Feature
+from likeminded.recommend.component import Component, Context, Request
+
+
+@dataclass(frozen=True)
+class NicheSettings:
+    dimensions: tuple[int, int] = (16, 256)
+    rows_each: int = 16
+    """Within that range, there is a dimension for so many items or users, so that none is one person's."""
+
+    most_values: int = 2**26
+    item_power: float = 0.35
+    """An item counts as its viewers to the power of minus this, and a user as their items to minus a half."""
+
+    broad_share: int = 4
+    """One in so many dimensions, the leading ones, are also scored by themselves."""
+
+
+SETTINGS = NicheSettings()
+_own = partial(Feature, reason="own history", monotone=False, needs_support=False)
+
+
+@dataclass(frozen=True)
+class Niches(Component):
+    NAME = "niches"
+    FEATURES = tuple(
+        map(_own, ["niche", "niche, liked", "niche cosine", "broad niche", "broad niche cosine"])
+    )
+
+    vectors: Float32  # (items, dimensions)
+    rarity: Float32  # (items,)
+    scales: Float32  # (3, items) From a dot product to a score, a cosine, and a broad cosine. 0 if too rare.
+
+    @classmethod
+    def build(cls, context: Context) -> Self:
+        history = context.eligible_history
+        viewers, lengths = column_sizes(history), row_sizes(history)
+        rarity = np.maximum(viewers, 1).astype(np.float32) ** -SETTINGS.item_power
+        rank = min(np.count_nonzero(viewers), 2 * np.count_nonzero(lengths)) // SETTINGS.rows_each
+        rank = int(np.clip(min(rank, SETTINGS.most_values // len(viewers)), *SETTINGS.dimensions))
+        vectors, _ = truncated_svd(
+            [scaled_rows(scaled_columns(history, rarity), np.maximum(lengths, 1) ** -0.5)], rank
+        )
+        norms = (np.linalg.norm(part, axis=1) + 1e-6 for part in (vectors, vectors[:, : _broad(vectors)]))
+        return cls(vectors, rarity, (context.well_known / np.array([rarity, *norms])).astype(np.float32))
+
+    def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
+        if not (history := request.last_items).nnz:
+            return {}
+        own, liked = (
+            unit_rows(matmul(scaled_columns(one, self.rarity), self.vectors))
+            for one in (binarize(history), history)
+        )
+        broad = unit_rows(own * (np.arange(own.shape[1]) < _broad(own)))
+        own, liked, broad = without_noise(cell_dots([own, liked, broad], self.vectors, candidates))
+        to_score, to_cosine, to_broad_cosine = self.scales[:, candidates.indices]
+        return {
+            "niche": own * to_score,
+            "niche, liked": liked * to_score,
+            "niche cosine": own * to_cosine,
+            "broad niche": broad * to_score,
+            "broad niche cosine": broad * to_broad_cosine,
+        }
+
+    def fits(self, users: int, items: int) -> bool:
+        return len(self.vectors) == len(self.rarity) == items and self.scales.shape == (3, items)
+
+
+def _broad(vectors: Float32) -> int:
+    return vectors.shape[1] // SETTINGS.broad_share
