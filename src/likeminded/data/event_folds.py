@@ -52,7 +52,8 @@ class EventFoldSettings:
     regulars: int = 6000
     """Targets with a part of their history."""
 
-    lost_shares: tuple[float, ...] = (0.2, 0.2, 0.2, 0.2, 0.2, 0.2, 0.2, 0.2, 0.5, 0.9)
+    regular_share: float = 0.3
+    lost_shares: tuple[float, ...] = (*[0.2] * 18, 0.5, 0.9)
     missed_share: float = 0.15
     """The share of all events that a fold may hide without changing much."""
 
@@ -201,9 +202,9 @@ def _by_users(
     able = order[lengths[order] > 0][: 2 * (wanted + SETTINGS.regulars)].astype(np.int32)
     missed = (wanted + SETTINGS.regulars * np.mean(SETTINGS.lost_shares)) / max(np.count_nonzero(lengths), 1)
     count = int(np.clip(np.ceil(missed / SETTINGS.missed_share), 1, SETTINGS.most_user_folds))
-    for newcomers in split_users(able, count, wanted, rng):
+    for newcomers in split_users(able[: 2 * wanted], count, wanted, rng):
         others = np.setdiff1d(able, newcomers)
-        regulars = rng.permutation(others)[: min(len(others) // 2, SETTINGS.regulars // count)]
+        regulars = rng.permutation(others)[: min(int(len(others) * SETTINGS.regular_share), SETTINGS.regulars // count)]
         lost_share = np.zeros(len(lengths))
         lost_share[regulars] = rng.choice(SETTINGS.lost_shares, len(regulars))
         lost = rng.random(pairs[-1] + 1)[pairs] < lost_share[events.left]

@@ -52,7 +52,7 @@ _FRIEND_COUNT = "friend count"
 @dataclass(frozen=True)
 class NeighbourSettings:
     candidates: int = 20
-    cold_candidates: int = 80
+    cold_candidates: int = 100
     group_mates: int = 200
     members_per_group: int = 500
     like_minded: int = 60
@@ -177,6 +177,7 @@ class UserNeighbours(Component):
         Feature("two hops", "friends", prior=0.2),
         Feature("two hops, liked", "friends"),
         Feature("two hops, lately", "friends"),
+        Feature("three hops", "friends"),
         Feature("partners", "message partners", prior=0.1),
         Feature("group mates", "groups", prior=0.1),
         Feature("like-minded", "like-minded users", prior=0.1),
@@ -269,7 +270,8 @@ class UserNeighbours(Component):
         kinds = neighbourhood.neighbours | {
             kind: without_user(one, neighbourhood.lone) for kind, one in others.items()
         }
-        del kinds["three hops"]
+        if not request.is_cold:
+            del kinds["three hops"]
         return NeighbourWeights.merge(kinds, request.context.profile_embeddings.shrinkage)
 
 
