@@ -17,7 +17,7 @@ from likeminded.data.periods import Periods, active_count
 from likeminded.data.state import ModelSettings, ModelState
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.recommend.component import Context, Popularity
-from likeminded.recommend.content import content_blocks, described
+from likeminded.recommend.item_content import described
 from likeminded.recommend.paper import PaperRecommender
 from likeminded.recommend.pipeline import (
     COMPONENTS,
@@ -214,8 +214,7 @@ def _train_pairs_and_items(
     context = Context(all_users, periods, Popularity.count(all_users), features)
     tuned = {kind.NAME: kind.tune(context) for kind in COMPONENTS}
     builder = TrainingSetBuilder(features.chosen, tuned, pairs.out_of_fold_models(seed, threads))
-    has_content = described(content_blocks(evidence))
-    folds = event_folds(evidence, periods, all_users, has_content, np.random.default_rng(seed))
+    folds = event_folds(evidence, periods, all_users, described(context.content), np.random.default_rng(seed))
     del all_users, features, pairs, context  # Each fold needs as much memory again.
     return pair_model, fit_item_rankers(builder, folds, folds_at_once, seed, threads), tuned
 

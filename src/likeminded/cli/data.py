@@ -190,7 +190,7 @@ def evaluate(
     from likeminded.cli.files import report
 
     usual: dict[str, Any] = {"as_of": as_of, "window": window, "past": past, "seed": seed, "threads": threads}
-    usual |= {"goal": goal} if goal else {}
+    usual["goal"] = goal
     report("Backtest", data, output, partial(lm.evaluate, k=k, quick=quick, profile=profile, **usual))
 
 

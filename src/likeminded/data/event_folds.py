@@ -26,7 +26,6 @@ from likeminded.core.products import values_at, without_cells
 from likeminded.data.evidence import Evidence
 from likeminded.data.feedback import Role
 from likeminded.data.fold import Fold, split_users
-from likeminded.data.history import standing_roles
 from likeminded.data.periods import Periods
 from likeminded.data.user_matrices import UserMatrices, as_matrix
 
@@ -42,6 +41,10 @@ class EventFoldSettings:
 
     users_on_cuts: int = 6000
     visits: int = 12_000
+    fewest_visits: int = 1000
+    visit_share: float = 0.02
+    """Next events to be found: up to `visits`, there are the fewest and this share of all events."""
+
     newcomer_share: float = 0.1
     """Of the targets at a cut, those who also lose their history, so that there are always newcomers."""
 
@@ -53,6 +56,8 @@ class EventFoldSettings:
     """Targets with a part of their history."""
 
     regular_share: float = 0.3
+    """Of all users, at most this share in one fold."""
+
     lost_shares: tuple[float, ...] = (*[0.2] * 18, 0.5, 0.9)
     missed_share: float = 0.15
     """The share of all events that a fold may hide without changing much."""
@@ -116,7 +121,8 @@ class EventFold:
         later = whole.events.where(self.fold.positives["events"])
         moments = np.unique(np.column_stack([later.left, np.asarray(later.time)]), axis=0)
         lots = rng.random(len(moments)) * np.bincount(moments[:, 0])[moments[:, 0]]  # Users count alike.
-        user_rows, times = moments[np.sort(np.argsort(lots)[: round(SETTINGS.visits * self.share)])].T
+        count = min(SETTINGS.visits, len(whole.events.left) * SETTINGS.visit_share + SETTINGS.fewest_visits)
+        user_rows, times = moments[np.sort(np.argsort(lots)[: round(count * self.share)])].T
         firsts, ends = (np.searchsorted(whole.events.left, user_rows, side) for side in ("left", "right"))
         rows = np.repeat(firsts, ends - firsts) + places_in_lists(ends - firsts)
         own = replace(
@@ -145,8 +151,8 @@ def event_folds(
     evidence: Evidence, periods: Periods, all_users: UserMatrices, described: Bool, rng: Generator
 ) -> list[EventFold]:
     """Choose the folds. `all_users` are the whole evidence's matrices, and `described` items have content."""
-    events, roles = evidence.events, evidence.roles(evidence.events)
-    goals = standing_roles(events, roles) == Role.GOAL
+    events = evidence.events
+    goals = evidence.standing_roles(events) == Role.GOAL
     if events.rating is not None and (scale := evidence.feedback.rating_scale):
         goals &= ~(events.rating < np.interp(SETTINGS.liked_from, (0, 1), scale))
     folds = list(_by_time(evidence, periods, all_users.clock, goals, rng))
@@ -194,7 +200,7 @@ def _by_users(
     evidence: Evidence, periods: Periods, all_users: UserMatrices, goals: Bool, rng: Generator
 ) -> Iterator[Fold]:
     """Newcomers lose every event. Regulars lose what made some items seen, but not the views that led there."""
-    events, pairs, roles = evidence.events, evidence.events.pair_numbers(), evidence.roles(evidence.events)
+    events, pairs = evidence.events, evidence.events.pair_numbers()
     lengths = row_sizes(as_matrix(events.where(goals), *all_users.seen.shape))
     has_context = len(evidence.attributes) or all_users.contacts.nnz or all_users.groups.nnz
     wanted = SETTINGS.newcomers // (1 if has_context else 10)
@@ -204,10 +210,12 @@ def _by_users(
     count = int(np.clip(np.ceil(missed / SETTINGS.missed_share), 1, SETTINGS.most_user_folds))
     for newcomers in split_users(able[: 2 * wanted], count, wanted, rng):
         others = np.setdiff1d(able, newcomers)
-        regulars = rng.permutation(others)[: min(int(len(others) * SETTINGS.regular_share), SETTINGS.regulars // count)]
+        regulars = rng.permutation(others)[
+            : min(int(len(others) * SETTINGS.regular_share), SETTINGS.regulars // count)
+        ]
         lost_share = np.zeros(len(lengths))
         lost_share[regulars] = rng.choice(SETTINGS.lost_shares, len(regulars))
         lost = rng.random(pairs[-1] + 1)[pairs] < lost_share[events.left]
-        lost = lost & ((roles == Role.GOAL) | (roles == Role.NEGATIVE)) | np.isin(events.left, newcomers)
+        lost = lost & evidence.makes_seen() | np.isin(events.left, newcomers)
         hidden = {"events": lost}
         yield Fold(evidence, periods, np.union1d(newcomers, regulars), hidden=hidden, positives=hidden)

@@ -273,13 +273,40 @@ class Evidence:
             by_type = np.full(len(events.left), Role.GOAL, np.uint8)
         return self.feedback.roles(by_type, events.amount, events.rating)
 
+    def standing_roles(self, events: CodedTable) -> UInt8:
+        """The roles, where likes and dislikes of one item by one user have been settled. The losers are ignored.
+
+        The later wins, and at one instant the dislike. But only another rating overturns a low rating.
+        """
+        roles = self.roles(events)
+        is_negative = roles == Role.NEGATIVE
+        if not is_negative.any():
+            return roles
+        pairs, is_positive = events.pair_numbers(), roles <= Role.POSITIVE
+        times = np.zeros(len(roles), np.int64) if events.time is None else events.time
+        is_rated = np.zeros(len(roles), bool) if events.rating is None else ~np.isnan(events.rating)
+
+        def latest(rows: Bool) -> Int64:
+            found = np.full(pairs[-1] + 1, np.iinfo(np.int64).min)
+            np.maximum.at(found, pairs[rows], times[rows])
+            return found[pairs]
+
+        overturned = times < np.where(is_rated, latest(is_positive & is_rated), latest(is_positive))
+        is_disliked = np.isin(pairs, pairs[is_negative & ~overturned], kind="table")
+        return np.where(np.where(is_disliked, ~is_negative, is_negative), np.uint8(Role.IGNORED), roles)
+
     @cached_property
     def _type_roles(self) -> UInt8:
         return self.feedback.type_roles(self.event_types.series)
 
+    def makes_seen(self, events: CodedTable | None = None) -> Bool:
+        """Which events, by default the data's own, make their item count as seen: goals and negative ones."""
+        roles = self.roles(events or self.events)
+        return np.asarray((roles == Role.GOAL) | (roles == Role.NEGATIVE))
+
     def positive_events(self) -> CodedTable:
         """The events that make up users' histories: goals, and other positive ones."""
-        is_positive = self.roles(self.events) <= Role.POSITIVE
+        is_positive = self.standing_roles(self.events) <= Role.POSITIVE
         return self.events if is_positive.all() else self.events.where(is_positive)
 
     def before(self, instant: int) -> Self:

@@ -19,7 +19,7 @@ from likeminded.core.products import without_cells
 from likeminded.data.dataset import Dataset, subset
 from likeminded.data.evidence import SIDES, CodedTable, Evidence
 from likeminded.data.feedback import Role
-from likeminded.data.history import clock_of, standing_roles
+from likeminded.data.history import clock_of
 from likeminded.data.periods import DAY, Periods, active_count, instant
 from likeminded.data.user_matrices import UserMatrices, as_matrix
 from likeminded.io.schema import LINKS
@@ -91,9 +91,8 @@ class Fold:
         later = dict(self.positives)
         earlier = {name: ~rows & self._before_cut(name) for name, rows in later.items()}
         if "events" in later:
-            roles = self.whole.roles(self.whole.events)
-            later["events"] = later["events"] & (standing_roles(self.whole.events, roles) == Role.GOAL)
-            earlier["events"] &= (roles == Role.GOAL) | (roles == Role.NEGATIVE)
+            later["events"] = later["events"] & (self.whole.standing_roles(self.whole.events) == Role.GOAL)
+            earlier["events"] &= self.whole.makes_seen()
         found, known = self._cells(later), self._cells(earlier)
         return found if repeats else without_cells(found, known), known
 
@@ -205,8 +204,11 @@ class BacktestFolds:
         return replace(fold, user_rows=_draw_targets(fold, self.most_users, rng))
 
     def by_users(self, evidence: Evidence, periods: Periods, rng: Generator) -> Fold:
-        """Hide every item of half the test users, and a share of the items of the others, rounded up."""
-        events, shares = evidence.events, np.zeros(len(evidence.users))
+        """Hide every event of half the test users, and a share of the items that the others have seen.
+
+        That share is rounded up. Events that make no item seen, such as views on the way to a goal, stay.
+        """
+        events, shares = evidence.events.where(seen := evidence.makes_seen()), np.zeros(len(evidence.users))
         users = rng.permutation(np.unique(events.left))
         targets = users[: min(int(len(users) * self.held_out_share), self.most_users)]
         shares[targets] = np.resize([1, self.hidden_share], len(targets))
@@ -216,7 +218,8 @@ class BacktestFolds:
         owners = pair_users[pairs]
         shuffled = pairs[np.lexsort((rng.permutation(len(pairs)), owners))]  # Within each user.
         places = np.arange(len(pairs)) - np.searchsorted(owners, owners)
-        hidden = {"events": np.isin(events.pair_numbers(), shuffled[places < quotas[owners]])}
+        hidden = {"events": shares[evidence.events.left] == 1}
+        hidden["events"][seen] = np.isin(events.pair_numbers(), shuffled[places < quotas[owners]])
         return Fold(evidence, periods, np.sort(targets), hidden=hidden, positives=hidden)
 
     def by_ratings(self, evidence: Evidence, periods: Periods, times: Int64 | None, rng: Generator) -> Fold:

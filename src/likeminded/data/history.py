@@ -13,7 +13,6 @@ from likeminded.core.arrays import (
     Float64,
     Int64,
     Sparse,
-    UInt8,
     binarize,
     cell_rows,
     filter_cells,
@@ -98,28 +97,6 @@ def build_history(
     )
 
 
-def standing_roles(events: CodedTable, roles: UInt8) -> UInt8:
-    """The roles, where likes and dislikes of one item by one user have been settled. The losers are ignored.
-
-    The later wins, and at one instant the dislike. But only another rating overturns a low rating.
-    """
-    is_negative = roles == Role.NEGATIVE
-    if not is_negative.any():
-        return roles
-    pairs, is_positive = events.pair_numbers(), roles <= Role.POSITIVE
-    times = np.zeros(len(roles), np.int64) if events.time is None else events.time
-    is_rated = np.zeros(len(roles), bool) if events.rating is None else ~np.isnan(events.rating)
-
-    def latest(rows: Bool) -> Int64:
-        found = np.full(pairs[-1] + 1, np.iinfo(np.int64).min)
-        np.maximum.at(found, pairs[rows], times[rows])
-        return found[pairs]
-
-    overturned = times < np.where(is_rated, latest(is_positive & is_rated), latest(is_positive))
-    is_disliked = np.isin(pairs, pairs[is_negative & ~overturned], kind="table")
-    return np.where(np.where(is_disliked, ~is_negative, is_negative), np.uint8(Role.IGNORED), roles)
-
-
 def clock_of(events: CodedTable) -> Int64:
     """Times that split the events into equal shares, so that "lately" means the same on any platform."""
     if events.time is None or not len(events.time):
@@ -142,7 +119,7 @@ def longest_pause(clock: Int64) -> float:
 def _cells(evidence: Evidence, events: CodedTable, periods: Periods, clock: Int64, users: int) -> list[Any]:
     """For a run of users: their `strengths`, `seen`, `disliked`, `typed` and `idle`, then cells' values."""
     given = evidence.roles(events)
-    roles, items = standing_roles(events, given), len(evidence.items)
+    roles, items = evidence.standing_roles(events), len(evidence.items)
 
     def ages(some: CodedTable, width: int = items) -> Sparse:
         last = some.where(some.lasts())
@@ -168,7 +145,7 @@ def _cells(evidence: Evidence, events: CodedTable, periods: Periods, clock: Int6
         )
     return [
         with_values(history, _strengths(positive, cells, cell_rows(history))),
-        binarize(ages(events.where((given == Role.GOAL) | (given == Role.NEGATIVE)))),
+        binarize(ages(events.where(evidence.makes_seen(events)))),
         ages(events.where(roles == Role.NEGATIVE)),
         ages(typed, items * max(types, 1)),
         idle,

@@ -75,7 +75,9 @@ class Backtest:
         data = fold.training_data(data)
         periods = fold.periods if fold.cut is None else replace(asked or Periods(), as_of=fold.cut)
         # Undated events take no periods: the cut is made, and a fit without the dated tables refuses one.
-        evidence, periods = cut(data, Periods() if fold.whole.events.time is None else periods)
+        evidence, periods = cut(
+            data, Periods() if fold.whole.events.time is None else periods, fold.whole.feedback
+        )
         return cls(fold, data, periods, mentioned=evidence.users.rows(fold.whole.users.series) != NOBODY)
 
     def fit(self, model: Model, without: Collection[str] = ()) -> Model:

@@ -1,6 +1,6 @@
 """The backtest of recommended lists: hide part of the data, fit on the rest, and see who finds it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -17,6 +17,7 @@ from likeminded.core.metrics import SMALLEST_CELL, Estimate, Verdict
 from likeminded.core.progress import track
 from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence, Vocabulary
+from likeminded.data.feedback import Feedback
 from likeminded.data.fold import BacktestFolds, Fold
 from likeminded.data.periods import Instant, Periods, Span, cut, instant, instant_text, span_text
 from likeminded.data.user_matrices import Basis
@@ -63,6 +64,7 @@ def evaluate(
     *,
     k: int = 10,
     quick: bool = False,
+    goal: str | Iterable[str] | None = None,
     profile: str = "ptp",
     as_of: Instant | None = None,
     window: Span | None = None,
@@ -78,6 +80,7 @@ def evaluate(
         data: The tables, from `Dataset.read(folder)` or `Dataset(events=frame)`.
         k: The length of each list, at most 1,000.
         quick: Skip what each table contributes, which takes one more fit for each.
+        goal: The types of event that lists should lead to, as for `LikeMinded`. Only those are right answers.
         profile: How a user's tags are weighted, as for `LikeMinded`.
         as_of: Ignore everything from this time on. The test's cut comes before it.
         window: The span that counts as recent, as for `LikeMinded`.
@@ -98,13 +101,16 @@ def evaluate(
     k, profile = whole_number("k", k, 1, MOST_K), one_of("profile", profile, PROFILES)
     seed, threads = seed_number(seed), thread_count(threads)
     asked, rng = Periods.parse(as_of, window, past), np.random.default_rng(seed)
-    evidence, periods = cut(data, asked)
+    evidence, periods = cut(data, asked, Feedback.parse(goal))
     backtest = Backtest.prepare(list_fold(evidence, periods, rng, data.sources["events"].name), data, asked)
     pair_test, trend_span = PairTest.draw(evidence, periods, profile, rng), tune_trend_span(backtest, k, rng)
     setup = _setup(backtest, k, seed, profile, trend_span)
 
     def fit(test: Backtest, method: str, without: Sequence[str] = ()) -> LikeMinded:
-        model = LikeMinded(method=method, profile=profile, seed=seed, threads=threads, **_arguments(test))
+        goals = None if method == "paper" else evidence.feedback.goals
+        model = LikeMinded(
+            method=method, goal=goals, profile=profile, seed=seed, threads=threads, **_arguments(test)
+        )
         return test.fit(model, without)
 
     def ranks(method: str, without: Sequence[str] = ()) -> Sparse:
@@ -284,6 +290,9 @@ def _user_groups(backtest: Backtest) -> dict[Keys, Bool]:
 
 def _setup(backtest: Backtest, k: int, seed: int, profile: str, trend_span: int | None) -> Setup:
     truth, tables, end = backtest.truth, backtest.data.tables, backtest.fold.whole_periods.as_of
+    titles_only = (
+        ["items"] if "items" in tables and set(tables["items"].columns) <= {"item_id", "title"} else []
+    )
     return Setup(
         default=DEFAULT,
         k=k,
@@ -298,7 +307,9 @@ def _setup(backtest: Backtest, k: int, seed: int, profile: str, trend_span: int 
         test_users=truth.shape[0],
         hidden_items=truth.nnz,
         new_item_share=float(1 - backtest.catalogue[truth.indices].mean()),
-        side_tables=tuple(name for name in tables if tables[name].height and name not in ("events", "items")),
+        side_tables=tuple(
+            name for name in tables if tables[name].height and name not in ("events", *titles_only)
+        ),
         undated_links=backtest.undated(_SOCIAL_TABLES),
     )
 

@@ -37,6 +37,7 @@ from likeminded.data.periods import Periods
 from likeminded.data.query import ItemFilter
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.recommend.cooccurrence import FEWEST_USERS, Sequences
+from likeminded.recommend.item_content import content_blocks
 from likeminded.similarity.embeddings import Neighbourhood, ProfileEmbeddings
 from likeminded.similarity.features import AMOUNTS, PairFeatures
 from likeminded.similarity.hybrid import HybridScorer
@@ -177,6 +178,10 @@ class Context:
     def eligible_history(self) -> Sparse:
         """`history` without the items that too few have seen."""
         return filter_cells(self.history, known_counts(self.history)[self.history.indices] > 0)
+
+    @cached
+    def content(self) -> dict[str, Sparse]:
+        return content_blocks(self.evidence)
 
     @cached
     def item_svd(self) -> tuple[Float32, Float32]:

@@ -93,7 +93,7 @@ class ItemNeighbours(Component):
         _own("strongest item neighbour"),
         _own("favourites"),
         _own("favourites, liked"),
-        Feature("unlike dislikes", "dislikes", prior=0.3, needs_support=False),
+        Feature("unlike dislikes", "dislikes", prior=0.15, fixed=True, scale=0.1, needs_support=False),
     )
 
     weights: Sparse  # (items, items): how much having the row's item speaks for the column's.

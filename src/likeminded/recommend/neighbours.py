@@ -53,6 +53,7 @@ _FRIEND_COUNT = "friend count"
 class NeighbourSettings:
     candidates: int = 20
     cold_candidates: int = 100
+    circle_items: int = 100
     group_mates: int = 200
     members_per_group: int = 500
     like_minded: int = 60
@@ -259,6 +260,15 @@ class UserNeighbours(Component):
     def fits(self, users: int, items: int) -> bool:
         shapes = {self.history.shape, self.liked.shape, self.recent.shape}
         return shapes == {(users, items)} and within(self.pool.index.user_rows, users)
+
+    def circles(self, request: Request) -> list[Sparse]:
+        """(users, items): the items most liked by each user's contacts, and by their other neighbours."""
+        found = request.once(self._neighbours)
+        others = found.totals.keys() & {"two hops", "partners", "group mates", "like-minded"}
+        return [
+            largest_products(found.weights(kinds), self.liked, SETTINGS.circle_items)
+            for kinds in (["contacts"], sorted(others))
+        ]
 
     def _neighbours(self, request: Request) -> NeighbourWeights:
         users, neighbourhood = request.users, request.neighbourhood

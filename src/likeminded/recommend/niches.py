@@ -21,6 +21,7 @@ from likeminded.core.arrays import (
 from likeminded.core.products import cell_dots, matmul, truncated_svd
 from likeminded.core.ranker import Feature
 from likeminded.recommend.component import Component, Context, Request
+from likeminded.recommend.neighbours import UserNeighbours
 
 
 @dataclass(frozen=True)
@@ -38,14 +39,16 @@ class NicheSettings:
 
 
 SETTINGS = NicheSettings()
+_CIRCLES = "contacts' niche", "circle's niche"
 _own = partial(Feature, reason="own history", monotone=False, needs_support=False)
 
 
 @dataclass(frozen=True)
 class Niches(Component):
     NAME = "niches"
-    FEATURES = tuple(
-        map(_own, ["niche", "niche, liked", "niche cosine", "broad niche", "broad niche cosine"])
+    FEATURES = (
+        *map(_own, ["niche", "niche, liked", "niche cosine", "broad niche", "broad niche cosine"]),
+        *(Feature(name, "predicted taste", monotone=False) for name in _CIRCLES),
     )
 
     vectors: Float32  # (items, dimensions)
@@ -66,25 +69,33 @@ class Niches(Component):
         return cls(vectors, rarity, (context.well_known / np.array([rarity, *norms])).astype(np.float32))
 
     def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
-        if not (history := request.last_items).nnz:
-            return {}
-        own, liked = (
-            unit_rows(matmul(scaled_columns(one, self.rarity), self.vectors))
-            for one in (binarize(history), history)
-        )
-        broad = unit_rows(own * (np.arange(own.shape[1]) < _broad(own)))
-        own, liked, broad = without_noise(cell_dots([own, liked, broad], self.vectors, candidates))
+        def dots(vectors: list[Float32]) -> Float32:
+            return without_noise(cell_dots(vectors, self.vectors, candidates))
+
+        values: dict[str, Array] = {}
         to_score, to_cosine, to_broad_cosine = self.scales[:, candidates.indices]
-        return {
-            "niche": own * to_score,
-            "niche, liked": liked * to_score,
-            "niche cosine": own * to_cosine,
-            "broad niche": broad * to_score,
-            "broad niche cosine": broad * to_broad_cosine,
-        }
+        if request.is_cold:
+            circles = request.context.component(UserNeighbours).circles(request)
+            values |= zip(_CIRCLES, dots(list(map(self._embed, circles))) * to_score, strict=True)
+        if (history := request.last_items).nnz:
+            own = self._embed(binarize(history))
+            own, liked, broad = dots(
+                [own, self._embed(history), unit_rows(own * (np.arange(own.shape[1]) < _broad(own)))]
+            )
+            values |= {
+                "niche": own * to_score,
+                "niche, liked": liked * to_score,
+                "niche cosine": own * to_cosine,
+                "broad niche": broad * to_score,
+                "broad niche cosine": broad * to_broad_cosine,
+            }
+        return values
 
     def fits(self, users: int, items: int) -> bool:
         return len(self.vectors) == len(self.rarity) == items and self.scales.shape == (3, items)
+
+    def _embed(self, items: Sparse) -> Float32:
+        return unit_rows(matmul(scaled_columns(items, self.rarity), self.vectors))
 
 
 def _broad(vectors: Float32) -> int:

@@ -20,6 +20,7 @@ from likeminded.recommend.event_types import EventTypes
 from likeminded.recommend.item_neighbours import ItemNeighbours
 from likeminded.recommend.item_statistics import ItemStatistics
 from likeminded.recommend.neighbours import UserNeighbours
+from likeminded.recommend.new_items import NewItems
 from likeminded.recommend.niches import Niches
 from likeminded.recommend.own_events import OwnEvents
 from likeminded.recommend.transitions import Transitions
@@ -29,13 +30,14 @@ from likeminded.similarity.reasons import BASELINE, Reason, gathered
 
 COMPONENTS: tuple[type[Component], ...] = (
     ItemNeighbours,
-    Niches,
     Transitions,
     EventTypes,
     OwnEvents,
     UserNeighbours,
     ItemEmbeddings,
+    Niches,
     Content,
+    NewItems,
     ItemStatistics,
     UserActivity,
 )
@@ -57,7 +59,7 @@ def with_components(context: Context) -> Context:
 
 def offered_items(context: Context) -> Bool:
     """The items that may be offered unasked: those with enough viewers, and new ones that have content."""
-    return context.popularity.eligible | context.component(Content).is_new
+    return context.popularity.eligible | context.component(NewItems).is_new
 
 
 def candidates_of(request: Request, item_filter: ItemFilter, k: int) -> Sparse:

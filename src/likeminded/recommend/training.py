@@ -84,17 +84,27 @@ def fit_item_rankers(
     parts = list(chain.from_iterable(by_fold))
 
     def fit(kind: str) -> Ranker:
-        lists = [part.lists for part in parts if part.kind == kind]
-        return Ranker.fit(lists, list(FEATURES.values()), RANKER, seed, threads)
+        """A kind of user with few lists of their own also learns from some of the others'."""
+        own, others = (
+            [part.lists for part in parts if (part.kind == kind) == is_own] for is_own in (True, False)
+        )
+        count = sum(len(lists.sizes) for lists in own)
+        while others and count < RANKER.fewest_lists_for_trees:
+            own.append(others.pop(0))
+            count += len(own[-1].sizes)
+        return Ranker.fit(own, list(FEATURES.values()), RANKER, seed, threads)
 
-    return {kind: fit(kind) for kind in ("cold", "warm", "in visit")}
+    # Undated data may gain no dates by an update, so nobody is ever in a visit.
+    is_dated = folds[0].fold.whole.events.time is not None
+    return {kind: fit(kind) for kind in ("cold", "warm", "in visit")[: 2 + is_dated]}
 
 
 def _labelled(context: Context, questions: Questions, places: Array) -> Iterator[Labelled]:
     """The lists of the users at these places in `questions`."""
-    item_filter = ItemFilter(
-        offered_items(context) if questions.among is None else questions.among, questions.excluded
-    )
+    allowed = offered_items(context) if questions.among is None else questions.among
+    if (published := context.evidence.published) is not None and context.periods.as_of is not None:
+        allowed = allowed & ~(published > context.periods.as_of)
+    item_filter = ItemFilter(allowed, questions.excluded)
     for span in spans(len(places), _USERS_AT_ONCE):
         for rows, request in Request.split(context, questions.users.take(places[span])):
             own = item_filter.for_rows(places[span][rows])
