@@ -190,8 +190,9 @@ def evaluate(
     from likeminded.cli.files import report
 
     usual: dict[str, Any] = {"as_of": as_of, "window": window, "past": past, "seed": seed, "threads": threads}
-    usual["goal"] = goal
-    report("Backtest", data, output, partial(lm.evaluate, k=k, quick=quick, profile=profile, **usual))
+    report(
+        "Backtest", data, output, partial(lm.evaluate, k=k, quick=quick, goal=goal, profile=profile, **usual)
+    )
 
 
 def study(

@@ -335,7 +335,7 @@ class _ListwiseLoss:
         cells = from_rows(
             starts_of(self.lists.sizes), np.arange(len(self.design)), self.warm_weight, len(self.design)
         )
-        return cell_dots([by_list], self.design, cells)[0]
+        return cell_dots([by_list], self.design, cells).ravel()
 
     @cached
     def _owners(self) -> Array:

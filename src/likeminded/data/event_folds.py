@@ -55,7 +55,7 @@ class EventFoldSettings:
     regulars: int = 6000
     """Targets with a part of their history."""
 
-    regular_share: float = 0.3
+    regular_share: float = 0.4
     """Of all users, at most this share in one fold."""
 
     lost_shares: tuple[float, ...] = (*[0.2] * 18, 0.5, 0.9)
@@ -123,7 +123,9 @@ class EventFold:
         lots = rng.random(len(moments)) * np.bincount(moments[:, 0])[moments[:, 0]]  # Users count alike.
         count = min(SETTINGS.visits, len(whole.events.left) * SETTINGS.visit_share + SETTINGS.fewest_visits)
         user_rows, times = moments[np.sort(np.argsort(lots)[: round(count * self.share)])].T
-        firsts, ends = (np.searchsorted(whole.events.left, user_rows, side) for side in ("left", "right"))
+        firsts, ends = (
+            np.asarray(whole.events.left.searchsorted(user_rows, side)) for side in ("left", "right")
+        )
         rows = np.repeat(firsts, ends - firsts) + places_in_lists(ends - firsts)
         own = replace(
             whole.events.where(rows), left=np.arange(len(times), dtype=np.int32).repeat(ends - firsts)
@@ -169,7 +171,7 @@ def event_folds(
 
 
 def _with_repeats(users: UserMatrices, truth: Sparse, known: Sparse, rng: Generator) -> Questions:
-    """The questions. If any right answer is a repeat, some of the users may be offered what they have seen."""
+    """The questions. If any right answer is a repeat, some users may be offered what they have seen."""
     may_repeat = (rng.random(len(users)) < SETTINGS.repeat_share) & values_at(users.seen, truth).any()
     offered = filter_cells(users.seen, may_repeat[cell_rows(users.seen)])
     return Questions(users, truth, without_cells(known, offered))
@@ -199,7 +201,7 @@ def _by_time(
 def _by_users(
     evidence: Evidence, periods: Periods, all_users: UserMatrices, goals: Bool, rng: Generator
 ) -> Iterator[Fold]:
-    """Newcomers lose every event. Regulars lose what made some items seen, but not the views that led there."""
+    """Newcomers lose every event. Regulars lose what made some items seen, but not the views before."""
     events, pairs = evidence.events, evidence.events.pair_numbers()
     lengths = row_sizes(as_matrix(events.where(goals), *all_users.seen.shape))
     has_context = len(evidence.attributes) or all_users.contacts.nnz or all_users.groups.nnz

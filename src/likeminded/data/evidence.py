@@ -274,7 +274,7 @@ class Evidence:
         return self.feedback.roles(by_type, events.amount, events.rating)
 
     def standing_roles(self, events: CodedTable) -> UInt8:
-        """The roles, where likes and dislikes of one item by one user have been settled. The losers are ignored.
+        """The roles, once a user's likes and dislikes of one item are settled. Those that lose are ignored.
 
         The later wins, and at one instant the dislike. But only another rating overturns a low rating.
         """

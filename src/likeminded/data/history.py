@@ -86,7 +86,9 @@ def build_history(
     history = binarize(strengths)
     is_same = np.array_equal(seen.indptr, history.indptr) and np.array_equal(seen.indices, history.indices)
     return History(
-        *(filter_cells(history, np.concatenate(cells)) for cells in (recent, past, older)),
+        recent=filter_cells(history, np.concatenate(recent)),
+        past=filter_cells(history, np.concatenate(past)),
+        older=filter_cells(history, np.concatenate(older)),
         strengths=strengths,
         ages=with_values(history, np.concatenate(ages)),
         steps=with_values(history, np.concatenate(steps)),

@@ -245,7 +245,8 @@ class Request:
         latest = np.minimum.reduceat(np.append(steps.data, np.inf), steps.indptr[:-1]).repeat(
             row_sizes(steps)
         )
-        return l1_normalize(with_values(steps, np.exp(np.maximum((latest - steps.data) / span, -30)))).data
+        weights = with_values(steps, np.exp(np.maximum((latest - steps.data) / span, -30)))
+        return np.asarray(l1_normalize(weights).data)
 
     def once(self, work: Callable[["Request"], T]) -> T:
         """The result of a component's method for this request, computed only the first time."""

@@ -62,7 +62,7 @@ class Sequences:
             by_user: The weight of each user.
             by_item: The weight of each column.
         """
-        weights = tuple(one.astype(np.float32) for one in (by_offset, by_user, by_item))
+        weights = by_offset.astype(np.float32), by_user.astype(np.float32), by_item.astype(np.float32)
         sequences, count = (self.starts, self.items, self.steps, self.users), len(by_item)
         reach = np.minimum(row_sizes(self.places).astype(np.int64) * len(by_offset), count)
         ends = np.flatnonzero(np.diff(np.cumsum(reach) // _CELLS_AT_ONCE, append=-1)) + 1

@@ -73,7 +73,8 @@ class EventTypes(Component):
     @classmethod
     def tune(cls, context: Context) -> dict[str, float]:
         """The slot of each of the most common types."""
-        words, found = context.evidence.event_types.series, {}
+        words = context.evidence.event_types.series
+        found: dict[str, float] = {}
         counts = np.bincount(context.all_users.typed.indices % max(len(words), 1), minlength=len(words))
         for role, names in _SLOTS.items():
             order = np.argsort(-counts, kind="stable").tolist()[: len(words)]
@@ -147,7 +148,7 @@ class EventTypes(Component):
         return self.counts.shape[1] == len(self.goal_rates) == items and within(self.slots, len(_NAMES))
 
     def _events(self, request: Request) -> tuple[Sparse, Int32]:
-        """(users, items) ages of their last events, where an item has a cell for each type, and their slots."""
+        """(users, items) ages of their last events, with a cell for each type, and those cells' slots."""
         typed = request.users.typed
         typed = filter_cells(typed, among_largest(with_values(typed, -typed.data), _LAST_EVENTS))
         items, types = np.divmod(typed.indices, len(self.slots))

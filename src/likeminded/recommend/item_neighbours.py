@@ -122,7 +122,7 @@ class ItemNeighbours(Component):
             rarity = np.where(shares > 0, shares, np.inf) ** -0.5
 
             def unit(weights: Array) -> Float32:
-                return l2_normalize(with_values(history, weights)).data
+                return np.asarray(l2_normalize(with_values(history, weights)).data)
 
             ones, liked = np.ones(history.nnz, np.float32), unit(history.data)
             ways = {"": unit(ones), ", liked": liked, ", rare": unit(rarity)}
@@ -155,7 +155,7 @@ class ItemNeighbours(Component):
         return details
 
     def fits(self, users: int, items: int) -> bool:
-        return self.weights.shape == self.favourites.shape == (items, items)
+        return {self.weights.shape, self.favourites.shape} == {(items, items)}
 
 
 def item_weights(history: Sparse, sequences: Sequences) -> Sparse:
@@ -190,7 +190,7 @@ def local_ridge(gram: Sparse, cosines: Sparse, viewers: Float32) -> Sparse:
 def solve_rows(
     gram: Csr, unknown: Float32, diagonal: Float32, rows: Csr, steps: int, places: Int32
 ) -> Float32:
-    """The cells of `local_ridge`, by conjugate gradients. `places` has a zero for each item, and is left so."""
+    """`local_ridge`, by conjugate gradients. `places` has a zero for each item, and is left so."""
     (starts, columns, values), (row_starts, members, targets) = gram, rows
     out = np.zeros(len(members), np.float32)
     for row in range(len(row_starts) - 1):

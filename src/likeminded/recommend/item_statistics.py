@@ -37,7 +37,9 @@ class StatisticsSettings:
     """For each, the share of all events over which a view fades by a factor of e."""
 
     candidates: int = 20
-    cold_candidates: int = 80
+    many_candidates: int = 70
+    """For users whose own history says less: those with hardly any, and those who have been away."""
+
     prior_views: int = 5
     """An item's reception is shrunk as if it had this many neutral views too."""
 
@@ -100,11 +102,8 @@ class ItemStatistics(Component):
         )
 
     def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Sparse]:
-        count = (
-            SETTINGS.cold_candidates
-            if request.is_cold
-            else SETTINGS.candidates * (3 if request.users.is_dated and not request.in_visit else 1)
-        )
+        is_away = request.users.is_dated and not request.in_visit
+        count = SETTINGS.many_candidates if request.is_cold or is_away else SETTINGS.candidates
         yield item_filter.first(self.trending, count)
         if request.users.is_dated:
             yield item_filter.first(request.context.popularity.order, count)

@@ -1,4 +1,4 @@
-"""Niches: low-rank scores that reach the long tail, from an SVD in which rare items and light users count more."""
+"""Niches: scores that reach the long tail, from an SVD in which rare items and light users count more."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -28,7 +28,7 @@ from likeminded.recommend.neighbours import UserNeighbours
 class NicheSettings:
     dimensions: tuple[int, int] = (16, 256)
     rows_each: int = 16
-    """Within that range, there is a dimension for so many items or users, so that none is one person's."""
+    """Within that range, there is a dimension for so many items, or half as many users, so that none is one person's."""
 
     most_values: int = 2**26
     item_power: float = 0.35
@@ -47,7 +47,8 @@ _own = partial(Feature, reason="own history", monotone=False, needs_support=Fals
 class Niches(Component):
     NAME = "niches"
     FEATURES = (
-        *map(_own, ["niche", "niche, liked", "niche cosine", "broad niche", "broad niche cosine"]),
+        _own("niche", prior=0.3),
+        *map(_own, ["niche, liked", "niche cosine", "broad niche", "broad niche cosine"]),
         *(Feature(name, "predicted taste", monotone=False) for name in _CIRCLES),
     )
 
@@ -60,8 +61,9 @@ class Niches(Component):
         history = context.eligible_history
         viewers, lengths = column_sizes(history), row_sizes(history)
         rarity = np.maximum(viewers, 1).astype(np.float32) ** -SETTINGS.item_power
-        rank = min(np.count_nonzero(viewers), 2 * np.count_nonzero(lengths)) // SETTINGS.rows_each
-        rank = int(np.clip(min(rank, SETTINGS.most_values // len(viewers)), *SETTINGS.dimensions))
+        rows = int(min(np.count_nonzero(viewers), 2 * np.count_nonzero(lengths)))
+        fewest, most = SETTINGS.dimensions
+        rank = max(min(rows // SETTINGS.rows_each, SETTINGS.most_values // len(viewers), most), fewest)
         vectors, _ = truncated_svd(
             [scaled_rows(scaled_columns(history, rarity), np.maximum(lengths, 1) ** -0.5)], rank
         )
@@ -99,4 +101,4 @@ class Niches(Component):
 
 
 def _broad(vectors: Float32) -> int:
-    return vectors.shape[1] // SETTINGS.broad_share
+    return len(vectors.T) // SETTINGS.broad_share

@@ -7,7 +7,7 @@ from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from likeminded.core.arrays import Bool, Float32, Sparse, binarize, row_sizes, union
+from likeminded.core.arrays import Array, Bool, Float32, Sparse, binarize, row_sizes, union
 from likeminded.core.ranker import Ranker
 from likeminded.core.ranking import Ranked
 from likeminded.core.threads import cached
@@ -78,7 +78,8 @@ def candidates_of(request: Request, item_filter: ItemFilter, k: int) -> Sparse:
 
 def features_of(request: Request, candidates: Sparse) -> dict[str, Float32]:
     """Stage two: the features of every candidate. Training and answering both come through here."""
-    values, supported = {}, np.zeros(candidates.nnz, bool)
+    values: dict[str, Array] = {}
+    supported = np.zeros(candidates.nnz, bool)
     for component in request.context.built.values():
         values |= component.features(request, candidates)
         supported |= values.pop(SUPPORT, False)
@@ -108,10 +109,10 @@ class TwoStageRecommender:
     def explain(self, user: UserMatrices, item_row: int) -> Iterator[Reason]:
         """Split one user's score for one item among the features' reasons."""
         ((_, request),) = Request.split(self.context, user)
-        values, by_reason = (
-            features_of(request, one_item(item_row, user.seen.shape[1])),
-            defaultdict(list, {AMOUNTS: []}),
-        )
+        values = features_of(request, one_item(item_row, user.seen.shape[1]))
+        by_reason: dict[str, list[str]] = defaultdict(
+            list, {AMOUNTS: []}
+        )  # The user's own features go first.
         for name in values:
             by_reason[FEATURES[name].reason].append(name)
         baseline, steps = self.rankers[request.kind].contributions(values, list(by_reason.values()))

@@ -94,7 +94,7 @@ def fit_item_rankers(
             count += len(own[-1].sizes)
         return Ranker.fit(own, list(FEATURES.values()), RANKER, seed, threads)
 
-    # Undated data may gain no dates by an update, so nobody is ever in a visit.
+    # An update cannot add dates to undated events, so there nobody is ever in a visit.
     is_dated = folds[0].fold.whole.events.time is not None
     return {kind: fit(kind) for kind in ("cold", "warm", "in visit")[: 2 + is_dated]}
 

@@ -43,6 +43,8 @@ class TransitionSettings:
 
     counted: int = 400
     kept: int = 200
+    """Of each item's largest counts, so many go into the factors, and so many into the tables."""
+
     prior_count: float = 3.0
     """An item's row is divided by its sum plus this, so that a rare item's says less."""
 
@@ -51,6 +53,8 @@ class TransitionSettings:
     """Ways to weigh a user's items, by the steps in which the weight falls by e."""
 
     least_weight: float = 0.005
+    """An item whose weight is less in every way is passed over."""
+
     candidates: int = 80
 
 
@@ -96,7 +100,7 @@ class Transitions(Component):
         row_scales, column_scales = (np.maximum(both.sum(axis=axis), 1) ** -0.5 for axis in (1, 0))
         both = scaled_rows(scaled_columns(both, column_scales), row_scales)
         right, values = truncated_svd([both], SETTINGS.dimensions)
-        roots = np.sqrt(np.maximum(values, 1e-9))
+        roots: Array = np.sqrt(np.maximum(values, 1e-9))
         tables = {
             name: largest(scaled_rows(one, 1 / (row_sums(one) + SETTINGS.prior_count)), SETTINGS.kept)
             for name, one in counts.items()
@@ -105,12 +109,11 @@ class Transitions(Component):
 
     def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Sparse]:
         if self.tables and request.last_items.nnz:
-            _, (last, short, long) = found = request.once(self._recent)
-            recent, count = (
-                with_values(found[0], short + long / 2),
-                SETTINGS.candidates // (1 if request.in_visit else 3),
+            recent, (_, short, long) = request.once(self._recent)
+            count = SETTINGS.candidates // (1 if request.in_visit else 3)
+            yield best_products(
+                with_values(recent, short + long / 2), self.tables["soon"], item_filter, count
             )
-            yield best_products(recent, self.tables["soon"], item_filter, count)
             yield best_products(
                 filter_cells(with_values(recent, short), short > 0.05),
                 self.tables["next"],

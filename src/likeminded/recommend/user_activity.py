@@ -35,7 +35,7 @@ class UserActivity(Component):
 
     def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
         users = request.users
-        by_user = {
+        by_user: dict[str, Array] = {
             "items seen": row_sizes(users.history),
             "own popularity": matmul(
                 l1_normalize(binarize(request.last_items)), request.context.popularity.shares[:, None]
