@@ -61,7 +61,7 @@ class EventTypes(Component):
     NAME = "event types"
     FEATURES = (
         *(feature for slot in _NAMES for feature in _features(slot)),
-        Feature("goal rate", "reception", needs_support=False),
+        Feature("goal rate", "goal rate", needs_support=False),
     )
 
     slots: Int32  # Each type's place in `_NAMES`.
@@ -134,12 +134,14 @@ class EventTypes(Component):
         return values
 
     def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:
+        often = "more" if parts.get("goal rate", 0) > 0 else "less"
+        rate = {"goal rate": f"its viewers reach a goal {often} often than other items' do"}
         if not (typed := request.users.typed).nnz:
-            return {}
+            return rate
         items, types = np.divmod(typed.indices, len(self.slots))
         words = request.context.evidence.event_types.texts(types[items == item_row]).replace("", "view")
         how = "for" if parts.get("event types", 0) > 0 else "against"
-        return {
+        return rate | {
             "event types": f"what they did with items like it speaks {how} it",
             "own events": f"their own events with it: {', '.join(words)}" if len(words) else "",
         }

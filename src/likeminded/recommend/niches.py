@@ -28,7 +28,7 @@ from likeminded.recommend.neighbours import UserNeighbours
 class NicheSettings:
     dimensions: tuple[int, int] = (16, 256)
     rows_each: int = 16
-    """Within that range, there is a dimension for so many items, or half as many users, so that none is one person's."""
+    """In that range, each takes so many items and half as many users, so that none is one person's."""
 
     most_values: int = 2**26
     item_power: float = 0.35

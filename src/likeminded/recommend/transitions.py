@@ -105,7 +105,7 @@ class Transitions(Component):
             name: largest(scaled_rows(one, 1 / (row_sums(one) + SETTINGS.prior_count)), SETTINGS.kept)
             for name, one in counts.items()
         }
-        return cls(tables, unit_rows(matmul(both, right) / roots), unit_rows(right * roots))
+        return cls(tables, unit_rows(matmul(both, right * np.reciprocal(roots))), unit_rows(right * roots))
 
     def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Sparse]:
         if self.tables and request.last_items.nnz:
