@@ -14,6 +14,8 @@ CHECKS = {
     "cold": ["lastfm", "ml-100k", "ciao", "douban"],
     "warm": ["lastfm", "ml-100k", "ciao"],
     "future": ["ml-100k", "ciao"],
+    "liked": ["ml-100k"],
+    "new_items": ["lastfm", "ml-100k", "douban"],
     "pairs": ["lastfm", "ml-100k", "ciao", "douban"],
     "friends": ["lastfm"],
     "lookalike": ["lastfm", "ml-100k"],
@@ -30,6 +32,6 @@ if __name__ == "__main__":
     options = parser.parse_args()
     for check in options.checks:
         for name in CHECKS[check]:
-            print(f"{check:8}{name:10}", end="", flush=True)
+            print(f"{check:10}{name:10}", end="", flush=True)
             task = [options.scorer, check, options.data / name, "--seeds", *SEEDS[name].split()]
             subprocess.run([sys.executable, "-B", *task, f"--fit-args=--method {options.method}"], check=True)

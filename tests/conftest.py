@@ -18,6 +18,12 @@ def community():
 
 
 @pytest.fixture(scope="session")
+def unrated(community):
+    """The same without ratings, so that every event is a view."""
+    return lm.Dataset(**{**community.tables, "events": community.tables["events"].drop("rating")})
+
+
+@pytest.fixture(scope="session")
 def paper_model(community):
     return lm.LikeMinded(method="paper").fit(community)
 

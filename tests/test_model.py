@@ -171,7 +171,10 @@ def test_a_group_of_everyone_a_hub_and_a_bot(kind, method, community):
         follows=users.with_columns(followee_id=pl.lit("bot")),
     )
     lists = kind(method=method).fit(data).recommend(["bot", "u1"])
-    assert lists["user_id"].to_list() == ["u1"] * 10
+    assert lists.filter(user_id="u1").height == 10
+    assert not set(lists.filter(user_id="bot")["item_id"]) & set(
+        events["item_id"]
+    )  # Only unviewed ones are left.
     assert lists["score"].is_finite().all()
 
 

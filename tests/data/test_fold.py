@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from fixtures import changed
 
-from likeminded.data.fold import EventFolds, LinkFolds
+from likeminded.data.event_folds import event_folds
+from likeminded.data.fold import LinkFolds
 from likeminded.data.periods import Periods, cut
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.storage.model_file import flatten
@@ -20,7 +21,8 @@ def folds(request, community):
     (evidence, periods), rng = cut(changed(community, **undated), Periods()), np.random.default_rng(0)
     if kind == "links":
         return list(LinkFolds().split(evidence, periods, rng))
-    return EventFolds().split(evidence, periods, UserMatrices.build(evidence, periods), rng)
+    all_users, described = UserMatrices.build(evidence, periods), np.ones(len(evidence.items), bool)
+    return [one.fold for one in event_folds(evidence, periods, all_users, described, rng)]
 
 
 def test_the_training_data_is_the_same_whatever_the_hidden_rows_hold(folds):

@@ -107,7 +107,9 @@ def test_all_but_one_user_may_go(any_model, tmp_path):
     stays = users.filter(basis="past")["user_id"][0]
     model = copy.copy(any_model).forget(users.remove(user_id=stays))
     model.save(tmp_path / "m.lm")
-    assert lm.load(tmp_path / "m.lm").recommend([stays, "a typo"]).is_empty()
+    left = lm.load(tmp_path / "m.lm").recommend([stays, "a typo"])
+    # With one viewer, every item is new, and only the default method can offer it by its content.
+    assert left.is_empty() != (isinstance(model, lm.LikeMinded) and model.summary["method"] == "best")
     with pytest.raises(lm.DataError, match="Delete its file"):
         model.forget(stays)
     with pytest.raises(lm.UsageError, match="never stored"):

@@ -54,13 +54,13 @@ def test_beating_a_weak_baseline_is_not_enough():
     assert groups(result.scores, "basis") == [("recent", 30), ("circle", 30)]
 
 
-def test_a_table_earns_what_is_lost_without_it_over_the_same_users(community):
+def test_a_table_earns_what_is_lost_without_it_over_the_same_users(unrated):
     def ranker(data):
-        return cheat(community)(data) if "groups" in data.tables else popular(data)
+        return cheat(unrated)(data) if "groups" in data.tables else popular(data)
 
-    result, fits = run(community, ranker)
+    result, fits = run(unrated, ranker)
     listers = [model for model in fits if model.users]
-    missing = [set(community.tables) - set(model.data.tables) for model in listers]
+    missing = [set(unrated.tables) - set(model.data.tables) for model in listers]
     assert missing == [set(), set(), *({name} for name in SIDE_TABLES)]
     assert all(model.users == listers[0].users for model in listers)
     assert all(model.settings == listers[0].settings for model in listers[2:])

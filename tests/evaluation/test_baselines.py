@@ -10,10 +10,10 @@ from likeminded.data.periods import DAY, instant
 from likeminded.evaluation.baselines import baseline_lists
 
 
-def test_baselines_match_plain_counting_of_what_precedes_the_cut(community):
-    backtest = backtest_of(community)
+def test_baselines_match_plain_counting_of_what_precedes_the_cut(unrated):
+    backtest = backtest_of(unrated)
     fold = backtest.fold
-    tables = community.before(instant(fold.cut)).tables
+    tables = unrated.before(instant(fold.cut)).tables
     seen, friends = viewed(tables["events"]), defaultdict(set)
     for one, other in tables["friends"].select("user_id", "friend_id").iter_rows():
         friends[one].add(other)

@@ -29,10 +29,10 @@ def daily(users, days):
     return lm.Dataset(pl.DataFrame(rows, ["user_id", "item_id", "time"], orient="row"))
 
 
-def test_a_time_cut_hides_later_rows_in_every_table_and_asks_for_new_items_only(community):
-    backtest = backtest_of(community)
-    earlier, events = pl.col("time") < instant(backtest.fold.cut), community.tables["events"]
-    for name, table in community.tables.items():
+def test_a_time_cut_hides_later_rows_in_every_table_and_asks_for_new_items_only(unrated):
+    backtest = backtest_of(unrated)
+    earlier, events = pl.col("time") < instant(backtest.fold.cut), unrated.tables["events"]
+    for name, table in unrated.tables.items():
         assert backtest.data.tables[name].equals(table.filter(earlier) if "time" in table else table)
     before, after = viewed(events.filter(earlier)), viewed(events.filter(~earlier))
     assert truth_of(backtest) == {user: new for user in after if (new := after[user] - before[user])}

@@ -13,16 +13,16 @@ SETTINGS = {"as_of": "2025-03-01", "window": 7, "quick": True}
 
 
 @pytest.fixture(scope="module")
-def recent(community):
-    events = community.tables["events"]
+def recent(unrated):
+    events = unrated.tables["events"]
     return events.filter(pl.col("time") >= pl.datetime(2025, 3, 1, time_zone="UTC") - timedelta(7))
 
 
 @pytest.fixture(scope="module")
-def alike(community, recent):
+def alike(unrated, recent):
     """Whether each pair's cosine over the window is above the mean, from dense tag counts."""
     tags = defaultdict(list)
-    for item, tag in community.tables["item_tags"].iter_rows():
+    for item, tag in unrated.tables["item_tags"].iter_rows():
         tags[item].append(tag)
     counts = {
         user: Counter(t for item in items for t in tags[item]) for user, items in viewed(recent).items()
@@ -35,21 +35,21 @@ def alike(community, recent):
     return lambda pairs: np.array([above[place[one], place[other]] for one, other in pairs.iter_rows()])
 
 
-def test_one_who_knew_the_cosines_would_be_perfect_but_the_fit_cannot_know_them(community, recent, alike):
-    result, fits = run(community, chances=alike, **SETTINGS)
+def test_one_who_knew_the_cosines_would_be_perfect_but_the_fit_cannot_know_them(unrated, recent, alike):
+    result, fits = run(unrated, chances=alike, **SETTINGS)
     figures = dict(result.pairs.filter(method="best").select("metric", "value").iter_rows())
     assert figures == pytest.approx({"auc": 1, "brier": 0, "bias": 0}, abs=1e-3)
     model = next(model for model in fits if model.pairs is not None)
     hidden = recent.filter(pl.col("user_id").is_in(model.pairs["user_id"].implode()))
-    expected = community.tables["events"].join(
+    expected = unrated.tables["events"].join(
         hidden, ["user_id", "item_id", "time"], "anti", maintain_order="left"
     )
     assert model.data.tables["events"].equals(expected)
     assert set(model.pairs["other_id"]) == set(recent["user_id"]) - set(hidden["user_id"])
 
 
-def test_probabilities_that_say_nothing_and_run_high_are_reported_so(community, alike):
-    result, fits = run(community, chances=lambda pairs: np.full(pairs.height, 0.9), **SETTINGS)
+def test_probabilities_that_say_nothing_and_run_high_are_reported_so(unrated, alike):
+    result, fits = run(unrated, chances=lambda pairs: np.full(pairs.height, 0.9), **SETTINGS)
     share = alike(fits[-1].pairs).mean()
     assert estimate(result.pairs, method="best", metric="auc").value == 0.5
     assert result.calibration.select("predicted", "value").row(0) == pytest.approx((0.9, share), abs=1e-3)
@@ -57,8 +57,8 @@ def test_probabilities_that_say_nothing_and_run_high_are_reported_so(community, 
     assert result.findings[-1].endswith("They run high.")
 
 
-def test_bins_of_a_few_users_are_left_out(community):
-    result, _ = run(community, **SETTINGS)  # Its probabilities rise user by user, so each bin has but a few.
+def test_bins_of_a_few_users_are_left_out(unrated):
+    result, _ = run(unrated, **SETTINGS)  # Its probabilities rise user by user, so each bin has but a few.
     assert result.pairs["users"][0] < 80
     assert result.calibration.is_empty()
 

@@ -73,10 +73,12 @@ def lasting_arrays(path):
 def test_it_keeps_its_data_and_answers_every_question(path, tmp_path):
     model, expected = copy.copy(opened(path)), recorded(path)
     found = answers(model)
-    assert (found["users"], found["items"]) == (expected["users"], expected["items"])
+    assert (found["users"]["user_id"], found["items"]) == (expected["users"]["user_id"], expected["items"])
+    # The default method of format 1 took a low rating for a view, which could give a user a stronger basis.
+    is_read_alike = path != HERE / "1" / "LikeMinded-best.lm"
     for name, columns in expected.items():
         assert list(found[name]) == list(columns)
-        assert found[name].get("basis") == columns.get("basis")
+        assert found[name].get("basis") == columns.get("basis") or not is_read_alike
     model.save(tmp_path / "again.lm")
     assert lasting_arrays(tmp_path / "again.lm") == lasting_arrays(path)
     settings = dict(manifest(path).get("model", manifest(path))["settings"])
@@ -111,11 +113,9 @@ def test_answers_move_only_with_the_version_of_the_method(path):
 
 def test_todays_file_has_todays_features(best_model):
     (path,) = (path for path, made in TODAYS.items() if made == (lm.LikeMinded, "best"))
-    stored, fresh = (one._fitted.parameters for one in (opened(path), best_model))
-    assert (stored.item_ranker.names, stored.friend_ranker.names) == (
-        fresh.item_ranker.names,
-        fresh.friend_ranker.names,
-    )
+    stored, fresh = (one._fitted for one in (opened(path), best_model))
+    assert list(stored.cache.components) == list(fresh.cache.components)
+    assert stored.parameters.friend_ranker.names == fresh.parameters.friend_ranker.names
 
 
 def test_a_stale_file_is_trained_again_as_a_fit_would_with_a_notice(any_model, tmp_path, monkeypatch, caplog):

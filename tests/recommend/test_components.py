@@ -30,7 +30,7 @@ def test_the_manuals_component_is_trained_saved_and_explained(tmp_path):
     folder = shutil.copytree(PACKAGE, tmp_path / "likeminded") / "recommend"
     (folder / "tag_counts.py").write_text(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1], "utf-8")
     pipeline = (
-        (folder / "pipeline.py").read_text("utf-8").replace("    EASE,\n", "    EASE,\n    TagCounts,\n")
+        (folder / "pipeline.py").read_text("utf-8").replace("    Niches,\n", "    Niches,\n    TagCounts,\n")
     )
     (folder / "pipeline.py").write_text(
         f"from likeminded.recommend.tag_counts import TagCounts\n{pipeline}", "utf-8"
@@ -50,15 +50,20 @@ def test_the_manual_names_only_files_that_exist():
 
 @pytest.mark.parametrize("kind", COMPONENTS, ids=lambda kind: kind.NAME)
 def test_candidates_pass_the_filter_and_features_are_as_declared_whatever_else_is_asked(best_model, kind):
-    recommender, rng = best_model._fitted.recommender, np.random.default_rng(0)
-    component, users = recommender.components[kind.NAME], recommender.context.all_users.take(np.arange(60))
-    request, shape = Request(recommender.context, users), users.seen.shape
-    item_filter = ItemFilter(rng.random(shape[1]) < 0.5, users.seen)
-    for found in component.candidates(request, item_filter, 10):
-        assert item_filter.keep(found).nnz == found.nnz > 0
-    chances = rng.random(shape)
-    many, few = canonical(chances < 0.2), canonical(chances < 0.05)
-    values, again = component.features(request, many), component.features(request, few)
-    assert values.keys() - {SUPPORT} == {feature.name for feature in kind.FEATURES}
-    for name, value in values.items():
-        np.testing.assert_array_equal(value[values_at(few, many) > 0], again[name])
+    context, rng = best_model._fitted.recommender.context, np.random.default_rng(0)
+    component, requests = (
+        context.component(kind),
+        [one for _, one in Request.split(context, context.all_users)],
+    )
+    assert {request.kind for request in requests} == {"cold", "warm", "in visit"}
+    for request in requests:
+        shape = request.users.seen.shape
+        item_filter = ItemFilter(rng.random(shape[1]) < 0.5, request.users.seen)
+        for found in component.candidates(request, item_filter):
+            assert item_filter.keep(found).nnz == found.nnz
+        chances = rng.random(shape)
+        many, few = canonical(chances < 0.2), canonical(chances < 0.05)
+        values, again = component.features(request, many), component.features(request, few)
+        assert values.keys() - {SUPPORT} <= {feature.name for feature in kind.FEATURES}
+        for name, value in values.items():
+            np.testing.assert_array_equal(value[values_at(few, many) > 0], again.get(name, 0))

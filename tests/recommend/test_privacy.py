@@ -1,6 +1,7 @@
 """A user with one friend must not be shown that friend's history."""
 
 import operator
+import re
 from copy import copy
 
 import numpy as np
@@ -47,7 +48,8 @@ def test_an_only_contact_is_no_neighbour_of_any_kind(best_model):
     users = best_model.users.filter(basis="recent")["user_id"][:20]
     asked = Query.users([lm.Person(friends=[user], messages=[user]) for user in users])
     batch, recommender = best_model._locate(asked).take(np.arange(20)), fitted.recommender
-    found = recommender.components["neighbours"]._neighbours(Request(recommender.context, batch)).neighbours
+    ((_, request),) = Request.split(recommender.context, batch)
+    found = recommender.context.built["neighbours"]._neighbours(request).neighbours
     assert (found.sum(axis=1) > 1).all()
     assert found.multiply(batch.contacts).sum() == 0
 
@@ -89,8 +91,7 @@ def test_reasons_count_no_single_friend(best_model, community):
         return " ".join(best_model.explain(lm.Person(friends=friends), item="v1")["detail"])
 
     assert "2 of 3 friends watched it" in words(*viewers[:2], others[0])
-    assert "few of 3 friends watched it" in words(viewers[0], *others[:2])
-    assert "few of 3 friends watched it" in words(*others[:3])
+    assert not re.search(r"\d of 3 friends", words(viewers[0], *others[:2]) + words(*others[:3]))
     assert "friend" not in words(viewers[0]) + words(*viewers[:2])
 
 

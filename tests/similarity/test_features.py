@@ -42,10 +42,10 @@ def test_the_pair_features_of_a_worked_example():
 
 
 @pytest.mark.parametrize("profile", ["ptp", "rtp", "item"])
-def test_all_ten_features_equal_their_plain_twins(community, profile):
-    features, all_users, periods = features_of(community, Periods.parse(None, 7, 21), profile)
+def test_all_ten_features_equal_their_plain_twins(unrated, profile):
+    features, all_users, periods = features_of(unrated, Periods.parse(None, 7, 21), profile)
     users, others = some_pairs(all_users, 150)
-    plain, ids = PlainFeatures(community, periods, profile), features.evidence.users.series.to_list()
+    plain, ids = PlainFeatures(unrated, periods, profile), features.evidence.users.series.to_list()
     expected = [plain.row(ids[u], ids[v], features.chosen) for u, v in zip(users, others, strict=True)]
     found = matrix_of(features, all_users, users, others)
     assert len(features.chosen.names) == 10

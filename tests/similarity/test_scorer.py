@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from fixtures import matrix_of, one_of_each_basis, some_pairs
+from fixtures import changed, matrix_of, one_of_each_basis, some_pairs
 from scipy.special import expit
 from twins import PlainFeatures, cosine, plain_raw_score
 
@@ -25,7 +25,11 @@ def test_predictions_equal_the_plain_model(model):
 
 
 def test_similarity_between_active_users_is_the_measured_cosine(model, community):
-    plain = PlainFeatures(community, model._fitted.settings.periods, "ptp")
+    events = community.tables["events"]
+    if model.summary["method"] == "best":  # Its profiles leave out the items whose latest rating is low.
+        latest = pl.col("rating").drop_nulls().last().over("user_id", "item_id")
+        events = events.remove((latest < 3) | (pl.col("rating") < 3))
+    plain = PlainFeatures(changed(community, events=events), model._fitted.settings.periods, "ptp")
     every = np.array([[cosine(a, b) for b in plain.recent.values()] for a in plain.recent.values()])
     mean = every[~np.eye(len(every), dtype=bool)].mean()
     ids = list(plain.recent)

@@ -68,6 +68,10 @@ class Texts:
         utf8 = np.frombuffer(texts.str.join("").item().encode(), np.uint8)
         return cls(utf8, starts_of(texts.str.len_bytes().to_numpy()))
 
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(np.empty(0, np.uint8), np.zeros(1, np.int64))
+
     def __len__(self) -> int:
         return len(self.starts) - 1
 
@@ -229,7 +233,7 @@ class Evidence:
     groups: CodedTable | None
     time_steps: dict[str, int] = field(default_factory=dict)  # Of the tables whose times were rounded down.
     erasures: Erasures = field(default_factory=Erasures.nobody)
-    event_types: Vocabulary = field(default_factory=Vocabulary.gather)  # Empty if events have no types.
+    event_types: Vocabulary = field(default_factory=Vocabulary.empty)  # Empty if events have no types.
     feedback: Feedback = field(default_factory=Feedback)
     item_attributes: tuple[Attribute, ...] = ()
     published: Float64 | None = None  # One per item, in microseconds since 1970. NaN is missing.

@@ -209,7 +209,7 @@ class Request:
     def split(cls, context: Context, users: UserMatrices) -> Iterator[tuple[Array, Self]]:
         """The rows of each kind among the users, and the request for them."""
         kinds = 2 * users.in_visit + (row_sizes(users.history) < _SHORT_HISTORY)
-        for kind in (found := np.unique(kinds).tolist()):
+        for kind in (found := np.unique(kinds).tolist() or [0]):
             rows = np.flatnonzero(kinds == kind)
             yield rows, cls(context, users.take(rows) if len(found) > 1 else users, kind > 1, kind % 2 == 1)
 

@@ -56,14 +56,14 @@ class ItemStatistics(Component):
     FEATURES = (
         _statistic("popularity", prior=0.4),
         _statistic("popularity with light users"),
-        _statistic("viewers' activity", monotone=False),
+        _statistic("viewers' activity", reason="audience", monotone=False),
         _statistic("reception", reason="reception", contrast=False),
         _statistic("few dislikes", reason="others' dislikes", contrast=False, prior=0.2),
         _statistic("trend, sharp"),
         _statistic("trend"),
         _statistic("trend, broad", prior=0.1),
         _statistic("trend, slow"),
-        _statistic("age", monotone=False),
+        _statistic("age", reason="audience", monotone=False),
     )
 
     values: dict[str, Float32]  # By feature, a value for each item.
@@ -117,6 +117,7 @@ class ItemStatistics(Component):
         received = "better" if parts.get("reception", 0) > 0 else "less well"
         return {
             "popularity": popularity_text(all_users, item_row) + discount,
+            "audience": "from how long it has had viewers, and how much else they watch",
             "reception": f"its viewers liked it {received} than their other items",
             "others' dislikes": f"{counted(all_users.disliked[:, [item_row]].nnz, 'user')} disliked it",
         }

@@ -70,7 +70,7 @@ def candidates_of(request: Request, item_filter: ItemFilter, k: int) -> Sparse:
         found for one in request.context.built.values() for found in one.candidates(request, item_filter)
     ]
     found = item_filter.keep(union(offered))  # The filter also bars what the user has seen.
-    if (missing := k - row_sizes(found)).max() <= 0:
+    if ((missing := k - row_sizes(found)) <= 0).all():
         return found
     others = replace(item_filter, excluded=union([item_filter.excluded, found]))
     return union([found, others.first(request.context.popularity.order, np.maximum(missing, 0))])

@@ -89,14 +89,13 @@ def fit_item_rankers(
             [part.lists for part in parts if (part.kind == kind) == is_own] for is_own in (True, False)
         )
         count = sum(len(lists.sizes) for lists in own)
-        while others and count < RANKER.fewest_lists_for_trees:
+        is_needed = kind != "in visit" or any(one.fold.whole.events.time is not None for one in folds)
+        while is_needed and others and count < RANKER.fewest_lists_for_trees:
             own.append(others.pop(0))
             count += len(own[-1].sizes)
         return Ranker.fit(own, list(FEATURES.values()), RANKER, seed, threads)
 
-    # An update cannot add dates to undated events, so there nobody is ever in a visit.
-    is_dated = folds[0].fold.whole.events.time is not None
-    return {kind: fit(kind) for kind in ("cold", "warm", "in visit")[: 2 + is_dated]}
+    return {kind: fit(kind) for kind in ("cold", "warm", "in visit")}
 
 
 def _labelled(context: Context, questions: Questions, places: Array) -> Iterator[Labelled]:
