@@ -90,6 +90,9 @@ class RankerSettings:
     top: int = 10
     """In its second pass, a candidate at this rank counts half."""
 
+    head: int = 1000
+    """The trees learn from this many of each list's best by the linear start."""
+
     penalty: float = 1e-3
     prior_lists: int = 2
     """The prior weights count as much as this many training lists."""
@@ -170,9 +173,10 @@ class Ranker:
             monotone = [int(one.monotone) for one in features]
             trees = {"objective": "lambdarank", "monotone_constraints": monotone, **settings.trees}
             trees |= {"seed": seed, "num_threads": threads}
-            examples = Examples(values, lists.labels, np.ones(len(values)))
             start = ranker.scores(lists.values)
-            booster = boost(examples, no_categories, trees, group=lists.sizes, init_score=start)
+            rows, sizes = _heads(lists, start, settings.head)
+            examples = Examples(values[rows], lists.labels[rows], np.ones(len(rows)))
+            booster = boost(examples, no_categories, trees, group=sizes, init_score=start[rows])
             ranker = replace(ranker, forest=as_forest(booster, no_categories))
         progress.report("Learning to rank", 2, 2)
         return ranker
@@ -217,6 +221,13 @@ class Ranker:
         require(self.history_feature in self.names, "features")
         require(self.scales.shape == (count,) and self.weights.shape == (2, 2, count), "ranker's weights")
         require(self.forest.category_counts.shape == (count,), "trees")
+
+
+def _heads(lists: TrainingLists, scores: Float32, count: int) -> tuple[Array, Array]:
+    """The rows of each list's best candidates, and how many they are, for the lists with a positive there."""
+    rows, starts = top_k(scores, starts_of(lists.sizes), count)
+    sizes, has_positive = np.diff(starts), np.logical_or.reduceat(lists.labels[rows], starts[:-1])
+    return rows[has_positive.repeat(sizes)], sizes[has_positive]
 
 
 def _scales(values: Float32, features: Sequence[Feature]) -> Float32:

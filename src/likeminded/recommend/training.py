@@ -34,9 +34,11 @@ RANKER = RankerSettings(
         "min_data_in_leaf": 100,
         "feature_fraction": 0.5,
         "max_bin": 63,
+        "bin_construct_sample_cnt": 30_000,
     },
     history_feature="items seen",
     fewest_lists_for_trees=300,
+    head=50,
 )
 _USERS_AT_ONCE = 512
 _FEWEST_CANDIDATES = 60

@@ -20,6 +20,7 @@ from scipy.special import expit
 
 from likeminded.core.arrays import Array, Bool, Float32, Float64, Int32, Sparse, starts_of, varies
 from likeminded.core.errors import require
+from likeminded.core.kernels.products import upper_gram
 from likeminded.core.kernels.trees import LEAVES, Bins, PairTerms, Side, narrow, score_listed
 from likeminded.core.metrics import log_loss, squared_error
 from likeminded.core.process import passive_openmp
@@ -200,10 +201,9 @@ def lasso(encoded: Sparse, labels: Array, weights: Array, penalties: Iterable[fl
 
     shares = weights / weights.sum()
     means, mean = encoded.T @ shares, float(labels @ shares)
-    weighted = encoded.T.tocsr()
-    weighted.data *= shares[weighted.indices]
-    gram = np.ascontiguousarray((weighted @ encoded).toarray() - np.outer(means, means))
-    moments = weighted @ (labels - mean)
+    upper = upper_gram(encoded.indptr, encoded.indices, encoded.data, shares, len(means))
+    gram = upper + np.triu(upper, 1).T - np.outer(means, means)
+    moments = encoded.T @ (shares * (labels - mean))
     x, y = np.zeros((1, len(means)), order="F"), np.sqrt([shares @ (labels - mean) ** 2])
     found = np.zeros(len(means))
     for penalty in penalties:

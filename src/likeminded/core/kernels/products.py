@@ -20,6 +20,7 @@ from likeminded.core.kernels import (
 
 _ROWS_AHEAD = 32
 _PAIRS_AHEAD = 4
+_ROWS_PER_TILE = 2000
 _LOPSIDED = 16
 """A row that is this many times as long as its partner is searched, not read."""
 
@@ -261,4 +262,23 @@ def products_at(left: Csr, lanes: Float32, count: int, right: Csr, cells: Csr, p
             for lane in range(count):
                 for at in range(len(own)):
                     out[part, lane, np.uint32(own.start + at)] = terms[at, part, lane]
+    return out
+
+
+@kernel
+def upper_gram(starts: Int32, columns: Int32, values: Float64, weights: Float64, width: int) -> Float64:
+    """The upper triangle of `X.T @ diag(weights) @ X`, for rows with sorted columns.
+
+    Each row's nth cell is taken for a tile of rows at a time. Where rows are laid out alike, as the leaves of
+    a forest are, those cells then add to a few rows of the result, which stay in the cache.
+    """
+    out = np.zeros((width, width))
+    for first in range(0, len(weights), _ROWS_PER_TILE):
+        rows = range(first, min(first + _ROWS_PER_TILE, len(weights)))
+        for place in range(np.diff(starts[rows.start : rows.stop + 1]).max()):
+            for row in rows:
+                if (cell := starts[row] + place) < starts[row + 1]:
+                    sums, weight = out[columns[cell]], weights[row] * values[cell]
+                    for other in range(cell, starts[row + 1]):
+                        sums[np.uint32(columns[np.uint32(other)])] += weight * values[np.uint32(other)]
     return out
