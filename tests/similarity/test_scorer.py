@@ -35,7 +35,7 @@ def test_similarity_between_active_users_is_the_measured_cosine(model, community
     ids = list(plain.recent)
     found = model.score([(ids[0], other) for other in ids[1:]])
     np.testing.assert_allclose(found["similarity"], every[0, 1:], atol=2e-6)
-    assert found["probability"].to_list() == (every[0, 1:] > mean).tolist()
+    assert found["probability"].to_list() == (every[0, 1:] > mean + 1e-6).tolist()  # Beyond rounding.
     assert model.summary["mean_similarity"] == pytest.approx(mean)
 
 

@@ -52,10 +52,10 @@ class EventFoldSettings:
     newcomers: int = 2500
     """Targets without history, over all folds of users. A tenth as many, if nothing else is known of them."""
 
-    regulars: int = 6000
+    regulars: int = 10_000
     """Targets with a part of their history."""
 
-    regular_share: float = 0.4
+    regular_share: float = 0.5
     """Of all users, at most this share in one fold."""
 
     lost_shares: tuple[float, ...] = (*[0.2] * 18, 0.5, 0.9)
@@ -65,8 +65,8 @@ class EventFoldSettings:
     preferred_length: int = 10
     """A list with one right answer teaches little, so histories of this length are hidden first."""
 
-    new_item_share: float = 0.04
-    new_item_users: int = 2000
+    new_item_share: float = 0.05
+    new_item_users: int = 3000
     repeat_share: float = 0.3
     """Where users come back to items, the share of the targets who may be offered what they have seen."""
 
@@ -132,7 +132,7 @@ class EventFold:
         )
         before, now = (compare(np.asarray(own.time), times[own.left]) for compare in (np.less, np.equal))
         users = all_users.take(user_rows).with_events(
-            whole, own.where(before), self.fold.periods, all_users.clock
+            whole, own.where(before & ~self.new_items[own.right]), self.fold.periods, all_users.clock
         )
         truth = as_matrix(own.where(now & self.goals[rows]), *users.seen.shape)
         begun = np.flatnonzero(row_sizes(users.history))

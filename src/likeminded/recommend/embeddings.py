@@ -128,15 +128,16 @@ class ItemEmbeddings(Component):
         names = tag_names(features.evidence, features.chosen.profile)
         tags = features.population.recent.units(one_item(item_row, user.seen.shape[1]))
         described = zip(features.evidence.attributes, user.attributes[0], strict=True)
+        suits = parts.get("predicted taste", 0) > 0
         details = {
             "attributes": ", ".join(
                 f"{one.name} {attribute_text(one, x)}" for one, x in described if not np.isnan(x)
             ),
-            "predicted taste": "the taste of users in general",
+            "predicted taste": f"it {'suits' if suits else 'is outside'} the taste of users in general",
         }
         if any(block.nnz for block in neighbourhood.blocks.values()):
             liked = shared_tags(neighbourhood.embeddings.directions @ neighbourhood.predicted[0], tags, names)
-            leaning = f", leaning to {liked}" if liked and parts.get("predicted taste", 0) > 0 else ""
+            leaning = f", leaning to {liked}" if liked and suits else ""
             details["predicted taste"] = f"from links, groups and attributes{leaning}"
         return details
 

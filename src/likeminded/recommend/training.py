@@ -39,6 +39,7 @@ RANKER = RankerSettings(
     history_feature="items seen",
     fewest_lists_for_trees=300,
     head=50,
+    penalty=0.005,
 )
 _USERS_AT_ONCE = 512
 _FEWEST_CANDIDATES = 60

@@ -274,11 +274,12 @@ def upper_gram(starts: Int32, columns: Int32, values: Float64, weights: Float64,
     """
     out = np.zeros((width, width))
     for first in range(0, len(weights), _ROWS_PER_TILE):
-        rows = range(first, min(first + _ROWS_PER_TILE, len(weights)))
-        for place in range(np.diff(starts[rows.start : rows.stop + 1]).max()):
-            for row in rows:
-                if (cell := starts[row] + place) < starts[row + 1]:
+        last = min(first + _ROWS_PER_TILE, len(weights))
+        for place in range((starts[first + 1 : last + 1] - starts[first:last]).max()):
+            for row in range(first, last):
+                cell, end = starts[row] + place, starts[row + 1]
+                if cell < end:
                     sums, weight = out[columns[cell]], weights[row] * values[cell]
-                    for other in range(cell, starts[row + 1]):
+                    for other in range(cell, end):
                         sums[np.uint32(columns[np.uint32(other)])] += weight * values[np.uint32(other)]
     return out
