@@ -1,7 +1,7 @@
 """From events to what each user made of each item: liked, disliked or only touched, how much, and when."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from likeminded.core.arrays import (
 from likeminded.core.threads import spans, spread
 from likeminded.data.evidence import CodedTable, Evidence
 from likeminded.data.feedback import Role
-from likeminded.data.periods import SECOND, Periods
+from likeminded.data.periods import DAY, SECOND, Periods
 
 _TICKS = 1000
 _EVENTS_AT_ONCE = 100_000
@@ -74,29 +74,18 @@ def build_history(
     firsts = np.searchsorted(events.left, np.arange(user_count + 1, dtype=np.int32))
     step = max(user_count * _EVENTS_AT_ONCE // max(len(events.left), 1), 1)
 
-    def part(users: slice) -> list[Any]:
+    def part(users: slice) -> History:
         own = events.where(slice(firsts[users.start], firsts[users.stop]))
         own = replace(own, left=own.left - users.start)
-        return _cells(evidence, own, periods, clock, users.stop - users.start)
+        return _history_of(evidence, own, periods, clock, users.stop - users.start)
 
-    *matrices, idle, recent, past, older, ages, steps = zip(
-        *spread(part, spans(user_count, step)), strict=True
-    )
-    strengths, seen, disliked, typed = map(stacked, matrices)
-    history = binarize(strengths)
-    is_same = np.array_equal(seen.indptr, history.indptr) and np.array_equal(seen.indices, history.indices)
-    return History(
-        recent=filter_cells(history, np.concatenate(recent)),
-        past=filter_cells(history, np.concatenate(past)),
-        older=filter_cells(history, np.concatenate(older)),
-        strengths=strengths,
-        ages=with_values(history, np.concatenate(ages)),
-        steps=with_values(history, np.concatenate(steps)),
-        seen=history if is_same else seen,  # Shared arrays are stored once.
-        disliked=disliked,
-        typed=typed,
-        idle=np.concatenate(idle),
-    )
+    *matrices, idle = zip(*spread(part, spans(user_count, step)), strict=True)
+    joined = dict(zip(History._fields, map(stacked, matrices), strict=False))
+    cells = joined["strengths"]
+    for name, matrix in joined.items():  # Matrices with the same cells share them, and are stored so.
+        if np.array_equal(matrix.indptr, cells.indptr) and np.array_equal(matrix.indices, cells.indices):
+            joined[name] = with_values(cells, matrix.data)
+    return History(**joined, idle=np.concatenate(idle))
 
 
 def clock_of(events: CodedTable) -> Int64:
@@ -115,12 +104,13 @@ def ages_of(events: CodedTable, clock: Int64) -> Float64:
 
 def longest_pause(clock: Int64) -> float:
     """The seconds without an event that end a visit. Where times are whole days, it is a day."""
-    return max(int(np.gcd.reduce(np.diff(clock))), _LONGEST_PAUSE) / SECOND
+    return min(max(int(np.gcd.reduce(np.diff(clock))), _LONGEST_PAUSE), DAY) / SECOND
 
 
-def _cells(evidence: Evidence, events: CodedTable, periods: Periods, clock: Int64, users: int) -> list[Any]:
-    """For a run of users: their `strengths`, `seen`, `disliked`, `typed` and `idle`, then cells' values."""
-    given = evidence.roles(events)
+def _history_of(
+    evidence: Evidence, events: CodedTable, periods: Periods, clock: Int64, users: int
+) -> History:
+    """The rows of a run of users, who are numbered from 0."""
     roles, items = evidence.standing_roles(events), len(evidence.items)
 
     def ages(some: CodedTable, width: int = items) -> Sparse:
@@ -129,34 +119,35 @@ def _cells(evidence: Evidence, events: CodedTable, periods: Periods, clock: Int6
         return from_rows(starts, last.right, ages_of(last, clock) + _YOUNGEST, width)
 
     positive = events.where(roles <= Role.POSITIVE)
-    history, cells, count = ages(positive), positive.pair_numbers(), len(positive.left)
-    recent = periods.in_window(positive.time, count)
-    inside = recent, periods.in_past(positive.time, count) & ~recent, ~recent
+    history, cells = ages(positive), positive.pair_numbers()
+    is_recent = periods.in_window(positive.time, len(cells))
+
+    def within_span(rows: Bool) -> Sparse:
+        return binarize(filter_cells(history, np.bincount(cells[rows], minlength=history.nnz) > 0))
+
     typed, types = events.where(slice(0)), len(evidence.event_types)
     if types > 1 and "type" in events.columns:
         typed = events.where((roles <= Role.NEUTRAL) & (events.columns["type"] != NOBODY))
         typed = replace(typed, right=typed.right * types + typed.columns["type"])
         typed = typed.where(np.lexsort((typed.right, typed.left)))
-    idle = np.full(users, np.inf, np.float32)
+    idle, last_times = np.full(users, np.inf, np.float32), None
     if events.time is not None and periods.as_of is not None and len(clock) > 1:
-        rows = given != Role.IGNORED
-        np.minimum.at(
-            idle,
-            events.left[rows],
-            (np.maximum(periods.as_of - events.time[rows], 0) / SECOND).astype(np.float32),
-        )
-    return [
-        with_values(history, _strengths(positive, cells, cell_rows(history))),
-        binarize(ages(events.where(evidence.makes_seen(events)))),
-        ages(events.where(roles == Role.NEGATIVE)),
-        ages(typed, items * max(types, 1)),
-        idle,
-        *(np.bincount(cells[rows], minlength=history.nnz) > 0 for rows in inside),
-        history.data,
-        _steps(
-            history, positive.time[positive.lasts()] if len(clock) > 1 and positive.time is not None else None
-        ),
-    ]
+        heard = evidence.roles(events) != Role.IGNORED
+        seconds = np.maximum(periods.as_of - events.time[heard], 0) / SECOND
+        np.minimum.at(idle, events.left[heard], seconds.astype(np.float32))
+        last_times = np.asarray(positive.time)[positive.lasts()]
+    return History(
+        recent=within_span(is_recent),
+        past=within_span(periods.in_past(positive.time, len(cells)) & ~is_recent),
+        older=within_span(~is_recent),
+        strengths=with_values(history, _strengths(positive, cells, cell_rows(history))),
+        ages=history,
+        steps=with_values(history, _steps(history, last_times)),
+        seen=binarize(ages(events.where(evidence.makes_seen(events)))),
+        disliked=ages(events.where(roles == Role.NEGATIVE)),
+        typed=ages(typed, items * max(types, 1)),
+        idle=idle,
+    )
 
 
 def _steps(history: Sparse, times: Int64 | None) -> Float32:

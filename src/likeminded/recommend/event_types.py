@@ -23,6 +23,7 @@ from likeminded.core.arrays import (
 from likeminded.core.products import products_at, values_at
 from likeminded.core.ranker import Feature
 from likeminded.core.ranking import among_largest, largest
+from likeminded.core.threads import cached
 from likeminded.data.feedback import Role
 from likeminded.data.query import ItemFilter
 from likeminded.recommend.component import (
@@ -66,9 +67,7 @@ class EventTypes(Component):
 
     slots: Int32  # Each type's place in `_NAMES`.
     counts: Float32  # (slots, items) How many users did each.
-    goal_rates: (
-        Float32  # (items,) The log of the share of its viewers who reached a goal, over the usual one.
-    )
+    goal_rates: Float32  # (items,) The share of its viewers who reached a goal, as a log ratio to the usual.
 
     @classmethod
     def tune(cls, context: Context) -> dict[str, float]:
@@ -103,10 +102,9 @@ class EventTypes(Component):
 
     def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Sparse]:
         if request.users.typed.nnz:
-            # A rare type, such as a cart, says more than a view.
             items, slots = request.once(self._events)
-            weights = with_values(items, (self.counts.sum(axis=1)[slots] + 1) ** -0.5 / (items.data + 0.05))
-            weights = canonical(weights.copy())
+            weights = with_values(items, self._rarity[slots] / (items.data + 0.05))
+            weights = canonical(weights.copy())  # An item's cells are added up.
             yield largest(item_filter.keep(weights), _CANDIDATES)
             table = request.context.component(ItemNeighbours).weights
             yield best_products(weights, table, item_filter, _CANDIDATES // 3)
@@ -148,6 +146,11 @@ class EventTypes(Component):
 
     def fits(self, users: int, items: int) -> bool:
         return self.counts.shape[1] == len(self.goal_rates) == items and within(self.slots, len(_NAMES))
+
+    @cached
+    def _rarity(self) -> Array:
+        """For each slot. A rare type, such as a cart, says more than a view."""
+        return np.asarray((self.counts.sum(axis=1) + 1) ** -0.5)
 
     def _events(self, request: Request) -> tuple[Sparse, Int32]:
         """(users, items) ages of their last events, with a cell for each type, and those cells' slots."""

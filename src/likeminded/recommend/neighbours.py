@@ -54,6 +54,8 @@ class NeighbourSettings:
     candidates: int = 20
     cold_candidates: int = 100
     circle_items: int = 100
+    """So many of the items that a cold user's neighbours like most stand in for a history."""
+
     group_mates: int = 200
     members_per_group: int = 500
     like_minded: int = 60
@@ -125,9 +127,7 @@ class NeighbourWeights:
 
     kinds: tuple[str, ...]
     neighbours: Sparse  # (users, all users), with unsorted column indices.
-    shares: (
-        Float32  # (cells of `neighbours`, kinds and padding) For each user and kind, they add up to 1 or 0.
-    )
+    shares: Float32  # (cells of `neighbours`, LANES) For each user and kind, they add up to 1 or 0.
     totals: dict[str, Float32]  # What each kind's weights added up to before.
 
     @classmethod
@@ -220,9 +220,10 @@ class UserNeighbours(Component):
         liked = found.scores(self.liked, candidates, near)
         recent = found.scores(self.recent, candidates, near) if request.users.is_dated else {}
         contacts = found.weights(["contacts"])
-        of_users = {"contacts with history": np.diff(starts_of(contacts.data > 0)[contacts.indptr])}
-        if request.is_cold:
-            of_users["closeness of like-minded"] = found.totals["like-minded"]
+        of_users = {
+            "contacts with history": np.diff(starts_of(contacts.data > 0)[contacts.indptr]),
+            "closeness of like-minded": found.totals["like-minded"],
+        }
         return {
             **seen,
             SUPPORT: seen[SUPPORT] >= FEWEST_USERS,
@@ -252,9 +253,7 @@ class UserNeighbours(Component):
             "friends": counts((user.friends, "friend"), *contacts, nearby),
             "message partners": counts((user.partners, "message partner")),
             "groups": counts((found.of_kind("group mates"), "close group mate")),
-            "like-minded users": counts((found.of_kind("like-minded"), "like-minded user"))
-            if request.is_cold
-            else "",
+            "like-minded users": counts((found.of_kind("like-minded"), "like-minded user")),
         }
 
     def fits(self, users: int, items: int) -> bool:
@@ -264,24 +263,19 @@ class UserNeighbours(Component):
     def circles(self, request: Request) -> list[Sparse]:
         """(users, items): the items most liked by each user's contacts, and by their other neighbours."""
         found = request.once(self._neighbours)
-        others = found.totals.keys() & {"two hops", "partners", "group mates", "like-minded"}
-        return [
-            largest_products(found.weights(kinds), self.liked, SETTINGS.circle_items)
-            for kinds in (["contacts"], sorted(others))
-        ]
+        kinds = ["contacts"], ["group mates", "like-minded", "partners", "two hops"]
+        return [largest_products(found.weights(some), self.liked, SETTINGS.circle_items) for some in kinds]
 
     def _neighbours(self, request: Request) -> NeighbourWeights:
         users, neighbourhood = request.users, request.neighbourhood
         mates = largest_products(neighbourhood.blocks["groups"], self.members, SETTINGS.group_mates + 1)
-        others = {"group mates": without_user(with_values(mates, mates.data**2), users.user_rows)}
+        mates = without_user(with_values(mates, mates.data**2), users.user_rows)
+        kinds = neighbourhood.neighbours | {"group mates": without_user(mates, neighbourhood.lone)}
         if request.is_cold:  # With nothing known of a user, nobody is more like them than anyone else.
-            alike = self.pool.neighbours(request)
-            others["like-minded"] = filter_cells(alike, users.basis[cell_rows(alike)] < Basis.NONE)
-        kinds = neighbourhood.neighbours | {
-            kind: without_user(one, neighbourhood.lone) for kind, one in others.items()
-        }
-        if not request.is_cold:
-            del kinds["three hops"]
+            alike = without_user(self.pool.neighbours(request), neighbourhood.lone)
+            kinds["like-minded"] = filter_cells(alike, users.basis[cell_rows(alike)] < Basis.NONE)
+        else:  # Beside a user's own history, these two add nothing.
+            kinds["three hops"] = kinds["like-minded"] = filter_cells(mates, np.zeros(mates.nnz, bool))
         return NeighbourWeights.merge(kinds, request.context.profile_embeddings.shrinkage)
 
 

@@ -111,15 +111,12 @@ class Transitions(Component):
         if self.tables and request.last_items.nnz:
             recent, (_, short, long) = request.once(self._recent)
             count = SETTINGS.candidates // (1 if request.in_visit else 3)
-            yield best_products(
-                with_values(recent, short + long / 2), self.tables["soon"], item_filter, count
+            lately, latest = (
+                with_values(recent, short + long / 2),
+                with_values(recent, short * (short > 0.05)),
             )
-            yield best_products(
-                filter_cells(with_values(recent, short), short > 0.05),
-                self.tables["next"],
-                item_filter,
-                count // 3,
-            )
+            yield best_products(lately, self.tables["soon"], item_filter, count)
+            yield best_products(latest, self.tables["next"], item_filter, count // 3)
 
     def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
         if not (self.tables and request.last_items.nnz):
@@ -137,7 +134,7 @@ class Transitions(Component):
             for way, sums in zip(ways, by_way, strict=True)
         }
         values[SUPPORT] = values["soon, long"] + values["before, long"] > 0
-        if not request.in_visit:
+        if not request.in_visit:  # After a pause, the exact order of their last items is noise.
             return {name: values[name] for name in ("soon, long", "order factors, long", SUPPORT)}
         soon, before = values["soon, short"], values["before, short"]
         values["forwards"] = soon / (soon + before + np.float32(1e-4))
