@@ -26,7 +26,7 @@ from likeminded.core.products import values_at, without_cells
 from likeminded.data.evidence import Evidence
 from likeminded.data.feedback import Role
 from likeminded.data.fold import Fold, split_users
-from likeminded.data.periods import Periods
+from likeminded.data.periods import DAY, Periods
 from likeminded.data.user_matrices import UserMatrices, as_matrix
 
 
@@ -67,8 +67,8 @@ class EventFoldSettings:
 
     new_item_share: float = 0.05
     new_item_users: int = 3000
-    repeat_share: float = 0.3
-    """Where users come back to items, the share of the targets who may be offered what they have seen."""
+    repeat_shares: tuple[float, float] = (0.3, 0.05)
+    """The targets who may be offered what they have seen: where users come back to items, and where not."""
 
     liked_from: float = 2 / 3
     """A rating is to be found only from this far up its scale."""
@@ -83,7 +83,7 @@ class Questions(NamedTuple):
     users: UserMatrices
     truth: Sparse
     excluded: Sparse
-    among: Bool | None = None  # (items,) If given, only these are offered.
+    among: Bool  # (items,) Only these may be offered.
 
 
 @dataclass(frozen=True)
@@ -95,10 +95,20 @@ class EventFold:
     new_items: Bool
     """The items that have lost every event."""
 
+    just_published: Bool
+    """Half of those, which also count as published at the fold's time. The others' age is as it was."""
+
     share: float
     """Its share of all the folds' questions."""
 
     seed: int
+
+    def catalogue(self) -> Evidence:
+        """What describes the items within this fold, without anything that users did."""
+        evidence = self.fold.without_activity()
+        published = np.full(len(evidence.items), np.nan) if evidence.published is None else evidence.published
+        now = self.fold.periods.as_of or np.nanmax(published, initial=0) + DAY
+        return replace(evidence, published=np.where(self.just_published, now, published))
 
     def questions(self, all_users: UserMatrices) -> Iterator[Questions]:
         """What to ask, given the matrices of the fold's training evidence."""
@@ -109,11 +119,11 @@ class EventFold:
         truth, _ = replace(away, positives={"events": away.positives["events"] & self.goals}).truth(
             repeats=True
         )
-        yield _with_repeats(all_users.take(away.user_rows), truth, known, rng)
+        yield self._with_repeats(all_users.take(away.user_rows), truth, known, rng)
         if self.fold.cut is not None:
             yield self._visits(all_users, rng)
-        if self.new_items.any():
-            yield self._among_new_items(all_users, rng)
+        for some in self.just_published, self.new_items & ~self.just_published:
+            yield self._among(some, all_users, rng)
 
     def _visits(self, all_users: UserMatrices, rng: Generator) -> Questions:
         """Users just after an event, with all of their own so far. Everyone else's stop at the cut."""
@@ -137,16 +147,29 @@ class EventFold:
         truth = as_matrix(own.where(now & self.goals[rows]), *users.seen.shape)
         begun = np.flatnonzero(row_sizes(users.history))
         users = replace(users.take(begun), idle=np.zeros(len(begun), np.float32))
-        return _with_repeats(users, take_rows(truth, begun), users.seen, rng)
+        return self._with_repeats(users, take_rows(truth, begun), users.seen, rng)
 
-    def _among_new_items(self, all_users: UserMatrices, rng: Generator) -> Questions:
+    def _among(self, items: Bool, all_users: UserMatrices, rng: Generator) -> Questions:
         events = self.fold.whole.events
-        truth = as_matrix(events.where(self.goals & self.new_items[events.right]), *all_users.seen.shape)
+        truth = as_matrix(events.where(self.goals & items[events.right]), *all_users.seen.shape)
         rows = rng.permutation(np.flatnonzero(row_sizes(truth)))[
-            : round(SETTINGS.new_item_users * self.share)
+            : round(SETTINGS.new_item_users * self.share / 2)
         ]
         users = all_users.take(rows)
-        return Questions(users, take_rows(truth, rows), users.seen, self.new_items)
+        return Questions(users, take_rows(truth, rows), users.seen, items)
+
+    def _with_repeats(self, users: UserMatrices, truth: Sparse, known: Sparse, rng: Generator) -> Questions:
+        """The questions, among the items that are published by the end of the horizon.
+
+        Some users may be offered what they have seen, unless no repeat could be told.
+        """
+        whole, (repeat, never) = self.fold.whole, SETTINGS.repeat_shares
+        share = repeat if values_at(users.seen, truth).any() else never * users.is_dated
+        offered = filter_cells(users.seen, (rng.random(len(users)) < share)[cell_rows(users.seen)])
+        among = np.ones(len(whole.items), bool)
+        if whole.published is not None and whole.events.time is not None:
+            among = ~(whole.published > whole.events.time[self.goals].max(initial=0))
+        return Questions(users, truth, without_cells(known, offered), among)
 
 
 def event_folds(
@@ -163,18 +186,14 @@ def event_folds(
     chosen = []
     for fold in folds:
         new_items = viewed & (rng.random(len(viewed)) < SETTINGS.new_item_share)
+        just_published = new_items & (rng.random(len(viewed)) < 0.5)
         found = fold.positives["events"]
         so_far = goals if fold.cut is None else goals & (found | (np.asarray(events.time) < fold.cut))
         fold = replace(fold, hidden={"events": fold.hidden["events"] | new_items[events.right]})
-        chosen.append(EventFold(fold, so_far, new_items, 1 / len(folds), int(rng.integers(2**31))))
+        chosen.append(
+            EventFold(fold, so_far, new_items, just_published, 1 / len(folds), int(rng.integers(2**31)))
+        )
     return chosen
-
-
-def _with_repeats(users: UserMatrices, truth: Sparse, known: Sparse, rng: Generator) -> Questions:
-    """The questions. If any right answer is a repeat, some users may be offered what they have seen."""
-    may_repeat = (rng.random(len(users)) < SETTINGS.repeat_share) & values_at(users.seen, truth).any()
-    offered = filter_cells(users.seen, may_repeat[cell_rows(users.seen)])
-    return Questions(users, truth, without_cells(known, offered))
 
 
 def _by_time(

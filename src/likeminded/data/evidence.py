@@ -328,13 +328,13 @@ class Evidence:
         return sum(len(table.left) for table in self.tables.values())
 
     def described_items(self) -> Bool:
-        """Which items have a title, an attribute or a date."""
-        values = [one.values for one in self.item_attributes] + (
-            [] if self.published is None else [self.published]
-        )
-        return np.asarray(
-            np.any([np.diff(self.titles.starts) > 0, *(~np.isnan(one) for one in values)], axis=0)
-        )
+        """Which items have a title, an attribute, a date, a vector or a tag."""
+        described = np.diff(self.titles.starts) > 0
+        for values in *(one.values for one in self.item_attributes), self.published:
+            described |= False if values is None else ~np.isnan(values)
+        described |= False if self.item_vectors is None else self.item_vectors.any(axis=1)
+        described[(self.item_tags or CodedTable.empty()).left] = True
+        return described
 
     def with_parts(self, parts: Mapping[str, Any]) -> Self:
         """A copy with some fields replaced, by name."""

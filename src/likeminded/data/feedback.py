@@ -136,9 +136,10 @@ class Feedback:
         """Refuse a column of types with no positive word, and goals that are no positive word in it."""
         named = [word for word in words if word != UNTYPED]
         positive = [word for word in named if self.reading(word) == Role.POSITIVE]
-        neutral = any(self.reading(word) == Role.NEUTRAL for word in named)
-        if named and not positive and not self.all_goals and (neutral or UNTYPED not in words):
-            raise DataError(_no_positive_type(named, source))
+        neutral = [word for word in named if self.reading(word) == Role.NEUTRAL]
+        # Events of no type are positive. Beside them, one known word shows that the column holds types.
+        if named and not positive and not self.all_goals and (neutral == named or UNTYPED not in words):
+            raise DataError(_no_positive_type(neutral or named, source))
         for goal in (goal for goal in self.goals if goal not in positive):
             if not named:
                 raise DataError(f"{source.name} has no type column: add one, or leave out {argument('goal')}")
@@ -163,6 +164,8 @@ def usual_scale(ratings: Float64 | None) -> tuple[float, float] | None:
     if ratings is None or np.isnan(ratings).all():
         return None
     least, most = float(np.nanmin(ratings)), float(np.nanmax(ratings))
+    if least == most == 1:  # A flag that every row has. Later ratings may still settle a scale.
+        return None
     if least < 0:
         return -max(-least, most), max(-least, most)
     return next(((low, high) for low, high in _USUAL_SCALES if low <= least and most <= high), None)

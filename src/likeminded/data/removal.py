@@ -34,11 +34,9 @@ def with_erasures(evidence: Evidence, erasures: Erasures, gone: Bool) -> tuple[E
 
 
 def without_users(evidence: Evidence, gone: Bool) -> Evidence:
-    """The evidence without some users' rows, links to them, or any item, group or category only they had."""
+    """The evidence without some users' rows, links to them, or any id, type or category only they had."""
     used = {kind: np.zeros(len(getattr(evidence, kind)), bool) for kind in VOCABULARIES}
     used |= {"users": ~gone, "items": evidence.described_items()}
-    if evidence.item_vectors is not None:
-        used["items"] |= evidence.item_vectors.any(axis=1)
     tables = {}
     for name, table in evidence.tables.items():
         left, right = SIDES[name]
@@ -53,6 +51,12 @@ def without_users(evidence: Evidence, gone: Bool) -> Evidence:
         **tables,
         "titles": Texts.from_series(evidence.titles.texts(kept["items"])),
     }
+    if (types := tables["events"].columns.get("type")) is not None:
+        words, types = np.unique(types, return_inverse=True)
+        parts["events"] = replace(
+            parts["events"], columns={**parts["events"].columns, "type": types.astype(np.int32)}
+        )
+        parts["event_types"] = Vocabulary.from_series(evidence.event_types.texts(words))
     for kind, name in ATTRIBUTES.items():
         parts[name] = tuple(narrowed_attribute(one, kept[kind]) for one in getattr(evidence, name))
     for name in "published", "item_vectors":

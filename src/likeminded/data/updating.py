@@ -127,6 +127,7 @@ def updated(
     first_vectors = {"item_vectors"} if old.item_vectors is None and new.item_vectors is not None else set()
     if first := listed(sorted(evidence.tables.keys() - old.tables.keys() | first_vectors)):
         notes.append(f"The model was fitted without {first}, and will make full use of it after a new fit.")
+    evidence = _with_arrivals(old, evidence, now)
     notes += feedback_notes + merge_notes
     active, left = active_count(old, then), active_count(evidence, now)
     if left * _COLLAPSE <= active and now != then:
@@ -134,6 +135,20 @@ def updated(
             f"Active users fell from {active:,} to {left:,}. Check the times, and for a missing batch."
         )
     return evidence, now, [_growth_note(old, evidence, _row_count(batch)), *notes]
+
+
+def _with_arrivals(old: Evidence, merged: Evidence, now: Periods) -> Evidence:
+    """A new item with content, but no events or `published_at`, counts as published now.
+
+    That tells it from the old items that nobody wants. Without dates, each such update is a day later.
+    """
+    arrived = merged.described_items() & (old.items.rows(merged.items.series) == NOBODY)
+    arrived[merged.events.right] = False
+    published = np.full(len(arrived), np.nan) if merged.published is None else merged.published
+    if not (arrived := arrived & np.isnan(published)).any():
+        return merged
+    time = now.as_of or np.nanmax(published, initial=0) + DAY
+    return replace(merged, published=np.where(arrived, time, published))
 
 
 def _dated_alike(batch: Dataset, old: Evidence) -> tuple[Dataset, list[str]]:
@@ -220,7 +235,9 @@ def _read_alike(old: Evidence, new: Evidence, source: Source) -> tuple[Evidence,
 
     Where only one of them has types, the events of the other are `UNTYPED`.
     """
-    has_ratings = old.events.rating is not None and not np.isnan(old.events.rating).all()
+    has_ratings = (
+        old.events.rating is not None and (np.abs(old.events.rating - 1) > 0).any()
+    )  # Beyond a flag.
     feedback = old.feedback.settled(source, None if has_ratings else new.events.rating)
     old = replace(old, feedback=feedback)
     if not len(old.event_types) and not len(new.event_types):

@@ -83,7 +83,8 @@ class Content(Component):
             values["unlike disliked content"] = -np.maximum(
                 values["unlike disliked content"] - np.maximum(values["own content"], 0), 0
             )
-        return values | {"freshness": self.freshness[candidates.indices]}
+        items = candidates.indices  # A new item's freshness is a feature of `NewItems`.
+        return values | {"freshness": (self.freshness[items] * request.context.popularity.eligible[items])}
 
     def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:
         evidence = request.context.evidence

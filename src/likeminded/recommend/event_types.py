@@ -35,6 +35,7 @@ from likeminded.recommend.component import (
     known_counts,
     user_feature,
 )
+from likeminded.recommend.cooccurrence import FEWEST_USERS
 from likeminded.recommend.item_neighbours import ItemNeighbours
 
 _SLOTS = {
@@ -90,8 +91,9 @@ class EventTypes(Component):
 
         slots = np.array([slot(word) for word in evidence.event_types.series], np.int32)
         counts = np.zeros((len(_NAMES) * (len(slots) > 1), len(evidence.items)), np.float32)
-        if len(counts):
-            np.add.at(counts, slots, known_counts(all_users.typed).reshape(-1, len(slots)).T)
+        columns, users = np.unique(all_users.typed.indices, return_counts=True)
+        items, types = np.divmod(columns, max(len(slots), 1))
+        np.add.at(counts, (slots[types], items), users * (users >= FEWEST_USERS))
         viewers = known_counts(all_users.history)
         reached = known_counts(
             filter_cells(all_users.history, values_at(all_users.seen, all_users.history) > 0)

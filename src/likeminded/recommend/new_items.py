@@ -53,7 +53,11 @@ class NewItemSettings:
     items_per_term: int = 100
     terms_looked_up: int = 20
     candidates: int = 6
-    candidates_among_new: int = 100
+    fresh_candidates: int = 12
+    fresh: float = 0.18
+    """The freshness of an item that was published a month ago."""
+
+    candidates_among_new: int = 300
     """Where a filter allows hardly any other items."""
 
 
@@ -105,6 +109,8 @@ class NewItems(Component):
     NAME = "new items"
     FEATURES = (
         _new("is new", monotone=False),
+        _new("is stale", monotone=False),
+        _new("new, freshness", prior=0.3),
         _new("new, popularity", prior=0.3),
         _new("new, own taste", prior=0.3),
         _new("new, own broad taste"),
@@ -114,11 +120,12 @@ class NewItems(Component):
         _new("new, own content", prior=0.3),
     )
 
-    is_new: Bool  # (items,) It has content, and too few viewers and dislikes.
+    is_new: Bool  # (items,) It has content or is fresh, and has too few viewers and dislikes.
     vectors: Float32  # (items, dimensions): the embedding that a new item's content predicts, and else 0.
     popularity: Float32  # (items,) Likewise, its share of the users.
     term_ridge: TermRidge
     shortlist: Shortlist  # The most promising new items,
+    latest: Shortlist  # those of them that are fresh,
     postings: Sparse  # and (terms, items) those of each term.
 
     @classmethod
@@ -130,7 +137,9 @@ class NewItems(Component):
     @classmethod
     def build(cls, context: Context) -> Self:
         blocks, known, tuned = context.content, context.popularity.eligible, context.tuned[cls.NAME]
-        is_new = described(blocks) & ~known & (known_counts(context.all_users.disliked) == 0)
+        freshness = context.component(Content).freshness
+        is_fresh = freshness > SETTINGS.fresh
+        is_new = (described(blocks) | is_fresh) & ~known & (known_counts(context.all_users.disliked) == 0)
         penalties = {
             name: tuned.get(name, SETTINGS.untuned_penalty) for name, one in blocks.items() if one.nnz
         }
@@ -140,12 +149,13 @@ class NewItems(Component):
             np.ascontiguousarray(predicted[:, 1:]),
             np.square(np.maximum(predicted[:, 0], 0)),
         )
-        promise = (popularity + 1e-9) * (1 + 100 * context.component(Content).freshness) * is_new
+        promise = (popularity + 1e-9) * (1 + 100 * freshness) * is_new
         best = np.argsort(-promise, kind="stable")[: min(SETTINGS.shortlist, int(is_new.sum()))]
         term_ridge = TermRidge.fit(terms_of(blocks), known)
         new_terms = filter_cells(term_ridge.terms, is_new[cell_rows(term_ridge.terms)])
         postings = largest(canonical(scaled_rows(new_terms, promise**0.25).T), SETTINGS.items_per_term)
-        return cls(is_new, vectors, popularity, term_ridge, Shortlist.build(best, vectors), postings)
+        shortlist, latest = (Shortlist.build(some, vectors) for some in (best, best[is_fresh[best]]))
+        return cls(is_new, vectors, popularity, term_ridge, shortlist, latest, postings)
 
     def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Sparse]:
         if not len(self.shortlist.items):
@@ -155,6 +165,7 @@ class NewItems(Component):
         embeddings = request.context.component(ItemEmbeddings)
         taste = request.once(embeddings.own) + request.once(embeddings.predicted) * request.is_cold
         yield self.shortlist.best(taste, item_filter, count)
+        yield self.latest.best(taste, item_filter, SETTINGS.fresh_candidates)
         _, rare = request.once(self._term_weights)
         yield best_products(largest(rare, SETTINGS.terms_looked_up), self.postings, item_filter, count)
 
@@ -167,6 +178,8 @@ class NewItems(Component):
         tastes = [own, own * embeddings.importance, request.once(embeddings.predicted)]
         found = (
             np.ones(new.nnz),
+            content.freshness[new.indices] <= SETTINGS.fresh,
+            content.freshness[new.indices],
             self.popularity[new.indices],
             *without_noise(cell_dots(tastes, self.vectors, new)),
             *self.term_ridge.scores(request.once(self._term_weights), new),
@@ -183,7 +196,11 @@ class NewItems(Component):
     def fits(self, users: int, items: int) -> bool:
         terms, by_item = self.term_ridge.terms, (self.is_new, self.vectors, self.popularity)
         shapes = {len(one) for one in by_item} == {items} == {terms.shape[0]}
-        return shapes and self.postings.shape == terms.shape[::-1] and within(self.shortlist.items, items)
+        return (
+            shapes
+            and self.postings.shape == terms.shape[::-1]
+            and within(np.r_[self.shortlist.items, self.latest.items], items)
+        )
 
     def _term_weights(self, request: Request) -> tuple[Float32, Sparse]:
         history = request.last_items

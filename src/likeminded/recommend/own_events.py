@@ -56,5 +56,5 @@ class OwnEvents(Component):
             return {"dislikes": "they disliked it"}
         if not request.users.history[0, item_row]:
             return {}
-        how = "often" if parts.get("seen before", 0) > 0 else "seldom"
-        return {"seen before": f"they have watched it, and users {how} come back to such items"}
+        how = "for" if parts.get("seen before", 0) > 0 else "against"
+        return {"seen before": f"they have had it before, which here counts {how} it"}

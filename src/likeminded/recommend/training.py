@@ -62,7 +62,7 @@ class TrainingSetBuilder:
     def lists(self, event_fold: EventFold) -> list[Labelled]:
         fold = event_fold.fold
         all_users = fold.user_matrices()
-        features = PairFeatures.within(self.feature_set, fold.without_activity(), all_users)
+        features = PairFeatures.within(self.feature_set, event_fold.catalogue(), all_users)
         even, odd = (HybridScorer.from_model(model, self.feature_set) for model in self.out_of_fold_models)
         context = Context(all_users, fold.periods, Popularity.count(all_users), features, even, self.tuned)
         context = with_components(context)
@@ -103,10 +103,7 @@ def fit_item_rankers(
 
 def _labelled(context: Context, questions: Questions, places: Array) -> Iterator[Labelled]:
     """The lists of the users at these places in `questions`."""
-    allowed = offered_items(context) if questions.among is None else questions.among
-    if (published := context.evidence.published) is not None and context.periods.as_of is not None:
-        allowed = allowed & ~(published > context.periods.as_of)
-    item_filter = ItemFilter(allowed, questions.excluded)
+    item_filter = ItemFilter(offered_items(context) & questions.among, questions.excluded)
     for span in spans(len(places), _USERS_AT_ONCE):
         for rows, request in Request.split(context, questions.users.take(places[span])):
             own = item_filter.for_rows(places[span][rows])
