@@ -199,3 +199,20 @@ def test_check_counts_how_events_are_read():
     assert (len(refused.problems), refused.feedback.rows()) == (1, [("movie", None, "neutral", 1)])
     assert "No usual scale" in lm.check(lm.Dataset(one_user(rating=[1, 9999]))).warnings[0]
     assert lm.check(lm.Dataset(one_user(weight=[2]))).feedback.is_empty()
+
+
+def test_ratings_that_are_all_1_settle_no_scale_and_later_stars_do():
+    events = table("user_id item_id rating", "a x 1, b x 1, b y 1")
+    model = lm.LikeMinded().fit(lm.Dataset(events))
+    assert model._fitted.evidence.feedback.rating_scale is None
+    model.update(events=table("user_id item_id rating", "c x 5, d y 4, d x 2"))
+    assert model._fitted.evidence.feedback.rating_scale == (1, 5)
+
+
+def test_a_first_batch_of_types_needs_one_known_word_and_forgetting_drops_its_words():
+    model = lm.LikeMinded().fit(lm.Dataset(table("user_id item_id", "a x, b x, b y")))
+    with pytest.raises(lm.DataError, match="'movie'"):
+        model.update(events=table("user_id item_id type", "c x movie"))
+    model.update(events=table("user_id item_id type", "a y dislike, c x zoom"))
+    assert model.summary["event_types"].keys() == {"", "dislike", "zoom"}
+    assert model.forget("c").summary["event_types"].keys() == {"", "dislike"}

@@ -120,3 +120,21 @@ def test_the_ridge_on_terms_is_the_dense_one_with_each_rare_term_by_itself(commo
     found = ridge.scores(ridge.weights(canonical(sp.csr_array(history))), cells)
     for part, some in zip(found, (is_common, ~is_common), strict=True):
         np.testing.assert_allclose(part.reshape(7, 60), weights[:, some] @ terms[:, some].T, atol=1e-4)
+
+
+def test_an_item_that_has_just_arrived_is_offered_before_dead_stock_of_its_kind():
+    rng, genres = np.random.default_rng(0), ["crime", "romance"]
+    rows = [
+        (user, f"{genres[user % 2]}{item}")
+        for user in range(150)
+        for item in rng.choice(30, 8, replace=False)
+    ]
+    tags = [(f"{genre}{item}", genre) for genre in genres for item in range(400)]  # Most have no viewer.
+    data = lm.Dataset(
+        pl.DataFrame(rows, ["user_id", "item_id"], orient="row"),
+        item_tags=pl.DataFrame(tags, ["item_id", "tag"], orient="row"),
+    )
+    model = lm.LikeMinded().fit(data).update(item_tags=pl.DataFrame({"item_id": ["new"], "tag": ["crime"]}))
+    ranks = dict(model.recommend("0", k=100).select("item_id", "rank").rows())
+    assert ranks["new"] < min(ranks.get(f"crime{item}", 101) for item in range(30, 400))
+    assert ranks["new"] < dict(model.recommend("1", k=1000).select("item_id", "rank").rows())["new"]
