@@ -62,7 +62,7 @@ def test_each_table_alone_can_bring_a_new_item(model):
     found = described(model.update(items=table("item_id genres", "d calm|sea, y calm")))
     assert [found[item] for item in "abxy"] == [
         ("9", 4, [0, 0]),
-        (None, None, [5, 6]),
+        (None, 5, [5, 6]),  # It came with no date, so it counts as published after all the others.
         ("3", 1, [7, 8]),
         ("2", 2, [0, 0]),
     ]

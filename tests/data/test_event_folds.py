@@ -55,7 +55,7 @@ def folds(request):
 
 
 def questions(one):
-    names = ["away", "new items"] if one.fold.cut is None else ["away", "visits", "new items"]
+    names = ["away", *["visits"] * (one.fold.cut is not None), "just published", "new items"]
     return dict(zip(names, one.questions(one.fold.user_matrices()), strict=True))
 
 
@@ -145,6 +145,7 @@ def test_a_visits_row_holds_the_events_before_its_moment_and_no_others(dated):
             some = replace(events.where(kept), left=np.zeros(kept.sum(), np.int32))
             return differences(user, user.with_events(whole, some, one.fold.periods, clock)) <= {"idle"}
 
+        own &= ~one.new_items[events.right]
         assert any(matches(own & (events.time < moment)) for moment in moments)
         assert len(moments) > 1 or not matches(own & (events.time <= moments[0]))
 
@@ -165,5 +166,5 @@ def test_new_items_have_content_and_no_event_in_the_fold(folds):
         assert not np.isin(one.fold.training_evidence().events.right, new).any()
         assert not any(matrix[:, new].nnz for matrix in (users.strengths, users.seen, users.disliked))
         asked = questions(one)["new items"]
-        np.testing.assert_array_equal(asked.among, one.new_items)
+        np.testing.assert_array_equal(asked.among | questions(one)["just published"].among, one.new_items)
         assert set(asked.truth.indices) <= set(new)

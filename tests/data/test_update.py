@@ -43,6 +43,9 @@ def parts(community):
         name: pl.col("time") >= CUT if "time" in rows else pl.first().str.ends_with("7")
         for name, rows in community.tables.items()
     }
+    # An item that first comes with no events would count as published at that update.
+    viewed = community.tables["events"].remove(late["events"])["item_id"].implode()
+    late |= {name: late[name] & pl.first().is_in(viewed) for name in ("items", "item_tags")}
     early = {name: rows.remove(late[name]) for name, rows in community.tables.items()}
     return early, {name: rows.filter(late[name]) for name, rows in community.tables.items()}
 

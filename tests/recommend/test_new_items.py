@@ -95,7 +95,7 @@ def test_a_pair_of_items_that_one_user_alone_has_gives_no_score(fitted):
     model = copy(fitted).update(events=table("user_id item_id", rows))
     person = lm.Person(events=["x"])
     paired, control, twice = (model.explain(person, item=item) for item in ("paired", "control", "twice"))
-    personal = ~pl.col("reason").is_in(["baseline", "popularity", "amount of evidence"])
+    personal = ~pl.col("reason").is_in(["baseline", "popularity", "audience", "amount of evidence"])
     assert_frame_equal(paired.filter(personal), control.filter(personal))
     assert "own history" not in paired["reason"]
     assert "own history" in twice["reason"]

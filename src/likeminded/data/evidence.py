@@ -327,6 +327,12 @@ class Evidence:
     def row_count(self) -> int:
         return sum(len(table.left) for table in self.tables.values())
 
+    @property
+    def given_titles(self) -> pl.Series:
+        """The titles, with empty ones where the id only stands in."""
+        titles = self.titles.series
+        return titles.set(titles == self.items.series, "")
+
     def described_items(self) -> Bool:
         """Which items have a title, an attribute, a date, a vector or a tag."""
         described = np.diff(self.titles.starts) > 0

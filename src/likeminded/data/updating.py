@@ -18,6 +18,7 @@ from likeminded.data.evidence import (
     VOCABULARIES,
     CodedTable,
     Evidence,
+    Texts,
     Vocabulary,
     renumbered_tables,
 )
@@ -142,7 +143,8 @@ def _with_arrivals(old: Evidence, merged: Evidence, now: Periods) -> Evidence:
 
     That tells it from the old items that nobody wants. Without dates, each such update is a day later.
     """
-    arrived = merged.described_items() & (old.items.rows(merged.items.series) == NOBODY)
+    titled = replace(merged, titles=Texts.from_series(merged.given_titles))
+    arrived = titled.described_items() & (old.items.rows(merged.items.series) == NOBODY)
     arrived[merged.events.right] = False
     published = np.full(len(arrived), np.nan) if merged.published is None else merged.published
     if not (arrived := arrived & np.isnan(published)).any():

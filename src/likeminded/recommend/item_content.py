@@ -33,7 +33,7 @@ _VECTOR_DIMENSIONS = 32
 def content_blocks(evidence: Evidence) -> dict[str, Sparse]:
     """What describes the items, as a matrix for each kind with a row for each item."""
     count = len(evidence.items)
-    words = pl.DataFrame({"word": evidence.titles.series}).with_row_index()
+    words = pl.DataFrame({"word": evidence.given_titles}).with_row_index()
     words = (
         words.with_columns(pl.col("word").str.to_lowercase().str.extract_all(r"\w\w+"))
         .explode("word", empty_as_null=False)
