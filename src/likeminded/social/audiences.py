@@ -18,6 +18,7 @@ from likeminded.core.arrays import (
     Float64,
     Int32,
     Sparse,
+    binarize,
     canonical,
     column_sizes,
     l1_normalize,
@@ -154,7 +155,7 @@ class LookalikeModel:
         lengths, _ = product_sizes(liked, self.tags)
         return {
             "liked items": [liked],
-            "seen items": [batch.history],
+            "seen items": [_had(batch)],
             "tags": [scaled_rows(liked, 1 / np.where(lengths > 0, lengths, 1)), self.tags],
             # Contacts count as far as the user's own history does not.
             "contacts": [scaled_rows(l1_normalize(batch.contacts), 1 - shrinkage_of(batch.history))],
@@ -230,7 +231,7 @@ def _activity(all_users: UserMatrices, rng: np.random.Generator) -> Float32:
 
 
 def _amounts(batch: UserMatrices) -> _Features:
-    return {"length of history": np.log1p(row_sizes(batch.history))}
+    return {"length of history": np.log1p(row_sizes(batch.history) + row_sizes(batch.disliked))}
 
 
 def _logistic_weights(design: Float64, is_seed: Bool, names: list[str]) -> Float64:
@@ -247,3 +248,8 @@ def _logistic_weights(design: Float64, is_seed: Bool, names: list[str]) -> Float
 
     bounds = [(None, None), *[(0, None)] * len(names)]
     return np.asarray(minimize(loss, prior, jac=True, bounds=bounds).x[1:])
+
+
+def _had(batch: UserMatrices) -> Sparse:
+    """(users, items) with dislikes too: what someone chose to try says which audiences they are in."""
+    return canonical(batch.history + binarize(batch.disliked))
