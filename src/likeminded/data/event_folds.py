@@ -26,7 +26,7 @@ from likeminded.core.products import values_at, without_cells
 from likeminded.data.evidence import Evidence
 from likeminded.data.feedback import Role
 from likeminded.data.fold import Fold, split_users
-from likeminded.data.periods import DAY, Periods
+from likeminded.data.periods import Periods
 from likeminded.data.user_matrices import UserMatrices, as_matrix
 
 
@@ -105,10 +105,7 @@ class EventFold:
 
     def catalogue(self) -> Evidence:
         """What describes the items within this fold, without anything that users did."""
-        evidence = self.fold.without_activity()
-        published = np.full(len(evidence.items), np.nan) if evidence.published is None else evidence.published
-        now = self.fold.periods.as_of or np.nanmax(published, initial=0) + DAY
-        return replace(evidence, published=np.where(self.just_published, now, published))
+        return self.fold.without_activity().published_now(self.just_published, self.fold.periods.as_of)
 
     def questions(self, all_users: UserMatrices) -> Iterator[Questions]:
         """What to ask, given the matrices of the fold's training evidence."""

@@ -30,7 +30,7 @@ from likeminded.data.erasure import Erasures
 from likeminded.data.feedback import Feedback, Role
 from likeminded.io.attributes import Kind
 from likeminded.io.cleaning import sorted_codes
-from likeminded.io.schema import TABLES, USER_COLUMNS
+from likeminded.io.schema import RESOLUTIONS, TABLES, USER_COLUMNS
 from likeminded.io.values import FEW_IDS
 
 VOCABULARIES = {"users": USER_COLUMNS, "items": ("item_id",), "tags": ("tag",), "group_ids": ("group_id",)}
@@ -341,6 +341,12 @@ class Evidence:
         described |= False if self.item_vectors is None else self.item_vectors.any(axis=1)
         described[(self.item_tags or CodedTable.empty()).left] = True
         return described
+
+    def published_now(self, items: Bool, as_of: int | None) -> Self:
+        """A copy in which these items were published at `as_of`, or without one, a day after all others."""
+        published = np.full(len(items), np.nan) if self.published is None else self.published
+        now = as_of or np.nanmax(published, initial=0) + RESOLUTIONS["1d"]
+        return replace(self, published=np.where(items, now, published))
 
     def with_parts(self, parts: Mapping[str, Any]) -> Self:
         """A copy with some fields replaced, by name."""

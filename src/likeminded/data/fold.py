@@ -1,6 +1,6 @@
 """Folds: the data with some of it hidden, so that a model can be trained or tested on finding it.
 
-All hiding is done by a `Fold`: `EventFolds` and `LinkFolds` choose what to hide from the rankers' training,
+All hiding is done by a `Fold`: `event_folds` and `LinkFolds` choose what to hide from the rankers' training,
 and `BacktestFolds` from a backtest. Features must then be computed from the fold's training evidence alone.
 Taking only a user's own row out of a count would leak the label: the count would be one lower exactly where
 they saw the item.

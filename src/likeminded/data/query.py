@@ -216,11 +216,9 @@ class ItemFilter:
         """The filter for some of the users, which also excludes what they have `seen`, if that is given."""
         excluded = take_rows(self.excluded, rows)
         listed = None if self.listed is None else take_rows(self.listed, rows)
-        return type(self)(
-            self.allowed,
-            excluded if seen is None else union([excluded, seen]) if excluded.nnz else seen,
-            listed,
-        )
+        if seen is not None:
+            excluded = union([excluded, seen]) if excluded.nnz else seen
+        return type(self)(self.allowed, excluded, listed)
 
     def keep(self, items: Sparse) -> Sparse:
         """Only the cells of `items` (users, items) that may be offered."""

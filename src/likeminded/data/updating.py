@@ -146,11 +146,9 @@ def _with_arrivals(old: Evidence, merged: Evidence, now: Periods) -> Evidence:
     titled = replace(merged, titles=Texts.from_series(merged.given_titles))
     arrived = titled.described_items() & (old.items.rows(merged.items.series) == NOBODY)
     arrived[merged.events.right] = False
-    published = np.full(len(arrived), np.nan) if merged.published is None else merged.published
-    if not (arrived := arrived & np.isnan(published)).any():
-        return merged
-    time = now.as_of or np.nanmax(published, initial=0) + DAY
-    return replace(merged, published=np.where(arrived, time, published))
+    if merged.published is not None:
+        arrived &= np.isnan(merged.published)
+    return merged.published_now(arrived, now.as_of) if arrived.any() else merged
 
 
 def _dated_alike(batch: Dataset, old: Evidence) -> tuple[Dataset, list[str]]:

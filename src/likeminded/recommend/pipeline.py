@@ -110,9 +110,8 @@ class TwoStageRecommender:
         """Split one user's score for one item among the features' reasons."""
         ((_, request),) = Request.split(self.context, user)
         values = features_of(request, one_item(item_row, user.seen.shape[1]))
-        by_reason: dict[str, list[str]] = defaultdict(
-            list, {AMOUNTS: []}
-        )  # The user's own features go first.
+        # The user's own features go first.
+        by_reason: dict[str, list[str]] = defaultdict(list, {AMOUNTS: []})
         for name in values:
             by_reason[FEATURES[name].reason].append(name)
         baseline, steps = self.rankers[request.kind].contributions(values, list(by_reason.values()))
