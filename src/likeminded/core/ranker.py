@@ -28,8 +28,8 @@ from likeminded.core.arrays import (
     with_values,
 )
 from likeminded.core.errors import require
+from likeminded.core.kernels.ranker import concave, ranker_scores
 from likeminded.core.kernels.selection import top_k
-from likeminded.core.kernels.trees import concave, ranker_scores
 from likeminded.core.products import cell_dots, matmul, values_at
 from likeminded.core.ranking import Ranked
 from likeminded.core.threads import cached

@@ -15,7 +15,8 @@ import numpy as np
 from likeminded.core.arrays import Array, Bool, Float32, Float64, Int32, UInt8, UInt32, varies, within
 from likeminded.core.errors import LikeMindedError, require
 from likeminded.core.kernels import LANES
-from likeminded.core.kernels.trees import ALL_LEAVES, LEAVES, Bins, Splits, lowest_leaves, narrow
+from likeminded.core.kernels.ranker import Splits
+from likeminded.core.kernels.trees import ALL_LEAVES, LEAVES, Bins, lowest_leaves, narrow
 from likeminded.core.process import passive_openmp
 from likeminded.core.threads import cached
 

@@ -50,7 +50,7 @@ def csr(matrix: Sparse) -> Csr:
     return matrix.indptr, matrix.indices, matrix.data
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, which: int, kind: Any) -> Any:
+def address(context: Any, builder: Any, signature: Any, arguments: Any, which: int, kind: Any) -> Any:
     """A pointer to the element that arguments `which` (an array) and `which + 1` (a place) name."""
     array = context.make_array(signature.args[which])(context, builder, arguments[which])
     place = context.cast(builder, arguments[which + 1], signature.args[which + 1], types.intp)
@@ -59,10 +59,10 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, which: 
 
 def _prefetch(_: Any, array: Any, place: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments, 0, ir.IntType(8))
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _WORD, _WORD, _WORD])
+        pointer = address(context, builder, signature, arguments, 0, ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _WORD, _WORD, _WORD])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _WORD(0), _WORD(3), _WORD(1)])  # To read, and keep, as data.
+        builder.call(function, [pointer, _WORD(0), _WORD(3), _WORD(1)])  # To read, and keep, as data.
 
     return types.void(array, place), emit
 
@@ -72,7 +72,7 @@ def _scaling(combine: Callable[[Any, Any, Any], None]) -> Any:
 
     def typed(_: Any, out: Any, at: Any, source: Any, start: Any, weight: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-            target, given = (_address(context, builder, signature, arguments, one, _FLOATS) for one in (0, 2))
+            target, given = (address(context, builder, signature, arguments, one, _FLOATS) for one in (0, 2))
             first = builder.insert_element(_FLOATS(ir.Undefined), arguments[4], _WORD(0))
             weights = builder.shuffle_vector(first, first, _WORDS([0] * LANES))
             combine(builder, target, builder.fmul(weights, builder.load(given, align=4, typ=_FLOATS)))
@@ -97,7 +97,7 @@ def _add_beside_largest(builder: Any, target: Any, values: Any) -> None:
 
 def _and_lanes(_: Any, out: Any, at: Any, left: Any, one: Any, right: Any, other: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        target, *given = (_address(context, builder, signature, arguments, one, _WORDS) for one in (0, 2, 4))
+        target, *given = (address(context, builder, signature, arguments, one, _WORDS) for one in (0, 2, 4))
         both = builder.and_(*(builder.load(one, align=4, typ=_WORDS) for one in given))
         builder.store(both, target, align=4)
 
