@@ -21,7 +21,17 @@ from likeminded.data.erasure import Erasures
 from likeminded.data.evidence import Evidence, Vocabulary
 from likeminded.data.periods import Instant, Periods
 from likeminded.data.person import Person, unmatched
-from likeminded.data.query import Ids, ItemFilter, ItemList, Query, QueryRows, Rows, Users, items_in
+from likeminded.data.query import (
+    Ids,
+    ItemFilter,
+    ItemList,
+    Query,
+    QueryRows,
+    Rows,
+    UserBatch,
+    Users,
+    items_in,
+)
 from likeminded.data.removal import with_erasures
 from likeminded.data.state import ModelSettings, ModelState, read_erasures, write_state
 from likeminded.data.updating import AMOUNT_RULES, Batch, updated
@@ -332,7 +342,7 @@ class BaseModel(ABC, Generic[State, Rows]):
         self,
         users: Users,
         k: int,
-        rank: Callable[[Rows, ItemFilter], Ranked],
+        rank: Callable[[UserBatch[Rows], ItemFilter], Ranked],
         eligible: Bool,
         choice: tuple[Ids | None, Ids | None, bool],
         shown: Callable[[Array], Float64] = rounded,
@@ -342,7 +352,7 @@ class BaseModel(ABC, Generic[State, Rows]):
         only, exclude = (None if given is None else items_in(given) for given in lists)
         item_filter = ItemFilter.from_lists(query.ids, items, eligible, only, exclude)
 
-        def filtered(batch: Rows, places: Array) -> Ranked:
+        def filtered(batch: UserBatch[Rows], places: Array) -> Ranked:
             return rank(batch, item_filter.for_rows(places, None if include_seen else batch.seen))
 
         return self._lists(query, k, filtered, items, shown, mark_seen=include_seen).rename({"id": "item_id"})
@@ -350,24 +360,24 @@ class BaseModel(ABC, Generic[State, Rows]):
     def _in_parts(self, task: str, work: Callable[[slice], T], jobs: list[slice]) -> list[T]:
         return list(progress.track(task, in_threads(work, jobs, self._threads), len(jobs)))
 
-    def _by_batch(self, query: Query, rows_each: int, work: Callable[[Rows, Array], T]) -> list[T]:
+    def _by_batch(self, query: Query, rows_each: int, work: Callable[[UserBatch[Rows], Array], T]) -> list[T]:
         """The result of `work` for each batch of users, which it is given with their places in `query`."""
         located, places = self._locate(query), np.arange(len(query.ids))
         jobs = spans(len(places), int(np.clip(_ROWS_PER_JOB // max(rows_each, 1), 1, _USERS_PER_JOB)))
-        return self._in_parts("Ranking", lambda span: work(located.take(places[span]), places[span]), jobs)
+        return self._in_parts("Ranking", lambda span: work(located.batch(span), places[span]), jobs)
 
     def _lists(
         self,
         query: Query,
         k: int,
-        rank: Callable[[Rows, Array], Ranked],
+        rank: Callable[[UserBatch[Rows], Array], Ranked],
         names: Vocabulary,
         shown: Callable[[Array], Float64] = rounded,
         mark_seen: bool = False,
     ) -> pl.DataFrame:
         """Rank users in batches: `user_id, rank, id, score, basis, [seen]`, with ids of `names`."""
 
-        def work(batch: Rows, places: Array) -> tuple[Ranked, Array, Bool | None]:
+        def work(batch: UserBatch[Rows], places: Array) -> tuple[Ranked, Array, Bool | None]:
             ranked = rank(batch, places)
             return ranked, batch.basis, _is_in(ranked, batch.seen) if mark_seen else None
 

@@ -16,7 +16,7 @@ from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods, active_count
 from likeminded.data.state import ModelSettings, ModelState
 from likeminded.data.user_matrices import UserMatrices
-from likeminded.recommend.component import Context, Popularity
+from likeminded.recommend.context import Context, Popularity
 from likeminded.recommend.item_content import described
 from likeminded.recommend.paper import PaperRecommender
 from likeminded.recommend.pipeline import (
@@ -25,7 +25,8 @@ from likeminded.recommend.pipeline import (
     TwoStageRecommender,
     with_components,
 )
-from likeminded.recommend.training import TrainingSetBuilder, fit_item_rankers
+from likeminded.recommend.request import Circles, UserSide
+from likeminded.recommend.training import fit_item_rankers
 from likeminded.similarity.embeddings import shrinkage_of
 from likeminded.similarity.features import PairFeatures, Population
 from likeminded.similarity.hybrid import HybridScorer
@@ -63,7 +64,8 @@ class Cache:
     index: SearchIndex
     approximate_index: ApproximateIndex | None
     popularity: Popularity
-    components: Components  # The paper's method has none.
+    components: Components  # The paper's method has none,
+    circles: Circles | None  # nor these.
     friend_index: InvertedIndex
 
 
@@ -102,19 +104,19 @@ class LikeMindedState(ModelState[Parameters, Cache]):
 
     @cached_property
     def recommender(self) -> TwoStageRecommender | PaperRecommender:
-        cache, parameters, scorer = self.cache, self.parameters, self.scorer
-        if parameters.item_rankers is None:
+        cache, parameters = self.cache, self.parameters
+        if parameters.item_rankers is None or cache.circles is None:
             return PaperRecommender(self.search, cache.all_users, cache.popularity, self.shrinkage)
         context = Context(
+            self.evidence,
             cache.all_users,
             self.settings.periods,
             cache.popularity,
-            scorer.features,
-            scorer.regression,
+            cache.population.required_embeddings.graph,
             parameters.tuned,
             cache.components,
         )
-        return TwoStageRecommender(context, parameters.item_rankers)
+        return TwoStageRecommender(context, UserSide(cache.all_users, cache.circles), parameters.item_rankers)
 
     @cached_property
     def lookalike_model(self) -> LookalikeModel:
@@ -176,10 +178,12 @@ def build(settings: ModelSettings, evidence: Evidence, parameters: Parameters) -
     model = HybridScorer.from_model(parameters.pair_model.regression, feature_set)
     with one_blas_thread():
         features = PairFeatures.within(feature_set, evidence, all_users)
-        context = Context(
-            all_users, settings.periods, Popularity.count(all_users), features, model, parameters.tuned
-        )
-        components = {} if parameters.item_rankers is None else with_components(context).built
+        popularity, components, circles = Popularity.count(all_users), {}, None
+        if embeddings := features.population.embeddings:
+            context = Context(
+                evidence, all_users, settings.periods, popularity, embeddings.graph, parameters.tuned
+            )
+            components, circles = with_components(context).built, Circles.build(context, all_users)
         index = SearchIndex.build(model, features, all_users.take(np.flatnonzero(all_users.active)))
         graph = None if features.population.embeddings is None else features.population.embeddings.graph
         approximate_index, friend_index = side_by_side(
@@ -192,8 +196,9 @@ def build(settings: ModelSettings, evidence: Evidence, parameters: Parameters) -
         population=features.population,
         index=index,
         approximate_index=approximate_index,
-        popularity=context.popularity,
+        popularity=popularity,
         components=components,
+        circles=circles,
         friend_index=friend_index,
     )
     return LikeMindedState(settings, evidence, parameters, cache)
@@ -211,12 +216,17 @@ def _train_pairs_and_items(
     pair_model = pairs.pair_model(seed, threads)
     if settings.method == "paper":
         return pair_model, None, {}
-    context = Context(all_users, periods, Popularity.count(all_users), features)
+    context = Context(
+        evidence,
+        all_users,
+        periods,
+        Popularity.count(all_users),
+        features.population.required_embeddings.graph,
+    )
     tuned = {kind.NAME: kind.tune(context) for kind in COMPONENTS}
-    builder = TrainingSetBuilder(features.chosen, tuned, pairs.out_of_fold_models(seed, threads))
     folds = event_folds(evidence, periods, all_users, described(context.content), np.random.default_rng(seed))
     del all_users, features, pairs, context  # Each fold needs as much memory again.
-    return pair_model, fit_item_rankers(builder, folds, folds_at_once, seed, threads), tuned
+    return pair_model, fit_item_rankers(tuned, folds, folds_at_once, seed, threads), tuned
 
 
 def _with_active_users(periods: Periods, evidence: Evidence) -> Periods:

@@ -19,7 +19,7 @@ from likeminded.data.evidence import Evidence
 from likeminded.data.feedback import Feedback
 from likeminded.data.overview import basis_counts
 from likeminded.data.periods import Instant, Periods, Span, active_count, cut
-from likeminded.data.query import Id, IdPairs, Ids, Query, User, Users, item_row
+from likeminded.data.query import Id, IdPairs, Ids, Query, User, UserBatch, Users, item_row
 from likeminded.data.state import ModelSettings
 from likeminded.data.user_matrices import Basis, UserMatrices, UserRecords
 from likeminded.fitting import LikeMindedState
@@ -131,7 +131,7 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
         state = self._fitted
         search = replace(state.search, approximate_index=None) if exact else state.search
         lists = self._lists(
-            Query.users(users), k, lambda batch, _: search.neighbours(batch, k), state.evidence.users
+            Query.users(users), k, lambda batch, _: search.neighbours(batch.taken(), k), state.evidence.users
         )
         return lists.rename({"id": "other_id", "score": "similarity"})
 
@@ -217,7 +217,10 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
         state = self._fitted
         names = state.evidence.items if state.settings.profile == "item" else state.evidence.tags
         lists = self._lists(
-            Query.users(users), k, lambda batch, _: interests(state.search, batch, k, state.shrinkage), names
+            Query.users(users),
+            k,
+            lambda batch, _: interests(state.search, batch.taken(), k, state.shrinkage),
+            names,
         )
         return lists.rename({"id": "tag", "score": "weight"})
 
@@ -238,8 +241,8 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
         """
         state = self._fitted
 
-        def rank(batch: UserMatrices, _: Array) -> Ranked:
-            return suggest_friends(state.link_features(batch), state.parameters.friend_ranker, k)
+        def rank(batch: UserBatch[UserMatrices], _: Array) -> Ranked:
+            return suggest_friends(state.link_features(batch.taken()), state.parameters.friend_ranker, k)
 
         return self._lists(Query.users(users), k, rank, state.evidence.users).rename({"id": "other_id"})
 

@@ -1,7 +1,6 @@
 """The public model of ratings: ids in, frames out."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,13 @@ from likeminded import options
 from likeminded.base_model import PAIRS_PER_JOB, BaseModel
 from likeminded.core.arrays import Array
 from likeminded.core.errors import DataError, one_of, seed_number
+from likeminded.core.ranking import Ranked
 from likeminded.core.threads import spans
 from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Instant, Periods
 from likeminded.data.person import Person
-from likeminded.data.query import Id, IdPairs, Ids, Query, Users, item_row
+from likeminded.data.query import Id, IdPairs, Ids, ItemFilter, Query, UserBatch, Users, item_row
 from likeminded.data.state import ModelSettings
 from likeminded.data.user_matrices import Basis, UserRecords
 from likeminded.ratings import fitting, influence, predictions
@@ -117,7 +117,11 @@ class SharedInterests(BaseModel[RatingsState, Raters]):
             3
         """
         state = self._fitted
-        rank, eligible = partial(best_items, state, k=k), state.cache.items.counts >= min_ratings
+        eligible = state.cache.items.counts >= min_ratings
+
+        def rank(batch: UserBatch[Raters], item_filter: ItemFilter) -> Ranked:
+            return best_items(state, batch.taken(), item_filter, k)
+
         return self._item_lists(
             users, k, rank, eligible, (only, exclude, include_seen), state.parameters.scale.levels
         )
@@ -264,8 +268,8 @@ class SharedInterests(BaseModel[RatingsState, Raters]):
     def _by_user(self, users: Users, rows_each: int, ask: Callable[[Raters], pl.DataFrame]) -> pl.DataFrame:
         query = Query.users(users)
 
-        def named(batch: Raters, places: Array) -> pl.DataFrame:
-            rows = ask(batch)
+        def named(batch: UserBatch[Raters], places: Array) -> pl.DataFrame:
+            rows = ask(batch.taken())
             owners = rows["owner"].to_numpy()
             ids, basis = query.ids.gather(places[owners]), Basis.words(batch.basis[owners])
             return pl.DataFrame([ids, *rows.drop("owner"), basis])

@@ -14,13 +14,16 @@ Int32: TypeAlias = np.ndarray[Any, np.dtype[np.int32]]
 Int64: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
 Float32: TypeAlias = np.ndarray[Any, np.dtype[np.float32]]
 Float64: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
+Bfloat16: TypeAlias = np.ndarray[Any, np.dtype[np.uint16]]
+"""The upper halves of float32 values."""
+
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Sparse: TypeAlias = sp.csr_array
 
 NOBODY = -1
 """The row of an id that the data never mentions."""
 
-_NOISE = 1e-5
+NOISE = 1e-5
 """The size of a rounding error. What rounding leaves differs by processor, so nothing may learn from it."""
 
 
@@ -41,6 +44,10 @@ def from_rows(starts: Array, columns: Array, values: Array, width: int) -> Spars
     matrix.indices = np.ascontiguousarray(columns, np.int32)
     matrix.data = np.ascontiguousarray(values, np.float32)
     return matrix
+
+
+def no_cells(height: int, width: int) -> Sparse:
+    return from_rows(np.zeros(height + 1, np.int32), np.empty(0, np.int32), np.empty(0, np.float32), width)
 
 
 def starts_of(sizes: Array) -> Int64:
@@ -165,7 +172,7 @@ def l2_normalize(matrix: Sparse) -> Sparse:
 def unit_rows(vectors: Float32) -> Float32:
     """As `l2_normalize`, for a dense matrix."""
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))[:, None]
-    return np.asarray(vectors * np.where(lengths > _NOISE, 1 / np.maximum(lengths, _NOISE), 0), np.float32)
+    return np.asarray(vectors * np.where(lengths > NOISE, 1 / np.maximum(lengths, NOISE), 0), np.float32)
 
 
 def take_rows(matrix: Sparse, rows: Array) -> Sparse:
@@ -187,13 +194,25 @@ def take(values: Array, rows: Array, missing: float) -> Array:
 
 def without_noise(values: Array) -> Float32:
     """The values, with 0 for any that rounding could account for in a sum of float32 terms of about 1."""
-    return np.where(np.abs(values) > _NOISE, values, 0).astype(np.float32, copy=False)
+    return np.where(np.abs(values) > NOISE, values, 0).astype(np.float32, copy=False)
+
+
+def as_bfloat16(vectors: Array) -> Bfloat16:
+    """Vectors as the kernels of features take them: rounded, and padded with zeros to whole cache lines."""
+    bits, width = np.ascontiguousarray(vectors, np.float32).view(np.uint32), vectors.shape[1]
+    halves = np.zeros((len(vectors), max(width + -width % 32, 32)), np.uint16)
+    np.right_shift(bits + np.uint32(0x8000), 16, out=halves[:, :width], casting="unsafe")
+    return halves
+
+
+def as_float32(halves: Bfloat16) -> Float32:
+    return np.left_shift(halves, 16, dtype=np.uint32).view(np.float32)
 
 
 def varies(values: Array) -> Bool:
     """For each column, whether its values differ by more than rounding. Missing ones do not count."""
     low, high = (extreme.reduce(values, initial=np.nan, dtype=float) for extreme in (np.fmin, np.fmax))
-    return np.asarray(high - low > _NOISE * np.maximum(np.abs(low), np.abs(high)))
+    return np.asarray(high - low > NOISE * np.maximum(np.abs(low), np.abs(high)))
 
 
 def within(rows: Array, count: int) -> bool:

@@ -1,13 +1,11 @@
 """Matrix products, whole or in part. Shapes are checked here, since kernels check nothing."""
 
-from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
 import scipy.linalg
 
 from likeminded.core.arrays import (
-    Array,
     Bool,
     Float32,
     Float64,
@@ -21,7 +19,8 @@ from likeminded.core.arrays import (
     with_columns,
 )
 from likeminded.core.errors import require
-from likeminded.core.kernels import LANES, Csr, csr, products, selection
+from likeminded.core.kernels import Csr, as_links, csr, products
+from likeminded.core.selection import Selection
 from likeminded.core.threads import aligned_zeros, scratch, spans, spread
 
 _OVERSAMPLING = 8
@@ -55,34 +54,16 @@ def cell_dots(vectors: list[Float32], right: Float32, cells: Sparse) -> Float32:
     return products.cell_dots(stacked, np.ascontiguousarray(right), cells.indptr, cells.indices)
 
 
-def values_at(matrix: Sparse, cells: Sparse) -> Float32:
-    """The matrix's value at each stored cell of `cells`, and 0 where it has none."""
-    require(matrix.shape == cells.shape, "matrices")
-    return products.values_at(csr(matrix), cells.indptr, cells.indices, _zeros(matrix.shape[1]))
+def values_at(matrix: Sparse, cells: Sparse, rows: Int32 | None = None) -> Float32:
+    """The value of the matrix, or of these rows of it, at each stored cell of `cells`. It is 0 if not stored."""
+    rows = np.arange(matrix.shape[0], dtype=np.int32) if rows is None else rows
+    require((len(rows), matrix.shape[1]) == cells.shape, "matrices")
+    return products.values_at(csr(matrix), rows, cells.indptr, cells.indices, _zeros(matrix.shape[1]))
 
 
 def without_cells(matrix: Sparse, others: Sparse) -> Sparse:
     """The matrix without the cells in which `others` has a value."""
     return filter_cells(matrix, values_at(others, matrix) == 0)
-
-
-def products_at(left: Sparse, weights: Sequence[Array], right: Sparse, cells: Sparse) -> Float32:
-    """Up to `LANES` products `left @ right` at the stored cells, in one pass over `right`.
-
-    Args:
-        left: Only its cells count, and of those, none that holds a zero.
-        weights: For each product, a value for each cell of `left`.
-
-    Returns:
-        (2, products, cells): the largest positive term of each sum, and the total of its other terms.
-    """
-    require(left.shape[1] == right.shape[0] and cells.shape == (left.shape[0], right.shape[1]), "matrices")
-    lanes = np.zeros((left.nnz, LANES), np.float32)
-    for lane, values in enumerate(weights):
-        lanes[:, lane] = values
-    return products.products_at(
-        csr(left), lanes, len(weights), csr(right), csr(cells), scratch(right.shape[1])
-    )
 
 
 def largest_products(
@@ -92,10 +73,9 @@ def largest_products(
     shape = left.shape[0], right.shape[1]
     require(left.shape[1] == right.shape[0] and (allowed is None or len(allowed) == shape[1]), "matrices")
     require(excluded is None or excluded.shape == shape, "matrices")
-    barred = (np.zeros(shape[0] + 1, np.int32), *csr(left)[1:]) if excluded is None else csr(excluded)
-    allowed = np.empty(0, bool) if allowed is None else allowed
-    found = selection.largest_products(csr(left), csr(right), k, allowed, barred, _zeros(shape[1]))
-    return from_rows(*found, shape[1])
+    best = Selection(*shape, k, allowed, excluded)
+    best.add_products(k, as_links(csr(left)), 0, csr(right))
+    return best.matrix()
 
 
 def sparse_matmul(left: Sparse, right: Sparse) -> Sparse:

@@ -25,10 +25,10 @@ from likeminded.core.arrays import (
     row_sums,
     starts_of,
     varies,
-    with_values,
 )
 from likeminded.core.errors import require
-from likeminded.core.kernels.ranker import concave, ranker_scores
+from likeminded.core.feature_table import FeatureTable
+from likeminded.core.kernels.ranker import HALF_WARM, Splits, concave, ranker_scores
 from likeminded.core.kernels.selection import top_k
 from likeminded.core.products import cell_dots, matmul, values_at
 from likeminded.core.ranking import Ranked
@@ -41,9 +41,6 @@ FeatureValues: TypeAlias = Mapping[str, Float32]
 _NEWTON_STEPS = 10
 _DRAWS = 10_000
 _TOLERANCE = 1e-3
-
-_HALF_WARM = 5
-"""At this length of history, the linear weights are halfway from a cold user's to a warm user's."""
 
 
 class Feature(NamedTuple):
@@ -71,6 +68,9 @@ class Feature(NamedTuple):
 
     needs_support: bool = True
     """It could show one person's history, so it is 0 for an item that no two users speak for."""
+
+    supports: bool = False
+    """Where it is positive, two users speak for the item."""
 
 
 @dataclass(frozen=True)
@@ -109,14 +109,17 @@ class TrainingLists:
     """How many each list's user has in all, among the candidates or not."""
 
     @classmethod
-    def label(
-        cls, candidates: Sparse, truth: Sparse, describe: Callable[[Sparse], dict[str, Float32]]
-    ) -> Self:
+    def label(cls, candidates: Sparse, truth: Sparse, describe: Callable[[Sparse], FeatureValues]) -> Self:
         """Label the cells of `candidates` by `truth`, of the same shape. `describe` gives cells' features."""
         has_positive = row_sums(candidates, values_at(truth, candidates)) > 0
         candidates = filter_cells(candidates, has_positive[cell_rows(candidates)])
         sizes, positives = (row_sizes(matrix)[has_positive] for matrix in (candidates, truth))
-        return cls(describe(candidates), values_at(truth, candidates) > 0, sizes, positives)
+        return cls(
+            {name: values.copy() for name, values in describe(candidates).items()},
+            values_at(truth, candidates) > 0,
+            sizes,
+            positives,
+        )
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self], names: Iterable[str]) -> Self:
@@ -182,17 +185,34 @@ class Ranker:
         return ranker
 
     def top_k(self, candidates: Sparse, values: FeatureValues, k: int) -> Ranked:
-        """The k best stored cells in each row of `candidates`, whose features are `values`."""
-        return Ranked.from_sparse(with_values(candidates, self.scores(values)), k)
+        """The k best stored cells in each row of `candidates`, which is sorted, and whose features are `values`."""
+        return Ranked.from_cells(candidates, self.scores(values), k)
 
     def scores(self, values: FeatureValues) -> Float32:
         """A score for each candidate."""
-        warm_weight = _warm_weight(values[self.history_feature])
-        rows = np.zeros((len(self.names), len(warm_weight)), np.float32)
-        for row, name in zip(rows, self.names, strict=True):
-            if name in values:
-                row[:] = values[name]
-        return ranker_scores(rows, warm_weight, np.reciprocal(self.scales), self.weights, self.forest.splits)
+        if isinstance(values, FeatureTable):
+            names, matrix = values.names, values.matrix
+        else:
+            names, matrix = tuple(values), np.array(list(values.values()), np.float32)
+        if (rows := self._rows.get(names)) is None:
+            rows = self._rows[names] = np.array(
+                [names.index(n) if n in names else -1 for n in self.names], np.int32
+            )
+        return ranker_scores(matrix, rows, *self._model)
+
+    @cached
+    def _rows(self) -> dict[tuple[str, ...], Int32]:
+        """For each set of features that has been given, where the ranker's own are among them."""
+        return {}
+
+    @cached
+    def _model(self) -> tuple[int, Float32, Float32, Splits]:
+        return (
+            self.names.index(self.history_feature),
+            np.reciprocal(self.scales),
+            self.weights,
+            self.forest.splits,
+        )
 
     def contributions(
         self, values: FeatureValues, groups: Sequence[Collection[str]]
@@ -244,7 +264,7 @@ def _linear_and_concave(scaled: Float32) -> tuple[Float32, Float32]:
 
 def _warm_weight(history_lengths: Float32) -> Float32:
     """How much the warm user's linear weights count: 0 with no history, and towards 1 for a long one."""
-    return history_lengths / (history_lengths + _HALF_WARM)
+    return history_lengths / (history_lengths + HALF_WARM)
 
 
 def _linear_weights(

@@ -15,12 +15,16 @@ from likeminded.core.arrays import (
     Sparse,
     canonical,
     cell_rows,
-    filter_cells,
+    from_rows,
     places_in_lists,
+    row_sizes,
     starts_of,
     sum_cells,
 )
+from likeminded.core.kernels import Csr, csr
 from likeminded.core.kernels.selection import largest_cells, top_k
+
+_UNSCALED = np.empty(0, np.float32)
 
 
 @dataclass(frozen=True)
@@ -48,12 +52,19 @@ class Ranked:
     def from_sparse(cls, scores: Sparse, k: int) -> Self:
         """The best stored cells in each row of `scores`."""
         scores = canonical(scores)
-        cells, starts = top_k(scores.data, scores.indptr.astype(np.int64), max(min(k, scores.shape[1]), 1))
-        return cls(starts, scores.indices[cells], scores.data[cells])
+        return cls.from_cells(scores, scores.data, k)
+
+    @classmethod
+    def from_cells(cls, cells: Sparse, scores: Float32, k: int) -> Self:
+        """The best in each row of a matrix with sorted columns, by a score for each stored cell."""
+        best, starts = top_k(scores, cells.indptr.astype(np.int64), max(min(k, cells.shape[1]), 1))
+        return cls(starts, cells.indices[best], scores[best])
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
         """All the parts' lists, in order."""
+        if len(parts) == 1:
+            return parts[0]
         starts = starts_of(np.concatenate([part.sizes for part in parts]))
         return cls(starts, np.concatenate([p.rows for p in parts]), np.concatenate([p.scores for p in parts]))
 
@@ -69,27 +80,41 @@ class Ranked:
 
     @property
     def sizes(self) -> Int64:
-        return np.diff(self.starts)
+        return self.starts[1:] - self.starts[:-1]
 
     @property
     def owners(self) -> Array:
         """The list that each entry is in."""
-        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+        return np.arange(len(self.starts) - 1).repeat(self.sizes)
 
     @property
     def ranks(self) -> Int64:
         """Each entry's rank in its list, from 1."""
-        return places_in_lists(self.sizes) + 1
+        return np.arange(1, len(self.rows) + 1) - self.starts[:-1].repeat(self.sizes)
 
 
 def largest(matrix: Sparse, k: int) -> Sparse:
     """Only the k largest cells of each row. Of equal values, the lower column stays."""
-    return filter_cells(matrix, among_largest(matrix, k))
+    if row_sizes(matrix).max(initial=0) <= k:
+        return matrix
+    return from_rows(
+        *largest_in_rows(matrix, np.arange(matrix.shape[0], dtype=np.int32), k)[0], matrix.shape[1]
+    )
 
 
-def among_largest(matrix: Sparse, k: int) -> Bool:
-    """For each stored cell, whether `largest` keeps it."""
-    return largest_cells(matrix.indptr, matrix.data.view(np.uint32), k)
+def largest_in_rows(
+    matrix: Sparse, rows: Int32, k: int, scales: Float32 = _UNSCALED, sign: float = 1.0
+) -> tuple[Csr, Int32]:
+    """The k largest cells in these rows, once columns are scaled, or the smallest; and where those cells lie."""
+    return largest_cells(csr(matrix), rows, k, scales, sign)
+
+
+def among_largest(matrix: Sparse, k: int, sign: float = 1.0) -> Bool:
+    """For each stored cell, whether `largest` keeps it. A `sign` of -1 asks for the smallest."""
+    sizes = row_sizes(matrix)
+    keep = np.repeat(sizes <= k, sizes)
+    keep[largest_in_rows(matrix, np.flatnonzero(sizes > k).astype(np.int32), k, sign=sign)[1]] = True
+    return keep
 
 
 def rounded(scores: Array) -> Float64:

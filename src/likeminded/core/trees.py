@@ -71,7 +71,7 @@ class Forest:
     @cached
     def splits(self) -> Splits:
         """The form that the ranker's kernel takes: for trees with no categories and no missing values."""
-        return Splits(self.feature, self.threshold, self._left_leaves, self.leaf_values)
+        return self.feature, self.threshold, self._left_leaves, self.leaf_values
 
     def contributions(self, row: Float32) -> tuple[float, Float64]:
         """The mean score in training, and each feature's part in this row's difference from it.

@@ -15,19 +15,15 @@ from likeminded.core.arrays import (
     Int32,
     Sparse,
     UInt8,
-    canonical,
-    cell_rows,
     filter_cells,
-    from_rows,
     indicator,
-    places_in_lists,
-    row_sizes,
-    starts_of,
+    no_cells,
     take_rows,
     union,
 )
 from likeminded.core.errors import DataError, UsageError
 from likeminded.core.products import values_at
+from likeminded.core.selection import Selection
 from likeminded.data.evidence import Evidence, Vocabulary
 from likeminded.data.periods import Periods
 from likeminded.data.person import Person, records_of
@@ -147,6 +143,29 @@ class Query:
 
 
 @dataclass(frozen=True)
+class UserBatch(Generic[Rows]):
+    """Some rows of all users' or of people's, which are copied out only where that is needed."""
+
+    source: Rows
+    rows: Int32
+
+    @classmethod
+    def whole(cls, source: Rows) -> Self:
+        return cls(source, np.arange(len(source.basis), dtype=np.int32))
+
+    def taken(self) -> Rows:
+        return self.source.take(self.rows)
+
+    @property
+    def basis(self) -> UInt8:
+        return self.source.basis[self.rows]
+
+    @property
+    def seen(self) -> Sparse:
+        return take_rows(self.source.seen, self.rows)
+
+
+@dataclass(frozen=True)
 class QueryRows(Generic[Rows]):
     """Where the row of each of a query's users lies: among all users' rows, or among the people's own."""
 
@@ -154,6 +173,12 @@ class QueryRows(Generic[Rows]):
     user_rows: Int32  # By place in the query: a row of `all_users`, or `NOBODY`.
     people: Rows | None
     people_rows: Array  # By place in the query: a row of `people`, or `NOBODY`.
+
+    def batch(self, places: Array | slice) -> UserBatch[Rows]:
+        """The users at these places in the query, in that order."""
+        if NOBODY in (rows := self.user_rows[places]).tolist() or self.people is not None:
+            return UserBatch.whole(self.take(np.arange(len(self.user_rows))[places]))
+        return UserBatch(self.all_users, rows)
 
     def take(self, places: Array) -> Rows:
         """The rows of the users at these places in the query, in that order."""
@@ -198,7 +223,7 @@ class ItemFilter:
         def for_all(rows: pl.DataFrame) -> Bool:
             return np.isin(np.arange(len(items)), items.rows(rows["item_id"]))
 
-        allowed, excluded, listed = eligible, canonical(Sparse((len(user_ids), len(items)))), None
+        allowed, excluded, listed = eligible, no_cells(len(user_ids), len(items)), None
         if only is not None:
             allowed, listed = for_all(only), for_each_user(only) if "user_id" in only else None
             if only.height and not allowed.any():
@@ -214,11 +239,20 @@ class ItemFilter:
 
     def for_rows(self, rows: Array, seen: Sparse | None = None) -> Self:
         """The filter for some of the users, which also excludes what they have `seen`, if that is given."""
-        excluded = take_rows(self.excluded, rows)
         listed = None if self.listed is None else take_rows(self.listed, rows)
-        if seen is not None:
-            excluded = union([excluded, seen]) if excluded.nnz else seen
-        return type(self)(self.allowed, excluded, listed)
+        if seen is None or len(self.excluded.indices):
+            excluded = take_rows(self.excluded, rows)
+            seen = excluded if seen is None else union([excluded, seen])
+        return type(self)(self.allowed, seen, listed)
+
+    def allows_over(self, count: int, items: Bool) -> bool:
+        """Whether over so many of these items are allowed. A large catalogue's first few usually settle it."""
+        spans = slice(8 * count), slice(None)
+        return any(np.count_nonzero(self.allowed[span] & items[span]) > count for span in spans)
+
+    def selection(self, room: int) -> Selection:
+        """Empty lists, to which only what may be offered can be added. It does not heed `listed`."""
+        return Selection(*self.excluded.shape, room, self.allowed, self.excluded)
 
     def keep(self, items: Sparse) -> Sparse:
         """Only the cells of `items` (users, items) that may be offered."""
@@ -227,20 +261,13 @@ class ItemFilter:
             keep &= values_at(self.listed, items) > 0
         return filter_cells(items, keep)
 
-    def first(self, order: Int32, k: int | Array) -> Sparse:
+    def first(self, order: Int32, k: int) -> Sparse:
         """For each user, the first k items of `order` that may be offered, or all of their own list."""
         if self.listed is not None:
             return self.keep(self.listed)
-        k = np.broadcast_to(k, self.excluded.shape[:1])
-        sizes = (row_sizes(self.excluded).astype(np.int64) + k) * (k > 0)
-        needed = int(sizes.max(initial=0))
-        head = order[: 2 * needed]  # Nearly always enough, which spares a pass over the whole catalogue.
-        order = head if np.count_nonzero(self.allowed[head]) >= needed else order
-        order = order[self.allowed[order]]
-        sizes = np.minimum(sizes, len(order))
-        places = places_in_lists(sizes)
-        free = self.keep(from_rows(starts_of(sizes), order[places], np.ones(len(places)), len(self.allowed)))
-        return canonical(filter_cells(free, places_in_lists(row_sizes(free)) < k[cell_rows(free)]))
+        chosen = self.selection(k := min(k, len(order)))
+        chosen.add_first(k, order)
+        return chosen.matrix()
 
 
 @dataclass(frozen=True)

@@ -8,33 +8,38 @@ from typing import Self
 import numpy as np
 
 from likeminded.core.arrays import (
-    Array,
+    Bfloat16,
     Float32,
     Sparse,
+    as_bfloat16,
+    binarize,
     column_sizes,
     l2_normalize,
     scaled_columns,
     unit_rows,
-    with_values,
-    without_noise,
 )
-from likeminded.core.products import cell_dots, matmul, truncated_svd
+from likeminded.core.feature_table import FeatureTable
+from likeminded.core.products import matmul, truncated_svd
 from likeminded.core.ranker import Feature
+from likeminded.core.threads import cached
 from likeminded.data.periods import DAY
 from likeminded.data.user_matrices import as_matrix
-from likeminded.recommend.component import Component, Context, Request
+from likeminded.recommend.component import Component, has_vectors
+from likeminded.recommend.context import Context
 from likeminded.recommend.item_content import terms_of
+from likeminded.recommend.last_items import EVEN, LIKED, MEDIUM
+from likeminded.recommend.request import Request, lanes
 from likeminded.similarity.reasons import shared_tags
 
 
 @dataclass(frozen=True)
 class ContentSettings:
     term_dimensions: int = 32
-    lately: float = 5.0
-    """The steps in which a recent item's weight falls by e."""
 
 
 SETTINGS = ContentSettings()
+_NAMES, _LANES = ("own content", "own content, lately"), lanes(LIKED, MEDIUM)
+_EVEN = lanes(EVEN)
 _alike = partial(Feature, reason="own tags", needs_support=False)
 
 
@@ -50,8 +55,9 @@ class Content(Component):
         Feature("freshness", "freshness", prior=0.1, needs_support=False),
     )
 
-    vectors: Float32  # (items, dimensions), of length 1 or 0: an SVD of the terms, beside the given vectors.
+    vectors: Bfloat16  # (items, dimensions), of length 1 or 0: an SVD of the terms, beside the given vectors.
     freshness: Float32  # (items,) 1 until it is published, and falling with the days since. 0 if not known.
+    known_freshness: Float32  # (items, 1) With 0 for a new item, whose freshness is a feature of `NewItems`.
 
     @classmethod
     def build(cls, context: Context) -> Self:
@@ -64,27 +70,21 @@ class Content(Component):
         if published is not None and not np.isnan(published).all():
             now = context.periods.as_of or np.nanmax(published)
             freshness[:] = np.nan_to_num((1 + np.maximum(now - published, 0) / DAY) ** -0.5)
-        return cls(unit_rows(np.hstack([embedded, blocks["vectors"].toarray()])), freshness)
+        vectors = unit_rows(np.hstack([embedded, blocks["vectors"].toarray()]))
+        return cls(as_bfloat16(vectors), freshness, freshness[:, None] * context.popularity.eligible[:, None])
 
-    def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
-        own = {"own content": request.once(self.own)}
-        if request.users.is_dated:
-            own["own content, lately"] = self._profile(
-                with_values(request.last_items, request.lately(SETTINGS.lately))
-            )
-        if request.users.disliked.nnz:
-            own["unlike disliked content"] = self._profile(request.dislikes)
-        values: dict[str, Array] = dict(
-            zip(own, without_noise(cell_dots(list(own.values()), self.vectors, candidates)), strict=True)
-        )
-        if (
-            "unlike disliked content" in values
-        ):  # Only as far as it is more like their dislikes than their likes.
-            values["unlike disliked content"] = -np.maximum(
-                values["unlike disliked content"] - np.maximum(values["own content"], 0), 0
-            )
-        items = candidates.indices  # A new item's freshness is a feature of `NewItems`.
-        return values | {"freshness": (self.freshness[items] * request.context.popularity.eligible[items])}
+    def features(self, request: Request, table: FeatureTable) -> None:
+        table.add_by_item(("freshness",), self.known_freshness)
+        if not self._has_content:
+            return
+        scales = request.context.every_item
+        liked = table.add_dots(_NAMES[: 1 + request.is_dated], request.once(self.own), self.vectors, scales)[
+            0
+        ]
+        if dislikes := request.dislikes:  # Only as far as it is more like their dislikes than their likes.
+            profiles = request.embed(dislikes, _EVEN, self.vectors, unit=True)
+            (disliked,) = table.add_dots(("unlike disliked content",), profiles, self.vectors, scales)
+            np.minimum(np.maximum(liked, 0) - disliked, 0, out=disliked)
 
     def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:
         evidence = request.context.evidence
@@ -100,17 +100,20 @@ class Content(Component):
 
         unlike = "in content, it is unlike what they watched"
         return {
-            "own tags": likeness(request.last_items, "watched") if parts.get("own tags", 0) > 0 else unlike,
-            "disliked tags": likeness(request.dislikes, "disliked"),
+            "own tags": likeness(request.users.strengths, "watched")
+            if parts.get("own tags", 0) > 0
+            else unlike,
+            "disliked tags": likeness(binarize(request.users.disliked), "disliked"),
             "freshness": "the later an item was published, the more this counts",
         }
 
     def fits(self, users: int, items: int) -> bool:
-        return len(self.vectors) == len(self.freshness) == items
+        return has_vectors(self.vectors, items) and len(self.freshness) == self.known_freshness.size == items
 
     def own(self, request: Request) -> Float32:
-        """(users, dimensions): the direction of the content that each has watched."""
-        return self._profile(request.last_items)
+        """(users, ways, dimensions): the direction of the content that each has liked, and if dated, lately."""
+        return request.embed(request.last_items, _LANES[: 1 + request.is_dated], self.vectors, unit=True)
 
-    def _profile(self, items: Sparse) -> Float32:
-        return unit_rows(matmul(items, self.vectors))
+    @cached
+    def _has_content(self) -> bool:
+        return bool(self.vectors.any())

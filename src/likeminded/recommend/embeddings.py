@@ -6,128 +6,130 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from likeminded.core.arrays import (
-    Array,
+    Bfloat16,
     Float32,
-    Sparse,
-    binarize,
-    canonical,
+    as_bfloat16,
+    as_float32,
     column_sizes,
-    l2_normalize,
     within,
     without_noise,
 )
-from likeminded.core.products import cell_dots, matmul
+from likeminded.core.feature_table import FeatureTable
+from likeminded.core.kernels import LANES, as_links, csr
+from likeminded.core.kernels.features import embed
+from likeminded.core.products import matmul
 from likeminded.core.ranker import Feature
+from likeminded.core.selection import Shortlist
+from likeminded.core.threads import cached
 from likeminded.data.query import ItemFilter
-from likeminded.recommend.component import Component, Context, Request, Shortlist, one_item
+from likeminded.data.user_matrices import Basis, as_matrix
+from likeminded.recommend.component import Component, Offer, by_dots, has_vectors
+from likeminded.recommend.context import Context
+from likeminded.recommend.last_items import EVEN
+from likeminded.recommend.request import Request, lanes
 from likeminded.similarity.embeddings import EmbeddingPredictor, choose_penalties
-from likeminded.similarity.reasons import attribute_text, shared_tags, tag_names
+from likeminded.similarity.reasons import attribute_text, shared_tags
 
 
 @dataclass(frozen=True)
 class EmbeddingSettings:
+    predicted_dimensions: int = 64
     bands: tuple[tuple[str, int, int], ...] = (("broad", 0, 8), ("finer", 8, 24), ("finest", 24, 64))
     """Finer directions of taste are predicted less reliably, so the ranker weighs each band for itself."""
 
-    shortlist: int = 2000
-    candidates: int = 60
+    shortlist: int = 1024
+    shortlist_dimensions: int = 32
+    candidates: int = 20
 
 
 SETTINGS = EmbeddingSettings()
+_PREDICTED = "predicted taste", *(f"{band} predicted taste" for band, _, _ in SETTINGS.bands)
+_BLOCKS = "groups", "segments"
+_FIRST, _EVEN = lanes(0), lanes(EVEN)
 _own = partial(Feature, reason="own history", monotone=False, needs_support=False)
 
 
 @dataclass(frozen=True)
 class ItemEmbeddings(Component):
-    """A truncated SVD of the histories, and each item's tags in the space of users' profiles."""
+    """A truncated SVD of the histories, and the parts of an `EmbeddingPredictor` in that space."""
 
     NAME = "embeddings"
     FEATURES = (
         Feature("groups", "groups"),
         Feature("segments", "attributes"),
-        Feature("predicted taste", "predicted taste"),
-        *(Feature(f"{band} predicted taste", "predicted taste") for band, _, _ in SETTINGS.bands),
-        Feature("circle's tags", "predicted taste"),
+        *(Feature(name, "predicted taste") for name in _PREDICTED),
         _own("own taste"),
         _own("own broad taste"),
     )
 
-    item_vectors: Float32  # (items, dimensions)
+    item_vectors: Bfloat16  # (items, dimensions)
     importance: Float32  # (dimensions,) Each singular value, over the first.
-    predictor: EmbeddingPredictor  # Of users' embeddings in the same space.
-    tag_vectors: Float32  # (items, dimensions of profiles)
+    mean: Float32  # The mean user's embedding,
+    intercept: Float32  # and the ridge's intercept, less that.
+    network: Bfloat16  # The ridge's weights for each user as a contact, times their side of the first hop.
+    blocks: dict[
+        str, Bfloat16
+    ]  # For each group and segment: the ridge's weights, and then its centred embedding.
     shortlist: Shortlist  # The most seen items.
 
     @classmethod
     def tune(cls, context: Context) -> dict[str, float]:
         """The penalties of the ridge that predicts a user's embedding, chosen on held-out users."""
-        profiles, vectors = context.profile_embeddings, matmul(context.eligible_history, context.item_svd[0])
-        graph = profiles.graph
-        return choose_penalties(graph.blocks(context.all_users), graph.steps, vectors, profiles.shrinkage)
+        graph, vectors = context.graph, matmul(context.eligible_history, context.item_svd[0][:, :LANES])
+        return choose_penalties(graph.blocks(context.all_users), graph.steps, vectors, context.shrinkage)
 
     @classmethod
     def build(cls, context: Context) -> Self:
-        profiles, history, (item_vectors, singular_values) = (
-            context.profile_embeddings,
-            context.eligible_history,
-            context.item_svd,
+        graph, history, (vectors, singular_values) = context.graph, context.eligible_history, context.item_svd
+        halves = as_bfloat16(vectors)
+        leading = as_float32(halves[:, : SETTINGS.predicted_dimensions])
+        predictor = EmbeddingPredictor.fit(
+            matmul(history, leading), context.all_users, graph, context.tuned[cls.NAME]
         )
-        user_vectors, each_item = matmul(history, item_vectors), canonical(sp.eye_array(history.shape[1]))
-        viewers = column_sizes(history)
-        head = np.argsort(-viewers, kind="stable")[: min(SETTINGS.shortlist, np.count_nonzero(viewers))]
-        return cls(
-            item_vectors=item_vectors,
-            importance=singular_values / max(singular_values[0], np.float32(1e-30)),
-            predictor=EmbeddingPredictor.fit(
-                user_vectors, context.all_users, profiles.graph, context.tuned[cls.NAME]
-            ),
-            tag_vectors=profiles.embed(context.pair_features.population.recent.units(each_item)),
-            shortlist=Shortlist.build(head, item_vectors),
-        )
-
-    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Sparse]:
-        if request.is_cold:
-            yield self.shortlist.best(request.once(self.predicted), item_filter, SETTINGS.candidates)
-
-    def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
-        neighbourhood, own, predicted = (
-            request.neighbourhood,
-            request.once(self.own),
-            request.once(self.predicted),
-        )
-        centred, dimensions = predicted - self.predictor.mean, np.arange(own.shape[1])
-        vectors = {
-            "predicted taste": predicted,
-            **{
-                f"{band} predicted taste": centred * ((dimensions >= start) & (dimensions < stop))
-                for band, start, stop in SETTINGS.bands
-            },
-            "groups": self.predictor.block_mean(neighbourhood.blocks, "groups"),
-            "segments": self.predictor.block_mean(neighbourhood.blocks, "segments"),
-            "own taste": own,
-            "own broad taste": own * self.importance,
+        weights, viewers = predictor.ridge.weights, column_sizes(history)
+        network = weights["network"] * graph.scales[:, None] if "network" in weights else leading[:0]
+        blocks = {
+            name: as_bfloat16(np.hstack([weights.get(name, 0 * means), means]))
+            for name, means in predictor.block_means.items()
+            if means.any()
         }
-        values: dict[str, Array] = {}
-        for left, right in (
-            (vectors, self.item_vectors),
-            ({"circle's tags": neighbourhood.predicted}, self.tag_vectors),
-        ):
-            if left := {name: one for name, one in left.items() if one.any()}:
-                values.update(
-                    zip(left, without_noise(cell_dots(list(left.values()), right, candidates)), strict=True)
-                )
-        for name in values.keys() & {"own taste", "own broad taste"}:
-            values[name] *= request.context.well_known[candidates.indices]
-        return values
+        head = np.argsort(-viewers, kind="stable")[: min(SETTINGS.shortlist, np.count_nonzero(viewers))]
+        importance = singular_values / max(singular_values[0], np.float32(1e-30))
+        return cls(
+            item_vectors=halves,
+            importance=np.pad(importance, (0, halves.shape[1] - len(importance))),
+            mean=predictor.mean,
+            intercept=predictor.ridge.intercept - predictor.mean,
+            network=as_bfloat16(network),
+            blocks=blocks,
+            shortlist=Shortlist.build(head, leading[head, : SETTINGS.shortlist_dimensions]),
+        )
+
+    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Offer]:
+        if request.is_cold:
+            yield by_dots(SETTINGS.candidates, request.once(self.predicted) + self.mean, self.shortlist)
+
+    def features(self, request: Request, table: FeatureTable) -> None:
+        context = request.context
+        if request.has_history:
+            table.add_dots(
+                ("own taste", "own broad taste"),
+                request.once(self.own),
+                self.item_vectors,
+                context.well_known,
+            )
+        if len(self.network) or self.blocks:
+            vectors = request.once(self.predicted)[:, None] * self._bands
+            vectors[:, 0] += self.mean
+            means = (both[:, :, len(self.mean) :] for both in request.once(self._of_blocks))
+            vectors = np.concatenate([vectors, *means], axis=1)
+            table.add_dots((*_PREDICTED, *self.blocks), vectors, self.item_vectors, context.every_item)
 
     def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:
-        user, neighbourhood, features = request.users, request.neighbourhood, request.context.pair_features
-        names = tag_names(features.evidence, features.chosen.profile)
-        tags = features.population.recent.units(one_item(item_row, user.seen.shape[1]))
-        described = zip(features.evidence.attributes, user.attributes[0], strict=True)
+        user, evidence = request.users, request.context.evidence
+        described = zip(evidence.attributes, user.attributes[0], strict=True)
         suits = parts.get("predicted taste", 0) > 0
         details = {
             "attributes": ", ".join(
@@ -135,21 +137,65 @@ class ItemEmbeddings(Component):
             ),
             "predicted taste": f"it {'suits' if suits else 'is outside'} the taste of users in general",
         }
-        if any(block.nnz for block in neighbourhood.blocks.values()):
-            liked = shared_tags(neighbourhood.embeddings.directions @ neighbourhood.predicted[0], tags, names)
-            leaning = f", leaning to {liked}" if liked and suits else ""
+        if user.basis[0] < Basis.NONE and (user.contacts.nnz or user.groups.nnz or details["attributes"]):
+            leaning = f", leaning to {liked}" if suits and (liked := self._leaning(request, item_row)) else ""
             details["predicted taste"] = f"from links, groups and attributes{leaning}"
         return details
 
     def fits(self, users: int, items: int) -> bool:
-        return len(self.item_vectors) == len(self.tag_vectors) == items and within(
-            self.shortlist.items, items
+        width = len(self.mean)
+        return (
+            has_vectors(self.item_vectors, items)
+            and self.item_vectors.shape[1] == len(self.importance) >= width == len(self.intercept)
+            and width % (2 * LANES) == 0
+            and self.network.shape in ((0, width), (users, width))
+            and all(both.shape[1:] == (2 * width,) for both in self.blocks.values())
+            and within(self.shortlist.members, items)
         )
 
     def own(self, request: Request) -> Float32:
-        """(users, dimensions): the embedding of their history, as a row of length 1."""
-        return matmul(l2_normalize(binarize(request.last_items)), self.item_vectors)
+        """(users, 2, dimensions): the embedding of their history as a row of length 1, and that by importance."""
+        return request.embed(request.last_items, _EVEN, self.item_vectors, unit=False) * self._importances
 
     def predicted(self, request: Request) -> Float32:
-        """(users, dimensions): the embedding that links, groups and attributes predict."""
-        return self.predictor.predict(request.neighbourhood.blocks) + self.predictor.mean
+        """(users, dimensions): the centred embedding that links, groups and attributes predict."""
+        side, rows, width = request.side, request.rows, len(self.mean)
+        if len(self.network):
+            vectors = embed(as_links(csr(side.matrices.contacts)), rows, _FIRST, self.network, width, False)[
+                :, 0
+            ]
+            vectors = vectors * side.circles.network_scales[rows][:, None] + self.intercept
+        else:
+            vectors = np.tile(self.intercept, (len(rows), 1))
+        for both in request.once(self._of_blocks):
+            vectors += both[:, 0, :width]
+        return vectors
+
+    def _of_blocks(self, request: Request) -> list[Float32]:
+        circles = request.side.circles
+        return [
+            embed(as_links(csr(getattr(circles, name))), request.rows, _FIRST, both, both.shape[1], False)
+            for name, both in self.blocks.items()
+        ]
+
+    def _leaning(self, request: Request, item_row: int) -> str:
+        """The item's tags whose items are favoured most by what is predicted for a single user."""
+        evidence, (predicted,) = request.context.evidence, request.once(self.predicted)
+        tags, head = (
+            as_matrix(evidence.item_tags, len(evidence.items), len(evidence.tags)),
+            self.shortlist.members,
+        )
+        scores = as_float32(self.item_vectors[head, : len(predicted)]) @ predicted
+        return shared_tags(without_noise(scores @ tags[head]), tags[[item_row]], evidence.tags.series)
+
+    @cached
+    def _importances(self) -> Float32:
+        return np.stack([np.ones_like(self.importance), self.importance])
+
+    @cached
+    def _bands(self) -> Float32:
+        """1 in every dimension, and then in those of each band."""
+        dimensions, ranges = np.arange(len(self.mean)), [("all", 0, len(self.mean)), *SETTINGS.bands]
+        return np.array(
+            [(dimensions >= start) & (dimensions < stop) for _, start, stop in ranges], np.float32
+        )

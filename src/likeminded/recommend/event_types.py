@@ -10,33 +10,23 @@ from likeminded.core.arrays import (
     Array,
     Float32,
     Int32,
-    Sparse,
-    canonical,
-    cell_rows,
     filter_cells,
-    from_rows,
-    row_sums,
-    with_values,
     within,
     without_noise,
 )
-from likeminded.core.products import products_at, values_at
+from likeminded.core.feature_table import FeatureTable, Vote, Votes
+from likeminded.core.kernels import LANES, Links, csr
+from likeminded.core.products import values_at
 from likeminded.core.ranker import Feature
-from likeminded.core.ranking import among_largest, largest
+from likeminded.core.ranking import largest_in_rows
 from likeminded.core.threads import cached
 from likeminded.data.feedback import Role
 from likeminded.data.query import ItemFilter
-from likeminded.recommend.component import (
-    Component,
-    Context,
-    Request,
-    best_products,
-    for_each_candidate,
-    known_counts,
-    user_feature,
-)
+from likeminded.recommend.component import Component, Offer, by_products, user_feature
+from likeminded.recommend.context import Context, known_counts
 from likeminded.recommend.cooccurrence import FEWEST_USERS
 from likeminded.recommend.item_neighbours import ItemNeighbours
+from likeminded.recommend.request import Request
 
 _SLOTS = {
     Role.POSITIVE: ("positive 1", "positive 2", "positive 3", "positive 4"),
@@ -45,9 +35,10 @@ _SLOTS = {
 """The types of each role are numbered by how common they were at the fit. The rarest share the last slot."""
 
 _NAMES = (*_SLOTS[Role.POSITIVE], *_SLOTS[Role.NEUTRAL])
+_OFFER = 2 * len(_NAMES)
 _LAST_EVENTS = 500
 _PRIOR_USERS = 10
-_CANDIDATES = 60
+_CANDIDATES = 40
 
 
 def _features(slot: str) -> Iterator[Feature]:
@@ -102,36 +93,23 @@ class EventTypes(Component):
         rates = np.log((reached / usual + _PRIOR_USERS) / (viewers + _PRIOR_USERS))
         return cls(slots, counts, without_noise(rates))
 
-    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Sparse]:
-        if request.users.typed.nnz:
-            items, slots = request.once(self._events)
-            weights = with_values(items, self._rarity[slots] / (items.data + 0.05))
-            weights = canonical(weights.copy())  # An item's cells are added up.
-            yield largest(item_filter.keep(weights), _CANDIDATES)
-            table = request.context.component(ItemNeighbours).weights
-            yield best_products(weights, table, item_filter, _CANDIDATES // 3)
+    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Offer]:
+        if len(self.counts):
+            events, table = request.once(self._events), request.context.component(ItemNeighbours).strongest
+            yield by_products(_CANDIDATES, events, _OFFER, request.context.identity)
+            yield by_products(_CANDIDATES // 4, events, _OFFER, csr(table))
 
-    def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
+    def features(self, request: Request, table: FeatureTable) -> None:
         if not len(self.counts):
-            return {}
-        (items, slots), used = request.once(self._events), np.unique(self.slots).tolist()
-        sizes = [row_sums(items, slots == slot) for slot in used]
-        weights = [
-            (slots == slot) * np.maximum(size, 1)[cell_rows(items)] ** -0.5
-            for slot, size in zip(used, sizes, strict=True)
-        ]
-        table = request.context.component(ItemNeighbours).weights
-        near = products_at(items, weights, table, candidates).sum(axis=0)
-        values: dict[str, Array] = {"goal rate": self.goal_rates[candidates.indices]}
-        for slot, size, sums in zip(used, sizes, near, strict=True):
-            name, own = _NAMES[slot], filter_cells(items, slots == slot)
-            values[f"own {name}"] = values_at(with_values(own, 1 / (1 + 20 * own.data)), candidates)
-            values[f"near {name}"] = sums
-            values[f"users with {name}"] = self.counts[slot, candidates.indices] / len(
-                request.context.all_users
-            )
-            values |= for_each_candidate({f"{name} events": size}, candidates)
-        return values
+            return
+        context, (own, near, sizes, counts, by_item) = request.context, self._used
+        starts, _, weights = events = request.once(self._events)
+        table.add_votes(own, events, _OFFER, context.identity)
+        table.add_votes(near, events, _OFFER, csr(context.component(ItemNeighbours).weights))
+        table.add_by_item(counts, by_item)[1:] /= len(context.all_users)
+        totals = np.zeros((len(weights) + 1, len(sizes)), np.int32)
+        np.cumsum(weights[:, near.ways[:, 0]] > 0, axis=0, out=totals[1:])
+        table.add_by_user(sizes, np.diff(totals[starts], axis=0).astype(np.float32))
 
     def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:
         often = "more" if parts.get("goal rate", 0) > 0 else "less"
@@ -154,9 +132,31 @@ class EventTypes(Component):
         """For each slot. A rare type, such as a cart, says more than a view."""
         return np.asarray((self.counts.sum(axis=1) + 1) ** -0.5)
 
-    def _events(self, request: Request) -> tuple[Sparse, Int32]:
-        """(users, items) ages of their last events, with a cell for each type, and those cells' slots."""
-        typed = request.users.typed
-        typed = filter_cells(typed, among_largest(with_values(typed, -typed.data), _LAST_EVENTS))
-        items, types = np.divmod(typed.indices, len(self.slots))
-        return from_rows(typed.indptr, items, typed.data, len(self.goal_rates)), self.slots[types]
+    @cached
+    def _used(self) -> tuple[Votes, Votes, tuple[str, ...], tuple[str, ...], Float32]:
+        """The features of the slots in use: own events, near ones, the user's counts, and the items' values."""
+        used = {_NAMES[slot]: slot for slot in np.unique(self.slots).tolist()}
+        return (
+            Votes({f"own {name}": Vote(len(_NAMES) + slot) for name, slot in used.items()}),
+            Votes({f"near {name}": Vote(slot) for name, slot in used.items()}),
+            tuple(f"{name} events" for name in used),
+            ("goal rate", *(f"users with {name}" for name in used)),
+            np.ascontiguousarray(np.vstack([self.goal_rates, self.counts[list(used.values())]]).T),
+        )
+
+    def _events(self, request: Request) -> Links:
+        """Their last events' items, each weighed in two lanes of its slot: evenly, and by recency."""
+        (starts, columns, ages), _ = largest_in_rows(
+            request.side.matrices.typed, request.rows, _LAST_EVENTS, sign=-1.0
+        )
+        items, types = np.divmod(columns, np.int32(len(self.slots)))
+        slots, events, weights = (
+            self.slots[types],
+            np.arange(len(items)),
+            np.zeros((len(items), LANES), np.float32),
+        )
+        kinds = request.places.repeat(np.diff(starts)) * len(_NAMES) + slots
+        weights[events, slots] = np.bincount(kinds)[kinds] ** -0.5
+        weights[events, len(_NAMES) + slots] = 1 / (1 + 20 * ages)
+        weights[:, _OFFER] = self._rarity[slots] / (ages + 0.05)
+        return starts, items, weights

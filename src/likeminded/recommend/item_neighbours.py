@@ -11,15 +11,12 @@ from typing import Self
 import numpy as np
 
 from likeminded.core.arrays import (
-    Array,
     Float32,
     Int32,
     Sparse,
     binarize,
     canonical,
     filter_cells,
-    l1_normalize,
-    l2_normalize,
     row_sizes,
     scaled_columns,
     scaled_rows,
@@ -28,21 +25,18 @@ from likeminded.core.arrays import (
     with_values,
 )
 from likeminded.core.errors import counted
+from likeminded.core.feature_table import FeatureTable, Vote, Votes
 from likeminded.core.kernels import Csr, csr, reordering_kernel
-from likeminded.core.products import products_at
+from likeminded.core.kernels.features import LARGEST
 from likeminded.core.ranker import Feature
 from likeminded.core.ranking import among_largest, largest
 from likeminded.core.threads import scratch, spans, spread
 from likeminded.data.query import ItemFilter
-from likeminded.recommend.component import (
-    SUPPORT,
-    Component,
-    Context,
-    Request,
-    best_products,
-    strongest_titles,
-)
+from likeminded.recommend.component import Component, Offer, by_products
+from likeminded.recommend.context import Context
 from likeminded.recommend.cooccurrence import Sequences
+from likeminded.recommend.last_items import EVEN, FAVOURITE, FAVOURITE_FROM, LIKED, LONG, ONE, RARE, TASTE
+from likeminded.recommend.request import Request
 
 
 @dataclass(frozen=True)
@@ -67,19 +61,28 @@ class ItemNeighbourSettings:
     kept: int = 150
     """The largest weights of each item, for other items."""
 
-    favourite: float = 0.9
-    """The strength above which an item is one of a user's favourites. Their mean is about 1."""
+    strongest: int = 40
+    """And those by which candidates are found."""
 
     solver_steps: int = 12
-    lately: float = 10.0
-    """The steps in which a recent item's weight falls by e."""
+    candidates: int = 50
+    few_candidates: int = 25
+    """For users who are cold, or in a visit."""
 
-    candidates: int = 80
     items_at_once: int = 2000
 
 
 SETTINGS = ItemNeighbourSettings()
 _own = partial(Feature, reason="own history", monotone=False)
+_UNDATED = {
+    "item neighbours": Vote(EVEN),
+    "item neighbours, liked": Vote(LIKED),
+    "item neighbours, rare": Vote(RARE),
+    "strongest item neighbour": Vote(ONE, LARGEST),
+}
+_VOTES = {False: Votes(_UNDATED), True: Votes(_UNDATED | {"item neighbours, lately": Vote(LONG)})}
+_FAVOURITES = Votes({"favourites": Vote(FAVOURITE), "favourites, liked": Vote(LIKED)})
+_DISLIKES = Votes({"unlike dislikes": Vote(EVEN)})
 
 
 @dataclass(frozen=True)
@@ -90,72 +93,57 @@ class ItemNeighbours(Component):
         _own("item neighbours, liked", prior=0.2),
         _own("item neighbours, rare"),
         _own("item neighbours, lately"),
-        _own("strongest item neighbour"),
+        _own("strongest item neighbour", supports=True),
         _own("favourites"),
         _own("favourites, liked"),
         Feature("unlike dislikes", "dislikes", prior=0.15, fixed=True, scale=0.1, needs_support=False),
     )
 
     weights: Sparse  # (items, items): how much having the row's item speaks for the column's.
+    strongest: Sparse  # The largest in each row.
     favourites: Sparse  # The same among each user's favourites. Empty where all items are liked alike.
 
     @classmethod
     def build(cls, context: Context) -> Self:
         steps, strengths = context.all_users.steps, context.all_users.strengths.data
-        favourites = filter_cells(steps, (strengths > SETTINGS.favourite) & varies(strengths))
+        favourites = filter_cells(steps, (strengths > FAVOURITE_FROM) & varies(strengths))
+        weights = item_weights(steps, context.sequences)
         return cls(
-            item_weights(steps, context.sequences), item_weights(favourites, Sequences.build(favourites))
+            weights,
+            largest(weights, SETTINGS.strongest),
+            item_weights(favourites, Sequences.build(favourites)),
         )
 
-    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Sparse]:
-        if (history := request.last_items).nnz:
-            weights = l1_normalize(with_values(history, 1 + history.data)).data + request.lately(
-                SETTINGS.lately
-            )
-            count = SETTINGS.candidates // (1 + request.in_visit)
-            yield best_products(with_values(history, weights), self.weights, item_filter, count)
+    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Offer]:
+        if request.has_history:
+            is_main = request.kind == "warm"
+            size = SETTINGS.candidates if is_main else SETTINGS.few_candidates
+            yield by_products(size, request.last_items, TASTE, csr(self.strongest), fills=is_main)
 
-    def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
-        values: dict[str, Array] = {}
-        if (history := request.last_items).nnz:
-            shares = request.context.popularity.shares[history.indices]
-            rarity = np.where(shares > 0, shares, np.inf) ** -0.5
-
-            def unit(weights: Array) -> Float32:
-                return np.asarray(l2_normalize(with_values(history, weights)).data)
-
-            ones, liked = np.ones(history.nnz, np.float32), unit(history.data)
-            ways = {"": unit(ones), ", liked": liked, ", rare": unit(rarity)}
-            if request.users.is_dated:
-                ways[", lately"] = request.lately(SETTINGS.lately)
-            strongest, others = products_at(history, [*ways.values(), ones], self.weights, candidates)
-            values = {f"item neighbours{way}": strongest[at] + others[at] for at, way in enumerate(ways)}
-            values |= {"strongest item neighbour": strongest[-1], SUPPORT: strongest[-1] > 0}
-            if self.favourites.nnz:
-                weights = [unit(history.data > SETTINGS.favourite), liked]
-                sums = products_at(history, weights, self.favourites, candidates).sum(axis=0)
-                values["favourites"], values["favourites, liked"] = sums
-        if request.users.disliked.nnz:
-            dislikes = l2_normalize(request.dislikes)
-            strongest, others = products_at(dislikes, [dislikes.data], self.weights, candidates)
-            values["unlike dislikes"] = -np.maximum(strongest[0] + others[0], 0)
-        return values
+    def features(self, request: Request, table: FeatureTable) -> None:
+        if request.has_history:
+            table.add_votes(_VOTES[request.is_dated], request.last_items, ONE, csr(self.weights))
+            if len(self.favourites.indices):
+                table.add_votes(_FAVOURITES, request.last_items, FAVOURITE, csr(self.favourites))
+        if dislikes := request.dislikes:
+            likeness = table.add_votes(_DISLIKES, dislikes, ONE, csr(self.weights))
+            np.minimum(-likeness, 0, out=likeness)
 
     def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:
         details = {}
         if count := request.users.history.nnz:
             items = f"their {counted(count, 'item')}"
-            titles = strongest_titles(request, request.last_items, self.weights, item_row)
+            titles = request.strongest_titles(request.last_items, LIKED, self.weights, item_row)
             suits = f"often watched with {titles}" if titles else f"it suits the taste of {items}"
             details["own history"] = (
                 suits if parts.get("own history", 0) > 0 else f"seldom watched with {items}"
             )
-        if titles := strongest_titles(request, request.dislikes, self.weights, item_row):
+        if titles := request.strongest_titles(request.dislikes, EVEN, self.weights, item_row):
             details["dislikes"] = f"it is like {titles}, which they disliked"
         return details
 
     def fits(self, users: int, items: int) -> bool:
-        return {self.weights.shape, self.favourites.shape} == {(items, items)}
+        return {self.weights.shape, self.strongest.shape, self.favourites.shape} == {(items, items)}
 
 
 def item_weights(history: Sparse, sequences: Sequences) -> Sparse:

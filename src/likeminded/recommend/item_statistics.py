@@ -11,7 +11,6 @@ from likeminded.core.arrays import (
     Array,
     Float32,
     Int32,
-    Sparse,
     cell_rows,
     column_sizes,
     row_sizes,
@@ -19,11 +18,14 @@ from likeminded.core.arrays import (
     without_noise,
 )
 from likeminded.core.errors import counted
+from likeminded.core.feature_table import FeatureTable
 from likeminded.core.ranker import Feature
 from likeminded.data.query import ItemFilter
 from likeminded.data.user_matrices import UserMatrices
-from likeminded.recommend.component import Component, Context, Request, known_counts
+from likeminded.recommend.component import Component, Offer, by_order
+from likeminded.recommend.context import Context, known_counts
 from likeminded.recommend.cooccurrence import FEWEST_USERS
+from likeminded.recommend.request import Request
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,9 @@ class StatisticsSettings:
     )
     """For each, the share of all events over which a view fades by a factor of e."""
 
-    candidates: int = 20
-    many_candidates: int = 70
-    """For users whose own history says less: those with hardly any, and those who have been away."""
+    candidates: int = 8
+    away_candidates: int = 20
+    cold_candidates: int = 30
 
     prior_views: int = 5
     """An item's reception is shrunk as if it had this many neutral views too."""
@@ -66,7 +68,8 @@ class ItemStatistics(Component):
         _statistic("age", reason="audience", monotone=False),
     )
 
-    values: dict[str, Float32]  # By feature, a value for each item.
+    names: tuple[str, ...]
+    values: Float32  # (items, names)
     trending: Int32  # All items, by falling trend.
 
     @classmethod
@@ -97,19 +100,18 @@ class ItemStatistics(Component):
             values["few dislikes"] = (-dislikes / (dislikes + viewers + SETTINGS.prior_views)).astype(
                 np.float32
             )
-        return cls(
-            values, np.argsort(-values.get("trend", values["popularity"]), kind="stable").astype(np.int32)
-        )
+        trending = np.argsort(-values.get("trend", values["popularity"]), kind="stable").astype(np.int32)
+        return cls(tuple(values), np.column_stack(list(values.values())), trending)
 
-    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Sparse]:
-        is_away = request.users.is_dated and not request.in_visit
-        count = SETTINGS.many_candidates if request.is_cold or is_away else SETTINGS.candidates
-        yield item_filter.first(self.trending, count)
-        if request.users.is_dated:
-            yield item_filter.first(request.context.popularity.order, count)
+    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Offer]:
+        size = SETTINGS.away_candidates if request.is_dated and not request.in_visit else SETTINGS.candidates
+        size = SETTINGS.cold_candidates if request.is_cold else size
+        yield by_order(size, self.trending)
+        if request.is_dated:
+            yield by_order(size // 3, request.context.popularity.order)
 
-    def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
-        return {name: values[candidates.indices] for name, values in self.values.items()}
+    def features(self, request: Request, table: FeatureTable) -> None:
+        table.add_by_item(self.names, self.values)
 
     def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:
         all_users = request.context.all_users
@@ -123,7 +125,7 @@ class ItemStatistics(Component):
         }
 
     def fits(self, users: int, items: int) -> bool:
-        return all(len(values) == items for values in self.values.values()) and within(self.trending, items)
+        return self.values.shape == (items, len(self.names)) and within(self.trending, items)
 
 
 def popularity_text(all_users: UserMatrices, item_row: int) -> str:

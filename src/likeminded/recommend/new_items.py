@@ -11,32 +11,37 @@ from typing import Self
 import numpy as np
 
 from likeminded.core.arrays import (
-    Array,
+    NOISE,
+    Bfloat16,
     Bool,
     Float32,
+    Int32,
     Sparse,
+    as_bfloat16,
+    as_float32,
     canonical,
     cell_rows,
     filter_cells,
     from_rows,
-    l2_normalize,
-    row_sums,
     scaled_columns,
     scaled_rows,
-    take_rows,
-    with_values,
     within,
-    without_noise,
 )
 from likeminded.core.errors import require
-from likeminded.core.products import cell_dots, matmul, paired_dots, sparse_matmul
+from likeminded.core.feature_table import FeatureTable
+from likeminded.core.kernels import Csr, Links, as_links, csr, kernel
+from likeminded.core.products import sparse_matmul
 from likeminded.core.ranker import Feature
 from likeminded.core.ranking import largest
+from likeminded.core.selection import Shortlist
+from likeminded.core.threads import cached, scratch
 from likeminded.data.query import ItemFilter
-from likeminded.recommend.component import Component, Context, Request, Shortlist, best_products, known_counts
+from likeminded.recommend.component import Component, Offer, by_dots, by_products, has_vectors
 from likeminded.recommend.content import Content
+from likeminded.recommend.context import Context, known_counts
 from likeminded.recommend.embeddings import ItemEmbeddings
 from likeminded.recommend.item_content import described, terms_of
+from likeminded.recommend.request import Request
 from likeminded.similarity.embeddings import Ridge, choose_penalties
 
 
@@ -50,10 +55,12 @@ class NewItemSettings:
     """For a kind of content that came only with an update."""
 
     shortlist: int = 2000
+    most_promising: int = 256
+    """In ordinary lists, candidates come from so many, and as many fresh ones."""
+
     items_per_term: int = 100
-    terms_looked_up: int = 20
-    candidates: int = 6
-    fresh_candidates: int = 12
+    candidates: int = 3
+    fresh_candidates: int = 8
     fresh: float = 0.18
     """The freshness of an item that was published a month ago."""
 
@@ -62,6 +69,7 @@ class NewItemSettings:
 
 
 SETTINGS = NewItemSettings()
+_FACTS = "is new", "is stale", "new, freshness", "new, popularity"
 _new = partial(Feature, reason="new item", needs_support=False)
 
 
@@ -84,24 +92,14 @@ class TermRidge:
         diagonal = (np.arange(len(counts)) >= common) / (counts[order] + SETTINGS.l2)
         return cls(terms, inverse.astype(np.float32, "C"), diagonal.astype(np.float32))
 
-    def weights(self, history: Sparse) -> tuple[Float32, Sparse]:
-        """Each user's weights on the common terms, and on the rare ones."""
-        counts = sparse_matmul(history, self.terms)
-        return matmul(self._common(counts), self.inverse), scaled_columns(counts, self.diagonal)
-
-    def scores(self, weights: tuple[Float32, Sparse], cells: Sparse) -> tuple[Array, Array]:
-        """What the common and the rare terms predict at the stored cells of a (users, items) matrix."""
-        (common, rare), rows = weights, cell_rows(cells)
-        own = self._common(take_rows(self.terms, cells.indices))
-        by_common = row_sums(own, own.data * common[rows[cell_rows(own)], own.indices])
-        return without_noise(by_common), paired_dots(rare, self.terms, rows, cells.indices)
+    def scores(self, out: Float32, history: Links, known: Bool, candidates: Sparse, wanted: Bool) -> None:
+        """Fill two rows with what the common and the rare terms predict for the `wanted` candidates."""
+        cells, counts = (candidates.indptr, candidates.indices), scratch(len(self.diagonal)).view(np.float32)
+        term_scores(out, *cells, wanted, history, known, csr(self.terms), self.inverse, self.diagonal, counts)
 
     def check(self) -> None:
         require(self.diagonal.shape == self.terms.shape[1:], "terms")
-
-    def _common(self, matrix: Sparse) -> Sparse:
-        some = filter_cells(matrix, matrix.indices < len(self.inverse))
-        return from_rows(some.indptr, some.indices, some.data, len(self.inverse))
+        require(len(self.inverse) == self.inverse.shape[1] <= len(self.diagonal), "terms")
 
 
 @dataclass(frozen=True)
@@ -121,12 +119,11 @@ class NewItems(Component):
     )
 
     is_new: Bool  # (items,) It has content or is fresh, and has too few viewers and dislikes.
-    vectors: Float32  # (items, dimensions): the embedding that a new item's content predicts, and else 0.
-    popularity: Float32  # (items,) Likewise, its share of the users.
+    vectors: Bfloat16  # (items, dimensions): the embedding that a new item's content predicts, and else 0.
+    facts: Float32  # (items, `_FACTS`), with zeros for the others.
     term_ridge: TermRidge
-    shortlist: Shortlist  # The most promising new items,
-    latest: Shortlist  # those of them that are fresh,
-    postings: Sparse  # and (terms, items) those of each term.
+    shortlists: dict[str, Shortlist]  # Of new items: the "promising", the "most promising" and the "fresh".
+    postings: Sparse  # (terms, items) The most promising of each term.
 
     @classmethod
     def tune(cls, context: Context) -> dict[str, float]:
@@ -145,69 +142,119 @@ class NewItems(Component):
         }
         ridge = Ridge.fit(blocks, None, _targets(context), known.astype(np.float32), penalties)
         predicted = ridge.predict(blocks) * is_new[:, None]
-        vectors, popularity = (
-            np.ascontiguousarray(predicted[:, 1:]),
-            np.square(np.maximum(predicted[:, 0], 0)),
-        )
+        vectors, popularity = as_bfloat16(predicted[:, 1:]), np.square(np.maximum(predicted[:, 0], 0))
         promise = (popularity + 1e-9) * (1 + 100 * freshness) * is_new
         best = np.argsort(-promise, kind="stable")[: min(SETTINGS.shortlist, int(is_new.sum()))]
         term_ridge = TermRidge.fit(terms_of(blocks), known)
         new_terms = filter_cells(term_ridge.terms, is_new[cell_rows(term_ridge.terms)])
         postings = largest(canonical(scaled_rows(new_terms, promise**0.25).T), SETTINGS.items_per_term)
-        shortlist, latest = (Shortlist.build(some, vectors) for some in (best, best[is_fresh[best]]))
-        return cls(is_new, vectors, popularity, term_ridge, shortlist, latest, postings)
+        few = SETTINGS.most_promising
+        members = {"promising": best, "most promising": best[:few], "fresh": best[is_fresh[best]][:few]}
+        shortlists = {
+            name: Shortlist.build(some, as_float32(vectors[some])) for name, some in members.items()
+        }
+        facts = np.column_stack([is_new, ~is_fresh, freshness, popularity]) * is_new[:, None]
+        return cls(is_new, vectors, facts.astype(np.float32), term_ridge, shortlists, postings)
 
-    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Sparse]:
-        if not len(self.shortlist.items):
+    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Offer]:
+        if not len(self.shortlists["promising"].members):
             return
-        has_others = np.count_nonzero(item_filter.allowed & ~self.is_new) > SETTINGS.candidates_among_new
-        count = SETTINGS.candidates if has_others else SETTINGS.candidates_among_new
         embeddings = request.context.component(ItemEmbeddings)
-        taste = request.once(embeddings.own) + request.once(embeddings.predicted) * request.is_cold
-        yield self.shortlist.best(taste, item_filter, count)
-        yield self.latest.best(taste, item_filter, SETTINGS.fresh_candidates)
-        _, rare = request.once(self._term_weights)
-        yield best_products(largest(rare, SETTINGS.terms_looked_up), self.postings, item_filter, count)
+        taste = request.once(embeddings.own)[:, 0].copy()
+        if request.is_cold:
+            taste[:, : len(embeddings.mean)] += request.once(embeddings.predicted) + embeddings.mean
+        if item_filter.allows_over(SETTINGS.candidates_among_new, request.context.popularity.eligible):
+            if len(self.shortlists["fresh"].members):
+                yield by_dots(SETTINGS.fresh_candidates, taste, self.shortlists["fresh"])
+            yield by_dots(SETTINGS.candidates, taste, self.shortlists["most promising"])
+            return
+        yield by_dots(SETTINGS.candidates_among_new, taste, self.shortlists["promising"])
+        (starts, items, _), ridge = request.last_items, self.term_ridge
+        known = from_rows(starts, items, request.context.popularity.eligible[items], len(self.is_new))
+        rare = scaled_columns(sparse_matmul(known, ridge.terms), ridge.diagonal)
+        yield by_products(SETTINGS.candidates_among_new // 2, as_links(csr(rare)), 0, csr(self.postings))
 
-    def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
-        if not (is_new := self.is_new[candidates.indices]).any():
-            return {}
-        new, context = filter_cells(candidates, is_new), request.context
+    def features(self, request: Request, table: FeatureTable) -> None:
+        if not np.count_nonzero(self.is_new[table.item_rows]):
+            return
+        context, scales = request.context, self._scales
         embeddings, content = context.component(ItemEmbeddings), context.component(Content)
-        own = request.once(embeddings.own)
-        tastes = [own, own * embeddings.importance, request.once(embeddings.predicted)]
-        found = (
-            np.ones(new.nnz),
-            content.freshness[new.indices] <= SETTINGS.fresh,
-            content.freshness[new.indices],
-            self.popularity[new.indices],
-            *without_noise(cell_dots(tastes, self.vectors, new)),
-            *self.term_ridge.scores(request.once(self._term_weights), new),
-            *without_noise(cell_dots([request.once(content.own)], content.vectors, new)),
-        )
-        values = np.zeros((len(found), candidates.nnz), np.float32)
-        values[:, is_new] = found
-        return {feature.name: row for feature, row in zip(self.FEATURES, values, strict=True)}
+        table.add_by_item(_FACTS, self.facts)
+        predicted = request.once(embeddings.predicted) + embeddings.mean
+        table.add_dots(("new, predicted taste",), predicted[:, None].copy(), self.vectors, scales)
+        if request.has_history:
+            table.add_dots(
+                ("new, own taste", "new, own broad taste"), request.once(embeddings.own), self.vectors, scales
+            )
+            table.add_dots(
+                ("new, own content",), request.once(content.own)[:, :1].copy(), content.vectors, scales
+            )
+            rows = table.rows("new, common terms", "new, rare terms")
+            self.term_ridge.scores(
+                rows, request.last_items, context.popularity.eligible, table.candidates, self.is_new
+            )
 
     def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:
         how = "speaks for it" if parts.get("new item", 0) > 0 else "does not make up for that"
         return {"new item": f"too few have watched it to go by, and its content {how}"}
 
     def fits(self, users: int, items: int) -> bool:
-        terms, by_item = self.term_ridge.terms, (self.is_new, self.vectors, self.popularity)
-        shapes = {len(one) for one in by_item} == {items} == {terms.shape[0]}
+        terms = self.term_ridge.terms
         return (
-            shapes
+            has_vectors(self.vectors, items)
+            and self.facts.shape == (items, len(_FACTS))
+            and len(self.is_new) == terms.shape[0] == items
             and self.postings.shape == terms.shape[::-1]
-            and within(np.r_[self.shortlist.items, self.latest.items], items)
+            and all(within(one.members, items) for one in self.shortlists.values())
         )
 
-    def _term_weights(self, request: Request) -> tuple[Float32, Sparse]:
-        history = request.last_items
-        is_known = request.context.popularity.eligible[history.indices]
-        return self.term_ridge.weights(l2_normalize(with_values(history, is_known)))
+    @cached
+    def _scales(self) -> Float32:
+        return self.is_new.astype(np.float32)
 
 
 def _targets(context: Context) -> Float32:
     """(items, 1 + dimensions): the root of each item's popularity, and its embedding."""
     return np.column_stack([np.sqrt(context.popularity.shares), context.item_svd[0]])
+
+
+@kernel
+def term_scores(
+    out: Float32,
+    cell_starts: Int32,
+    cells: Int32,
+    wanted: Bool,
+    history: Links,
+    known: Bool,
+    terms: Csr,
+    inverse: Float32,
+    diagonal: Float32,
+    counts: Float32,
+) -> None:
+    """`TermRidge.scores`, for users' `known` items as rows of length 1. `counts` is zero, and is left so."""
+    (link_starts, links, _), (starts, columns, values) = history, terms
+    common = np.empty(len(inverse), np.int32)
+    for row in range(len(cell_starts) - 1):
+        length = size = 0
+        for link in range(link_starts[row], link_starts[row + 1]):
+            length += known[links[link]]
+            for cell in range(starts[links[link]], starts[links[link] + 1] if known[links[link]] else 0):
+                term = np.uint32(columns[np.uint32(cell)])
+                if counts[term] == 0 and term < len(inverse):
+                    common[size] = term
+                    size += 1
+                counts[term] += values[np.uint32(cell)]
+        for at in range(cell_starts[row], cell_starts[row + 1]):
+            by_common = by_rare = np.float32(0)
+            item = np.uint32(cells[np.uint32(at)])
+            for cell in range(starts[item] if wanted[item] else 0, starts[item + 1] if wanted[item] else 0):
+                term = np.uint32(columns[cell])
+                by_rare += values[cell] * diagonal[term] * counts[term]
+                for place in range(size if term < len(inverse) else 0):
+                    other = np.uint32(common[place])
+                    by_common += values[cell] * inverse[term, other] * counts[other]
+            scale = 1 / np.sqrt(np.float32(max(length, 1)))
+            out[0, at], out[1, at] = by_common * scale if abs(by_common) > NOISE else 0, by_rare * scale
+        for link in range(link_starts[row], link_starts[row + 1]):
+            for cell in range(starts[links[link]], starts[links[link] + 1]):
+                counts[np.uint32(columns[np.uint32(cell)])] = 0

@@ -7,21 +7,21 @@ from typing import Self
 import numpy as np
 
 from likeminded.core.arrays import (
-    Array,
+    Bfloat16,
     Float32,
-    Sparse,
-    binarize,
+    as_bfloat16,
     column_sizes,
     row_sizes,
     scaled_columns,
     scaled_rows,
-    unit_rows,
-    without_noise,
 )
-from likeminded.core.products import cell_dots, matmul, truncated_svd
+from likeminded.core.feature_table import FeatureTable
+from likeminded.core.products import truncated_svd
 from likeminded.core.ranker import Feature
-from likeminded.recommend.component import Component, Context, Request
-from likeminded.recommend.neighbours import UserNeighbours
+from likeminded.recommend.component import Component, has_vectors
+from likeminded.recommend.context import Context
+from likeminded.recommend.last_items import LIKED, ONE
+from likeminded.recommend.request import Request, lanes
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class NicheSettings:
 
 
 SETTINGS = NicheSettings()
-_CIRCLES = "contacts' niche", "circle's niche"
+_LANES = lanes(LIKED, ONE)
 _own = partial(Feature, reason="own history", monotone=False, needs_support=False)
 
 
@@ -49,12 +49,11 @@ class Niches(Component):
     FEATURES = (
         _own("niche", prior=0.3),
         *map(_own, ["niche, liked", "niche cosine", "broad niche", "broad niche cosine"]),
-        *(Feature(name, "predicted taste", monotone=False) for name in _CIRCLES),
     )
 
-    vectors: Float32  # (items, dimensions)
-    rarity: Float32  # (items,)
-    scales: Float32  # (3, items) From a dot product to a score, a cosine, and a broad cosine. 0 if too rare.
+    vectors: Bfloat16  # (items, dimensions), times each item's weight.
+    scales: Float32  # (items,) From a dot product to a score. 0 if too rare.
+    to_cosines: Float32  # (items, 2) From a score to a cosine, and likewise for a broad one.
 
     @classmethod
     def build(cls, context: Context) -> Self:
@@ -67,38 +66,29 @@ class Niches(Component):
         vectors, _ = truncated_svd(
             [scaled_rows(scaled_columns(history, rarity), np.maximum(lengths, 1) ** -0.5)], rank
         )
-        norms = (np.linalg.norm(part, axis=1) + 1e-6 for part in (vectors, vectors[:, : _broad(vectors)]))
-        return cls(vectors, rarity, (context.well_known / np.array([rarity, *norms])).astype(np.float32))
+        halves = as_bfloat16(vectors * rarity[:, None])
+        norms = [np.linalg.norm(part, axis=1) + 1e-6 for part in (vectors, vectors[:, : _broad(halves)])]
+        return cls(halves, context.well_known / rarity**2, rarity[:, None] / np.column_stack(norms))
 
-    def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
-        def dots(vectors: list[Float32]) -> Float32:
-            return without_noise(cell_dots(vectors, self.vectors, candidates))
-
-        values: dict[str, Array] = {}
-        to_score, to_cosine, to_broad_cosine = self.scales[:, candidates.indices]
-        if request.is_cold:
-            circles = request.context.component(UserNeighbours).circles(request)
-            values |= zip(_CIRCLES, dots(list(map(self._embed, circles))) * to_score, strict=True)
-        if (history := request.last_items).nnz:
-            own = self._embed(binarize(history))
-            own, liked, broad = dots(
-                [own, self._embed(history), unit_rows(own * (np.arange(own.shape[1]) < _broad(own)))]
-            )
-            values |= {
-                "niche": own * to_score,
-                "niche, liked": liked * to_score,
-                "niche cosine": own * to_cosine,
-                "broad niche": broad * to_score,
-                "broad niche cosine": broad * to_broad_cosine,
-            }
-        return values
+    def features(self, request: Request, table: FeatureTable) -> None:
+        if not request.has_history:
+            return
+        own = request.embed(request.last_items, _LANES, self.vectors, unit=True)
+        broad = request.embed(
+            request.last_items, _LANES[1:], self.vectors, unit=True, width=_broad(self.vectors)
+        )
+        scores = table.add_dots(("niche, liked", "niche"), own, self.vectors, self.scales)
+        broad_scores = table.add_dots(("broad niche",), broad, self.vectors, self.scales)
+        cosines = table.add_by_item(("niche cosine", "broad niche cosine"), self.to_cosines)
+        cosines[0] *= scores[1]
+        cosines[1] *= broad_scores[0]
 
     def fits(self, users: int, items: int) -> bool:
-        return len(self.vectors) == len(self.rarity) == items and self.scales.shape == (3, items)
+        return has_vectors(self.vectors, items) and (*self.scales.shape, 2) == self.to_cosines.shape == (
+            items,
+            2,
+        )
 
-    def _embed(self, items: Sparse) -> Float32:
-        return unit_rows(matmul(scaled_columns(items, self.rarity), self.vectors))
 
-
-def _broad(vectors: Float32) -> int:
-    return len(vectors.T) // SETTINGS.broad_share
+def _broad(vectors: Bfloat16) -> int:
+    return max(vectors.shape[1] // SETTINGS.broad_share // 32, 1) * 32

@@ -5,15 +5,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
-from likeminded.core.arrays import Array, Sparse, binarize, with_values
+import numpy as np
+
+from likeminded.core.arrays import Float32, Sparse
+from likeminded.core.feature_table import FeatureTable
 from likeminded.core.products import values_at
 from likeminded.core.ranker import Feature
-from likeminded.core.ranking import largest
 from likeminded.data.query import ItemFilter
-from likeminded.recommend.component import Component, Context, Request
+from likeminded.recommend.component import Component, Offer, by_products
+from likeminded.recommend.context import Context
+from likeminded.recommend.last_items import AGAIN
+from likeminded.recommend.request import Request
 
-_CANDIDATES = 100
-_LATELY = 5.0
+_CANDIDATES = 60
 _again = partial(Feature, reason="seen before", needs_support=False)
 
 
@@ -32,24 +36,23 @@ class OwnEvents(Component):
     def build(cls, context: Context) -> Self:
         return cls()
 
-    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Sparse]:
-        history = request.last_items
-        yield largest(
-            item_filter.keep(with_values(history, history.data * (0.02 + request.lately(_LATELY)))),
-            _CANDIDATES,
-        )
+    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Offer]:
+        if request.has_history:
+            yield by_products(_CANDIDATES, request.last_items, AGAIN, request.context.identity)
 
-    def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
-        users, strengths = request.users, values_at(request.users.strengths, candidates)
-        values: dict[str, Array] = {}
-        if strengths.any():
-            values = {"seen": values_at(users.seen, candidates) * (strengths > 0), "own strength": strengths}
-            if users.is_dated:
-                values["own recency"] = values_at(with_values(users.steps, 1 / users.steps.data), candidates)
-                values["own age"] = values_at(users.ages, candidates)
-        if users.disliked.nnz:
-            values["not disliked"] = -values_at(binarize(users.disliked), candidates)
-        return values
+    def features(self, request: Request, table: FeatureTable) -> None:
+        def own(matrix: Sparse) -> Float32:
+            return values_at(matrix, table.candidates, request.rows)
+
+        users = request.side.matrices
+        if request.has_history and np.count_nonzero(strengths := own(users.strengths)):
+            table.add("seen", own(users.seen) * (strengths > 0))
+            table.add("own strength", strengths)
+            if request.is_dated:
+                table.add("own recency", (strengths > 0) / np.maximum(own(users.steps), 1))
+                table.add("own age", own(users.ages))
+        if request.dislikes and np.count_nonzero(ages := own(users.disliked)):
+            table.add("not disliked", -np.sign(ages))
 
     def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:
         if request.users.disliked[0, item_row]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from likeminded.core.arrays import Bool, Float32, Sparse, binarize, canonical, filter_cells, with_values
 from likeminded.core.products import values_at
 from likeminded.core.ranking import Ranked
-from likeminded.data.query import ItemFilter
+from likeminded.data.query import ItemFilter, UserBatch
 from likeminded.data.user_matrices import UserMatrices
-from likeminded.recommend.component import Popularity
+from likeminded.recommend.context import Popularity
 from likeminded.recommend.cooccurrence import FEWEST_USERS
 from likeminded.recommend.item_statistics import popularity_text
 from likeminded.similarity.reasons import Reason
@@ -31,8 +31,8 @@ class PaperRecommender:
         """The items that may be offered unasked."""
         return self.popularity.eligible
 
-    def recommend(self, users: UserMatrices, item_filter: ItemFilter, k: int) -> Ranked:
-        counts = self._viewer_counts(self._neighbours(users))
+    def recommend(self, users: UserBatch[UserMatrices], item_filter: ItemFilter, k: int) -> Ranked:
+        counts = self._viewer_counts(self._neighbours(users.taken()))
         candidates = canonical(item_filter.keep(counts) + item_filter.first(self.popularity.order, k))
         scores = values_at(counts, candidates) + self.popularity.scores[candidates.indices]
         return Ranked.from_sparse(with_values(candidates, scores), k)

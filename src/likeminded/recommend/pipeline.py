@@ -3,18 +3,23 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from operator import attrgetter
 from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from likeminded.core.arrays import Array, Bool, Float32, Sparse, binarize, row_sizes, union
+from likeminded.core.arrays import Array, Bool, Int32, Sparse
+from likeminded.core.feature_table import FeatureTable
+from likeminded.core.kernels.features import clear_unsupported
 from likeminded.core.ranker import Ranker
 from likeminded.core.ranking import Ranked
 from likeminded.core.threads import cached
-from likeminded.data.query import ItemFilter
+from likeminded.data.query import ItemFilter, UserBatch
 from likeminded.data.user_matrices import UserMatrices
-from likeminded.recommend.component import SUPPORT, Component, Context, Request, one_item
+from likeminded.recommend.component import Component, one_item
 from likeminded.recommend.content import Content
+from likeminded.recommend.context import Context
 from likeminded.recommend.embeddings import ItemEmbeddings
 from likeminded.recommend.event_types import EventTypes
 from likeminded.recommend.item_neighbours import ItemNeighbours
@@ -23,6 +28,7 @@ from likeminded.recommend.neighbours import UserNeighbours
 from likeminded.recommend.new_items import NewItems
 from likeminded.recommend.niches import Niches
 from likeminded.recommend.own_events import OwnEvents
+from likeminded.recommend.request import Request, UserSide
 from likeminded.recommend.transitions import Transitions
 from likeminded.recommend.user_activity import UserActivity
 from likeminded.similarity.features import AMOUNTS
@@ -33,8 +39,8 @@ COMPONENTS: tuple[type[Component], ...] = (
     Transitions,
     EventTypes,
     OwnEvents,
-    UserNeighbours,
     ItemEmbeddings,
+    UserNeighbours,
     Niches,
     Content,
     NewItems,
@@ -63,53 +69,57 @@ def offered_items(context: Context) -> Bool:
 
 
 def candidates_of(request: Request, item_filter: ItemFilter, k: int) -> Sparse:
-    """Stage one: a hundred or two items for each user and at least k, or the list that they were given."""
+    """Stage one: at least k items for each user, or the list that they were given."""
     if item_filter.listed is not None:
-        return binarize(item_filter.keep(item_filter.listed))
-    offered = [
-        found for one in request.context.built.values() for found in one.candidates(request, item_filter)
-    ]
-    found = item_filter.keep(union(offered))  # The filter also bars what the user has seen.
-    if ((missing := k - row_sizes(found)) <= 0).all():
-        return found
-    others = replace(item_filter, excluded=union([item_filter.excluded, found]))
-    return union([found, others.first(request.context.popularity.order, np.maximum(missing, 0))])
+        return item_filter.keep(item_filter.listed)
+    context = request.context
+    offers = [offer for one in context.built.values() for offer in one.candidates(request, item_filter)]
+    chosen = item_filter.selection(k + sum(offer.size for offer in offers))
+    for add, source, size, fills in sorted(offers, key=attrgetter("fills")):
+        add(chosen, size, *source, k * fills)
+    chosen.add_first(0, context.popularity.order, k)
+    return chosen.matrix()
 
 
-def features_of(request: Request, candidates: Sparse) -> dict[str, Float32]:
+def features_of(request: Request, candidates: Sparse) -> FeatureTable:
     """Stage two: the features of every candidate. Training and answering both come through here."""
-    values: dict[str, Array] = {}
-    supported = np.zeros(candidates.nnz, bool)
+    table = FeatureTable(candidates, len(FEATURES))
     for component in request.context.built.values():
-        values |= component.features(request, candidates)
-        supported |= values.pop(SUPPORT, False)
-    return {
-        name: (value * supported if FEATURES[name].needs_support else value).astype(np.float32, copy=False)
-        for name, value in values.items()
-    }
+        component.features(request, table)
+    clear_unsupported(table.matrix, *_support_rows(table.names))
+    return table
+
+
+@lru_cache(maxsize=1024)
+def _support_rows(names: tuple[str, ...]) -> tuple[Int32, Int32]:
+    """The places of the features that give support, and of those that need it."""
+    marks = np.array([(FEATURES[name].supports, FEATURES[name].needs_support) for name in names])
+    return np.flatnonzero(marks[:, 0]).astype(np.int32), np.flatnonzero(marks[:, 1]).astype(np.int32)
 
 
 @dataclass(frozen=True)
 class TwoStageRecommender:
-    context: Context  # All users' rows, the pair model and the components.
+    context: Context  # All users' rows, and the components.
+    all_users: UserSide
     rankers: dict[str, Ranker]  # By `Request.kind`.
 
     @cached
     def offered(self) -> Bool:
         return offered_items(self.context)
 
-    def recommend(self, users: UserMatrices, item_filter: ItemFilter, k: int) -> Ranked:
-        lists, order = [], []
-        for rows, request in Request.split(self.context, users):
-            candidates = candidates_of(request, item_filter.for_rows(rows), max(k, _SAME_UP_TO))
+    def recommend(self, users: UserBatch[UserMatrices], item_filter: ItemFilter, k: int) -> Ranked:
+        lists, order, k_found = [], [], min(max(k, _SAME_UP_TO), len(self.offered))
+        for places, request in self._requests(users):
+            own = item_filter if len(places) == len(users.rows) else item_filter.for_rows(places)
+            candidates = candidates_of(request, own, k_found)
             lists.append(self.rankers[request.kind].top_k(candidates, features_of(request, candidates), k))
-            order.append(rows)
-        return Ranked.joined(lists).take(np.argsort(np.concatenate(order)))
+            order.append(places)
+        return lists[0] if len(lists) == 1 else Ranked.joined(lists).take(np.argsort(np.concatenate(order)))
 
     def explain(self, user: UserMatrices, item_row: int) -> Iterator[Reason]:
         """Split one user's score for one item among the features' reasons."""
-        ((_, request),) = Request.split(self.context, user)
-        values = features_of(request, one_item(item_row, user.seen.shape[1]))
+        ((_, request),) = self._requests(UserBatch.whole(user))
+        values = dict(features_of(request, one_item(item_row, user.seen.shape[1])))
         # The user's own features go first.
         by_reason: dict[str, list[str]] = defaultdict(list, {AMOUNTS: []})
         for name in values:
@@ -123,3 +133,8 @@ class TwoStageRecommender:
         }
         yield Reason(BASELINE, baseline, "where the score of any item starts")
         yield from gathered(parts.items(), details, user)
+
+    def _requests(self, users: UserBatch[UserMatrices]) -> Iterator[tuple[Array, Request]]:
+        is_stored = users.source is self.all_users.matrices
+        side = self.all_users if is_stored else UserSide.build(self.context, users.source)
+        return Request.split(self.context, side, users.rows)

@@ -1,7 +1,6 @@
 """Training the item rankers: build the components within each fold, and label their candidates."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
@@ -9,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from likeminded.core import progress
-from likeminded.core.arrays import Array, take_rows
+from likeminded.core.arrays import take_rows
 from likeminded.core.ranker import Ranker, RankerSettings, TrainingLists
 from likeminded.core.threads import in_threads, spans
 from likeminded.data.event_folds import EventFold, Questions
 from likeminded.data.query import ItemFilter
-from likeminded.recommend.component import Context, Popularity, Request
+from likeminded.recommend.context import Context, Popularity
 from likeminded.recommend.pipeline import (
     FEATURES,
     candidates_of,
@@ -22,8 +21,8 @@ from likeminded.recommend.pipeline import (
     offered_items,
     with_components,
 )
-from likeminded.similarity.features import FeatureSet, PairFeatures
-from likeminded.similarity.hybrid import Hybrid, HybridScorer
+from likeminded.recommend.request import KINDS, Request, UserSide
+from likeminded.similarity.graph import SocialGraph
 
 RANKER = RankerSettings(
     trees={
@@ -42,7 +41,7 @@ RANKER = RankerSettings(
     penalty=0.005,
 )
 _USERS_AT_ONCE = 512
-_FEWEST_CANDIDATES = 60
+_CANDIDATES = 100
 
 
 class Labelled(NamedTuple):
@@ -50,40 +49,15 @@ class Labelled(NamedTuple):
     kind: str  # Of the request.
 
 
-@dataclass(frozen=True)
-class TrainingSetBuilder:
-    """Turns folds into labelled candidate lists."""
-
-    feature_set: FeatureSet
-    tuned: Mapping[str, Mapping[str, float]]
-    out_of_fold_models: list[Hybrid]
-    """For even and for odd user rows, a pair model that never had those users as targets."""
-
-    def lists(self, event_fold: EventFold) -> list[Labelled]:
-        fold = event_fold.fold
-        all_users = fold.user_matrices()
-        features = PairFeatures.within(self.feature_set, event_fold.catalogue(), all_users)
-        even, odd = (HybridScorer.from_model(model, self.feature_set) for model in self.out_of_fold_models)
-        context = Context(all_users, fold.periods, Popularity.count(all_users), features, even, self.tuned)
-        context = with_components(context)
-        other = replace(context, pair_model=odd)
-        other = replace(
-            other, built={name: one.with_pair_model(other) for name, one in context.built.items()}
-        )
-        return [
-            part
-            for questions in event_fold.questions(all_users)
-            for parity, one in enumerate([context, other])
-            for part in _labelled(one, questions, np.flatnonzero(questions.users.user_rows % 2 == parity))
-        ]
-
-
 def fit_item_rankers(
-    builder: TrainingSetBuilder, folds: list[EventFold], folds_at_once: int, seed: int, threads: int
+    tuned: Mapping[str, Mapping[str, float]],
+    folds: list[EventFold],
+    folds_at_once: int,
+    seed: int,
+    threads: int,
 ) -> dict[str, Ranker]:
-    by_fold = progress.track(
-        "Making training lists", in_threads(builder.lists, folds, folds_at_once), len(folds)
-    )
+    by_fold = in_threads(partial(_lists, tuned), folds, folds_at_once)
+    by_fold = progress.track("Making training lists", by_fold, len(folds))
     parts = list(chain.from_iterable(by_fold))
 
     def fit(kind: str) -> Ranker:
@@ -98,16 +72,24 @@ def fit_item_rankers(
             count += len(own[-1].sizes)
         return Ranker.fit(own, list(FEATURES.values()), RANKER, seed, threads)
 
-    return {kind: fit(kind) for kind in ("cold", "warm", "in visit")}
+    return {kind: fit(kind) for kind in KINDS}
 
 
-def _labelled(context: Context, questions: Questions, places: Array) -> Iterator[Labelled]:
-    """The lists of the users at these places in `questions`."""
+def _lists(tuned: Mapping[str, Mapping[str, float]], event_fold: EventFold) -> list[Labelled]:
+    all_users, evidence = event_fold.fold.user_matrices(), event_fold.catalogue()
+    popularity, graph = Popularity.count(all_users), SocialGraph.build(evidence, all_users)
+    context = with_components(Context(evidence, all_users, event_fold.fold.periods, popularity, graph, tuned))
+    return [part for questions in event_fold.questions(all_users) for part in _labelled(context, questions)]
+
+
+def _labelled(context: Context, questions: Questions) -> Iterator[Labelled]:
     item_filter = ItemFilter(offered_items(context) & questions.among, questions.excluded)
-    for span in spans(len(places), _USERS_AT_ONCE):
-        for rows, request in Request.split(context, questions.users.take(places[span])):
-            own = item_filter.for_rows(places[span][rows])
-            candidates = candidates_of(request, own, _FEWEST_CANDIDATES)
-            findable = own.keep(take_rows(questions.truth, places[span][rows]))
-            lists = TrainingLists.label(candidates, findable, partial(features_of, request))
-            yield Labelled(lists, request.kind)
+    side, rows = UserSide.build(context, questions.users), np.arange(len(questions.users), dtype=np.int32)
+    for span in spans(len(rows), _USERS_AT_ONCE):
+        for _, request in Request.split(context, side, rows[span]):
+            own = item_filter.for_rows(request.rows)
+            candidates = candidates_of(request, own, _CANDIDATES)
+            findable = own.keep(take_rows(questions.truth, request.rows))
+            yield Labelled(
+                TrainingLists.label(candidates, findable, partial(features_of, request)), request.kind
+            )

@@ -9,29 +9,27 @@ import numpy as np
 
 from likeminded.core.arrays import (
     Array,
-    Float32,
+    Bfloat16,
     Sparse,
+    as_bfloat16,
     canonical,
-    filter_cells,
+    no_cells,
     row_sums,
     scaled_columns,
     scaled_rows,
     unit_rows,
     with_values,
-    without_noise,
 )
-from likeminded.core.products import cell_dots, matmul, products_at, truncated_svd
+from likeminded.core.feature_table import FeatureTable, Vote, Votes
+from likeminded.core.kernels import csr
+from likeminded.core.products import matmul, truncated_svd
 from likeminded.core.ranker import Feature
 from likeminded.core.ranking import largest
 from likeminded.data.query import ItemFilter
-from likeminded.recommend.component import (
-    SUPPORT,
-    Component,
-    Context,
-    Request,
-    best_products,
-    strongest_titles,
-)
+from likeminded.recommend.component import Component, Offer, by_products, has_vectors
+from likeminded.recommend.context import Context
+from likeminded.recommend.last_items import LAST, LATEST, LONG, RECENT, SHORT
+from likeminded.recommend.request import Request, lanes
 
 
 @dataclass(frozen=True)
@@ -49,17 +47,19 @@ class TransitionSettings:
     """An item's row is divided by its sum plus this, so that a rare item's says less."""
 
     dimensions: int = 128
-    spans: tuple[tuple[str, float], ...] = (("last", 0.1), ("short", 2.0), ("long", 10.0))
-    """Ways to weigh a user's items, by the steps in which the weight falls by e."""
+    strongest: int = 40
+    """Candidates are found by so many of each item's."""
 
-    least_weight: float = 0.005
-    """An item whose weight is less in every way is passed over."""
-
-    candidates: int = 80
+    candidates: int = 12
+    visit_candidates: int = 45
 
 
 SETTINGS = TransitionSettings()
 _TABLES = "next", "soon", "before"
+_WAYS = {"last": LAST, "short": SHORT, "long": LONG}
+_VOTES = {name: Votes({f"{name}, {way}": Vote(lane) for way, lane in _WAYS.items()}) for name in _TABLES}
+_AFTER_A_PAUSE = Votes({"soon, long": Vote(LONG)})
+_FACTORS, _LANES = tuple(f"order factors, {way}" for way in _WAYS), lanes(*_WAYS.values())
 _order = partial(Feature, reason="order", contrast=True)
 
 
@@ -68,24 +68,25 @@ class Transitions(Component):
     NAME = "transitions"
     FEATURES = (
         *(
-            _order(f"{table}, {way}", prior=0.3 * (way == "short" and table != "before"))
+            _order(
+                f"{table}, {way}", prior=0.3 * (way == "short" and table != "before"), supports=way == "long"
+            )
             for table in _TABLES
-            for way, _ in SETTINGS.spans
+            for way in _WAYS
         ),
-        *(_order(f"order factors, {way}") for way, _ in SETTINGS.spans),
-        _order("forwards"),
-        _order("soon, lift"),
+        *map(_order, [*_FACTORS, "forwards", "soon, lift"]),
     )
 
     tables: dict[str, Sparse]  # (items, items): the share of what came next, soon after and shortly before.
-    sources: Float32  # (items, dimensions), as the earlier item
-    targets: Float32  # and as the later one.
+    strongest: Sparse  # The largest in each row of the second.
+    sources: Bfloat16  # (items, dimensions), as the earlier item
+    targets: Bfloat16  # and as the later one.
 
     @classmethod
     def build(cls, context: Context) -> Self:
         users, items = context.all_users.history.shape
         if not context.all_users.is_dated:
-            return cls({}, np.zeros((items, 0), np.float32), np.zeros((items, 0), np.float32))
+            return cls({}, no_cells(items, items), *np.zeros((2, items, 0), np.uint16))
         offsets = np.arange(-SETTINGS.reach, SETTINGS.reach + 1)
         near, far = (
             np.exp((1 - np.abs(offsets)) / span) * (offsets > 0)
@@ -105,62 +106,52 @@ class Transitions(Component):
             name: largest(scaled_rows(one, 1 / (row_sums(one) + SETTINGS.prior_count)), SETTINGS.kept)
             for name, one in counts.items()
         }
-        return cls(tables, unit_rows(matmul(both, right * np.reciprocal(roots))), unit_rows(right * roots))
+        factors = unit_rows(matmul(both, right * np.reciprocal(roots))), unit_rows(right * roots)
+        return cls(tables, largest(tables["soon"], SETTINGS.strongest), *map(as_bfloat16, factors))
 
-    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Sparse]:
-        if self.tables and request.last_items.nnz:
-            recent, (_, short, long) = request.once(self._recent)
-            count = SETTINGS.candidates // (1 if request.in_visit else 3)
-            lately, latest = (
-                with_values(recent, short + long / 2),
-                with_values(recent, short * (short > 0.05)),
+    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Offer]:
+        if not (self.tables and request.has_history):
+            return
+        if request.in_visit:
+            yield by_products(
+                SETTINGS.visit_candidates // 3, request.last_items, LATEST, csr(self.tables["next"])
             )
-            yield best_products(lately, self.tables["soon"], item_filter, count)
-            yield best_products(latest, self.tables["next"], item_filter, count // 3)
+            yield by_products(
+                SETTINGS.visit_candidates, request.last_items, RECENT, csr(self.tables["soon"]), fills=True
+            )
+        else:
+            yield by_products(SETTINGS.candidates, request.last_items, RECENT, csr(self.strongest))
 
-    def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
-        if not (self.tables and request.last_items.nnz):
-            return {}
-        (recent, weights), ways = request.once(self._recent), [way for way, _ in SETTINGS.spans]
-        vectors = [matmul(with_values(recent, one), self.sources) for one in weights]
-        found = {
-            name: products_at(recent, weights, table, candidates).sum(0)
-            for name, table in self.tables.items()
-        }
-        found["order factors"] = without_noise(cell_dots(vectors, self.targets, candidates))
-        values: dict[str, Array] = {
-            f"{name}, {way}": sums
-            for name, by_way in found.items()
-            for way, sums in zip(ways, by_way, strict=True)
-        }
-        values[SUPPORT] = values["soon, long"] + values["before, long"] > 0
-        if not request.in_visit:  # After a pause, the exact order of their last items is noise.
-            return {name: values[name] for name in ("soon, long", "order factors, long", SUPPORT)}
-        soon, before = values["soon, short"], values["before, short"]
-        values["forwards"] = soon / (soon + before + np.float32(1e-4))
-        values["soon, lift"] = soon / (
-            request.context.popularity.shares[candidates.indices] + np.float32(1e-6)
+    def features(self, request: Request, table: FeatureTable) -> None:
+        if not (self.tables and request.has_history):
+            return
+        items, context = request.last_items, request.context
+        ways = slice(None if request.in_visit else -1, None)  # After a pause, their exact order is noise.
+        vectors = request.embed(items, _LANES[ways], self.sources, unit=False)
+        table.add_dots(_FACTORS[ways], vectors, self.targets, context.every_item)
+        if not request.in_visit:
+            table.add_votes(_AFTER_A_PAUSE, items, RECENT, csr(self.tables["soon"]))
+            return
+        _, soon, before = (
+            table.add_votes(_VOTES[name], items, RECENT, csr(self.tables[name]))[1] for name in _TABLES
         )
-        return values
+        table.add("forwards", soon / (soon + before + np.float32(1e-4)))
+        table.add("soon, lift", soon / (context.popularity.shares[table.item_rows] + np.float32(1e-6)))
 
     def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:
-        if not (self.tables and request.last_items.nnz):
+        if not (self.tables and request.has_history):
             return {}
         if parts.get("order", 0) <= 0:
             return {"order": "it seldom follows their last items"}
-        recent, (_, short, long) = request.once(self._recent)
-        titles = strongest_titles(request, with_values(recent, short + long), self.tables["soon"], item_row)
+        titles = request.strongest_titles(request.last_items, RECENT, self.tables["soon"], item_row)
         return {
             "order": f"often watched after {titles}" if titles else "it is like what follows their last items"
         }
 
     def fits(self, users: int, items: int) -> bool:
-        shapes = {table.shape for table in self.tables.values()}
-        return shapes <= {(items, items)} and len(self.sources) == len(self.targets) == items
-
-    def _recent(self, request: Request) -> tuple[Sparse, list[Float32]]:
-        """The users' last items, and for each of `spans` a weight for each."""
-        weights = [request.lately(span) for _, span in SETTINGS.spans]
-        # Where a history is one instant, its items all have the same small weight.
-        keep = (weights[-1] > SETTINGS.least_weight) | (weights[0] > 1e-3)
-        return filter_cells(request.last_items, keep), [one[keep] for one in weights]
+        shapes = {table.shape for table in (*self.tables.values(), self.strongest)}
+        return (
+            shapes <= {(items, items)}
+            and self.sources.shape == self.targets.shape
+            and has_vectors(self.sources, items)
+        )

@@ -3,50 +3,25 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
+from likeminded.core.feature_table import FeatureTable
+from likeminded.recommend.component import Component, user_feature
+from likeminded.recommend.context import Context
+from likeminded.recommend.request import Request
 
-from likeminded.core.arrays import Array, Sparse, binarize, l1_normalize, row_sizes, row_sums
-from likeminded.core.products import matmul
-from likeminded.recommend.component import Component, Context, Request, for_each_candidate, user_feature
-
-_NEVER = 1e10  # In seconds.
+_ALWAYS, _AWAY = ("items seen", "groups joined"), ("items seen lately", "idle")
+_OF_LAST_ITEMS = "own popularity", "items in last step"
 
 
 @dataclass(frozen=True)
 class UserActivity(Component):
     NAME = "user activity"
-    FEATURES = tuple(
-        map(
-            user_feature,
-            [
-                "items seen",
-                "items seen lately",
-                "items in last step",
-                "idle",
-                "own popularity",
-                "groups joined",
-            ],
-        )
-    )
+    FEATURES = tuple(map(user_feature, [*_ALWAYS, *_AWAY, *_OF_LAST_ITEMS]))
 
     @classmethod
     def build(cls, context: Context) -> Self:
         return cls()
 
-    def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
-        users = request.users
-        by_user: dict[str, Array] = {
-            "items seen": row_sizes(users.history),
-            "own popularity": matmul(
-                l1_normalize(binarize(request.last_items)), request.context.popularity.shares[:, None]
-            )[:, 0],
-            "groups joined": row_sizes(users.groups),
-        }
-        if users.is_dated:
-            by_user["items in last step"] = row_sums(request.last_items, request.lately(0.1) > 1e-3)
-            if not request.in_visit:
-                by_user |= {
-                    "items seen lately": row_sizes(users.recent),
-                    "idle": np.minimum(users.idle, _NEVER),
-                }
-        return for_each_candidate(by_user, candidates)
+    def features(self, request: Request, table: FeatureTable) -> None:
+        is_away = request.is_dated and not request.in_visit
+        table.add_by_user(_ALWAYS + _AWAY * is_away, request.side.activity[request.rows])
+        table.add_by_user(_OF_LAST_ITEMS[: 1 + request.is_dated], request.last_facts)

@@ -29,7 +29,7 @@ from likeminded.core.arrays import (
 )
 from likeminded.core.errors import require
 from likeminded.core.kernels import csr
-from likeminded.core.kernels.selection import largest_dots
+from likeminded.core.kernels.old import largest_dots
 from likeminded.core.kernels.trees import Side, Terms, add_tastes, dot_all, score_all, score_listed
 from likeminded.core.products import all_dots, largest_products, paired_dots, values_at
 from likeminded.core.ranking import Ranked, largest

@@ -38,7 +38,7 @@ from likeminded.data.fold import Fold, LinkFolds
 from likeminded.data.periods import Periods
 from likeminded.data.query import ItemFilter
 from likeminded.data.user_matrices import UserMatrices
-from likeminded.recommend.component import LONGEST_HISTORY, last_cells
+from likeminded.recommend.context import LONGEST_HISTORY, last_cells
 from likeminded.similarity.embeddings import lone_sources, shrinkage_of
 from likeminded.similarity.graph import SocialGraph, segment_shares, without_user
 from likeminded.similarity.profiles import Profiler

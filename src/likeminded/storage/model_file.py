@@ -31,7 +31,16 @@ FORMAT = 2
 _KEY = "likeminded"
 _LONGEST_HEADER = 100_000_000  # The limit of safetensors itself.
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, RecursionError)
-_TYPES = {"BOOL": "?", "U8": "u1", "U32": "<u4", "I32": "<i4", "I64": "<i8", "F32": "<f4", "F64": "<f8"}
+_TYPES = {
+    "BOOL": "?",
+    "U8": "u1",
+    "U16": "<u2",
+    "U32": "<u4",
+    "I32": "<i4",
+    "I64": "<i8",
+    "F32": "<f4",
+    "F64": "<f8",
+}
 
 
 class NoModelError(ModelFileError):

@@ -20,8 +20,14 @@ F = TypeVar("F", bound=Callable[..., Any])
 Csr: TypeAlias = tuple[Int32, Int32, Float32]
 """A sparse matrix as a kernel takes it: row starts, columns, values."""
 
+Links: TypeAlias = tuple[Int32, Int32, Float32]
+"""As `Csr`, with a row of weights for each cell. A weight's place in that row is its lane."""
+
 LANES = 16
 """32-bit values in a cache line."""
+
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+"""A check for division by zero would keep loops from being vectorised, and nothing calls a kernel from C."""
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _WORD = ir.IntType(32)
@@ -31,9 +37,9 @@ _WORDS = ir.VectorType(_WORD, LANES)
 def kernel(function: F, **options: Any) -> F:
     """Compile on first use. numba notices edits to one file only, so a kernel calls none from another."""
     try:
-        return cast(F, numba.njit(nogil=True, cache=True, **options)(function))
+        return cast(F, numba.njit(nogil=True, cache=True, **_OPTIONS, **options)(function))
     except RuntimeError:  # No cache folder is writable: compile in each process.
-        return cast(F, numba.njit(nogil=True, **options)(function))
+        return cast(F, numba.njit(nogil=True, **_OPTIONS, **options)(function))
 
 
 def reordering_kernel(function: F) -> F:
@@ -48,6 +54,11 @@ def inlined(function: F) -> F:
 
 def csr(matrix: Sparse) -> Csr:
     return matrix.indptr, matrix.indices, matrix.data
+
+
+def as_links(matrix: Csr) -> Links:
+    """With one lane."""
+    return matrix[0], matrix[1], matrix[2].reshape(-1, 1)
 
 
 def address(context: Any, builder: Any, signature: Any, arguments: Any, which: int, kind: Any) -> Any:
@@ -88,13 +99,6 @@ def _add(builder: Any, target: Any, values: Any) -> None:
     builder.store(builder.fadd(builder.load(target, align=4, typ=_FLOATS), values), target, align=4)
 
 
-def _add_beside_largest(builder: Any, target: Any, values: Any) -> None:
-    largest = builder.load(target, align=4, typ=_FLOATS)
-    is_larger = builder.fcmp_ordered(">", values, largest)
-    builder.store(builder.select(is_larger, values, largest), target, align=4)
-    _add(builder, builder.gep(target, [_WORD(1)]), builder.select(is_larger, largest, values))
-
-
 def _and_lanes(_: Any, out: Any, at: Any, left: Any, one: Any, right: Any, other: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         target, *given = (address(context, builder, signature, arguments, one, _WORDS) for one in (0, 2, 4))
@@ -112,8 +116,6 @@ prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)
 add_scaled: Callable[[Any, Any, Any, Any, Any], None] = _scaling(_add)
 """`out[at : at + LANES] += weight * source[start : start + LANES]`, rounded as single values would be."""
 
-add_beside_largest: Callable[[Any, Any, Any, Any, Any], None] = _scaling(_add_beside_largest)
-"""As `add_scaled`, but those lanes keep the largest term so far, and the next `LANES` the sum of the rest."""
 
 and_lanes: Callable[[Any, Any, Any, Any, Any, Any], None] = intrinsic(_and_lanes)
 """`out[at : at + LANES] = left[one : one + LANES] & right[other : other + LANES]`"""

@@ -18,6 +18,7 @@ Lanes: TypeAlias = Any
 
 _WORD = ir.IntType(32)
 _FLOATS, _WORDS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_WORD, LANES)
+_HALVES = ir.VectorType(ir.IntType(16), LANES)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -63,9 +64,14 @@ def _of_two(emit: Callable[..., Any]) -> Any:
 
 def _load(_: Any, array: Any, place: Any) -> Any:
     def emit(*given: Any) -> Any:
-        return given[1].load(address(*given, 0, _FLOATS), align=4, typ=_FLOATS)
+        builder = given[1]
+        if array.dtype == types.float32:
+            return builder.load(address(*given, 0, _FLOATS), align=4, typ=_FLOATS)
+        halves = builder.load(address(*given, 0, _HALVES), align=2, typ=_HALVES)
+        return builder.bitcast(builder.shl(builder.zext(halves, _WORDS), _WORDS([16] * LANES)), _FLOATS)
 
-    return (_TYPE(array, place), emit) if array.dtype == types.float32 and array.layout == "C" else None
+    fits = array.dtype in (types.float32, types.uint16) and array.layout == "C"
+    return (_TYPE(array, place), emit) if fits else None
 
 
 def _store(_: Any, array: Any, place: Any, value: Any) -> Any:
@@ -92,16 +98,37 @@ def _total(_: Any, value: Any) -> Any:
     return types.float32(_TYPE), emit
 
 
+def _marks(builder: Any, values: Any, floor: Any) -> Any:
+    marks = builder.fcmp_ordered(">", values, floor)
+    return builder.zext(builder.bitcast(marks, ir.IntType(LANES)), ir.IntType(64))
+
+
 def _bits_above(_: Any, values: Any, floor: Any) -> Any:
+    return types.int64(_TYPE, _TYPE), lambda context, builder, signature, given: _marks(builder, *given)
+
+
+def _count_above(_: Any, values: Any, floor: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        marks = builder.fcmp_ordered(">", *arguments)
-        return builder.zext(builder.bitcast(marks, ir.IntType(LANES)), ir.IntType(64))
+        return builder.ctpop(_marks(builder, *arguments))
 
     return types.int64(_TYPE, _TYPE), emit
 
 
+def _cleared_above(_: Any, bits: Any, values: Any, floor: Any, cleared: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        before, values, floor, cleared = arguments
+        words = builder.bitcast(before, _WORDS)
+        mask = builder.bitcast(_as_lanes(builder, builder.bitcast(cleared, ir.FloatType())), _WORDS)
+        is_above = builder.fcmp_ordered(">", values, floor)
+        return builder.bitcast(
+            builder.select(is_above, builder.and_(words, builder.not_(mask)), words), _FLOATS
+        )
+
+    return _TYPE(_TYPE, _TYPE, _TYPE, types.uint32), emit
+
+
 load: Callable[[Any, Any], Lanes] = intrinsic(_load)
-"""`array[place : place + LANES]`"""
+"""`array[place : place + LANES]`, of float32 or bfloat16."""
 
 store: Callable[[Any, Any, Lanes], None] = intrinsic(_store)
 """`array[place : place + LANES] = value`"""
@@ -114,6 +141,12 @@ total: Callable[[Lanes], Any] = intrinsic(_total)
 
 bits_above: Callable[[Lanes, Lanes], int] = intrinsic(_bits_above)
 """A bit for each lane in which the first is larger."""
+
+count_above: Callable[[Lanes, Lanes], int] = intrinsic(_count_above)
+"""In how many lanes the first is larger."""
+
+cleared_above: Callable[[Lanes, Lanes, Lanes, Any], Lanes] = intrinsic(_cleared_above)
+"""Of `bits, values, floor, cleared`: the bits, without the `cleared` ones where a value is above the floor."""
 
 larger: Callable[[Lanes, Lanes], Lanes] = _of_two(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
 smaller: Callable[[Lanes, Lanes], Lanes] = _of_two(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))

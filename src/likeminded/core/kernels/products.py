@@ -4,13 +4,11 @@ Unlike SciPy's, they fetch rows ahead of need.
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from likeminded.core.arrays import Float32, Float64, Int32, Int64
 from likeminded.core.kernels import (
     LANES,
     Csr,
-    add_beside_largest,
     add_scaled,
     inlined,
     kernel,
@@ -163,16 +161,17 @@ def cell_dots(vectors: Float32, right: Float32, starts: Int32, columns: Int32) -
 
 
 @kernel
-def values_at(matrix: Csr, starts: Int32, columns: Int32, dense: Float32) -> Float32:
-    """The matrix at the cells of another. `dense` has a zero for each column, and is left so."""
+def values_at(matrix: Csr, rows: Int32, starts: Int32, columns: Int32, dense: Float32) -> Float32:
+    """Some rows of the matrix at the cells of another. `dense` has a zero for each column, and is left so."""
     own_starts, own_columns, values = matrix
     out = np.empty(len(columns), np.float32)
-    for row in range(len(starts) - 1):
-        for cell in range(own_starts[row], own_starts[row + 1]):
+    for row in range(len(rows)):
+        own = range(own_starts[rows[row]], own_starts[rows[row] + 1])
+        for cell in own:
             dense[own_columns[cell]] = values[cell]
         for cell in range(starts[row], starts[row + 1]):
-            out[cell] = dense[columns[cell]]
-        for cell in range(own_starts[row], own_starts[row + 1]):
+            out[np.uint32(cell)] = dense[np.uint32(columns[np.uint32(cell)])]
+        for cell in own:
             dense[own_columns[cell]] = 0
     return out
 
@@ -222,47 +221,6 @@ def product(left: Csr, right: Csr, sums: Float32) -> Csr:
             found[at], sums[touched[at]] = sums[touched[at]], 0
         ends[row + 1] = count
     return ends, touched[:count].copy(), found[:count].copy()
-
-
-@kernel
-def products_at(left: Csr, lanes: Float32, count: int, right: Csr, cells: Csr, places: Int32) -> Float32:
-    """(2, count, cells): of each sum of `lanes[link] * right[link's column, cell's column]`, its largest
-    positive term, and the total of the others.
-
-    `lanes` is (cells of `left`, LANES). `places` has a zero for each column of `right`, and is left so.
-    """
-    (left_starts, links, counted), (starts, columns, values), (cell_starts, listed, _) = left, right, cells
-    out = np.zeros((2, count, len(listed)), np.float32)
-    for row in range(len(cell_starts) - 1):
-        own = range(cell_starts[row], cell_starts[row + 1])
-        if not len(own) or left_starts[row] == left_starts[row + 1]:
-            continue
-        terms = np.zeros((len(own), 2, LANES), np.float32)
-        for cell in own:
-            places[listed[cell]] = cell - own.start + 1
-        for link in range(left_starts[row], left_starts[row + 1]):
-            if not counted[link]:
-                continue
-            soon = starts[links[min(link + _PAIRS_AHEAD, len(links) - 1)]]
-            for line in range(0, 4 * LANES, LANES):
-                prefetch(columns, soon + line)
-                prefetch(values, soon + line)
-            end = starts[links[link] + 1]
-            for first in range(starts[links[link]], end, 63):
-                hits = 0  # A bit for each, since a branch on each column could not be predicted.
-                for at in range(min(63, end - first)):
-                    hits |= (places[np.uint32(columns[np.uint32(first + at)])] != 0) << at
-                while hits:
-                    hit, hits = np.uint32(first + trailing_zeros(hits)), hits & (hits - 1)
-                    place = (places[np.uint32(columns[hit])] - 1) * 2 * LANES
-                    add_beside_largest(terms, place, lanes, link * LANES, values[hit])
-        for cell in own:
-            places[listed[cell]] = 0
-        for part in range(2):
-            for lane in range(count):
-                for at in range(len(own)):
-                    out[part, lane, np.uint32(own.start + at)] = terms[at, part, lane]
-    return out
 
 
 @kernel

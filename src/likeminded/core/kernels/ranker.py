@@ -1,32 +1,30 @@
 """The kernels of the ranker: its linear start, and its trees by the bit masks that `trees.py` describes."""
 
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from likeminded.core.arrays import Float32, Int32, UInt32
-from likeminded.core.kernels import inlined, kernel
-from likeminded.core.kernels.trees import ALL_LEAVES
+from likeminded.core.kernels import LANES, inlined, kernel
+from likeminded.core.kernels.lanes import cleared_above, filled, load, store
 
-_CANDIDATES_PER_TILE = 256
-_ONE, _FOUR, _EIGHT = np.float32(1), np.float32(4), np.float32(8)
+Splits: TypeAlias = tuple[Int32, Float32, UInt32, Float32]
+"""Trees on numbers that are never missing. For each tree and split: its feature (negative past the last), its
+threshold, and a bit for each leaf that a larger value rules out. Then the (trees, leaves) values."""
 
+HALF_WARM = np.float32(5)
+"""At this length of history, the linear weights are halfway from a cold user's to a warm user's."""
 
-class Splits(NamedTuple):
-    """Trees on numbers that are never missing."""
-
-    features: Int32  # (T, splits) Negative past a tree's last split.
-    thresholds: Float32
-    left_leaves: UInt32  # A bit for each leaf that a value above the threshold rules out.
-    leaf_values: Float32  # (T, leaves)
+_TILE = 4 * LANES
+_ONE_BITS, _LOG_PER_BIT = 0x3F800000, np.float32(0.8 / 2**23)
 
 
 @inlined
 def _concave(value: np.float32) -> np.float32:
-    """Much like arcsinh(4x), but from square roots, which a processor takes several at a time."""
-    root = np.sqrt(np.sqrt(np.sqrt(_ONE + _FOUR * abs(value))))
-    return np.float32(np.copysign(_EIGHT * (root - _ONE), value))
+    """Much like arcsinh(4x). The bits of a float are its logarithm, drawn straight between powers of two."""
+    bits = np.float32(np.float32(1) + np.float32(4) * abs(value)).view(np.int32)
+    return np.float32(np.copysign(np.float32(np.int32(bits - _ONE_BITS)) * _LOG_PER_BIT, value))
 
 
 @kernel
@@ -40,42 +38,57 @@ def concave(values: Float32) -> Float32:
 
 @kernel
 def ranker_scores(
-    values: Float32, warm_weight: Float32, inverse_scales: Float32, weights: Float32, trees: Splits
+    values: Float32, rows: Int32, history: int, inverse_scales: Float32, weights: Float32, trees: Splits
 ) -> Float32:
-    """The linear start plus the trees, for `values` (features, candidates). `Ranker` describes the rest.
+    """The linear start plus the trees, for each column of `values`. `Ranker` describes the rest.
 
-    Each split is put to a whole tile of candidates, which needs no branch and no search.
+    `rows` has each feature's row of `values`, or -1 if it is 0. `history` is the feature that says how warm a
+    user is. Each split is put to a whole tile of candidates, which needs no branch and no search.
     """
-    out = np.zeros(values.shape[1], np.float32)
-    tile = np.zeros((len(values), _CANDIDATES_PER_TILE), np.float32)
-    sums, mix = np.empty(_CANDIDATES_PER_TILE, np.float32), np.zeros(_CANDIDATES_PER_TILE, np.float32)
-    reach = np.empty(_CANDIDATES_PER_TILE, np.uint32)
-    for first in range(0, len(out), _CANDIDATES_PER_TILE):
-        size = min(_CANDIDATES_PER_TILE, len(out) - first)
-        for at in range(size):
-            mix[at], sums[at] = warm_weight[np.uint32(first + at)], 0
-        for feature in range(len(values)):
+    features, thresholds, left_leaves, leaf_values = trees
+    out = np.empty(values.shape[1], np.float32)
+    tile, sums = np.empty(len(rows) * _TILE, np.float32), np.empty(3 * _TILE, np.float32)
+    reach, every_leaf = sums.view(np.uint32), filled(np.uint32(2**32 - 1).view(np.float32))
+    for at in range(len(tile)):
+        tile[at] = 0
+    for first in range(0, len(out), _TILE):
+        size = min(_TILE, len(out) - first)
+        for at in range(2 * _TILE):
+            sums[at] = 0
+        for feature in range(len(rows)):
+            if rows[feature] < 0:
+                continue
+            for at in range(size):
+                tile[np.uint64(feature * _TILE + at)] = values[
+                    np.uint32(rows[feature]), np.uint64(first + at)
+                ]
             cold_linear, cold_concave = weights[0, 0, feature], weights[0, 1, feature]
             warm_linear, warm_concave = weights[1, 0, feature], weights[1, 1, feature]
-            row, inverse = values[feature, first : first + size], inverse_scales[feature]
-            for at in range(size):
-                tile[feature, at] = row[at]
-            for at in range(size):
-                linear = row[at] * inverse
+            inverse = inverse_scales[feature]
+            for at in range(_TILE):
+                linear = tile[np.uint64(feature * _TILE + at)] * inverse
                 curved = _concave(linear)
-                cold = linear * cold_linear + curved * cold_concave
-                sums[at] += cold + (linear * warm_linear + curved * warm_concave - cold) * mix[at]
-        for tree in range(len(trees.features)):
-            reach[:] = ALL_LEAVES
-            for split in range(trees.features.shape[1]):
-                if trees.features[tree, split] < 0:
+                sums[at] += linear * cold_linear + curved * cold_concave
+                sums[at + _TILE] += linear * warm_linear + curved * warm_concave
+        for at in range(_TILE):
+            length = tile[np.uint64(history * _TILE + at)]
+            sums[at] += (sums[at + _TILE] - sums[at]) * (length / (length + HALF_WARM))
+        for tree in range(len(features)):
+            a = b = c = d = every_leaf
+            for split in range(features.shape[1]):
+                if (at := features[tree, split] * _TILE) < 0:
                     break
-                column, threshold = tile[trees.features[tree, split]], trees.thresholds[tree, split]
-                left = trees.left_leaves[tree, split]
-                for at in range(_CANDIDATES_PER_TILE):
-                    reach[at] &= ~(left if column[at] > threshold else np.uint32(0))
+                floor, left = filled(thresholds[tree, split]), left_leaves[tree, split]
+                a = cleared_above(a, load(tile, at), floor, left)
+                b = cleared_above(b, load(tile, at + LANES), floor, left)
+                c = cleared_above(c, load(tile, at + 2 * LANES), floor, left)
+                d = cleared_above(d, load(tile, at + 3 * LANES), floor, left)
+            store(sums, 2 * _TILE, a)
+            store(sums, 2 * _TILE + LANES, b)
+            store(sums, 2 * _TILE + 2 * LANES, c)
+            store(sums, 2 * _TILE + 3 * LANES, d)
             for at in range(size):
-                sums[at] += trees.leaf_values[tree, trailing_zeros(reach[at])]
+                sums[at] += leaf_values[tree, np.uint32(trailing_zeros(reach[2 * _TILE + at]))]
         for at in range(size):
-            out[np.uint32(first + at)] = sums[at]
+            out[np.uint64(first + at)] = sums[at]
     return out

@@ -1,21 +1,26 @@
 """Kernels that keep the k largest values of each row, also of a product that is never stored whole.
 
-Of equal values the lower column wins. `top_k` ranks what it keeps, and the others leave it in column order.
+Of equal values the one that is met first wins. Only `top_k` ranks what it keeps.
 """
 
+from typing import TypeAlias
+
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from likeminded.core.arrays import Array, Bool, Float32, Int32, Int64, UInt32
-from likeminded.core.kernels import Csr, inlined, kernel, prefetch
+from likeminded.core.arrays import Bool, Float32, Int32, Int64
+from likeminded.core.kernels import LANES, Csr, Links, inlined, kernel, prefetch
+from likeminded.core.kernels.lanes import bits_above, count_above, filled, load, store
 
-_BUCKETS = 256
-_AHEAD = 6
-_TILE = 1024
-_BISECTIONS = 8
-_OCTAVES = 2 << 23
-"""A factor of 4, in the bits of a float."""
+Lists: TypeAlias = tuple[Bool, Int32, Int32, Int32, Float32, Int32]
+"""A list for each row, which kernels add to: the allowed columns (empty for all), the row starts and columns
+that are excluded, the (rows, room) columns and values so far, and each list's size. No column comes twice."""
 
-_HALF, _LOW, _SIGN = np.uint64(32), np.uint64(2**32 - 1), np.uint64(2**31)
+DOTS_AT_ONCE = 4 * LANES
+MOST_SORTED = 512
+_AHEAD = 4
+_INFINITY = 0x7F800000
+_NOTHING = np.float32(-np.inf)
 
 
 @inlined
@@ -73,184 +78,226 @@ def top_k(scores: Float32, starts: Int64, k: int) -> tuple[Int64, Int64]:
 
 
 @inlined
-def _key(bits: np.uint32, column: np.int32) -> np.uint64:
-    """One number that sorts as (value, -column) does, from the bits of the value."""
-    ordered = np.uint64(bits) ^ (_LOW if np.uint64(bits) >= _SIGN else _SIGN)
-    return np.uint64(ordered << _HALF | (_LOW - np.uint64(column)))
+def _float(rank: int) -> np.float32:
+    """The float with this place among all floats, counted from zero."""
+    return np.uint32(rank if rank >= 0 else 2**31 - rank).view(np.float32)
 
 
 @kernel
-def _kth_largest(keys: Array, k: int, spare: Array) -> np.uint64:
-    """The k-th largest of distinct keys, or 0. Each round keeps the one bucket that it must be in."""
-    if len(keys) <= k:
-        return np.uint64(0)
-    sizes = np.empty(_BUCKETS, np.int32)
-    while len(keys) > 1:
-        low = high = keys[0]
-        for at in range(len(keys)):
-            low, high = min(low, keys[at]), max(high, keys[at])
-        shift = np.uint64(0)
-        while (high - low) >> shift >= _BUCKETS:
-            shift += np.uint64(1)
-        sizes[:] = 0
-        for at in range(len(keys)):
-            sizes[(high - keys[at]) >> shift] += 1
-        bucket = count = 0
-        while sizes[bucket] < k:
-            k -= sizes[bucket]
-            bucket += 1
-        for at in range(len(keys)):
-            spare[np.uint32(count)] = keys[at]
-            count += (high - keys[at]) >> shift == np.uint64(bucket)
-        keys = spare[:count]
-    return np.uint64(keys[0])
+def _keep_largest(values: Float32, keys: Int32, size: int, k: int, positive: bool) -> int:
+    """Move the k largest of the first `size` values to the front, with their keys, and say how many there are.
 
-
-@kernel
-def largest_cells(starts: Int32, bits: UInt32, k: int) -> Bool:
-    """Marks the k largest cells of each row. `bits` are those of its float32 values."""
-    keep, longest = np.ones(len(bits), np.bool_), 0
-    for row in range(len(starts) - 1):
-        longest = max(longest, starts[row + 1] - starts[row])
-    keys, spare = np.empty(longest, np.uint64), np.empty(longest, np.uint64)
-    for row in range(len(starts) - 1):
-        first, size = starts[row], starts[row + 1] - starts[row]
-        if size > k:
-            for at in range(size):
-                keys[at] = _key(bits[np.uint32(first + at)], np.int32(at))
-            floor = _kth_largest(keys[:size], k, spare)
-            for at in range(size):
-                keep[np.uint32(first + at)] = keys[at] >= floor
-    return keep
-
-
-@kernel
-def _add_rows(left: Csr, row: int, right: Csr, sums: Float32, touched: Int32) -> int:
-    """Add a row of the product to `sums`, and list the column of each term."""
-    (left_starts, links, weights), (starts, columns, values) = left, right
-    count = 0
-    for link in range(left_starts[row], left_starts[row + 1]):
-        soon = starts[links[min(link + _AHEAD, len(links) - 1)]]
-        for line in range(0, 48, 16):
-            prefetch(columns, soon + line)
-            prefetch(values, soon + line)
-        weight = weights[link]
-        for cell in range(starts[links[link]], starts[links[link] + 1] if weight else 0):
-            column = np.uint32(columns[np.uint32(cell)])
-            touched[np.uint32(count)] = column
-            sums[column] += weight * values[np.uint32(cell)]
-            count += 1
+    Counting is far cheaper than sorting, so the least value to keep is found by bisection.
+    `values` needs `LANES` more places. Minus infinity is never kept.
+    """
+    store(values, size, filled(_NOTHING))
+    low = middle = 0 if positive else -_INFINITY
+    low, high, above = low - 1, _INFINITY, 0
+    while high - low > 1 and above != k:
+        floor, count = filled(_float(middle)), 0
+        for first in range(0, size, LANES):
+            count += count_above(load(values, first), floor)
+        if count > k:
+            low = middle
+        else:
+            high, above = middle, count
+        middle = (low + high) >> 1
+    least, has_ties = _float(high), above < k and high != (0 if positive else -_INFINITY)
+    floor, ties, count = filled(_float(low) if has_ties else least), k - above, 0
+    for first in range(0, size, LANES):
+        marks = bits_above(load(values, first), floor)
+        while marks:
+            at, marks = np.uint32(first + trailing_zeros(marks)), marks & (marks - 1)
+            ties -= values[at] == least
+            if values[at] > least or ties >= 0:
+                values[np.uint32(count)], keys[np.uint32(count)] = values[at], keys[at]
+                count += 1
     return count
 
 
 @kernel
-def _lower_bound(bits: Int32, k: int) -> np.int32:
-    """The bits of a positive float that at least k of these reach, if so many are positive, and few more.
+def largest_cells(matrix: Csr, rows: Int32, k: int, scales: Float32, sign: float) -> tuple[Csr, Int32]:
+    """The k largest cells in each of these rows, and where each lies in the matrix.
 
-    Counting is far cheaper than selecting, so it is worth a few rounds of bisection.
+    Values are multiplied by their column's scale, unless `scales` is empty. A `sign` of -1 gives the smallest.
     """
-    low = high = np.int32(1)
-    for at in range(len(bits)):
-        high = max(high, bits[at])
-    for round_ in range(_BISECTIONS if len(bits) > 2 * k else 0):
-        middle, count = np.int32(max(low + (high - low) // 2, high - (_OCTAVES << round_))), np.int32(0)
-        for at in range(len(bits)):
-            count = np.int32(count + (bits[at] >= middle))
-        low, high = (middle, high) if count >= k else (low, middle)
-        if k <= count <= 2 * k:
-            break
-    return low
+    starts, columns, values = matrix
+    ends, longest = np.empty(len(rows) + 1, np.int32), 0
+    ends[0] = 0
+    for row in range(len(rows)):
+        size = starts[rows[row] + 1] - starts[rows[row]]
+        ends[row + 1], longest = ends[row] + min(size, k), max(longest, size)
+        prefetch(columns, starts[rows[row]])
+        prefetch(values, starts[rows[row]])
+    total, factor = np.int64(ends[-1]), np.float32(sign)
+    kept, cells, found = np.empty(total, np.int32), np.empty(total, np.int32), np.empty(total, np.float32)
+    keys, signed = np.empty(longest, np.int32), np.empty(longest + LANES, np.float32)
+    for row in range(len(rows)):
+        first = starts[rows[row]]
+        size = starts[rows[row] + 1] - first
+        for at in range(size):
+            cell = np.uint32(first + at)
+            scale = scales[np.uint32(columns[cell])] if len(scales) else np.float32(1)
+            keys[at], signed[at] = cell, factor * values[cell] * scale
+        if size > k:
+            _keep_largest(signed, keys, size, k, np.bool_(False))
+        for at in range(min(size, k)):
+            out = np.uint32(ends[row] + at)
+            cells[out], kept[out], found[out] = keys[at], columns[np.uint32(keys[at])], factor * signed[at]
+    return (ends, kept, found), cells
 
 
 @kernel
-def largest_products(left: Csr, right: Csr, k: int, allowed: Bool, excluded: Csr, sums: Float32) -> Csr:
-    """The k largest positive cells in each row of `left @ right`, for a k of a few hundred at most.
+def add_largest_products(
+    lists: Lists, k: int, fill: int, left: Links, lane: int, right: Csr, depth: int, sums: Float32
+) -> None:
+    """Add the k largest positive cells in each row of `left @ right`, or more to fill the list that far.
 
-    Columns that are not `allowed`, unless that is empty, or that the row has in `excluded` are passed over.
-    `sums` has a zero for each column, and is left so.
+    Of a row of `right`, at most `depth` cells are read, evenly spaced. `sums` has a zero for each column, and
+    is left so.
     """
-    (left_starts, links, _), right_starts = left, right[0]
-    rows, longest = len(left_starts) - 1, 0
-    for row in range(rows):
+    allowed, barred_starts, barred, chosen, scores, sizes = lists
+    (link_starts, links, weights), (starts, columns, values) = left, right
+    longest = 0
+    for row in range(len(sizes)):
         terms = 0
-        for link in range(left_starts[row], left_starts[row + 1]):
-            terms += right_starts[links[link] + 1] - right_starts[links[link]]
+        for link in range(link_starts[row], link_starts[row + 1]):
+            terms += min(starts[np.uint32(links[link] + 1)] - starts[np.uint32(links[link])], depth)
         longest = max(longest, terms)
-    touched, found = np.empty(longest + 1, np.int32), np.empty(longest + 1, np.float32)
-    keys, spare, bits = np.empty(longest + 1, np.uint64), np.empty(longest, np.uint64), found.view(np.int32)
-    starts, columns = np.zeros(rows + 1, np.int32), np.empty(rows * k, np.int32)
-    values = np.empty(rows * k, np.float32)
-    for row in range(rows):
-        size, count = _add_rows(left, row, right, sums, touched), 0
-        for cell in range(excluded[0][row], excluded[0][row + 1]):
-            sums[excluded[1][cell]] = 0
-        for at in range(size):
+    touched, found = np.empty(longest + 1, np.int32), np.empty(longest + LANES, np.float32)
+    for row in range(len(sizes)):
+        count = 0
+        for link in range(link_starts[row], link_starts[row + 1]):
+            soon = starts[np.uint32(links[np.uint32(min(link + _AHEAD, len(links) - 1))])]
+            for line in range(0, 3 * LANES, LANES):
+                prefetch(columns, soon + line)
+                prefetch(values, soon + line)
+            weight, key = weights[np.uint32(link), lane], np.uint32(links[np.uint32(link)])
+            cell, end = np.int64(starts[key]), np.int64(starts[key + 1])
+            step = 1 if end - cell <= depth else (end - cell + depth - 1) // depth
+            while cell < end and weight > 0:
+                column = np.uint32(columns[np.uint64(cell)])
+                touched[np.uint64(count)] = column
+                count += sums[column] == 0
+                sums[column] += weight * values[np.uint64(cell)]
+                cell += step
+        for cell in range(barred_starts[row], barred_starts[row + 1] if count else 0):
+            sums[np.uint32(barred[np.uint32(cell)])] = 0
+        for at in range(sizes[row] if count else 0):
+            sums[np.uint32(chosen[row, at])] = 0
+        for at in range(count):
             column = np.uint32(touched[at])  # If it is listed again, it will then read as zero.
             found[at], sums[column] = sums[column], 0
-        for at in range(size if len(allowed) else 0):
+        for at in range(count if len(allowed) else 0):
             found[at] *= allowed[np.uint32(touched[at])]
-        bound = _lower_bound(bits[:size], k)
-        for at in range(size):
-            if bits[at] >= bound:
-                keys[count] = _key(bits[at], touched[at])
-                touched[count], found[count] = touched[at], found[at]
-                count += 1
-        floor, size = _kth_largest(keys[:count], k, spare), 0
-        for at in range(count):
-            if keys[at] >= floor:
-                touched[size], found[size] = touched[at], found[at]
-                size += 1
-        for at in range(size):  # So few are sorted fastest by counting, for each, those before it.
-            before = np.int32(0)
-            for other in range(size):
-                before = np.int32(before + (touched[other] < touched[at]))
-            columns[starts[row] + before], values[starts[row] + before] = touched[at], found[at]
-        starts[row + 1] = starts[row] + size
-    return starts, columns[: starts[rows]], values[: starts[rows]]
+        size = sizes[row]
+        for at in range(_keep_largest(found, touched, count, max(k, fill - size), np.bool_(True))):
+            chosen[row, size + at], scores[row, size + at] = touched[at], found[at]
+            sizes[row] += 1
 
 
 @kernel
-def _keep_largest(keys: Array, k: int, spare: Array) -> np.uint64:
-    """Move the k largest keys to the front, in the order that they have, and give the least of them."""
-    floor, count = _kth_largest(keys, k, spare), 0
-    for at in range(len(keys)):
-        keys[np.uint32(count)] = keys[at]
-        count += keys[at] >= floor
-    return floor
+def add_largest_dots(
+    lists: Lists, k: int, fill: int, left: Float32, right: Float32, members: Int32, marks: Int32
+) -> None:
+    """Add the k members with the largest dot products with each row of `left`.
 
-
-@kernel
-def largest_dots(left: Float32, right: Float32, k: int) -> Int32:
-    """(rows, k): the columns of the k largest cells in each row of `left @ right`, which has at least k.
-
-    The shared dimension is a multiple of 4. A tile of `right` stays in the cache for all rows.
+    `right` is (blocks, dimensions, DOTS_AT_ONCE), and only so many of the leading dimensions count. `marks` has
+    a zero for each column of the lists, and is left so.
     """
-    keys, spare = np.empty((len(left), 2 * k + _TILE), np.uint64), np.empty(2 * k + _TILE, np.uint64)
-    counts, floors = np.zeros(len(left), np.int64), np.full(len(left), np.nan, np.float32)
-    sums, least = np.empty(_TILE, np.float32), np.empty(1, np.uint32)
-    bits = sums.view(np.uint32)
-    for first in range(0, right.shape[1], _TILE):
-        last = min(first + _TILE, right.shape[1])
-        for row in range(len(left)):
-            sums[:] = 0
-            for d in range(0, len(right), 4):
-                a, b, c, e = left[row, d], left[row, d + 1], left[row, d + 2], left[row, d + 3]
-                w, x = right[d, first:last], right[d + 1, first:last]
-                y, z = right[d + 2, first:last], right[d + 3, first:last]
-                for at in range(last - first):
-                    sums[at] += (a * w[at] + b * x[at]) + (c * y[at] + e * z[at])
-            count, floor = counts[row], floors[row]
-            for at in range(last - first):
-                if not sums[at] <= floor:  # True of everything until there is a floor, so k are always found.
-                    keys[row, count] = _key(bits[at], np.int32(first + at))
-                    count += 1
-            if count >= 2 * k or last == right.shape[1]:
-                ordered, count = _keep_largest(keys[row, :count], k, spare) >> _HALF, k
-                least[0] = ordered ^ (_SIGN if ordered >= _SIGN else _LOW)
-                floors[row] = least.view(np.float32)[0]
-            counts[row] = count
-    out = np.empty((len(left), k), np.int32)
-    for row in range(len(left)):
-        for at in range(k):
-            out[row, at] = _LOW - (keys[row, at] & _LOW)
-    return out
+    allowed, barred_starts, barred, chosen, scores, sizes = lists
+    width = len(right) * DOTS_AT_ONCE
+    found, keys, bars = (
+        np.empty(width + LANES, np.float32),
+        np.empty(width, np.int32),
+        np.empty(width, np.float32),
+    )
+    for at in range(len(members)):
+        bars[at] = 0 if not len(allowed) or allowed[members[at]] else _NOTHING
+        marks[members[at]] = at + 1
+    for row in range(len(sizes)):
+        for block in range(len(right)):
+            first = block * DOTS_AT_ONCE
+            a, b = load(bars, first), load(bars, first + LANES)
+            c, d = load(bars, first + 2 * LANES), load(bars, first + 3 * LANES)
+            for dimension in range(right.shape[1]):
+                weight, at = left[row, dimension], (block * right.shape[1] + dimension) * DOTS_AT_ONCE
+                a, b = a + load(right, at) * weight, b + load(right, at + LANES) * weight
+                c, d = c + load(right, at + 2 * LANES) * weight, d + load(right, at + 3 * LANES) * weight
+            store(found, first, a)
+            store(found, first + LANES, b)
+            store(found, first + 2 * LANES, c)
+            store(found, first + 3 * LANES, d)
+        size = sizes[row]
+        for cell in range(barred_starts[row], barred_starts[row + 1]):  # Others fall on the last place.
+            found[marks[barred[cell]] - 1] = _NOTHING
+        for at in range(size):
+            found[marks[chosen[row, at]] - 1] = _NOTHING
+        for at in range(len(members)):
+            keys[at] = members[at]
+        for at in range(_keep_largest(found, keys, len(members), max(k, fill - size), np.bool_(False))):
+            chosen[row, size + at], scores[row, size + at] = keys[at], found[at]
+            sizes[row] += 1
+    for at in range(len(members)):
+        marks[members[at]] = 0
+
+
+@kernel
+def add_first(lists: Lists, k: int, fill: int, order: Int32, marks: Int32) -> None:
+    """Add the first k columns of `order` to each list, or more to fill it that far. `marks` is as above."""
+    allowed, barred_starts, barred, chosen, scores, sizes = lists
+    longest = 0
+    for row in range(len(sizes)):
+        longest = max(longest, barred_starts[row + 1] - barred_starts[row])
+    # However few are allowed, the order is read only once, and only as far as is needed.
+    free, count, read = np.empty(longest + chosen.shape[1] + 1, np.int32), 0, 0
+    for row in range(len(sizes)):
+        size = before = sizes[row]
+        wanted = max(size + k, fill)
+        if size == wanted:
+            continue
+        for cell in range(barred_starts[row], barred_starts[row + 1]):
+            marks[np.uint32(barred[np.uint32(cell)])] = 1
+        for at in range(before):
+            marks[np.uint32(chosen[row, at])] = 1
+        at = 0
+        while size < wanted:
+            while at == count and read < len(order):
+                free[count] = order[read]
+                count, read = count + (not len(allowed) or allowed[np.uint32(order[read])]), read + 1
+            if at == count:
+                break
+            chosen[row, size], scores[row, size] = free[at], 1
+            size, at = size + 1 - marks[np.uint32(free[at])], at + 1
+        sizes[row] = size
+        for cell in range(barred_starts[row], barred_starts[row + 1]):
+            marks[np.uint32(barred[np.uint32(cell)])] = 0
+        for at in range(before):
+            marks[np.uint32(chosen[row, at])] = 0
+
+
+@kernel
+def packed(chosen: Int32, scores: Float32, sizes: Int32, sort: bool) -> Csr:
+    """The lists end to end. Up to `MOST_SORTED` are sorted fastest by counting, for each, those before it."""
+    starts = np.empty(len(sizes) + 1, np.int32)
+    starts[0] = 0
+    for row in range(len(sizes)):
+        starts[row + 1] = starts[row] + sizes[row]
+    total = np.int64(starts[-1])
+    columns, values, keys = (
+        np.empty(total, np.int32),
+        np.empty(total, np.float32),
+        np.empty(MOST_SORTED + LANES, np.float32),
+    )
+    for row in range(len(sizes)):
+        size = sizes[row]
+        for at in range(size if sort else 0):
+            keys[at] = _float(chosen[row, at] + 2**23)  # Past the denormals, which a processor may read as 0.
+        store(keys, size if sort else 0, filled(np.inf))
+        for at in range(size):
+            before = 0 if sort else at
+            for first in range(0, size if sort else 0, LANES):
+                before += count_above(filled(keys[at]), load(keys, first))
+            out = np.uint32(starts[row] + before)
+            columns[out], values[out] = chosen[row, at], scores[row, at]
+    return starts, columns, values
