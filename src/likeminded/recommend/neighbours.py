@@ -24,7 +24,7 @@ from likeminded.core.errors import counted
 from likeminded.core.feature_table import ONES, SECONDS, FeatureTable, Vote, Votes
 from likeminded.core.kernels import LANES, Csr, Links, as_links, csr, kernel
 from likeminded.core.kernels.features import CAPPED
-from likeminded.core.kernels.lanes import filled, store, total
+from likeminded.core.kernels.lanes import filled, load, store, total
 from likeminded.core.products import matmul
 from likeminded.core.ranker import Feature
 from likeminded.core.ranking import largest, largest_in_rows
@@ -32,7 +32,6 @@ from likeminded.core.selection import Selection, Shortlist
 from likeminded.core.threads import scratch
 from likeminded.data.query import ItemFilter
 from likeminded.data.user_matrices import Basis
-from likeminded.loading import load
 from likeminded.recommend.component import Component, Offer, by_products, user_feature
 from likeminded.recommend.context import Context
 from likeminded.recommend.cooccurrence import FEWEST_USERS

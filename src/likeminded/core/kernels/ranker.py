@@ -76,13 +76,14 @@ def ranker_scores(
         for tree in range(len(features)):
             a = b = c = d = every_leaf
             for split in range(features.shape[1]):
-                if (at := features[tree, split] * _TILE) < 0:
+                row = features[tree, split] * _TILE
+                if row < 0:
                     break
                 floor, left = filled(thresholds[tree, split]), left_leaves[tree, split]
-                a = cleared_above(a, load(tile, at), floor, left)
-                b = cleared_above(b, load(tile, at + LANES), floor, left)
-                c = cleared_above(c, load(tile, at + 2 * LANES), floor, left)
-                d = cleared_above(d, load(tile, at + 3 * LANES), floor, left)
+                a = cleared_above(a, load(tile, row), floor, left)
+                b = cleared_above(b, load(tile, row + LANES), floor, left)
+                c = cleared_above(c, load(tile, row + 2 * LANES), floor, left)
+                d = cleared_above(d, load(tile, row + 3 * LANES), floor, left)
             store(sums, 2 * _TILE, a)
             store(sums, 2 * _TILE + LANES, b)
             store(sums, 2 * _TILE + 2 * LANES, c)
