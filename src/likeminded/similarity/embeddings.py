@@ -23,16 +23,16 @@ from likeminded.core.arrays import (
     row_sums,
     scaled_columns,
     scaled_rows,
-    with_values,
     without_noise,
 )
 from likeminded.core.kernels import LANES
 from likeminded.core.products import chained_matmul, matmul, transposed_matmul, truncated_svd
-from likeminded.core.threads import aligned_zeros, spans, spread
+from likeminded.core.threads import spread
 from likeminded.data.evidence import Evidence
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.similarity.graph import SocialGraph, without_user
 from likeminded.similarity.profiles import Profiler
+from likeminded.similarity.ridge_solver import Design
 
 Blocks: TypeAlias = Mapping[str, Sparse]
 """What some users belong to: see `SocialGraph.blocks`."""
@@ -61,12 +61,12 @@ class UserEmbeddingSettings:
     enough_held_out: int = 2000
     """With this many users for each tuning fold, one fold is enough."""
 
-    solver_steps: int = 15
-    tolerance: float = 1e-3
-    """The solver stops at this share of its first squared residual."""
+    most_tuning_visits: int = 10_000_000
+    """Penalties are tried on fewer columns, down to two, to keep columns times cells and users below this."""
 
 
 SETTINGS = UserEmbeddingSettings()
+_ROUNDING = 1e-6
 
 
 def shrinkage_of(viewed: Sparse) -> Float32:
@@ -104,7 +104,7 @@ class Ridge:
         cls, blocks: Blocks, steps: Sparse | None, vectors: Float32, weights: Float32, penalties: Penalties
     ) -> Self:
         """Fit to `vectors` with a weight for each user, from the blocks that have a penalty. `steps` is N."""
-        design = _Design.build({name: blocks[name] for name in penalties}, steps, weights)
+        design = Design.build({name: blocks[name] for name in penalties}, steps, weights)
         return cls(*design.solve(vectors, penalties))
 
     def predict(self, blocks: Blocks) -> Float32:
@@ -117,28 +117,35 @@ class Ridge:
 def choose_penalties(
     blocks: Blocks, steps: Sparse | None, vectors: Float32, user_weights: Float32
 ) -> dict[str, float]:
-    """The ridge's penalty for each block alone, weakened for as long as that helps held-out users."""
-    vectors, count = np.ascontiguousarray(vectors[:, :LANES]), SETTINGS.tuning_folds
-    folds = np.random.default_rng(0).integers(count + 2, size=len(user_weights))
+    """The ridge's penalty for each block alone, weakened for as long as that helps held-out users.
+
+    All penalties are tried in one solve, each on its own copy of some columns. On large data those are a few
+    sums of the leading columns, with random signs, whose errors are expected to add up to the same.
+    """
+    rng, penalties = np.random.default_rng(0), np.array(SETTINGS.penalties, np.float32)
+    vectors, count = vectors[:, :LANES], SETTINGS.tuning_folds
+    folds, width = rng.integers(count + 2, size=len(user_weights)), vectors.shape[1]
+    signs = np.diag(rng.choice(np.array([-1, 1], np.float32), width))
     if np.count_nonzero(user_weights) > SETTINGS.enough_held_out * count:
         count = 1
 
-    def held_out_error(design: _Design, fold: int, penalties: dict[str, float]) -> float:
-        errors = Ridge(*design.solve(vectors, penalties)).predict(blocks) - vectors
-        return float(_inner(errors, errors, "i") @ (user_weights * (folds == fold)).astype(float))
+    def held_out_errors(name: str, fold: int) -> Array:
+        affordable = SETTINGS.most_tuning_visits // (count * (blocks[name].nnz + len(vectors)))
+        size = min(max(affordable - affordable % 2, 2), width)
+        sums = vectors @ (signs @ np.eye(size, dtype=np.float32)[np.arange(width) % size])
+        copies, held_out = np.tile(sums, len(penalties)), np.flatnonzero(folds == fold)
+        design = Design.build({name: blocks[name]}, steps, user_weights * (folds != fold))
+        ridge = Ridge(*design.solve(copies, {name: penalties.repeat(size)}))
+        errors = ridge.predict({name: blocks[name][held_out]}) - copies[held_out]
+        return np.asarray(user_weights[held_out].astype(float) @ errors**2).reshape(-1, size).sum(axis=1)
 
     def choose(name: str) -> float:
-        block = {name: blocks[name]}
-        designs = [_Design.build(block, steps, user_weights * (folds != fold)) for fold in range(count)]
-        least, chosen = np.inf, SETTINGS.penalties[0]
-        for penalty in SETTINGS.penalties:
-            error = sum(held_out_error(design, fold, {name: penalty}) for fold, design in enumerate(designs))
-            if error >= least:
-                break
-            least, chosen = error, penalty
-        return chosen
+        errors = np.sum([held_out_errors(name, fold) for fold in range(count)], axis=0)
+        helps = errors[1:] < errors[:-1] * (1 - _ROUNDING)
+        return SETTINGS.penalties[int(np.argmin([*helps, False]))]
 
-    return {name: choose(name) for name, block in blocks.items() if block.nnz}
+    names = [name for name, block in blocks.items() if block.nnz]
+    return dict(zip(names, spread(choose, names), strict=True))
 
 
 @dataclass(frozen=True)
@@ -262,107 +269,3 @@ class Neighbourhood:
     def count_with_history(self, kind: str) -> Int32:
         """How many neighbours of a kind have history."""
         return row_sizes(self.embeddings.with_history(self.neighbours[kind]))
-
-
-@dataclass(frozen=True)
-class _Block:
-    """One block of the ridge's design matrix: `rows`, times `steps` if there are any."""
-
-    rows: Sparse
-    steps: Sparse | None
-    means: Float32  # Of the rows' columns, weighted by user.
-    diagonal: Float32  # That of the normal equations without a penalty, or near it.
-    unit: float  # The mean squared length of a row.
-
-    @classmethod
-    def build(cls, rows: Sparse, steps: Sparse | None, user_weights: Float32) -> Self:
-        squares = with_values(rows, rows.data**2).T @ user_weights
-        if steps is not None:
-            squares = with_values(steps, steps.data**2).T @ squares
-        unit = squares.sum() / max(np.count_nonzero(row_sizes(rows) * user_weights), 1)
-        means = rows.T @ user_weights / max(user_weights.sum(), 1)
-        return cls(rows, steps, means, diagonal=squares[:, None], unit=float(unit))
-
-    def propagate(self, weights: Float32) -> Float32:
-        """`steps @ weights`: the weights of the columns of `rows`."""
-        return weights if self.steps is None else matmul(self.steps, weights)
-
-    def gradient(self, errors: Float32) -> Float32:
-        """The block's transpose times `errors`."""
-        sums = transposed_matmul(self.rows, errors)
-        return sums if self.steps is None else transposed_matmul(self.steps, sums)
-
-
-@dataclass(frozen=True)
-class _Design:
-    """The ridge's design matrix, which is never formed, and its solver."""
-
-    blocks: dict[str, _Block]  # Those in which some user of nonzero weight has a cell.
-    user_weights: Float32  # With a mean of 1 among those above zero.
-
-    @classmethod
-    def build(cls, blocks: Blocks, steps: Sparse | None, weights: Float32) -> Self:
-        weights = weights / weights[weights > 0].mean() if weights.any() else weights
-        parts = {
-            name: _Block.build(rows, steps if name == "network" else None, weights)
-            for name, rows in blocks.items()
-        }
-        return cls({name: part for name, part in parts.items() if part.unit > 0}, weights)
-
-    def solve(self, vectors: Float32, penalties: Penalties) -> tuple[Float32, dict[str, Float32]]:
-        """The intercept and weights of a `Ridge`."""
-        width, intercept = vectors.shape[1], self._means(vectors)
-        weights = {name: aligned_zeros(block.rows.shape[1], width) for name, block in self.blocks.items()}
-
-        def solve_columns(columns: slice) -> None:
-            found = self._conjugate_gradients(vectors[:, columns] - intercept[columns], penalties)
-            for (name, block), part in zip(self.blocks.items(), found, strict=True):
-                weights[name][:, columns] = part = block.propagate(part)
-                intercept[columns] -= block.means @ part
-
-        # Columns are independent problems. A cache line of them at a time wastes no fetch and little memory.
-        spread(solve_columns, spans(width, LANES))
-        return intercept, weights
-
-    def _means(self, values: Float32) -> Float32:
-        return np.asarray(self.user_weights @ values / max(self.user_weights.sum(), 1), np.float32)
-
-    def _conjugate_gradients(self, centred: Float32, penalties: Penalties) -> list[Float32]:
-        """Each block's weights for the columns of `centred`, which is overwritten.
-
-        It is preconditioned by the diagonal, and takes many columns at once, which SciPy's solvers do not.
-        """
-        blocks, user_weights = list(self.blocks.values()), self.user_weights[:, None]
-        strengths = [penalties[name] * block.unit for name, block in self.blocks.items()]
-        inverses = [1 / (block.diagonal + penalty) for block, penalty in zip(blocks, strengths, strict=True)]
-        centred *= user_weights
-        residuals = [block.gradient(centred) for block in blocks]
-        weights, directions = ([aligned_zeros(*part.shape) for part in residuals] for _ in range(2))
-        first = last = tiny = np.full(centred.shape[1], 1e-30, np.float32)
-        for number in range(SETTINGS.solver_steps):
-            scaled = [residual * inverse for residual, inverse in zip(residuals, inverses, strict=True)]
-            size = sum(map(_inner, residuals, scaled), tiny)
-            first = first if number else size
-            if not blocks or (size <= SETTINGS.tolerance * first + tiny).all():
-                break
-            for direction, part in zip(directions, scaled, strict=True):
-                direction *= size / last if number else 0
-                direction += part
-            fitted, *more = (matmul(b.rows, b.propagate(d)) for b, d in zip(blocks, directions, strict=True))
-            for part in more:
-                fitted += part
-            fitted -= self._means(fitted)
-            fitted *= user_weights
-            images = [block.gradient(fitted) for block in blocks]
-            for image, strength, direction in zip(images, strengths, directions, strict=True):
-                image += strength * direction
-            step, last = size / sum(map(_inner, directions, images), tiny), size
-            for part, residual, direction, image in zip(weights, residuals, directions, images, strict=True):
-                part += step * direction
-                residual -= step * image
-        return weights
-
-
-def _inner(a: Float32, b: Float32, keep: str = "j") -> Array:
-    """The dot product of each column of two matrices, or with `keep="i"` of each row."""
-    return np.asarray(np.einsum(f"ij,ij->{keep}", a, b))
