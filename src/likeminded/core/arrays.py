@@ -24,6 +24,20 @@ _NOISE = 1e-5
 """The size of a rounding error. What rounding leaves differs by processor, so nothing may learn from it."""
 
 
+_ones = np.ones(1 << 16, np.float32)
+
+
+def ones(count: int) -> Float32:
+    """Ones, from a buffer that all callers share, so nothing may write to them.
+
+    They are not marked read-only, since numba would compile each kernel again for that.
+    """
+    global _ones
+    if len(buffer := _ones) < count:
+        buffer = _ones = np.ones(count + count // 4, np.float32)
+    return np.frombuffer(buffer.data, np.float32, count)  # SciPy would copy a slice of a larger array.
+
+
 def canonical(matrix: Any) -> Sparse:
     """The form that kernels are compiled for: CSR, float32, 32-bit indices, columns sorted and distinct."""
     if not isinstance(matrix, sp.csr_array) or matrix.dtype != np.float32:
@@ -58,7 +72,45 @@ def sum_cells(rows: Array, columns: Array, values: Array, shape: tuple[int, int]
 
 def indicator(rows: Array, columns: Array, shape: tuple[int, int]) -> Sparse:
     """A matrix with 1 at (rows, columns), however often a cell is named."""
-    return binarize(sum_cells(rows, columns, np.ones(len(rows), np.float32), shape))
+    return from_keys(cell_keys(rows, columns), shape)
+
+
+def cell_keys(rows: Array, columns: Array, out: Int64 | None = None) -> Int64:
+    """One integer for each cell, which sorts as its row and then its column do."""
+    keys: Int64 = np.left_shift(rows, 32, out=out, dtype=np.int64)
+    keys |= columns
+    return keys
+
+
+def from_keys(keys: Int64, shape: tuple[int, int]) -> Sparse:
+    """A matrix with 1 at each of these `cell_keys`, which it sorts in place."""
+    keys.sort()
+    columns, rows = keys.view(np.int32).reshape(-1, 2).T
+    if not (is_last := run_ends(keys)).all():
+        columns, rows = columns[is_last], rows[is_last]
+    starts, lasts = np.zeros(shape[0] + 1, np.int32), run_ends(rows).nonzero()[0]
+    starts[1:][rows[lasts]] = lasts + 1
+    np.maximum.accumulate(starts, out=starts)
+    return from_rows(starts, columns, ones(len(columns)), shape[1])
+
+
+def run_ends(values: Array) -> Bool:
+    """Mark the last of each run of equal values."""
+    is_last = np.empty(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=is_last[:-1])
+    is_last[-1:] = True
+    return is_last
+
+
+def transposed(matrix: Sparse) -> Sparse:
+    """The transpose, with sorted columns. That of a matrix of `ones` shares them too."""
+    is_binary = np.may_share_memory(matrix.data, _ones)
+    source = _shallow_copy(matrix)
+    source.data = np.zeros(matrix.nnz, bool) if is_binary else matrix.data
+    turned = source.tocsc()
+    return from_rows(
+        turned.indptr, turned.indices, matrix.data if is_binary else turned.data, matrix.shape[0]
+    )
 
 
 def union(matrices: list[Sparse]) -> Sparse:
@@ -87,8 +139,8 @@ def with_values(matrix: Sparse, values: Array) -> Sparse:
 
 
 def binarize(matrix: Sparse) -> Sparse:
-    """The same cells holding 1."""
-    return with_values(matrix, np.ones(matrix.nnz, np.float32))
+    """The same cells holding 1. Its values are shared `ones`, so nothing may write to them."""
+    return with_values(matrix, ones(len(matrix.indices)))
 
 
 def row_sizes(matrix: Sparse) -> Int32:

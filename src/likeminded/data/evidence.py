@@ -20,11 +20,14 @@ from likeminded.core.arrays import (
     Int64,
     UInt8,
     places_of,
+    run_ends,
     starts_of,
     take,
     within,
 )
 from likeminded.core.errors import require
+from likeminded.core.kernels.events import mark_overruled
+from likeminded.core.threads import cached
 from likeminded.data.dataset import Dataset
 from likeminded.data.erasure import Erasures
 from likeminded.data.feedback import Feedback, Role
@@ -168,6 +171,34 @@ class CodedTable:
         """Some of the rows, by a mask, row numbers or a slice."""
         return type(self)(self.left[rows], self.right[rows], {n: c[rows] for n, c in self.columns.items()})
 
+    def kept(self, marked: Bool) -> Self:
+        """The marked rows: this very table, if that is all of them."""
+        return self if marked.all() else self.where(marked)
+
+    def without_columns(self) -> Self:
+        """The pairs of ids alone."""
+        return type(self)(self.left, self.right)
+
+    def for_kernels(self) -> Self:
+        """The same rows in writable arrays. Those of Polars are not, and numba would compile for them again."""
+        arrays = self.left, self.right, *self.columns.values()
+        left, right, *others = (one if one.flags.carray else one.copy() for one in arrays)
+        return type(self)(left, right, dict(zip(self.columns, others, strict=True)))
+
+    def standing(self, roles: UInt8) -> UInt8:
+        """These events' roles once a user's likes and dislikes of one item are settled. Losers are ignored.
+
+        The later wins, and at one instant the dislike. But only another rating overturns a low rating.
+        """
+        if not (dislikes := roles == Role.NEGATIVE.value).any():
+            return roles
+        events, overruled = self.for_kernels(), np.zeros(len(roles), bool)
+        times = np.zeros(len(roles), np.int64) if events.time is None else events.time
+        rated = np.zeros(len(roles), bool) if events.rating is None else ~np.isnan(events.rating)
+        likes = roles <= Role.POSITIVE.value
+        mark_overruled(events.left, events.right, times, likes, dislikes, rated, overruled)
+        return np.where(overruled, np.uint8(Role.IGNORED), roles)
+
     def without_column(self, name: str) -> Self:
         return replace(self, columns={other: c for other, c in self.columns.items() if other != name})
 
@@ -186,7 +217,7 @@ class CodedTable:
 
     def lasts(self) -> Bool:
         """Mark the latest row of each pair of ids, where rows are sorted by their ids and time."""
-        return np.append((np.diff(self.left) != 0) | (np.diff(self.right) != 0), True)[: len(self.left)]
+        return run_ends(self.left) | run_ends(self.right)
 
     def pair_numbers(self) -> Int64:
         """For each row, the number of its pair of ids, counting in the table's order."""
@@ -268,36 +299,29 @@ class Evidence:
         return cls(**parts, titles=_titles(tables.get("items"), parts["items"]), time_steps=steps)
 
     def roles(self, events: CodedTable) -> UInt8:
-        """The `Role` of each of these events, which may be the data's own or people's."""
+        """The `Role` of each of these events, which may be the data's own or people's. Do not write to it."""
+        return self._own_roles if events is self.events else self._roles(events)
+
+    def standing_roles(self, events: CodedTable) -> UInt8:
+        """The roles that stand: see `CodedTable.standing`. Do not write to it."""
+        return self._own_standing_roles if events is self.events else events.standing(self._roles(events))
+
+    def _roles(self, events: CodedTable) -> UInt8:
         if "type_role" in events.columns:
             by_type = events.columns["type_role"]
         elif "type" in events.columns:
             by_type = self._type_roles[events.columns["type"]]
         else:
-            by_type = np.full(len(events.left), Role.GOAL, np.uint8)
+            by_type = np.full(len(events.left), Role.GOAL.value, np.uint8)
         return self.feedback.roles(by_type, events.amount, events.rating)
 
-    def standing_roles(self, events: CodedTable) -> UInt8:
-        """The roles, once a user's likes and dislikes of one item are settled. Those that lose are ignored.
+    @cached
+    def _own_roles(self) -> UInt8:
+        return self._roles(self.events)
 
-        The later wins, and at one instant the dislike. But only another rating overturns a low rating.
-        """
-        roles = self.roles(events)
-        is_negative = roles == Role.NEGATIVE
-        if not is_negative.any():
-            return roles
-        pairs, is_positive = events.pair_numbers(), roles <= Role.POSITIVE
-        times = np.zeros(len(roles), np.int64) if events.time is None else events.time
-        is_rated = np.zeros(len(roles), bool) if events.rating is None else ~np.isnan(events.rating)
-
-        def latest(rows: Bool) -> Int64:
-            found = np.full(pairs[-1] + 1, np.iinfo(np.int64).min)
-            np.maximum.at(found, pairs[rows], times[rows])
-            return found[pairs]
-
-        overturned = times < np.where(is_rated, latest(is_positive & is_rated), latest(is_positive))
-        is_disliked = np.isin(pairs, pairs[is_negative & ~overturned], kind="table")
-        return np.where(np.where(is_disliked, ~is_negative, is_negative), np.uint8(Role.IGNORED), roles)
+    @cached
+    def _own_standing_roles(self) -> UInt8:
+        return self.events.standing(self._own_roles)
 
     @cached_property
     def _type_roles(self) -> UInt8:
@@ -306,16 +330,18 @@ class Evidence:
     def makes_seen(self, events: CodedTable | None = None) -> Bool:
         """Which events, by default the data's own, make their item count as seen: goals and negative ones."""
         roles = self.roles(events or self.events)
-        return np.asarray((roles == Role.GOAL) | (roles == Role.NEGATIVE))
+        return np.asarray((roles == Role.GOAL.value) | (roles == Role.NEGATIVE.value))
+
+    def is_positive(self) -> Bool:
+        """Which events make up users' histories: goals, and other positive ones."""
+        return self.standing_roles(self.events) <= Role.POSITIVE.value
 
     def positive_events(self) -> CodedTable:
-        """The events that make up users' histories: goals, and other positive ones."""
-        is_positive = self.standing_roles(self.events) <= Role.POSITIVE
-        return self.events if is_positive.all() else self.events.where(is_positive)
+        return self.events.kept(self.is_positive())
 
     def before(self, instant: int) -> Self:
         """The same users and items, with only the rows from before the instant."""
-        dated = {name: t.where(t.time < instant) for name, t in self.tables.items() if t.time is not None}
+        dated = {name: t.kept(t.time < instant) for name, t in self.tables.items() if t.time is not None}
         return self.with_parts(dated)
 
     @property

@@ -58,7 +58,10 @@ _USUAL_SCALES = ((0.0, 1.0), (1.0, 5.0), (0.5, 5.0), (0.0, 5.0), (1.0, 10.0), (0
 
 
 class Role(IntEnum):
-    """What an event says about its user and its item."""
+    """What an event says about its user and its item.
+
+    Compare an array with a role's `value`: against the member itself, NumPy widens the array to int64.
+    """
 
     GOAL = 0  # Positive, and what lists should lead to.
     POSITIVE = 1  # Positive, but no goal.
@@ -118,13 +121,13 @@ class Feedback:
 
         A dislike stays one at a weight of 0, since it often comes with no time watched.
         """
-        roles = by_type.copy()
+        roles, negative, ignored = by_type.copy(), Role.NEGATIVE.value, Role.IGNORED.value
         if ratings is not None and self.rating_scale is not None:
-            roles[(ratings < sum(self.rating_scale) / 2) & (roles != Role.IGNORED)] = Role.NEGATIVE
+            roles[(ratings < sum(self.rating_scale) / 2) & (roles != ignored)] = negative
         if weights is not None:
-            roles[(weights == 0) & (roles != Role.NEGATIVE)] = Role.IGNORED
+            roles[(weights == 0) & (roles != negative)] = ignored
         if self.all_goals:
-            roles[roles != Role.IGNORED] = Role.GOAL
+            roles[roles != ignored] = Role.GOAL.value
         return roles
 
     def role_names(self, words: Sequence[str]) -> dict[str, str]:

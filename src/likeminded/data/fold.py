@@ -8,20 +8,18 @@ they saw the item.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import reduce
-from operator import add
 
 import numpy as np
 from numpy.random import Generator
 
-from likeminded.core.arrays import Bool, Int32, Int64, Sparse, canonical, row_sizes, take_rows
+from likeminded.core.arrays import Bool, Int32, Int64, Sparse, cell_keys, from_keys, row_sizes, take_rows
 from likeminded.core.products import without_cells
 from likeminded.data.dataset import Dataset, subset
 from likeminded.data.evidence import SIDES, CodedTable, Evidence
 from likeminded.data.feedback import Role
 from likeminded.data.history import clock_of
 from likeminded.data.periods import DAY, Periods, active_count, instant
-from likeminded.data.user_matrices import UserMatrices, as_matrix
+from likeminded.data.user_matrices import UserMatrices
 from likeminded.io.schema import LINKS
 
 
@@ -51,9 +49,9 @@ class Fold:
 
     def training_evidence(self) -> Evidence:
         """The evidence without the hidden rows. Every user and item is still in its vocabularies."""
-        tables = self.whole.tables
-        rest = self.whole.with_parts({name: tables[name].where(~rows) for name, rows in self.hidden.items()})
-        return rest if self.cut is None else rest.before(self.cut)
+        return self.whole.with_parts(
+            {name: t.kept(self._kept(name)) for name, t in self.whole.tables.items()}
+        )
 
     def training_data(self, data: Dataset) -> Dataset:
         """The data set that `whole` was cut from, without the hidden rows, for a public model to fit.
@@ -73,11 +71,14 @@ class Fold:
         return self.whole.with_parts(dict.fromkeys(of_users) | {"events": CodedTable.empty()})
 
     def user_matrices(self, of_whole: UserMatrices | None = None) -> UserMatrices:
-        """All users' rows in the training evidence. `of_whole` saves work where only events are hidden."""
-        if of_whole is not None and self.cut is None and self.hidden.keys() == {"events"}:
-            events = self.training_evidence().events
-            return of_whole.with_events(self.whole, events, self.periods, clock_of(events))
-        return UserMatrices.build(self.training_evidence(), self.periods)
+        """All users' rows in the training evidence. `of_whole` saves work where no link is hidden."""
+        whole, masks = self.whole, {name: self._kept(name) for name in self.whole.tables}
+        kept = masks.pop("events")  # The events are the largest table, so they are not copied.
+        changed = {name: whole.tables[name].where(rows) for name, rows in masks.items() if not rows.all()}
+        # Messages are counted back from the cut.
+        if of_whole is not None and not changed and (whole.messages is None or self.cut is None):
+            return of_whole.with_events(whole, whole.events, self.periods, clock_of(whole.events, kept), kept)
+        return UserMatrices.build(whole.with_parts(changed), self.periods, kept)
 
     def truth(self, *, repeats: bool = False) -> tuple[Sparse, Sparse]:
         """What each target should be found to have, and what they already had.
@@ -88,13 +89,17 @@ class Fold:
             Two (targets, items) or (targets, all users) matrices, with no cell in common but the repeats. A
             guess in the second is neither right nor wrong, even where the fold hides it to make a newcomer.
         """
-        later = dict(self.positives)
+        whole, later = self.whole, dict(self.positives)
         earlier = {name: ~rows & self._before_cut(name) for name, rows in later.items()}
         if "events" in later:
-            later["events"] = later["events"] & (self.whole.standing_roles(self.whole.events) == Role.GOAL)
-            earlier["events"] &= self.whole.makes_seen()
+            later["events"] = later["events"] & (whole.standing_roles(whole.events) == Role.GOAL.value)
+            earlier["events"] &= whole.makes_seen()
         found, known = self._cells(later), self._cells(earlier)
         return found if repeats else without_cells(found, known), known
+
+    def _kept(self, name: str) -> Bool:
+        """The rows of a table that are in the training evidence."""
+        return self._before_cut(name) & ~self.hidden[name] if name in self.hidden else self._before_cut(name)
 
     def _before_cut(self, name: str) -> Bool:
         table = self.whole.tables[name]
@@ -104,12 +109,15 @@ class Fold:
 
     def _cells(self, rows: Mapping[str, Bool]) -> Sparse:
         """The marked rows of some tables, as one matrix with a row for each target."""
-        whole, matrices = self.whole, []
+        whole, keys = self.whole, []
+        is_target = np.zeros(len(whole.users), bool)
+        is_target[self.user_rows] = True
         for name, chosen in rows.items():
-            table, width = whole.tables[name].where(chosen), len(getattr(whole, SIDES[name][1]))
-            directed = table.both_ways() if name == "friends" else table
-            matrices.append(as_matrix(directed, len(whole.users), width))
-        return take_rows(canonical(reduce(add, matrices)), self.user_rows)
+            table, width = whole.tables[name].without_columns(), len(getattr(whole, SIDES[name][1]))
+            for directed in [table, table.turned()] if name == "friends" else [table]:
+                own = directed.where(chosen & is_target[directed.left])
+                keys.append(cell_keys(own.left, own.right))
+        return take_rows(from_keys(np.concatenate(keys), (len(whole.users), width)), self.user_rows)
 
 
 def split_users(user_rows: Int32, count: int, most_users: int, rng: Generator) -> list[Int32]:

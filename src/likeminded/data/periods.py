@@ -11,16 +11,19 @@ guards find such strays, and `refuse_strays` names them:
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 from typing import Self, TypeAlias
 
 import numpy as np
 
-from likeminded.core.arrays import Bool, Int64
+from likeminded.core.arrays import Bool, Int64, run_ends
 from likeminded.core.errors import DataError, UsageError, argument, brief
+from likeminded.core.kernels.events import NEVER
 from likeminded.data.dataset import Dataset
-from likeminded.data.evidence import CodedTable, Evidence
+from likeminded.data.evidence import Evidence
 from likeminded.data.feedback import Feedback, Role
 from likeminded.io.raw import SHOWN_FAULTS, Source
 from likeminded.io.schema import is_dated
@@ -116,17 +119,21 @@ def cut(data: Dataset, asked: Periods, feedback: Feedback | None = None) -> tupl
             f"first, {instant_text(int(times.min()))}"
         )
     _check_feedback(evidence, data.sources["events"])
+    times = evidence.events.time
+    usual = usual_range(times)
+    default_window = partial(_default_window, _latest_times(evidence, evidence.is_positive()), usual[0])
     if asked.as_of is None:
-        refuse_strays(evidence, _strays_in_export(evidence, evidence.events.time, asked.window), source, step)
-    window = asked.window or _default_window(evidence, evidence.events.time, as_of)
+        strays = _strays_in_export(evidence, usual, lambda since: asked.window or default_window(since))
+        refuse_strays(evidence, strays, source, step)
+    window = asked.window or default_window(as_of)
     return evidence, Periods(as_of, window, asked.past or _PAST_WINDOWS * window)
 
 
 def active_count(evidence: Evidence, periods: Periods) -> int:
     """How many users have a positive event in the window."""
-    events = evidence.positive_events()
-    recent = periods.in_window(events.time, len(events.left))
-    return len(np.unique(events.left[recent]))
+    events = evidence.events
+    recent = evidence.is_positive() & periods.in_window(events.time, len(events.left))
+    return int(np.count_nonzero(run_ends(events.left[recent])))
 
 
 def instant(microseconds: int) -> datetime:
@@ -157,16 +164,23 @@ def usual_range(times: Int64) -> tuple[int, int]:
     few = max(len(times) // 100, min(len(times) // 10, 5), int(len(times) > 3))
     if not few:
         return int(ordered[0]), int(ordered[-1])
-    gaps = np.diff(ordered)
-    inner = gaps[few:-few]
-    usual_gap = np.median(inner[inner > 0]) if inner.any() else DAY
+    inner = ordered[few:-few]
+    span, gaps = inner[-1] - inner[0], np.diff(inner[run_ends(inner)])
+    usual_gap = np.median(gaps, overwrite_input=True) if span else DAY
     # A late stray would move the window. An early one only lengthens the span, and slow starts are common.
-    wide_at_start = max(5 * _YEAR, inner.sum())
-    wide_at_end = max(30 * DAY, min(inner.sum(), _YEAR), min(100 * usual_gap, 10 * _YEAR))
-    early, late = np.flatnonzero(gaps[:few] > wide_at_start), np.flatnonzero(gaps[-few:] > wide_at_end)
+    wide_at_start = max(5 * _YEAR, span)
+    wide_at_end = max(30 * DAY, min(span, _YEAR), min(100 * usual_gap, 10 * _YEAR))
+    early = np.flatnonzero(np.diff(ordered[: few + 1]) > wide_at_start)
+    late = np.flatnonzero(np.diff(ordered[-few - 1 :]) > wide_at_end)
     first = ordered[early[-1] + 1] if len(early) else ordered[0]
     last = ordered[late[0] - few - 1] if len(late) else ordered[-1]
     return int(first), int(last)
+
+
+def distinct_times(times: Int64) -> Int64:
+    """The times in order, each once. `np.unique` would hash them, which is slower."""
+    ordered = np.sort(times)
+    return ordered[run_ends(ordered)]
 
 
 def late_strays(evidence: Evidence, window: int, since: int, least_loss: float = 0) -> Bool:
@@ -178,7 +192,9 @@ def late_strays(evidence: Evidence, window: int, since: int, least_loss: float =
     """
     times = np.asarray(evidence.events.time)
     end, silences = times.max(), _silences(times, window, since)
-    latest = np.sort(_latest_times(evidence.events, len(evidence.users)))
+    if not len(silences):
+        return np.zeros(len(times), bool)
+    latest = np.sort(_latest_times(evidence))
     late_times = np.sort(times[times > silences.min(initial=end)])
     # From here on, each array has a value for each silence.
     late_events = len(late_times) - np.searchsorted(late_times, silences, "right")
@@ -221,7 +237,7 @@ def _check_feedback(evidence: Evidence, source: Source) -> None:
     """Refuse events that give lists nothing to lead to."""
     feedback, events = evidence.feedback, evidence.events
     feedback.check_types(evidence.event_types.series.to_list(), source)
-    if Role.GOAL in (roles := evidence.roles(events)):
+    if Role.GOAL.value in (roles := evidence.roles(events)):
         return
     causes = ["is of a type that does not count"] * ("type" in events.columns and not feedback.goals)
     if events.amount is not None and (events.amount == 0).any():
@@ -234,18 +250,18 @@ def _check_feedback(evidence: Evidence, source: Source) -> None:
     raise DataError(f"{source.name} has no positive {kind}: each one {', or '.join(causes)}. {fix}.")
 
 
-def _strays_in_export(evidence: Evidence, times: Int64, window: int | None) -> Bool:
+def _strays_in_export(evidence: Evidence, usual: tuple[int, int], window_at: Callable[[int], int]) -> Bool:
     """Mark the events outside the usual range, or else late ones among the last 1% that cost many users."""
-    first, last = usual_range(times)
-    if (outside := (times < first) | (times > last)).any():
+    times = np.asarray(evidence.events.time)
+    if (outside := (times < usual[0]) | (times > usual[1])).any():
         return np.asarray(outside)
     since = int(np.quantile(times, 0.99, method="lower")) + 1
-    return late_strays(evidence, window or _default_window(evidence, times, since), since, _LOSS_IN_EXPORT)
+    return late_strays(evidence, window_at(since), since, _LOSS_IN_EXPORT)
 
 
 def _silences(times: Int64, window: int, since: int) -> Int64:
     """The start of each pause in the events from `since` on, unless it is too near the end to matter."""
-    distinct = np.unique(times[times >= since - window])
+    distinct = distinct_times(times[times >= since - window])
     # Where times are whole days, the first event of a day moves the window by a day.
     resolution = np.diff(distinct[distinct < since]).min(initial=DAY)
     harmless_move = max(resolution, min(window // 4, 2 * DAY))
@@ -269,22 +285,21 @@ def _parse_span(name: str, span: Span) -> int:
     return round(length)
 
 
-def _default_window(evidence: Evidence, times: Int64, as_of: int) -> int:
-    """The shortest usual span in which enough users are active.
+def _default_window(latest: Int64, first: int, as_of: int) -> int:
+    """The shortest usual span in which enough users are active, given each one's `latest` positive event.
 
-    Half of the data's own span is tried among them, and is the answer if none is enough.
+    Half of the data's own span, from `first` on, is tried among them, and is the answer if none is enough.
     """
-    half = math.ceil((as_of - usual_range(times)[0]) / 2)
+    half = math.ceil((as_of - first) / 2)
     unit = DAY if half >= 2 * DAY else SECOND
     half = math.ceil(half / unit) * unit
-    latest = _latest_times(evidence.positive_events(), len(evidence.users))
-    enough = min(_ENOUGH_ACTIVE, len(evidence.users) / 3)
+    enough = min(_ENOUGH_ACTIVE, len(latest) / 3)
     spans = sorted([half, *(days * DAY for days in _WINDOW_DAYS)])
     return next((span for span in spans if np.sum(latest >= as_of - span) >= enough), half)
 
 
-def _latest_times(events: CodedTable, user_count: int) -> Int64:
-    """The time of each user's last event: the least integer for those who have none."""
-    latest = np.full(user_count, np.iinfo(np.int64).min)
-    np.maximum.at(latest, events.left, np.asarray(events.time))
+def _latest_times(evidence: Evidence, among: Bool | None = None) -> Int64:
+    """The time of each user's last event, or last `among` some: the least integer for those who have none."""
+    latest, times = np.full(len(evidence.users), NEVER), np.asarray(evidence.events.time)
+    np.maximum.at(latest, evidence.events.left, times if among is None else np.where(among, times, NEVER))
     return latest

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-import scipy.sparse as sp
 
 from likeminded.core.arrays import (
     NOBODY,
@@ -18,19 +17,22 @@ from likeminded.core.arrays import (
     Sparse,
     UInt8,
     binarize,
-    canonical,
+    cell_keys,
+    filter_cells,
+    from_keys,
+    from_rows,
     indicator,
     row_sizes,
     stacked,
-    sum_cells,
     take,
-    take_rows,
+    with_values,
     within,
 )
 from likeminded.core.errors import require
+from likeminded.core.kernels.cells import find_cells, locate_cells
 from likeminded.core.threads import cached, side_by_side
 from likeminded.data.evidence import CodedTable, Evidence
-from likeminded.data.history import build_history, clock_of, longest_pause
+from likeminded.data.history import build_history, clock_of, longest_pause, no_cells
 from likeminded.data.periods import DAY, Periods
 
 
@@ -78,7 +80,7 @@ class UserRecords:
             user_rows=np.arange(count, dtype=np.int32),
             attributes=attributes,
             events=evidence.events,
-            friends=friends and friends.both_ways(),
+            friends=friends and friends.without_columns().both_ways(),
             follows=follows,
             followers=follows and follows.turned(),
             messages=messages and messages.both_ways(),
@@ -112,34 +114,29 @@ class UserMatrices:
     clock: Int64  # Shared by all rows: see `clock_of`.
 
     @classmethod
-    def build(cls, evidence: Evidence, periods: Periods) -> Self:
-        """Build the matrices of all users in the data."""
+    def build(cls, evidence: Evidence, periods: Periods, kept: Bool | None = None) -> Self:
+        """Build the matrices of all users in the data. `kept` marks the events that count, if not all do."""
         records = UserRecords.from_evidence(evidence)
-        return cls.from_records(records, evidence, periods, clock_of(evidence.events))
+        return cls.from_records(records, evidence, periods, clock_of(evidence.events, kept), kept)
 
     @classmethod
-    def from_records(cls, records: UserRecords, evidence: Evidence, periods: Periods, clock: Int64) -> Self:
+    def from_records(
+        cls,
+        records: UserRecords,
+        evidence: Evidence,
+        periods: Periods,
+        clock: Int64,
+        kept: Bool | None = None,
+    ) -> Self:
         """Build the matrices of some users. Stored users and described people both come this way."""
-        count = len(records.user_rows)
-        shape = count, len(evidence.users)
-        friends, (partners, counts, days), followers = side_by_side(
-            lambda: canonical(as_matrix(records.friends, *shape) + as_matrix(records.follows, *shape)),
-            lambda: _messages(records.messages or CodedTable.empty(), periods, shape),
-            lambda: as_matrix(records.followers, *shape),
-        )
-        events = records.events or CodedTable.empty()
-        history = build_history(evidence, events, periods, clock, count)
+        count, links = len(records.user_rows), _links(records, evidence, periods)
+        history = build_history(evidence, records.events or CodedTable.empty(), periods, clock, count, kept)
         return cls(
             user_rows=records.user_rows,
             mentioned=np.ones(count, bool),
             attributes=records.attributes,
             **history._asdict(),
-            friends=binarize(friends),
-            contacts=binarize(canonical(friends + followers + binarize(partners))),
-            partners=partners,
-            message_counts=counts,
-            message_days=days,
-            groups=as_matrix(records.groups, count, len(evidence.group_ids)),
+            **links,
             clock=clock,
         )
 
@@ -175,13 +172,21 @@ class UserMatrices:
 
     def take(self, rows: Array) -> Self:
         """The given rows, in order. Nothing is known of `NOBODY`."""
-        return replace(
-            self,
+        rows, layouts, parts = np.array(rows, np.int64), {}, {}
+        for name in _MATRICES:
+            matrix = getattr(self, name)
+            # Several have the same cells, which are found once.
+            if (layout := layouts.get(key := (id(matrix.indptr), id(matrix.indices)))) is None:
+                starts, cells = find_cells(matrix.indptr, rows)
+                layout = layouts[key] = starts, cells, matrix.indices.take(cells)
+            parts[name] = from_rows(layout[0], layout[2], matrix.data.take(layout[1]), matrix.shape[1])
+        return type(self)(
             user_rows=take(self.user_rows, rows, NOBODY),
             mentioned=take(self.mentioned, rows, False),
             attributes=take(self.attributes, rows, np.nan),
             idle=take(self.idle, rows, np.inf),
-            **{name: take_rows(part, rows) for name, part in self._by_user().items() if sp.issparse(part)},
+            clock=self.clock,
+            **parts,
         )
 
     def followed_by(self, more: Self) -> Self:
@@ -189,16 +194,21 @@ class UserMatrices:
         stacks = {}
         for name, part in self._by_user().items():
             both = [part, getattr(more, name)]
-            stacks[name] = stacked(both) if sp.issparse(part) else np.concatenate(both)
+            stacks[name] = stacked(both) if name in _MATRICES else np.concatenate(both)
         return replace(self, **stacks)
 
     def describe(self, evidence: Evidence, periods: Periods, records: UserRecords) -> Self:
         """Rows for people outside the data, made as these rows of all its users were."""
         return self.from_records(records, evidence, periods, self.clock)
 
-    def with_events(self, evidence: Evidence, events: CodedTable, periods: Periods, clock: Int64) -> Self:
-        """These rows, as if these were their only events. On the left of `events` is a row's number."""
-        history = build_history(evidence, events, periods, clock, len(self))
+    def with_events(
+        self, evidence: Evidence, events: CodedTable, periods: Periods, clock: Int64, kept: Bool | None = None
+    ) -> Self:
+        """These rows, as if these events, or those `kept` of them, were their only ones.
+
+        On the left of `events` is a row's number.
+        """
+        history = build_history(evidence, events, periods, clock, len(self), kept)
         return replace(self, clock=clock, **history._asdict())
 
     def _by_user(self) -> dict[str, Any]:
@@ -210,21 +220,60 @@ class UserMatrices:
         require(within(self.user_rows, len(self)), "users")
 
 
+_MATRICES = tuple(field.name for field in fields(UserMatrices) if field.type is Sparse)
+
+
 def as_matrix(table: CodedTable | None, height: int, width: int) -> Sparse:
     """A table as a matrix, with 1 for each pair of ids in it. An absent table gives an empty one."""
-    table = table or CodedTable.empty()
-    return indicator(table.left, table.right, (height, width))
+    return no_cells(height, width) if table is None else indicator(table.left, table.right, (height, width))
+
+
+def _links(records: UserRecords, evidence: Evidence, periods: Periods) -> dict[str, Any]:
+    """The matrices that do not come from events, by name."""
+    shape, messages = (len(records.user_rows), len(evidence.users)), records.messages
+    amounts = None if messages is None else messages.amount
+    messages = None if messages is None or amounts is None else messages.kept(amounts > 0)
+    chosen, others = [records.friends, records.follows], [records.followers, messages]
+    has_others = any(table is not None for table in others)
+    (partners, counts, days), friends, contacts, groups = side_by_side(
+        lambda: (no_cells(*shape),) * 3 if messages is None else _messages(messages, periods, shape),
+        lambda: _joined(chosen, shape),
+        lambda: _joined(chosen + others, shape) if has_others else None,
+        lambda: as_matrix(records.groups, shape[0], len(evidence.group_ids)),
+    )
+    return {
+        "friends": friends,
+        "contacts": contacts if has_others else friends,
+        "partners": partners,
+        "message_counts": counts,
+        "message_days": days,
+        "groups": groups,
+    }
+
+
+def _joined(tables: list[CodedTable | None], shape: tuple[int, int]) -> Sparse:
+    """1 for each pair of ids that is in any of the tables."""
+    present, end = [table for table in tables if table is not None], 0
+    keys = np.empty(sum(len(table.left) for table in present), np.int64)
+    for table in present:
+        cell_keys(table.left, table.right, out=keys[end : (end := end + len(table.left))])
+    return from_keys(keys, shape)
 
 
 def _messages(messages: CodedTable, periods: Periods, shape: tuple[int, int]) -> tuple[Sparse, ...]:
     """Messages between each pair: in all; in the past; and on how many days (UTC) of the past."""
-    if messages.amount is None:
-        return (as_matrix(None, *shape),) * 3
-    messages = messages.where(messages.amount > 0)
-    past = messages.where(periods.in_past(messages.time, len(messages.left)))
-    ever, counts = (sum_cells(one.left, one.right, np.asarray(one.amount), shape) for one in (messages, past))
-    if past.time is None:
-        return ever, counts, as_matrix(None, *shape)
-    days = pl.DataFrame({"left": past.left, "right": past.right, "day": past.time // DAY}).unique()
-    left, right = days["left"].to_numpy(), days["right"].to_numpy()
-    return ever, counts, sum_cells(left, right, np.ones(days.height), shape)
+    partners = indicator(messages.left, messages.right, shape)
+    cells = np.empty(len(messages.left), np.int32)
+    pairs = messages.without_columns().for_kernels()
+    locate_cells(partners.indptr, partners.indices, pairs.left, pairs.right, cells)
+    amounts, is_past = np.asarray(messages.amount), periods.in_past(messages.time, len(cells))
+    partners = with_values(partners, np.bincount(cells, amounts, partners.nnz))
+    cells = cells[is_past]
+    sums = np.bincount(cells, amounts[is_past], partners.nnz)
+    counts = filter_cells(with_values(partners, sums), sums > 0)
+    if messages.time is None:
+        return partners, counts, no_cells(*shape)
+    days = messages.time[is_past] // DAY
+    days -= days.min(initial=0)
+    by_day = indicator(cells, days, (partners.nnz, days.max(initial=0) + 1))
+    return partners, counts, with_values(counts, row_sizes(by_day)[sums > 0])
