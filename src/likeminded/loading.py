@@ -1,22 +1,28 @@
-"""Opening a model file as the kind of model that it holds, and training it again if it is stale."""
+"""Opening a model file as the kind of model that it holds, and telling when it need not be written again."""
 
 import logging
 import os
+import weakref
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+import polars as pl
 
+from likeminded.base_model import thread_count
 from likeminded.core.process import refuse_if_forked
+from likeminded.core.threads import using
 from likeminded.data.removal import with_erasures
-from likeminded.data.state import read_state
+from likeminded.data.state import current_erasures, read_state, write_state
 from likeminded.model import LikeMinded
 from likeminded.shared_interests import SharedInterests
 
 _KINDS: dict[str, type[LikeMinded | SharedInterests]] = {
     kind.KIND: kind for kind in (LikeMinded, SharedInterests)
 }
+_STATES = {name: kind.STATE for name, kind in _KINDS.items()}
 _log = logging.getLogger("likeminded")
 
 
@@ -45,7 +51,8 @@ def load(path: str | os.PathLike[str], *, threads: int | None = None) -> LikeMin
 def read(path: Path, threads: int | None, *, mapped: bool) -> LikeMinded | SharedInterests:
     """As `load`. Only a private copy of a model file may be `mapped`."""
     refuse_if_forked()
-    stored = read_state(path, {name: kind.STATE for name, kind in _KINDS.items()}, mapped=mapped)
+    with using(thread_count(threads)):
+        stored = read_state(path, _STATES, mapped=mapped)
     model, settings = _KINDS[stored.kind](threads=threads), stored.settings
     # Another fit of this object must not leave out all that has happened since.
     model._settings = replace(settings, periods=replace(settings.periods, as_of=None))
@@ -65,3 +72,21 @@ def read(path: Path, threads: int | None, *, mapped: bool) -> LikeMinded | Share
     else:
         model._state = cast(Any, stored.state)
     return model
+
+
+def save_for_mapping(model: LikeMinded | SharedInterests, path: Path) -> None:
+    """Write a new file with no array packed, so that processes that read it `mapped` share all of it."""
+    write_state(path, model.KIND, model._fitted, packed=False)
+
+
+def has_forgotten(path: Path, user_ids: pl.Series) -> bool:
+    """Whether forgetting these users would leave the file as it is. Only its erasures are read."""
+    erasures = current_erasures(path, _STATES)
+    return erasures is not None and bool(erasures.holds(user_ids).all())
+
+
+def watch(model: LikeMinded | SharedInterests) -> Callable[[], bool]:
+    """For a model that was just opened, a test of whether it has since come to differ from its file."""
+    was_stale, settings = bool(model.notes), model._fitted.settings
+    evidence = weakref.ref(model._fitted.evidence)  # So that a change frees what it replaces.
+    return lambda: was_stale or model._fitted.evidence is not evidence() or model._fitted.settings != settings

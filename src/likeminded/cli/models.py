@@ -1,5 +1,6 @@
 """The commands that make, change and serve a model file."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -114,10 +115,20 @@ def forget(
         raise UsageError("say who with exactly one of --user ID and --users FILE")
     from likeminded.cli.files import check_target
     from likeminded.cli.terminal import note
+    from likeminded.data.query import Query
+    from likeminded.loading import has_forgotten
+    from likeminded.storage.atomic import locked
 
     check_target(output, users)
-    with _changing(model, output, threads) as changed:
-        changed.forget(users or user or [])
+    ids = Query.users(users or user, may_be_empty=True).ids
+    with locked(output):
+        if _is_same_file(model, output) and has_forgotten(model, ids):
+            note(
+                "Forgot 0 users.", *[f"Already forgotten: {len(ids):,}."] * bool(len(ids)), _unchanged(output)
+            )
+            return
+        with _changing(model, output, threads) as changed:
+            changed.forget(ids)
     if not output.samefile(model):
         note(f"{model} still holds them: replace or delete it, and any other copy.")
 
@@ -153,20 +164,35 @@ def serve(
 def _changing(
     path: Path, output: Path, threads: int | None
 ) -> Iterator["lm.LikeMinded | lm.SharedInterests"]:
-    """Open a model for the block to change, and save it, unless something else changed `output` meanwhile."""
+    """Open a model for the block to change, and save it, unless something else changed `output` meanwhile.
+
+    A model that is as it was is not written over its own file.
+    """
     from likeminded.cli.terminal import note, progress_bars
+    from likeminded.loading import watch
     from likeminded.storage.atomic import locked
 
     with locked(output), progress_bars():
         before, model = _version(output), lm.load(path, threads=threads)
+        has_changed = watch(model)
         yield model
         if _version(output) != before:  # By something that takes no lock, such as `mv`.
             raise OutputError(
                 f"{output} was changed by something else meanwhile, and is left so. Run this again"
             )
-        model.save(output)
+        if is_written := has_changed() or not _is_same_file(path, output):
+            model.save(output)
     note(*model.notes)
-    note(f"Wrote {output}.")
+    note(f"Wrote {output}." if is_written else _unchanged(output))
+
+
+def _is_same_file(path: Path, output: Path) -> bool:
+    """Whether writing `output` would replace the file at `path`, and not only another name for it."""
+    return output.exists() and os.path.realpath(path) == os.path.realpath(output)
+
+
+def _unchanged(output: Path) -> str:
+    return f"Nothing changed, so {output} is left as it is."
 
 
 def _version(path: Path) -> tuple[int, int] | None:

@@ -14,9 +14,10 @@ import pyarrow as pa
 from likeminded.core.errors import DataError, counted
 from likeminded.core.process import refuse_if_forked
 from likeminded.core.progress import track
-from likeminded.data.erasure import Erasures, tables_without
+from likeminded.data.erasure import Erasures, compact_tables_without
 from likeminded.io.attributes import Kind
-from likeminded.io.cleaning import clean_id_table, clean_table, unrelated_tables
+from likeminded.io.cleaning import clean_compactly, clean_id_table, unrelated_tables
+from likeminded.io.compact import CompactTable
 from likeminded.io.files import Readers
 from likeminded.io.frames import Frame
 from likeminded.io.items import with_tags_moved
@@ -108,7 +109,7 @@ class Dataset:
             ['user_id', 'friend_id', 'time']
         """
         refuse_if_forked()
-        return MappingProxyType(self._tables)
+        return MappingProxyType({name: table.expanded for name, table in self._tables.items()})
 
     @property
     def erased(self) -> pl.Series:
@@ -155,17 +156,17 @@ class Dataset:
             1
         """
         earlier = pl.col("time") < parse_instant(instant)
-        dated = [name for name, rows in self.tables.items() if is_dated(name, rows.columns)]
+        dated = [name for name, one in compact_tables(self).items() if is_dated(name, one.rows.columns)]
         return subset(self, self._tables | {name: self._tables[name].filter(earlier) for name in dated})
 
     def __repr__(self) -> str:
-        sizes = ", ".join(f"{name}: {table.height:,}" for name, table in self._tables.items())
+        sizes = ", ".join(f"{name}: {table.rows.height:,}" for name, table in self._tables.items())
         return f"<Dataset {sizes}>"
 
     def _load(self, readers: Readers) -> None:
         """Read and clean every table, and then raise one error for the problems of them all."""
         refuse_if_forked()
-        self._tables: dict[str, pl.DataFrame] = {}
+        self._tables: dict[str, CompactTable] = {}
         self._sources: dict[str, Source] = {}
         self._erased = pl.Series("user_id", dtype=pl.String)
         self._notes, problems = readers.notes, readers.problems
@@ -181,32 +182,43 @@ class Dataset:
             pa.default_memory_pool().release_unused()
         # A table that failed may be the one that joins two others, so overlap is judged last.
         problems = problems or self._unrelated()
-        self._tables = with_tags_moved(self._tables)
+        if "items" in self._tables and "tags" in self._tables["items"].rows:
+            given = {
+                name: one.expanded for name, one in self._tables.items() if name in ("items", "item_tags")
+            }
+            self._tables |= {name: CompactTable(rows) for name, rows in with_tags_moved(given).items()}
         if "item_tags" in self._tables.keys() - self._sources.keys():
             self._sources["item_tags"] = self._sources["items"]
         if len(self._erased):
             listing = f"The erased table lists {counted(len(self._erased), 'user')}"
-            self._tables, notes = tables_without(self._tables, Erasures.from_ids(self._erased))
+            self._tables, notes = compact_tables_without(self._tables, Erasures.from_ids(self._erased))
             self._notes += (f"{listing}. {' '.join(notes) or 'No other table names any of them.'}",)
         if problems:
             raise DataError(*problems)
 
     def _add(self, name: str, read: Callable[[], RawTable], kinds: Mapping[str, Kind] | None = None) -> None:
         """Read and clean one table. It takes a function, so that cleaning can free the raw cells early."""
-        self._tables[name], self._sources[name], notes = clean_table(read(), kinds)
+        self._tables[name], self._sources[name], notes = clean_compactly(read(), kinds)
         self._notes += notes
 
     def _unrelated(self) -> tuple[str, ...]:
         return unrelated_tables(self._tables, self._sources)
 
 
-def subset(data: Dataset, tables: Mapping[str, pl.DataFrame]) -> Dataset:
+def compact_tables(data: Dataset) -> Mapping[str, CompactTable]:
+    """The tables as the data set holds them, in half the memory of `Dataset.tables`."""
+    refuse_if_forked()
+    return MappingProxyType(data._tables)
+
+
+def subset(data: Dataset, tables: Mapping[str, pl.DataFrame | CompactTable]) -> Dataset:
     """A data set of some of another's clean rows.
 
     Reading them again would refuse a table that lost its overlap with the others.
     """
     part = copy.copy(data)
-    part._tables, part._sources = dict(tables), {name: data.sources[name] for name in tables}
+    part._tables = {name: CompactTable(t) if isinstance(t, pl.DataFrame) else t for name, t in tables.items()}
+    part._sources = {name: data.sources[name] for name in tables}
     return part
 
 
@@ -214,5 +226,5 @@ def without(data: Dataset, erasures: Erasures) -> tuple[Dataset, list[str]]:
     """The data set without some erased users, and notes on what was left out."""
     if not erasures:
         return data, []
-    tables, notes = tables_without(data.tables, erasures)
+    tables, notes = compact_tables_without(compact_tables(data), erasures)
     return subset(data, tables), notes

@@ -8,7 +8,7 @@ import polars as pl
 
 from likeminded.core.arrays import Array, Int32, places_of, take
 from likeminded.core.errors import DataError, listed
-from likeminded.data.dataset import Dataset
+from likeminded.data.dataset import Dataset, compact_tables
 from likeminded.data.evidence import (
     ATTRIBUTES,
     Attribute,
@@ -25,17 +25,25 @@ FEW_VALUES = 10
 
 
 def merged_descriptions(
-    old: Evidence, new: Evidence, batch: Dataset, ids: Mapping[str, Vocabulary]
+    old: Evidence,
+    new: Evidence,
+    batch: Dataset,
+    ids: Mapping[str, Vocabulary],
+    moved: Mapping[str, Int32 | None],
 ) -> tuple[dict[str, Any], list[str]]:
     """The fields of `Evidence` that describe users and items, and notes.
 
-    `new` is the batch's evidence, and `ids` has the vocabularies of both together, by name.
+    `new` is the batch's evidence, and `ids` has the vocabularies of both together, by name. `moved` has
+    the rows there of the stored ids, or None where they keep theirs.
     """
     parts: dict[str, Any] = {}
     unknown: set[str] = set()
+    places: dict[str, Any] = {
+        kind: np.arange(len(ids[kind])) if moved[kind] is None else moved[kind] for kind in ATTRIBUTES
+    }
     for table, name in ATTRIBUTES.items():
-        stored, places = getattr(old, name), ids[table].rows(getattr(old, table).series)
-        parts[name] = tuple(_merged_attribute(one, places, ids[table], batch, table) for one in stored)
+        stored = getattr(old, name)
+        parts[name] = tuple(_merged_attribute(one, places[table], ids[table], batch, table) for one in stored)
         unknown |= {one.name for one in getattr(new, name)} - {one.name for one in stored}
     notes = [f"Left out {listed(sorted(unknown))}: only a new fit can take in a new attribute."] * bool(
         unknown
@@ -48,7 +56,7 @@ def merged_descriptions(
                 f"and the model's have {length:,}. Make them as at the fit, or fit again with all new ones."
             )
     items = ids["items"]
-    old_places, new_places = items.rows(old.items.series), items.rows(new.items.series)
+    old_places, new_places = places["items"], items.rows(new.items.series)
 
     def merged(stored: Array | None, given: Array | None, missing: float) -> Array | None:
         """A value for each item: the batch's if it has one, and else the stored one."""
@@ -77,7 +85,7 @@ def _merged_attribute(
 
     A column that the batch lacks stays as it is. An empty cell empties the stored one.
     """
-    described = batch.tables.get(table)
+    described = compact.expanded if (compact := compact_tables(batch).get(table)) else None
     values, categories = np.full(len(ids), np.nan, np.float32), old.categories
     values[places] = old.values
     if described is None or old.name not in described:

@@ -12,6 +12,7 @@ import polars as pl
 from likeminded.core.arrays import Bool, Int64, UInt8
 from likeminded.core.errors import counted, listed, require
 from likeminded.io.attributes import FIXED_KINDS, as_categories
+from likeminded.io.compact import CompactTable
 from likeminded.io.schema import TABLES, USER_COLUMNS
 from likeminded.io.values import as_text
 
@@ -129,39 +130,55 @@ def tables_without(
     tables: Mapping[str, pl.DataFrame], erasures: Erasures
 ) -> tuple[dict[str, pl.DataFrame], list[str]]:
     """Clean tables without the rows that name an erased user, or other mentions of their ids; and notes."""
-    named = [table[column].unique() for name, table in tables.items() for column in _user_columns(name)]
+    rest, notes = compact_tables_without({name: CompactTable(one) for name, one in tables.items()}, erasures)
+    return {name: table.rows for name, table in rest.items()}, notes
+
+
+def compact_tables_without(
+    tables: Mapping[str, CompactTable], erasures: Erasures
+) -> tuple[dict[str, CompactTable], list[str]]:
+    """As `tables_without`."""
+    named = [table.distinct(column) for name, table in tables.items() for column in _user_columns(name)]
     user_ids = pl.concat([pl.Series(dtype=pl.String), *named]).unique()
     gone = user_ids.filter(erasures.holds(user_ids))
-    rest = {name: rows_without(table, name, gone) for name, table in tables.items()}
-    rows = sum(tables[name].height - table.height for name, table in rest.items())
+    rest = {name: _without_texts(table, _user_columns(name), gone) for name, table in tables.items()}
+    rows = sum(tables[name].rows.height - table.rows.height for name, table in rest.items())
     notes = [f"Skipped {counted(rows, 'row')} of {counted(len(gone), 'erased user')}."] * bool(rows)
     mentions = []
     for name, own in ("users", ("user_id",)), ("items", TABLES["items"].columns):
-        for column in rest[name].drop(own, strict=False) if name in rest else ():
+        for column in rest[name].expanded.drop(own, strict=False) if name in rest else ():
             values = column.drop_nulls().unique()
             if len(theirs := values.filter(erasures.in_attribute(values, user_ids))):
-                rest[name] = rest[name].with_columns(column.replace(theirs, None))
+                rest[name] = CompactTable(rest[name].expanded.with_columns(column.replace(theirs, None)))
                 mentions.append(column.name)
     if "item_tags" in rest:
-        tags = rest["item_tags"]["tag"].unique()
+        tags = rest["item_tags"].distinct("tag")
         if len(theirs := tags.filter(erasures.in_texts(tags))):
-            rest["item_tags"] = rest["item_tags"].remove(pl.col("tag").is_in(theirs.implode()))
+            rest["item_tags"] = _without_texts(rest["item_tags"], ["tag"], theirs)
             mentions.append("tag")
-    if "title" in rest.get("items", ()) and (found := erasures.in_texts(rest["items"]["title"])).any():
-        ids, titles = rest["items"]["item_id", "title"]
-        rest["items"] = rest["items"].with_columns(title=ids.zip_with(pl.Series(found), titles))
+    items = rest["items"].expanded if "items" in rest else pl.DataFrame()
+    if "title" in items and (found := erasures.in_texts(items["title"])).any():
+        titles = items["item_id"].zip_with(pl.Series(found), items["title"])
+        rest["items"] = CompactTable(items.with_columns(title=titles))
         mentions.append("title")
     return rest, notes + mention_notes(mentions)
 
 
 def rows_without(table: pl.DataFrame, name: str, user_ids: pl.Series) -> pl.DataFrame:
     """The rows of the table called `name` that name none of these users."""
-    return table.remove(pl.any_horizontal(False, pl.col(_user_columns(name)).is_in(user_ids.implode())))
+    return _without_texts(CompactTable(table), _user_columns(name), user_ids).rows
 
 
 def mention_notes(columns: list[str]) -> list[str]:
     """A note that names the columns in which an erased id was mentioned, if there are any."""
     return [f"Removed the values that held an erased id from {listed(columns)}."] * bool(columns)
+
+
+def _without_texts(table: CompactTable, columns: list[str], texts: pl.Series) -> CompactTable:
+    """The rows that have none of the texts in any of these columns."""
+    if not columns or texts.is_empty():
+        return table
+    return table.filter(~pl.any_horizontal(table.is_in(column, texts) for column in columns))
 
 
 def _user_columns(name: str) -> list[str]:

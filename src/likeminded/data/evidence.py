@@ -1,7 +1,7 @@
 """A data set as id-coded arrays: what a model keeps of the tables."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -27,14 +27,15 @@ from likeminded.core.arrays import (
 )
 from likeminded.core.errors import require
 from likeminded.core.kernels.events import mark_overruled
-from likeminded.core.threads import cached
-from likeminded.data.dataset import Dataset
+from likeminded.core.threads import cached, spread
+from likeminded.data.dataset import Dataset, compact_tables
 from likeminded.data.erasure import Erasures
 from likeminded.data.feedback import Feedback, Role
 from likeminded.io.attributes import Kind
-from likeminded.io.cleaning import sorted_codes
+from likeminded.io.compact import Coded, coded, in_one_vocabulary
 from likeminded.io.schema import RESOLUTIONS, TABLES, USER_COLUMNS
 from likeminded.io.values import FEW_IDS
+from likeminded.storage.model_file import flatten
 
 VOCABULARIES = {"users": USER_COLUMNS, "items": ("item_id",), "tags": ("tag",), "group_ids": ("group_id",)}
 """The columns whose ids each vocabulary holds."""
@@ -108,11 +109,26 @@ class Vocabulary(Texts):
         return cls.from_series(pl.concat(distinct).drop_nulls().unique().sort())
 
     @classmethod
-    def encode(cls, columns: list[pl.Series]) -> tuple[Self, list[Int32]]:
+    def encode(cls, columns: Sequence[pl.Series | Coded]) -> tuple[Self, list[Int32]]:
         """The vocabulary of columns without nulls, and each one's rows in it, from one pass of hashing."""
-        ids, codes = sorted_codes(pl.concat(list(filter(len, columns)) or [pl.Series(dtype=pl.String)]))
-        ends = np.cumsum([len(column) for column in columns], dtype=int)
-        return cls.from_series(ids), [rows.astype(np.int32) for rows in np.split(codes.to_numpy(), ends)[:-1]]
+        ids, rows = in_one_vocabulary([coded(one) if isinstance(one, pl.Series) else one for one in columns])
+        return cls.from_series(ids), rows
+
+    def joined(self, other: "Vocabulary") -> tuple[Self, Int32 | None, Int32]:
+        """The ids of both, and the rows there of these ids and of the other's. None if these keep theirs."""
+        theirs = self.rows(other.series)
+        if not (is_new := theirs == NOBODY).any():
+            return self, None, theirs
+        added = other.series.filter(is_new)
+        places = self.series.search_sorted(added).to_numpy().astype(np.int64)
+        order = np.insert(np.arange(len(self)), places, np.arange(len(added)) + len(self))
+        rows = places_of(order, len(order))
+        theirs[is_new] = np.arange(len(added)) + len(self)
+        return (
+            self.from_series(pl.concat([self.series, added]).gather(order)),
+            rows[: len(self)],
+            rows[theirs],
+        )
 
     def rows(self, ids: pl.Series) -> Int32:
         """The row of each id, or `NOBODY`."""
@@ -145,6 +161,8 @@ class CodedTable:
     columns: Mapping[str, Array] = field(default_factory=dict)
     """Those of the schema's optional columns that are present. A missing rating is NaN.
 
+    Weights, counts and ratings are float32 where that loses nothing, and otherwise float64.
+
     An event's `type` is a row of `Evidence.event_types`. A person's may be `NOBODY`, if they give none or the
     data lacks the word, so their events also have `type_role`: the `Role` that the word gives.
     """
@@ -161,11 +179,15 @@ class CodedTable:
     @property
     def amount(self) -> Float64 | None:
         """An event's weight, or a count of messages."""
-        return self.columns.get("weight", self.columns.get("count"))
+        return _widened(self.columns.get("weight", self.columns.get("count")))
 
     @property
     def rating(self) -> Float64 | None:
-        return self.columns.get("rating")
+        return _widened(self.columns.get("rating"))
+
+    def narrowed(self) -> Self:
+        """The same rows, with float32 for each column of floats that it holds exactly."""
+        return replace(self, columns={name: _narrowed(column) for name, column in self.columns.items()})
 
     def where(self, rows: Array | slice) -> Self:
         """Some of the rows, by a mask, row numbers or a slice."""
@@ -180,7 +202,7 @@ class CodedTable:
         return type(self)(self.left, self.right)
 
     def for_kernels(self) -> Self:
-        """The same rows in writable arrays. Those of Polars are not, and numba would compile for them again."""
+        """The same rows in writable arrays. For those of Polars, numba would compile each kernel again."""
         arrays = self.left, self.right, *self.columns.values()
         left, right, *others = (one if one.flags.carray else one.copy() for one in arrays)
         return type(self)(left, right, dict(zip(self.columns, others, strict=True)))
@@ -194,7 +216,9 @@ class CodedTable:
             return roles
         events, overruled = self.for_kernels(), np.zeros(len(roles), bool)
         times = np.zeros(len(roles), np.int64) if events.time is None else events.time
-        rated = np.zeros(len(roles), bool) if events.rating is None else ~np.isnan(events.rating)
+        rated = (
+            ~np.isnan(events.columns["rating"]) if "rating" in events.columns else np.zeros(len(roles), bool)
+        )
         likes = roles <= Role.POSITIVE.value
         mark_overruled(events.left, events.right, times, likes, dislikes, rated, overruled)
         return np.where(overruled, np.uint8(Role.IGNORED), roles)
@@ -202,9 +226,14 @@ class CodedTable:
     def without_column(self, name: str) -> Self:
         return replace(self, columns={other: c for other, c in self.columns.items() if other != name})
 
-    def renumbered(self, left_places: Int32, right_places: Int32) -> Self:
-        """The same rows in other vocabularies, given the new row of each old id."""
-        return replace(self, left=left_places[self.left], right=right_places[self.right])
+    def renumbered(self, left_places: Int32 | None, right_places: Int32 | None) -> Self:
+        """The same rows in other vocabularies, given the new row of each old id, or None if it stays."""
+        if left_places is None and right_places is None:
+            return self
+        left = self.left if left_places is None else left_places[self.left]
+        return replace(
+            self, left=left, right=self.right if right_places is None else right_places[self.right]
+        )
 
     def turned(self) -> Self:
         """Each link in the other direction."""
@@ -273,21 +302,28 @@ class Evidence:
     @classmethod
     def from_dataset(cls, data: Dataset, feedback: Feedback | None = None) -> Self:
         """Encode a data set. Cut it first, since an id that only later rows mention must not exist."""
-        tables = {name: table for name, table in data.tables.items() if table.height or name == "events"}
+        compact = {
+            name: one for name, one in compact_tables(data).items() if one.rows.height or name == "events"
+        }
+        tables = {name: table.rows for name, table in compact.items()}
         parts: dict[str, Any] = {"attributes": (), **dict.fromkeys(SIDES)}
-        rows: dict[tuple[str, str], Int32] = {}  # By table and id column.
-        for kind, wanted in VOCABULARIES.items():
-            keys = [(name, column) for name in tables for column in TABLES[name].required if column in wanted]
-            parts[kind], codes = Vocabulary.encode([tables[name][column] for name, column in keys])
+        rows: dict[tuple[str, str], Int32] = {}  # By table and column.
+        for kind, wanted in (VOCABULARIES | {"event_types": ("type",)}).items():
+            keys = [
+                (name, c)
+                for name in tables
+                for c in TABLES[name].columns
+                if c in wanted and c in tables[name]
+            ]
+            parts[kind], codes = Vocabulary.encode([compact[name].coded(column) for name, column in keys])
             rows.update(zip(keys, codes, strict=True))
-        if "type" in tables["events"]:
-            parts["event_types"], (types,) = Vocabulary.encode([tables["events"]["type"]])
-            tables["events"] = tables["events"].with_columns(type=types)
         for name in SIDES.keys() & tables.keys():
             left, right = (rows[name, column] for column in TABLES[name].required)
             others = tables[name].drop(TABLES[name].required)
-            parts[name] = CodedTable(left, right, {one.name: one.to_physical().to_numpy() for one in others})
-        parts["feedback"] = (feedback or Feedback()).settled(data.sources["events"], parts["events"].rating)
+            columns = {one.name: rows[name, "type"] if one.name == "type" else _copied(one) for one in others}
+            parts[name] = CodedTable(left, right, columns)
+        ratings = parts["events"].columns.get("rating")
+        parts["feedback"] = (feedback or Feedback()).settled(data.sources["events"], ratings)
         if "users" in tables:
             parts["attributes"] = _attributes(tables["users"], rows["users", "user_id"], len(parts["users"]))
         if "items" in tables:
@@ -313,7 +349,7 @@ class Evidence:
             by_type = self._type_roles[events.columns["type"]]
         else:
             by_type = np.full(len(events.left), Role.GOAL.value, np.uint8)
-        return self.feedback.roles(by_type, events.amount, events.rating)
+        return self.feedback.roles(by_type, events.columns.get("weight"), events.columns.get("rating"))
 
     @cached
     def _own_roles(self) -> UInt8:
@@ -378,6 +414,11 @@ class Evidence:
         """A copy with some fields replaced, by name."""
         return replace(self, **parts)
 
+    def with_changes(self, parts: Mapping[str, Any]) -> Self:
+        """As `with_parts`, but a part that equals its field leaves it be. With no other, it is not a copy."""
+        changed = {name: part for name, part in parts.items() if not _same(part, getattr(self, name))}
+        return self.with_parts(changed) if changed else self
+
     def check(self) -> None:
         for name, table in self.tables.items():
             require(table.fits(*(getattr(self, side) for side in SIDES[name])), "tables")
@@ -398,6 +439,32 @@ def attribute_values(column: pl.Series, categories: Vocabulary | None) -> Float3
         return column.clip(-_LARGEST, _LARGEST).cast(pl.Float32).to_numpy()
     rows = categories.rows(column)
     return np.where(rows == NOBODY, np.nan, rows).astype(np.float32)
+
+
+def _same(one: object, other: object) -> bool:
+    """Whether two records hold the same values."""
+    if one is other:
+        return True
+    (outline, arrays), (other_outline, others) = flatten(one), flatten(other)
+    alike = outline == other_outline and all(arrays[name].shape == others[name].shape for name in arrays)
+    return alike and all(np.array_equal(arrays[name], others[name], equal_nan=True) for name in arrays)
+
+
+def _copied(column: pl.Series) -> Array:
+    """A clean column of numbers or times, in NumPy's memory, so that the table's can be given back."""
+    values = column.to_physical().to_numpy()
+    return values.copy() if (narrow := _narrowed(values)) is values else narrow
+
+
+def _narrowed(values: Array) -> Array:
+    if values.dtype != np.float64:
+        return values
+    narrow = values.astype(np.float32)
+    return narrow if ((narrow == values) | np.isnan(narrow)).all() else values
+
+
+def _widened(values: Array | None) -> Float64 | None:
+    return None if values is None else values.astype(np.float64, copy=False)
 
 
 def _titles(table: pl.DataFrame | None, items: Vocabulary) -> Texts:
@@ -427,9 +494,12 @@ def _attributes(table: pl.DataFrame, rows: Int32, count: int) -> tuple[Attribute
     return tuple(attributes)
 
 
-def renumbered_tables(tables: Mapping[str, CodedTable], places: Mapping[str, Int32]) -> dict[str, CodedTable]:
-    """The tables in other vocabularies. `places` gives the new row of each old id, by vocabulary."""
-    return {name: table.renumbered(*(places[side] for side in SIDES[name])) for name, table in tables.items()}
+def renumbered_tables(
+    tables: Mapping[str, CodedTable], places: Mapping[str, Int32 | None]
+) -> dict[str, CodedTable]:
+    """The tables in other vocabularies. `places` has the new row of each old id, in those that change."""
+    renumbered = spread(lambda name: tables[name].renumbered(*map(places.get, SIDES[name])), tables)
+    return dict(zip(tables, renumbered, strict=True))
 
 
 def narrowed_attribute(attribute: Attribute, rows: Array) -> Attribute:
@@ -438,5 +508,14 @@ def narrowed_attribute(attribute: Attribute, rows: Array) -> Attribute:
     if attribute.categories is None:
         return Attribute(attribute.name, values, None)
     known = ~np.isnan(values)
-    used, values[known] = np.unique(values[known].astype(np.int32), return_inverse=True)
-    return Attribute(attribute.name, values, Vocabulary.from_series(attribute.categories.texts(used)))
+    categories, values[known] = narrowed_words(attribute.categories, values[known].astype(np.int32))
+    return Attribute(attribute.name, values, categories)
+
+
+def narrowed_words(words: Vocabulary, rows: Int32) -> tuple[Vocabulary, Int32]:
+    """Only the words that are in these rows, and the rows among those."""
+    used = np.zeros(len(words), bool)
+    used[rows] = True
+    if used.all():
+        return words, rows
+    return Vocabulary.from_series(words.series.filter(used)), places_of(np.flatnonzero(used), len(used))[rows]

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from likeminded.core.arrays import Float64, UInt8
+from likeminded.core.arrays import Array, UInt8
 from likeminded.core.errors import DataError, UsageError, argument, listed
 from likeminded.io.raw import Source
 from likeminded.io.schema import SETTINGS_FILE, type_word
@@ -97,7 +97,7 @@ class Feedback:
             raise UsageError(f"the paper's method counts all events alike: leave out {argument('goal')}")
         return cls(tuple(sorted({type_word(str(word)) for word in words})), all_goals=method == "paper")
 
-    def settled(self, source: Source, ratings: Float64 | None) -> Self:
+    def settled(self, source: Source, ratings: Array | None) -> Self:
         """The rules with the settings of a table of events. `ratings` settle a scale that is still open."""
         scale = source.rating_scale or self.rating_scale or usual_scale(ratings)
         return replace(self, types={**self.types, **source.types}, rating_scale=scale)
@@ -116,14 +116,14 @@ class Feedback:
 
         return np.array([role(word) for word in words], np.uint8)
 
-    def roles(self, by_type: UInt8, weights: Float64 | None, ratings: Float64 | None) -> UInt8:
+    def roles(self, by_type: UInt8, weights: Array | None, ratings: Array | None) -> UInt8:
         """Each event's role, from that of its type.
 
         A dislike stays one at a weight of 0, since it often comes with no time watched.
         """
         roles, negative, ignored = by_type.copy(), Role.NEGATIVE.value, Role.IGNORED.value
         if ratings is not None and self.rating_scale is not None:
-            roles[(ratings < sum(self.rating_scale) / 2) & (roles != ignored)] = negative
+            roles[(ratings < np.float64(sum(self.rating_scale) / 2)) & (roles != ignored)] = negative
         if weights is not None:
             roles[(weights == 0) & (roles != negative)] = ignored
         if self.all_goals:
@@ -162,7 +162,7 @@ def roles_text(role_names: Mapping[str, str]) -> str:
     return "; ".join(f"{role.name.lower()}: {listed(some)}" for role, some in words.items() if some)
 
 
-def usual_scale(ratings: Float64 | None) -> tuple[float, float] | None:
+def usual_scale(ratings: Array | None) -> tuple[float, float] | None:
     """The first usual scale that holds all the ratings, if any. One with minus signs is centred on 0."""
     if ratings is None or np.isnan(ratings).all():
         return None

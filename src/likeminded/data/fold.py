@@ -14,7 +14,7 @@ from numpy.random import Generator
 
 from likeminded.core.arrays import Bool, Int32, Int64, Sparse, cell_keys, from_keys, row_sizes, take_rows
 from likeminded.core.products import without_cells
-from likeminded.data.dataset import Dataset, subset
+from likeminded.data.dataset import Dataset, compact_tables, subset
 from likeminded.data.evidence import SIDES, CodedTable, Evidence
 from likeminded.data.feedback import Role
 from likeminded.data.history import clock_of
@@ -61,8 +61,10 @@ class Fold:
         """
         as_of = self.whole_periods.as_of
         data = data if as_of is None else data.before(instant(as_of))
-        rest = {name: data.tables[name].filter(~rows) for name, rows in self.hidden.items()}
-        data = subset(data, {**data.tables, **rest})
+        tables = compact_tables(data)
+        data = subset(
+            data, {**tables, **{name: tables[name].filter(~rows) for name, rows in self.hidden.items()}}
+        )
         return data if self.cut is None else data.before(instant(self.cut))
 
     def without_activity(self) -> Evidence:

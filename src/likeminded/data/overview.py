@@ -10,7 +10,7 @@ import polars as pl
 from likeminded.core.arrays import Array, column_sizes, row_sizes
 from likeminded.core.errors import DataError, argument, listed
 from likeminded.core.threads import core_count, using
-from likeminded.data.dataset import Dataset
+from likeminded.data.dataset import Dataset, compact_tables
 from likeminded.data.evidence import Attribute, Evidence, Vocabulary
 from likeminded.data.feedback import Feedback, Role
 from likeminded.data.periods import Instant, Periods, Span, cut
@@ -82,8 +82,8 @@ class _Readable(Dataset):
             # A table of users that failed might have joined two others, but cannot mend a table of items.
             for column in "user_id", "item_id":
                 kin = {name for name in readers.by_table if column in TABLES[name].required}
-                if kin <= self.tables.keys():
-                    tables = {name: table for name, table in self.tables.items() if name in kin}
+                if kin <= self._tables.keys():
+                    tables = {name: table for name, table in self._tables.items() if name in kin}
                     problems += unrelated_tables(tables, self.sources)
             self.problems = tuple(dict.fromkeys(problems))
 
@@ -119,7 +119,7 @@ def check(
     data = data if isinstance(data, Dataset) else _Readable.read(data)
     problems = getattr(data, "problems", ())
     read = Overview(tables=_tables(data), values=_values(data), problems=problems, notes=data.notes)
-    if "events" not in data.tables:
+    if "events" not in compact_tables(data):
         return read
     try:
         evidence, periods = cut(data, asked, feedback)
@@ -155,7 +155,8 @@ def basis_counts(all_users: UserMatrices) -> pl.DataFrame:
 
 def _tables(data: Dataset) -> pl.DataFrame:
     rows = []
-    for name, table in data.tables.items():
+    for name, compact in compact_tables(data).items():
+        table = compact.rows
         read = data.sources[name]
         dated = isinstance(table.schema.get("time"), pl.Datetime)
         span = (table["time"].min(), table["time"].max()) if dated else (None, None)
@@ -165,10 +166,12 @@ def _tables(data: Dataset) -> pl.DataFrame:
 
 
 def _values(data: Dataset) -> pl.DataFrame:
+    tables = compact_tables(data)
     rows = [
         (name, column.name, column.count(), column.min(), column.median(), column.max())
         for name in LOGS
-        for column in data.tables.get(name, ())
+        if name in tables
+        for column in tables[name].rows
         # An absent weight is 1 in every row, which is no news.
         if column.dtype == pl.Float64 and (column != 1).any()
     ]
@@ -181,13 +184,14 @@ def _readings(evidence: Evidence) -> pl.DataFrame:
     events, scale = evidence.events, evidence.feedback.rating_scale
     roles = evidence.roles(events)
     by_type = evidence.roles(events.without_column("rating").without_column("weight"))
-    causes = {"weight 0": (roles == Role.IGNORED) & (by_type != Role.IGNORED)}
-    if scale and events.rating is not None:
-        middle, can_decide = sum(scale) / 2, by_type < Role.NEGATIVE
+    ignored, ratings = Role.IGNORED.value, events.rating
+    causes = {"weight 0": (roles == ignored) & (by_type != ignored)}
+    if scale and ratings is not None:
+        middle, can_decide = sum(scale) / 2, by_type < Role.NEGATIVE.value
         place = f"{middle:g} on {scale[0]:g} to {scale[1]:g}"
-        causes[f"rated below {place}"] = can_decide & (events.rating < middle)
-        causes[f"rated at least {place}"] = can_decide & (events.rating >= middle)
-    first_cause = np.select(list(causes.values()), list(range(1, len(causes) + 1)), 0)
+        causes[f"rated below {place}"] = can_decide & (ratings < middle)
+        causes[f"rated at least {place}"] = can_decide & (ratings >= middle)
+    first_cause = np.select(list(causes.values()), list(np.arange(len(causes), dtype=np.uint8) + 1), 0)
     types = events.columns.get("type", np.zeros(len(roles), np.int32))
     counts = pl.DataFrame({"role": roles, "type": types, "cause": first_cause}).group_by(pl.all()).len()
     words = [word or None for word in evidence.event_types.series] or [None]
@@ -219,16 +223,15 @@ def _doubtful_readings(evidence: Evidence, readings: pl.DataFrame) -> Iterator[s
 
 def _sizes(evidence: Evidence, all_users: UserMatrices) -> Sizes:
     users, items = evidence.users, evidence.items
-    events = as_matrix(evidence.events, len(users), len(items))
+    pairs = evidence.events.without_columns().where(evidence.events.lasts())
     tagged = as_matrix(evidence.item_tags, len(items), len(evidence.tags))
-    members = as_matrix(evidence.groups, len(users), len(evidence.group_ids))
     return {
-        "items per user": (row_sizes(events), users),
-        "users per item": (column_sizes(events), items),
+        "items per user": (np.bincount(pairs.left, minlength=len(users)), users),
+        "users per item": (np.bincount(pairs.right, minlength=len(items)), items),
         "tags per item": (row_sizes(tagged), items),
         "items per tag": (column_sizes(tagged), evidence.tags),
         "links to a user": (column_sizes(all_users.friends), users),
-        "members per group": (column_sizes(members), evidence.group_ids),
+        "members per group": (column_sizes(all_users.groups), evidence.group_ids),
     }
 
 
@@ -284,7 +287,7 @@ def _gaps(data: Dataset, all_users: UserMatrices, periods: Periods, coverage: pl
         fix = f" Try a longer {argument('window')} or an earlier {argument('as_of')}."
         advice = "" if periods.window is None else fix
         yield f"Only {active} of {len(all_users):,} users are active: that is little to learn from.{advice}"
-    if "item_tags" not in data.tables and not getattr(data, "problems", ()):
+    if "item_tags" not in compact_tables(data) and not getattr(data, "problems", ()):
         yield "There is no item_tags table, so users are alike only by the items that they share."
     unmatched = coverage.filter(pl.col("with_events") < pl.col("ids") / 10, pl.col("coverage") < 0.1)
     for name in unmatched["table"]:

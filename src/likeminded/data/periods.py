@@ -22,7 +22,7 @@ import numpy as np
 from likeminded.core.arrays import Bool, Int64, run_ends
 from likeminded.core.errors import DataError, UsageError, argument, brief
 from likeminded.core.kernels.events import NEVER
-from likeminded.data.dataset import Dataset
+from likeminded.data.dataset import Dataset, compact_tables
 from likeminded.data.evidence import Evidence
 from likeminded.data.feedback import Feedback, Role
 from likeminded.io.raw import SHOWN_FAULTS, Source
@@ -96,14 +96,15 @@ def cut(data: Dataset, asked: Periods, feedback: Feedback | None = None) -> tupl
 
     `feedback` has the caller's goals and method, from `Feedback.parse`. The data settles the rest of it.
     """
-    events, source = data.tables["events"], data.sources["events"].name
+    tables = {name: table.rows for name, table in compact_tables(data).items()}
+    events, source = tables["events"], data.sources["events"].name
     if events.is_empty():
         raise DataError(f"{source} has only events of erased users. Export it again with other users' too.")
     # A cut within a step of rounded times would let in the rest of that step.
     step = max(one.time_step for one in data.sources.values())
     as_of = None if asked.as_of is None else asked.as_of // step * step
     if "time" not in events.columns:
-        dated = any(is_dated(name, table.columns) for name, table in data.tables.items())
+        dated = any(is_dated(name, table.columns) for name, table in tables.items())
         if asked.window or asked.past or (as_of is not None and not dated):
             options = f"{argument('as_of')}, {argument('window')} and {argument('past')}"
             raise DataError(f"{source} has no time column: add one, or leave out {options}")

@@ -8,23 +8,29 @@ import polars as pl
 
 from likeminded.core.arrays import Bool, places_of
 from likeminded.core.errors import DataError, counted
+from likeminded.core.threads import spread
 from likeminded.data.erasure import Erasures, mention_notes
 from likeminded.data.evidence import (
     ATTRIBUTES,
     SIDES,
     VOCABULARIES,
     Attribute,
+    CodedTable,
     Evidence,
     Texts,
     Vocabulary,
     narrowed_attribute,
+    narrowed_words,
     renumbered_tables,
 )
 
 
 def with_erasures(evidence: Evidence, erasures: Erasures, gone: Bool) -> tuple[Evidence, list[str]]:
-    """Evidence with these erasures, and without the users who are `gone`. No notes means no other change."""
-    rest, notes = without_mentions(replace(evidence, erasures=erasures), erasures)
+    """Evidence with these erasures, and without the users who are `gone`. No notes means no other change.
+
+    If the erasures are no news either, it is the very same object.
+    """
+    rest, notes = without_mentions(evidence.with_changes({"erasures": erasures}), erasures)
     if gone.any() or notes:
         rest = without_users(rest, gone)
     if not len(rest.events.left):
@@ -35,33 +41,35 @@ def with_erasures(evidence: Evidence, erasures: Erasures, gone: Bool) -> tuple[E
 
 def without_users(evidence: Evidence, gone: Bool) -> Evidence:
     """The evidence without some users' rows, links to them, or any id, type or category only they had."""
+
+    def remaining(name: str) -> CodedTable:
+        table, (left, right) = evidence.tables[name], SIDES[name]
+        if left != "users":
+            return table
+        return table.kept(~(gone[table.left] | gone[table.right] if right == "users" else gone[table.left]))
+
+    tables = dict(zip(evidence.tables, spread(remaining, evidence.tables), strict=True))
     used = {kind: np.zeros(len(getattr(evidence, kind)), bool) for kind in VOCABULARIES}
     used |= {"users": ~gone, "items": evidence.described_items()}
-    tables = {}
-    for name, table in evidence.tables.items():
-        left, right = SIDES[name]
-        table = table.where(~gone[table.left]) if left == "users" else table
-        tables[name] = table = table.where(~gone[table.right]) if right == "users" else table
-        used[left][table.left] = used[right][table.right] = True
+    for name, table in tables.items():
+        for kind, rows in zip(SIDES[name], (table.left, table.right), strict=True):
+            if kind != "users" and not used[kind].all():
+                used[kind][rows] = True
     kept = {kind: np.flatnonzero(used[kind]) for kind in used}
-    ids = {kind: Vocabulary.from_series(getattr(evidence, kind).texts(kept[kind])) for kind in kept}
-    tables = renumbered_tables(tables, {kind: places_of(kept[kind], len(used[kind])) for kind in kept})
+    places = {kind: places_of(kept[kind], len(used[kind])) for kind in kept if not used[kind].all()}
     parts: dict[str, Any] = {
-        **ids,
-        **tables,
+        **{kind: Vocabulary.from_series(getattr(evidence, kind).texts(kept[kind])) for kind in places},
+        **{name: table.narrowed() for name, table in renumbered_tables(tables, places).items()},
         "titles": Texts.from_series(evidence.titles.texts(kept["items"])),
     }
-    if (types := tables["events"].columns.get("type")) is not None:
-        words, types = np.unique(types, return_inverse=True)
-        parts["events"] = replace(
-            parts["events"], columns={**parts["events"].columns, "type": types.astype(np.int32)}
-        )
-        parts["event_types"] = Vocabulary.from_series(evidence.event_types.texts(words))
+    if "type" in (columns := parts["events"].columns):
+        parts["event_types"], types = narrowed_words(evidence.event_types, columns["type"])
+        parts["events"] = replace(parts["events"], columns={**columns, "type": types})
     for kind, name in ATTRIBUTES.items():
         parts[name] = tuple(narrowed_attribute(one, kept[kind]) for one in getattr(evidence, name))
     for name in "published", "item_vectors":
         parts[name] = None if (values := getattr(evidence, name)) is None else values[kept["items"]]
-    return evidence.with_parts(parts)
+    return evidence.with_changes(parts)
 
 
 def without_mentions(evidence: Evidence, erasures: Erasures) -> tuple[Evidence, list[str]]:
@@ -75,7 +83,7 @@ def without_mentions(evidence: Evidence, erasures: Erasures) -> tuple[Evidence, 
         rest = replace(attribute, values=np.where(found, np.float32(np.nan), attribute.values))
         return narrowed_attribute(rest, np.arange(len(found)))
 
-    evidence = evidence.with_parts(
+    evidence = evidence.with_changes(
         {name: tuple(map(blanked, getattr(evidence, name))) for name in ATTRIBUTES.values()}
     )
     if evidence.item_tags is not None and (found := erasures.in_texts(evidence.tags.series)).any():

@@ -26,7 +26,7 @@ P = TypeVar("P")
 C = TypeVar("C")
 
 _ID_KEYS = {"user_id": "users", "item_id": "items", "tag": "tags", "group_id": "group_ids"}
-_COLUMN_TYPES = {"time": Int64, "type": Int32, "weight": Float64, "count": Float64, "rating": Float64}
+_COLUMN_TYPES = {"time": Int64, "type": Int32}
 
 
 @dataclass(frozen=True)
@@ -75,11 +75,10 @@ class StoredModel(NamedTuple):
     state: ModelState[Any, Any] | None
 
 
-def write_state(path: Path, kind: str, state: ModelState[Any, Any]) -> None:
+def write_state(path: Path, kind: str, state: ModelState[Any, Any], *, packed: bool = True) -> None:
     trained = {"version": state.VERSION, "parameters": state.parameters, "cache": state.cache}
-    write_model(
-        path, {"kind": kind, "sizes": state.sizes, **_lasting(state.settings, state.evidence), **trained}
-    )
+    parts = {"kind": kind, "sizes": state.sizes, **_lasting(state.settings, state.evidence), **trained}
+    write_model(path, parts, packed=packed)
 
 
 def read_state(path: Path, kinds: Mapping[str, type[ModelState[Any, Any]]], *, mapped: bool) -> StoredModel:
@@ -88,12 +87,8 @@ def read_state(path: Path, kinds: Mapping[str, type[ModelState[Any, Any]]], *, m
     def build(manifest: Manifest, arrays: dict[str, Array]) -> tuple[StoredModel, set[str]]:
         manifest = _migrated(manifest)
         kind, state = kinds[manifest["kind"]], None
-        if is_stale := manifest["version"] != kind.VERSION:  # Copies, so that the rest of the file is freed.
-            arrays = {
-                n: array.copy() for n, array in arrays.items() if n.startswith(("evidence.", "erasures."))
-            }
         settings, evidence = _settings(manifest["settings"]), _evidence(manifest, arrays)
-        if not is_stale:
+        if manifest["version"] == kind.VERSION:
             types = get_type_hints(kind)
             parts = (restore(types[name], manifest[name], arrays) for name in ("parameters", "cache"))
             state = kind(settings, evidence, *parts)
@@ -110,15 +105,20 @@ def read_state(path: Path, kinds: Mapping[str, type[ModelState[Any, Any]]], *, m
     return stored
 
 
+def current_erasures(path: Path, kinds: Mapping[str, type[ModelState[Any, Any]]]) -> Erasures | None:
+    """The erasures of the model at `path`, without reading the rest. None if it is stale."""
+
+    def build(manifest: Manifest, fetch: Callable[[str], Array]) -> Erasures | None:
+        is_current = _migrated(manifest)["version"] == kinds[manifest["kind"]].VERSION
+        return _fetched_erasures(manifest, fetch) if is_current else None
+
+    return peek_model(path, build)
+
+
 def read_erasures(path: Path) -> Erasures:
     """The erasures of the model at `path`, without reading the rest. Nobody, if there is no model."""
-
-    def build(manifest: Manifest, fetch: Callable[[str], Array]) -> Erasures:
-        stored = _migrated(manifest)["erasures"]
-        return _erasures(stored, {name: fetch(name) for name in (stored or {}).values()})
-
     try:
-        return peek_model(path, build)
+        return peek_model(path, _fetched_erasures)
     except NoModelError:
         return Erasures.nobody()
     except ModelFileError as error:
@@ -191,10 +191,13 @@ def _evidence(manifest: Manifest, arrays: Mapping[str, Array]) -> Evidence:
         found.check()
         return found
 
+    def column(key: str, name: str) -> Any:
+        return read(_COLUMN_TYPES.get(key, Float32 if arrays[name].dtype == np.float32 else Float64), name)
+
     def table(name: str, part: Manifest) -> CodedTable:
         left, right = (read(Int32, part[key]) for key in TABLES[name].required)
         present = (key for key in TABLES[name].optional if key in part)
-        return CodedTable(left, right, {key: read(_COLUMN_TYPES[key], part[key]) for key in present})
+        return CodedTable(left, right, {key: column(key, part[key]) for key in present})
 
     def attribute(part: Manifest) -> Attribute:
         categories = part["categories"] and texts(Vocabulary, part["categories"])
@@ -232,6 +235,11 @@ def _feedback(manifest: Manifest, events: CodedTable) -> Feedback:
     scale = stored["rating_scale"] and (float(stored["rating_scale"][0]), float(stored["rating_scale"][1]))
     require(set(stored["types"].values()) <= set(READINGS), "event types")
     return Feedback(settings.goals, bool(stored["all_goals"]), stored["types"], scale)
+
+
+def _fetched_erasures(manifest: Manifest, fetch: Callable[[str], Array]) -> Erasures:
+    stored = _migrated(manifest)["erasures"]
+    return _erasures(stored, {name: fetch(name) for name in (stored or {}).values()})
 
 
 def _erasures(stored: Manifest | None, arrays: Mapping[str, Array]) -> Erasures:

@@ -1,16 +1,17 @@
 """Taking a batch of new rows into stored evidence, and moving the time cut."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from likeminded.core.arrays import NOBODY, Array, Bool, Float64, Int64
+from likeminded.core.arrays import NOBODY, Array, Bool, Float64, Int64, run_ends
 from likeminded.core.errors import DataError, UsageError, argument, brief, counted, listed
-from likeminded.data.dataset import Dataset, subset
+from likeminded.core.threads import side_by_side, spread
+from likeminded.data.dataset import Dataset, compact_tables, subset
 from likeminded.data.descriptions import FEW_VALUES, merged_descriptions
 from likeminded.data.evidence import (
     ATTRIBUTES,
@@ -27,6 +28,7 @@ from likeminded.data.periods import (
     DAY,
     Periods,
     active_count,
+    distinct_times,
     instant,
     instant_text,
     just_after,
@@ -36,10 +38,12 @@ from likeminded.data.periods import (
 )
 from likeminded.io.attributes import Kind
 from likeminded.io.cleaning import merged_rows
+from likeminded.io.compact import CompactTable
 from likeminded.io.files import Readers
 from likeminded.io.raw import RawTable, Source
 from likeminded.io.schema import LOGS, TABLES, frame_settings
 from likeminded.io.times import INSTANT, floored
+from likeminded.io.values import FEW_IDS
 
 AMOUNT_RULES = ("add", "replace")
 """What a batch's weights and counts can do to stored ones: see `_combine`."""
@@ -78,7 +82,8 @@ class Batch(Dataset):
             table: {one.name: one.kind for one in getattr(stored, name)} for table, name in ATTRIBUTES.items()
         }
         self._load(readers)
-        self._tables.setdefault("events", pl.DataFrame(schema={"user_id": pl.String, "item_id": pl.String}))
+        no_events = pl.DataFrame(schema={"user_id": pl.String, "item_id": pl.String})
+        self._tables.setdefault("events", CompactTable(no_events))
         self._sources.setdefault("events", Source("events", 0))
 
     def _add(self, name: str, read: Callable[[], RawTable], kinds: Mapping[str, Kind] | None = None) -> None:
@@ -90,12 +95,10 @@ class Batch(Dataset):
 
 
 class _Match(NamedTuple):
-    """A table's new and stored rows, matched by key. The arrays are places in `rows`."""
+    """The rows of a table whose key came again: as they came, and as they are stored."""
 
-    rows: CodedTable
-    kept: Array  # One row for each key, in the key's order.
-    new: Array  # For each key that came again, the row that is kept. In a log, that is the new one.
-    stored: Array  # And the row that is not.
+    new: CodedTable
+    stored: CodedTable
 
 
 def updated(
@@ -106,7 +109,8 @@ def updated(
     No stored row is dropped. Without `as_of`, nor is a new one: it might never be sent again.
 
     Returns:
-        The evidence, the periods, and notes on what changed.
+        The evidence, the periods, and notes on what changed. Parts that did not change are the same objects,
+        and if none did, so is the evidence.
     """
     batch, notes = _dated_alike(batch, old)
     source = batch.sources["events"].name
@@ -129,12 +133,14 @@ def updated(
     if first := listed(sorted(evidence.tables.keys() - old.tables.keys() | first_vectors)):
         notes.append(f"The model was fitted without {first}, and will make full use of it after a new fit.")
     evidence = _with_arrivals(old, evidence, now)
+    evidence = old.with_changes({field.name: getattr(evidence, field.name) for field in fields(evidence)})
     notes += feedback_notes + merge_notes
-    active, left = active_count(old, then), active_count(evidence, now)
-    if left * _COLLAPSE <= active and now != then:
-        notes.append(
-            f"Active users fell from {active:,} to {left:,}. Check the times, and for a missing batch."
-        )
+    if now != then:
+        active, left = side_by_side(lambda: active_count(old, then), lambda: active_count(evidence, now))
+        if left * _COLLAPSE <= active:
+            notes.append(
+                f"Active users fell from {active:,} to {left:,}. Check the times, and for a missing batch."
+            )
     return evidence, now, [_growth_note(old, evidence, _row_count(batch)), *notes]
 
 
@@ -143,6 +149,8 @@ def _with_arrivals(old: Evidence, merged: Evidence, now: Periods) -> Evidence:
 
     That tells it from the old items that nobody wants. Without dates, each such update is a day later.
     """
+    if merged.items is old.items:
+        return merged
     titled = replace(merged, titles=Texts.from_series(merged.given_titles))
     arrived = titled.described_items() & (old.items.rows(merged.items.series) == NOBODY)
     arrived[merged.events.right] = False
@@ -153,23 +161,28 @@ def _with_arrivals(old: Evidence, merged: Evidence, now: Periods) -> Evidence:
 
 def _dated_alike(batch: Dataset, old: Evidence) -> tuple[Dataset, list[str]]:
     """The batch with times in just those tables whose stored rows have them, rounded alike; and notes."""
-    tables, notes, problems = dict(batch.tables), [], []
+    tables, notes, problems = dict(compact_tables(batch)), [], []
     for name in (name for name in old.tables if name in tables):
-        table, source, step = tables[name], batch.sources[name].name, old.time_steps.get(name, 1)
+        table, source, step = tables[name].rows, batch.sources[name].name, old.time_steps.get(name, 1)
         was_dated = old.tables[name].time is not None
         if "time" in table and not was_dated:
-            tables[name] = merged_rows(table.drop("time"), TABLES[name])[0]
+            tables[name] = _merged_again(tables[name], table.drop("time"), name)
             notes.append(f"{source}: times are passed over, since the model's {name} have none.")
         elif "time" in table and step > 1:
-            tables[name] = merged_rows(table.with_columns(floored(table["time"], step)), TABLES[name])[0]
+            tables[name] = _merged_again(tables[name], table.with_columns(floored(table["time"], step)), name)
         elif was_dated and table.is_empty():
-            tables[name] = table.with_columns(time=pl.lit(None, INSTANT))
+            tables[name] = replace(tables[name], rows=table.with_columns(time=pl.lit(None, INSTANT)))
         elif was_dated and "time" not in table:
             fix = "Export it with times."
             problems.append(f"{source} has no time column, and the model's {name} have one. {fix}")
     if problems:
         raise DataError(*problems)
     return subset(batch, tables), notes
+
+
+def _merged_again(table: CompactTable, rows: pl.DataFrame, name: str) -> CompactTable:
+    """A table with other times in its rows, and so with other keys."""
+    return CompactTable(merged_rows(replace(table, rows=rows).expanded, TABLES[name])[0])
 
 
 def _checked_as_of(then: Periods, old: Evidence, as_of: int, step: int) -> int:
@@ -196,11 +209,16 @@ def _moved_periods(
     """
     if then.as_of is None or then.window is None or old.events.time is None:
         return then, []
-    later = np.unique(new_times[new_times >= then.as_of])
+    later = distinct_times(new_times[new_times >= then.as_of])
+    if merged.events is old.events and not len(later):
+        return then, []
     # Late events that an earlier batch left beyond the cut are not judged again.
     times = np.asarray(merged.events.time)
-    is_judged = (times < then.as_of) | np.isin(times, later)
-    judged, times = replace(merged, events=merged.events.where(is_judged)), times[is_judged]
+    is_judged = times < then.as_of
+    beyond = np.flatnonzero(~is_judged)
+    is_judged[beyond] = pl.Series(times[beyond]).is_in(pl.Series(later).implode()).to_numpy()
+    judged = replace(merged, events=merged.events.kept(is_judged))
+    times = np.asarray(judged.events.time)
     after_silence = later[np.diff(later, prepend=then.as_of) > max(_LONGEST_SILENCE, then.window)]
     if len(after_silence):
         stray = times >= after_silence[0]
@@ -218,9 +236,10 @@ def _check_shared_ids(old: Evidence, new: Evidence, source: str) -> list[str]:
     if len(new.events.left) < _ENOUGH_TO_OVERLAP:
         return []
     clashes = []
-    users, items = new.users.texts(np.unique(new.events.left)), new.items.texts(np.unique(new.events.right))
+    users = new.users.texts(new.events.left[run_ends(new.events.left)])
+    items = new.items.texts(np.flatnonzero(np.bincount(new.events.right)))
     for noun, own, ids in ("user", old.users, users), ("item", old.items, items):
-        if (own.rows(ids) == NOBODY).all():
+        if all((own.rows(some) == NOBODY).all() for some in (ids.head(FEW_IDS), ids)):  # A few mostly do.
             clashes.append(
                 f"{source} shares no {noun} id with the model: it has {listed(ids.head(3))}; the model has "
                 f"{listed(own.series.head(3))}. Check that it was exported with the same ids."
@@ -235,9 +254,8 @@ def _read_alike(old: Evidence, new: Evidence, source: Source) -> tuple[Evidence,
 
     Where only one of them has types, the events of the other are `UNTYPED`.
     """
-    has_ratings = (
-        old.events.rating is not None and (np.abs(old.events.rating - 1) > 0).any()
-    )  # Beyond a flag.
+    ratings = old.events.columns.get("rating")
+    has_ratings = ratings is not None and ((ratings < 1) | (ratings > 1)).any()  # Beyond a flag.
     feedback = old.feedback.settled(source, None if has_ratings else new.events.rating)
     old = replace(old, feedback=feedback)
     if not len(old.event_types) and not len(new.event_types):
@@ -251,6 +269,8 @@ def _read_alike(old: Evidence, new: Evidence, source: Source) -> tuple[Evidence,
         )
 
     def typed(one: Evidence) -> Evidence:
+        if "type" in one.events.columns and len(types) == len(one.event_types):
+            return one
         stored = one.events.columns.get("type", np.zeros(len(one.events.left), np.int32))
         columns = {**one.events.columns, "type": types.rows(words(one))[stored]}
         return replace(one, events=replace(one.events, columns=columns), event_types=types)
@@ -268,12 +288,12 @@ def _read_alike(old: Evidence, new: Evidence, source: Source) -> tuple[Evidence,
 
 def _check_rating_scale(old: Evidence, new: Float64 | None, source: str) -> None:
     """Refuse ratings that mostly lie outside the model's scale, as percentages do beside stars."""
-    stored = old.events.rating
-    if stored is None or new is None or len(stored := stored[~np.isnan(stored)]) < _RATINGS_FOR_A_SCALE:
+    stored = old.events.columns.get("rating")
+    if stored is None or new is None or np.count_nonzero(~np.isnan(stored)) < _RATINGS_FOR_A_SCALE:
         return
     # The ratings model, which counts all events alike, can predict only within the range that it learned.
     scale = None if old.feedback.all_goals else old.feedback.rating_scale
-    (low, high), new = scale or (stored.min(), stored.max()), new[~np.isnan(new)]
+    (low, high), new = scale or (float(np.nanmin(stored)), float(np.nanmax(stored))), new[~np.isnan(new)]
     if len(outside := new[(new < low) | (new > high)]) > max(FEW_VALUES, len(new) / 2):
         raise DataError(
             f"{source}, column rating: {len(outside):,} of {len(new):,} ratings, such as {outside[0]:g}, lie "
@@ -288,41 +308,92 @@ def _merged(old: Evidence, new: Evidence, batch: Dataset, rule: str | None) -> t
     """
     ids, old_places, new_places, notes = {}, {}, {}, []
     for kind in VOCABULARIES:
-        old_ids, new_ids = getattr(old, kind).series, getattr(new, kind).series
-        ids[kind] = Vocabulary.gather(old_ids, new_ids)
-        old_places[kind], new_places[kind] = ids[kind].rows(old_ids), ids[kind].rows(new_ids)
+        ids[kind], old_places[kind], new_places[kind] = getattr(old, kind).joined(getattr(new, kind))
     tables = renumbered_tables(old.tables, old_places)
     for name, table in renumbered_tables(new.tables, new_places).items():
         if name not in tables:
             tables[name] = table
         elif len(table.left):
-            match = _match_keys(tables[name], table, name in LOGS)
+            places, is_stored = _places_among(tables[name], table, name in LOGS)
+            match = _Match(table.where(is_stored), tables[name].where(places[is_stored]))
             if name in LOGS:
-                notes += _combine(match, rule, batch.sources[name], [ids[side] for side in SIDES[name]])
-            tables[name] = match.rows.where(match.kept)
-    descriptions, more = merged_descriptions(old, new, batch, ids)
+                sides = [ids[side] for side in SIDES[name]]
+                values, more = _combine(match, rule, batch.sources[name], sides)
+                notes += more
+            else:
+                values = _first_times(match)
+            tables[name] = _spliced(tables[name], table, places, is_stored, values)
+    descriptions, more = merged_descriptions(old, new, batch, ids, old_places)
     return old.with_parts({**ids, **tables, **descriptions}), notes + more
 
 
-def _match_keys(old: CodedTable, new: CodedTable, is_log: bool) -> _Match:
-    """Match new rows with stored ones. A log's key has the time and type. A link keeps its first time."""
+def _places_among(old: CodedTable, new: CodedTable, is_log: bool) -> tuple[Int64, Bool]:
+    """Where each new row belongs among the stored ones, and whether the row there has the same key.
 
-    def column(name: str) -> Array:
-        return np.concatenate([one.columns.get(name, np.full(len(one.left), np.nan)) for one in (new, old)])
-
-    columns = {name: column(name) for name in {**old.columns, **new.columns}}
-    rows = CodedTable(np.r_[new.left, old.left], np.r_[new.right, old.right], columns)
-    keys = pl.DataFrame({"ids": rows.left.astype(np.int64) << 32 | rows.right})
-    keys = keys.with_columns(**{name: columns[name] for name in ("time", "type") if name in columns})
-    keys = keys.with_row_index().sort(keys.columns, maintain_order=True)
-    key = pl.exclude("index") if is_log else pl.col("ids")
-    is_first = keys.select(pl.any_horizontal(key.ne_missing(key.shift()))).to_series().to_numpy()
-    order, repeats = keys["index"].to_numpy(), np.flatnonzero(~is_first)
-    return _Match(rows=rows, kept=order[is_first], new=order[repeats - 1], stored=order[repeats])
+    Both tables are sorted by their keys. A log's has the time and type, beside the ids.
+    """
+    firsts, ends = (old.left.searchsorted(new.left, side) for side in ("left", "right"))
+    others = [
+        (old.columns[name], new.columns[name]) for name in ("time", "type") if is_log and name in old.columns
+    ]
+    for stored, given in (old.right, new.right), *others:
+        firsts = _bisect(stored, given, firsts, ends, np.less)
+        ends = _bisect(stored, given, firsts, ends, np.less_equal)
+    return firsts, ends > firsts
 
 
-def _combine(match: _Match, rule: str | None, source: Source, sides: list[Vocabulary]) -> list[str]:
-    """Combine a log's new rows with the stored rows of the same key, in place, and return notes.
+def _bisect(values: Array, wanted: Array, firsts: Array, ends: Array, is_before: np.ufunc) -> Int64:
+    """In each sorted run `values[first:end]`, the first place whose value is not before the wanted one."""
+    found, rows = firsts.copy(), np.flatnonzero(ends > firsts)
+    low, high, wanted = firsts[rows], ends[rows], wanted[rows]
+    while len(rows):
+        middle = (low + high) >> 1
+        before = is_before(values[middle], wanted)
+        low, high = np.where(before, middle + 1, low), np.where(before, high, middle)
+        found[rows] = low
+        if len(open_ := np.flatnonzero(high > low)) < len(rows):
+            rows, low, high, wanted = rows[open_], low[open_], high[open_], wanted[open_]
+    return found
+
+
+def _spliced(
+    old: CodedTable, new: CodedTable, places: Int64, is_stored: Bool, values: Mapping[str, Array]
+) -> CodedTable:
+    """The stored rows, with the others of `new` in their places. Those that came again get these `values`."""
+    if is_stored.all() and not values:
+        return old
+    added, rows = new.where(~is_stored), places + np.cumsum(~is_stored) - ~is_stored  # Rows of the result.
+    is_old = np.ones(len(old.left) + len(added.left), bool)
+    is_old[rows[~is_stored]] = False
+
+    def spliced(stored: Array, given: Array, changed: Array | None = None) -> Array:
+        column = np.empty(len(is_old), np.result_type(stored, given, given if changed is None else changed))
+        column[is_old], column[rows[~is_stored]] = stored, given
+        if changed is not None:
+            column[rows[is_stored]] = changed
+        return column
+
+    names, missing = list({**old.columns, **new.columns}), np.full(1, np.nan, np.float32)
+    values = CodedTable(new.left, new.right, values).narrowed().columns
+    jobs = [(old.columns.get(n, missing), added.columns.get(n, missing), values.get(n)) for n in names]
+    left, right, *columns = spread(
+        lambda job: spliced(*job), [(old.left, added.left, None), (old.right, added.right, None), *jobs]
+    )
+    return CodedTable(left, right, dict(zip(names, columns, strict=True))).narrowed()
+
+
+def _first_times(match: _Match) -> dict[str, Array]:
+    """The times of the links that came again, if any is now earlier. A link keeps its first time."""
+    given, stored = match.new.time, match.stored.time
+    if given is None or stored is None or (given >= stored).all():
+        return {}
+    return {"time": np.minimum(given, stored)}
+
+
+def _combine(
+    match: _Match, rule: str | None, source: Source, sides: list[Vocabulary]
+) -> tuple[dict[str, Array], list[str]]:
+    """Combine a log's new rows with the stored rows of the same key: their columns if any changes, and notes.
 
     A new rating replaces the stored one, and an empty one keeps it. For a weight or count:
 
@@ -334,15 +405,19 @@ def _combine(match: _Match, rule: str | None, source: Source, sides: list[Vocabu
     In a file with no weight or count, only the repeats of a row tell its amount. Unless they are added, they
     can raise the stored amount but never lower it.
     """
-    rows, _, new, stored = match
-    amounts, ratings = np.asarray(rows.amount), rows.rating
-    given, before = amounts[new], amounts[stored]
+    new, stored = match
+
+    def or_missing(values: Float64 | None) -> Float64:
+        return np.full(len(new.left), np.nan) if values is None else values
+
+    amounts = given = or_missing(new.amount)
+    before = or_missing(stored.amount)
     if rule == "add":
-        amounts[new] = given + np.nan_to_num(before)
+        amounts = given + np.nan_to_num(before)
     elif {"weight", "count"}.isdisjoint(source.columns):
-        amounts[new] = np.where(given > 1, np.fmax(given, before), before)
+        amounts = np.where(given > 1, np.fmax(given, before), before)
     elif rule is None and len(smaller := np.flatnonzero(_differ(given, before) & (given < before))):
-        first, example = smaller[0], rows.where(new[smaller[:1]])
+        first, example = smaller[0], new.where(smaller[:1])
         left, right = sides[0].texts(example.left)[0], sides[1].texts(example.right)[0]
         raise DataError(
             f"{source.name}: in {counted(len(smaller), 'row')}, a smaller amount would replace the stored "
@@ -350,19 +425,20 @@ def _combine(match: _Match, rule: str | None, source: Source, sides: list[Vocabu
             f"Give {argument('amounts', 'add')} if the file holds only what is new, or "
             f"{argument('amounts', 'replace')} if it holds totals."
         )
-    differs = _differ(amounts[new], before) & ~np.isnan(before)  # A ratings model stores no weights.
-    if ratings is not None:
-        ratings[new] = np.where(np.isnan(ratings[new]), ratings[stored], ratings[new])
-        differs |= _differ(ratings[new], ratings[stored])
+    differs = _differ(amounts, before) & ~np.isnan(before)  # A ratings model stores no weights.
+    values = {"count" if "count" in new.columns else "weight": amounts}
+    if new.rating is not None:
+        values["rating"] = np.where(np.isnan(new.rating), or_missing(stored.rating), new.rating)
+        differs |= _differ(values["rating"], or_missing(stored.rating))
     notes, verb = [], "Added to" if rule == "add" else "Replaced"
     if changed := int(differs.sum()):
         notes.append(f"{verb} the weight, count or rating of {counted(changed, 'stored row')}.")
-    if rule is None and (unchanged := len(new) - changed):
+    if rule is None and (unchanged := len(new.left) - changed):
         notes.append(
             f"{source.name}: {counted(unchanged, 'row')} had been stored, and changed nothing. If such rows "
             f"are further events, give {argument('amounts', 'add')}."
         )
-    return notes
+    return values if changed else {}, notes
 
 
 def _differ(new: Array, stored: Array) -> Bool:
@@ -371,7 +447,7 @@ def _differ(new: Array, stored: Array) -> Bool:
 
 
 def _row_count(data: Dataset) -> int:
-    return sum(table.height for table in data.tables.values())
+    return sum(table.rows.height for table in compact_tables(data).values())
 
 
 def _growth_note(old: Evidence, new: Evidence, rows: int) -> str:

@@ -172,7 +172,8 @@ class UserMatrices:
 
     def take(self, rows: Array) -> Self:
         """The given rows, in order. Nothing is known of `NOBODY`."""
-        rows, layouts, parts = np.array(rows, np.int64), {}, {}
+        rows, parts = np.array(rows, np.int64), {}
+        layouts: dict[tuple[int, int], tuple[Int32, Int64, Int32]] = {}
         for name in _MATRICES:
             matrix = getattr(self, name)
             # Several have the same cells, which are found once.

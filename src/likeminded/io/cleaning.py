@@ -11,11 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from likeminded.core.errors import DataError, argument, counted, listed
 from likeminded.core.process import refuse_if_forked
 from likeminded.io.attributes import Kind, as_categories, clean_users
+from likeminded.io.compact import Coded, CompactTable, in_one_vocabulary
+from likeminded.io.compact import coded as coded
 from likeminded.io.files import read_file
 from likeminded.io.frames import read_frame, series_of
 from likeminded.io.items import clean_items, clean_vectors
@@ -64,19 +65,33 @@ _MERGE_RULES = {
 }
 
 _FIRST_ROWS = 20_000
+_HASHABLE = (pl.String, pl.Int64, pl.Int32, pl.UInt64, pl.UInt32)
 
 _ID_SETTINGS = Settings(in_folder=False)
 
 
-def clean_table(
+def clean_table(raw: RawTable) -> tuple[pl.DataFrame, Source, tuple[str, ...]]:
+    """The clean, merged table, its source, and notes on it."""
+    table, source, notes = clean_compactly(raw)
+    return table.expanded, source, notes
+
+
+def clean_compactly(
     raw: RawTable, kinds: Mapping[str, Kind] | None = None
-) -> tuple[pl.DataFrame, Source, tuple[str, ...]]:
-    """The clean, merged table, its source, and notes on it. `kinds` are a model's attributes."""
+) -> tuple[CompactTable, Source, tuple[str, ...]]:
+    """As `clean_table`, where a table of pairs has numbers for its ids. `kinds` are a model's attributes."""
     raw = with_plain_cells(raw)
-    columns, problems = clean_columns(raw)
-    rows = pl.DataFrame({name: column.values for name, column in columns.items()})
-    if has_row_per_id := raw.table.attributes or raw.table.name == "item_vectors":
-        table, notes, more = _described(raw, rows, kinds or {})
+    has_row_per_id = raw.table.attributes or raw.table.name == "item_vectors"
+    repeating = [] if has_row_per_id else [one for one in raw.cells if one.name in (*ID_COLUMNS, "type")]
+    codes = {cells.name: coded(cells) for cells in repeating if cells.dtype in _HASHABLE}
+    del repeating
+    columns, problems = clean_columns(raw, codes)
+    rows = pl.DataFrame(
+        {name: codes[name].places if name in codes else columns[name].values for name in columns}
+    )
+    if has_row_per_id:
+        rows_by_id, notes, more = _described(raw, rows, kinds or {})
+        table = CompactTable(rows_by_id)
         problems += more
     if problems:
         raise DataError(*problems)
@@ -94,7 +109,10 @@ def clean_table(
         # Merging takes the most memory, and has no use for the raw cells.
         raw = replace(raw, cells=raw.cells.clear(), places=raw.places.clear())
         rows, splits = split_tags(rows, raw.header)
-        table, merges = _merge_with_notes(rows, raw.table)
+        count, unmerged = rows.height, [CompactTable(rows, {name: columns[name].values for name in codes})]
+        del rows, columns, codes
+        table, dropped = _merged(unmerged.pop(), raw.table)  # With no name, it is freed as soon as it can be.
+        merges = merge_notes(raw.table, dropped, count - dropped - table.rows.height)
         notes = [f"{raw.name}: {note}" for note in (*splits, *merges)]
     return table, source, (*raw.notes, *reading_notes(raw), *notes)
 
@@ -114,14 +132,22 @@ def clean_id_table(raw: RawTable) -> pl.DataFrame:
     return clean_rows(raw)
 
 
-def clean_columns(raw: RawTable) -> tuple[dict[str, Cleaned], list[str]]:
-    """Every column but attributes and vectors, row for row, and all problems found so far."""
+def clean_columns(
+    raw: RawTable, codes: Mapping[str, Coded] | None = None
+) -> tuple[dict[str, Cleaned], list[str]]:
+    """Every column but attributes and vectors, row for row, and all problems found so far.
+
+    Of a column that is in `codes`, only the distinct values are cleaned and returned.
+    """
     names = raw.table.required if raw.table.name == "users" else raw.cells.columns
-    names = [name for name in names if not raw.table.is_cleaned_apart(name)]
-    columns = {name: _clean_column(raw, name) for name in names}
-    problems = list(raw.problems)
-    for name, column in columns.items():
-        problems += raw.describe(name, *column.faults)
+    columns, problems = {}, list(raw.problems)
+    for name in (name for name in names if not raw.table.is_cleaned_apart(name)):
+        cells, places = (codes or {}).get(name, (raw.cells[name], None))
+        columns[name] = _clean_column(raw, cells)
+        faults = columns[name].faults
+        if places is not None:
+            faults = tuple(replace(one, rows=one.rows.gather(places)) for one in faults if one.rows.any())
+        problems += raw.describe(name, *faults)
     return columns, problems
 
 
@@ -168,20 +194,8 @@ def reading_notes(raw: RawTable) -> Iterator[str]:
 
 def merged_rows(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, int]:
     """One row for each key, and the count of the rows that were dropped: self-links and empty tags."""
-    before, ids = rows.height, table.id_columns
-    rows = rows.drop_nulls("tag") if "tag" in rows else rows
-    rows, vocabularies = _numbered(rows, ids)
-    rows = _canonical_links(rows, table) if ids[-1] in USER_COLUMNS else rows
-    dropped = before - rows.height
-    amount = next((column for column in ("weight", "count") if column in table.columns), None)
-    if amount and amount not in rows:
-        rows = rows.with_columns(pl.repeat(1.0, rows.height, eager=True).alias(amount))
-    rows = rows.select(column for column in table.columns if column in rows)
-    key = [column for column in ("time", "type") if amount and column in rows]
-    if "type" not in rows:
-        return _merge(rows, vocabularies, key), dropped
-    words = pl.Enum(rows["type"].unique().sort())  # Their numbers sort much faster.
-    return _merge(rows.cast({"type": words}), vocabularies, key).cast({"type": pl.String}), dropped
+    merged, dropped = _merged(CompactTable(rows), table)
+    return merged.expanded, dropped
 
 
 def merge_notes(table: Table, dropped: int, merged: int) -> list[str]:
@@ -194,15 +208,16 @@ def merge_notes(table: Table, dropped: int, merged: int) -> list[str]:
     return [note for note, count in notes.items() if count]
 
 
-def unrelated_tables(tables: Mapping[str, pl.DataFrame], sources: Mapping[str, Source]) -> tuple[str, ...]:
+def unrelated_tables(tables: Mapping[str, CompactTable], sources: Mapping[str, Source]) -> tuple[str, ...]:
     """A message for each table that shares no user, or no item, with any other table that names them."""
     names = {name: f"{name} frame" if one.name == "frame" else one.name for name, one in sources.items()}
     problems = []
     for noun, columns in (("user", USER_COLUMNS), ("item", ("item_id",))):
         ids = {
-            name: pl.concat([table[column] for column in own])
+            name: pl.concat([table.distinct(column) for column in own])
             for name, table in tables.items()
-            if table.height and (own := [column for column in TABLES[name].required if column in columns])
+            if table.rows.height
+            and (own := [column for column in TABLES[name].required if column in columns])
         }
         alone = [name for name in ids if len(ids) > 1 and not _shares_ids(name, ids)]
         # When events and one other table miss each other, that is one fault.
@@ -243,24 +258,6 @@ def clean_ids(values: Iterable[object], name: str) -> pl.Series:
     return clean_rows(raw).to_series().alias(name)
 
 
-def sorted_codes(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The distinct texts in sorted order, and each row's place among them."""
-    distinct, places = coded(texts)
-    order = distinct.arg_sort()
-    return distinct.gather(order), order.arg_sort().gather(places)
-
-
-def coded(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The distinct texts, and each row's place among them. Arrow finds both in one pass of hashing."""
-    if texts.is_empty():
-        return texts, pl.Series(dtype=pl.UInt32)
-    # Polars exports its chunks without a copy only one by one.
-    chunks = [chunk.to_arrow(compat_level=pl.CompatLevel.newest()) for chunk in texts.get_chunks()]
-    encoded = pa.chunked_array(chunks).dictionary_encode().chunks
-    places = pl.Series(pa.chunked_array([chunk.indices for chunk in encoded]))
-    return pl.Series(encoded[-1].dictionary), places.cast(pl.UInt32)
-
-
 def _described(
     raw: RawTable, rows: pl.DataFrame, kinds: Mapping[str, Kind]
 ) -> tuple[pl.DataFrame, list[str], list[str]]:
@@ -273,8 +270,8 @@ def _described(
     return table, notes, problems
 
 
-def _clean_column(raw: RawTable, name: str) -> Cleaned:
-    cells, settings, stats = raw.cells[name], raw.settings, raw.stats.get(name)
+def _clean_column(raw: RawTable, cells: pl.Series) -> Cleaned:
+    name, settings, stats = cells.name, raw.settings, raw.stats.get(cells.name)
     if name in ID_COLUMNS:
         return clean_id_column(cells)
     if name == "time":
@@ -318,25 +315,35 @@ def _resolution(raw: RawTable) -> str | None:
     return raw.settings.resolution if raw.table.name in LOGS else None
 
 
-def _merge_with_notes(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, list[str]]:
-    """The merged table, and notes on what became of the other rows."""
-    before = rows.height
-    merged, dropped = merged_rows(rows, table)
-    return merged, merge_notes(table, dropped, before - dropped - merged.height)
-
-
-def _numbered(rows: pl.DataFrame, ids: list[str]) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
-    """The rows with each id as its place in a sorted vocabulary, and the vocabularies by column.
-
-    Both ends of a link share one, so that they can be compared.
-    """
-    vocabularies = {}
-    for columns in [ids] if ids[-1] in USER_COLUMNS else [[column] for column in ids]:
-        vocabulary, codes = sorted_codes(pl.concat([rows[column] for column in columns]))
-        for number, column in enumerate(columns):
-            vocabularies[column] = vocabulary
-            rows = rows.with_columns(codes.slice(number * rows.height, rows.height).alias(column))
-    return rows, vocabularies
+def _merged(given: CompactTable, table: Table) -> tuple[CompactTable, int]:
+    """As `merged_rows`, with every column of text as places in sorted words."""
+    before, ids = given.rows.height, table.id_columns
+    rows, words = given.rows.drop_nulls("tag") if "tag" in given.rows else given.rows, dict(given.words)
+    del given
+    # Both ends of a link share their words, so that they can be compared.
+    groups = [ids] if ids[-1] in USER_COLUMNS else [[column] for column in ids]
+    for group in groups + [["type"]] * ("type" in rows):
+        shared, places = in_one_vocabulary(
+            [Coded(words[name], rows[name]) if name in words else coded(rows[name]) for name in group]
+        )
+        words |= dict.fromkeys(group, shared)
+        rows = rows.with_columns(pl.Series(name, places.pop(0).view(np.uint32)) for name in group)
+    rows = _canonical_links(rows, table) if ids[-1] in USER_COLUMNS else rows
+    dropped = before - rows.height
+    amount = next((column for column in ("weight", "count") if column in table.columns), None)
+    if amount and amount not in rows:
+        rows = rows.with_columns(pl.repeat(1.0, rows.height, eager=True).alias(amount))
+    # One integer in the order of the ids sorts much faster than two.
+    first, second, width = *ids, max(len(words[ids[1]]), 1)
+    code = (pl.col(first).cast(pl.UInt64) * width + pl.col(second)).alias("code")
+    rows = rows.select(code, *(column for column in table.optional if column in rows))
+    # Sorting by the values too fixes the order in which floats are added.
+    rows = rows.sort(rows.columns)
+    rows = _collapse(rows, ["code", *(name for name in ("time", "type") if amount and name in rows)])
+    both = (pl.col("code") // width).alias(first), (pl.col("code") % width).alias(second)
+    return CompactTable(
+        rows.select(*(one.cast(pl.UInt32) for one in both), pl.exclude("code")), words
+    ), dropped
 
 
 def _canonical_links(rows: pl.DataFrame, table: Table) -> pl.DataFrame:
@@ -346,23 +353,6 @@ def _canonical_links(rows: pl.DataFrame, table: Table) -> pl.DataFrame:
     if table.name != "friends":
         return rows
     return rows.with_columns(user_id=pl.min_horizontal(one, other), friend_id=pl.max_horizontal(one, other))
-
-
-def _merge(rows: pl.DataFrame, vocabularies: dict[str, pl.Series], key: list[str]) -> pl.DataFrame:
-    """Merge rows with the same ids and `key`: sum amounts, average ratings, and else keep the least value."""
-    # One integer in the order of the ids sorts much faster than the ids themselves.
-    code = pl.lit(0, pl.UInt64)
-    for column, vocabulary in vocabularies.items():
-        code = code * len(vocabulary) + pl.col(column)
-    rows = rows.select(code.alias("code"), pl.exclude(list(vocabularies)))
-    # Sorting by the values too fixes the order in which floats are added.
-    rows = rows.sort(rows.columns)
-    rows = _collapse(rows, ["code", *key])
-    codes = rows["code"]
-    for column, vocabulary in reversed(vocabularies.items()):
-        rows.insert_column(0, vocabulary.gather(codes % len(vocabulary)).alias(column))
-        codes //= len(vocabulary)
-    return rows.drop("code")
 
 
 def _collapse(rows: pl.DataFrame, key: list[str]) -> pl.DataFrame:

@@ -38,6 +38,7 @@ from likeminded.io.text import SAFE_REPEATED_BYTES, check_size, is_longer
 from likeminded.io.workbooks import read_workbook
 
 _BYTES_PER_CELL = 8
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
 _TEXT_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl")
 _ENDINGS = (*_TEXT_ENDINGS, *(f"{ending}.gz" for ending in _TEXT_ENDINGS), ".xlsx", ".parquet")
@@ -314,8 +315,13 @@ def _read_parquet(part: Path, root: Path, table: Table, settings: Settings) -> R
         empty, stored = _parquet_header(file, part, root, table, settings)
         check = partial(check_size, empty.name, packed=part.stat().st_size, safe=SAFE_REPEATED_BYTES)
         check(_declared_size(file.metadata, stored))
-        check(_text_size(part, stored))
-        return _with_cells(empty, file.read(stored), _folder_columns(part, root), 1)
+        texts = _text_columns(part, stored)
+        check(sum(int(cells.cast(pl.Binary).bin.size().cast(pl.UInt64).sum()) for cells in texts))
+        # Arrow reads the rest, and any text whose type the two may see differently.
+        plain = {field.name for field in file.schema_arrow if field.type in _TEXT_TYPES}
+        read = {one.name: one for one in texts if one.name in plain and len(one) == file.metadata.num_rows}
+        data = file.read([name for name in stored if name not in read])
+        return _with_cells(empty, data, _folder_columns(part, root), 1, read)
 
 
 def _declared_size(metadata: pq.FileMetaData, columns: Sequence[str]) -> int:
@@ -329,18 +335,18 @@ def _declared_size(metadata: pq.FileMetaData, columns: Sequence[str]) -> int:
     )
 
 
-def _text_size(part: Path, columns: Sequence[str]) -> int:
-    """The bytes of text in these columns.
+def _text_columns(part: Path, columns: Sequence[str]) -> list[pl.Series]:
+    """Those of these columns that hold text or bytes.
 
     A text that is stored once may stand in every row. Arrow would copy it for each; Polars does not.
     """
     texts = cs.by_name(columns) & (cs.string() | cs.binary())
-    sizes = texts.cast(pl.Binary).bin.size().cast(pl.UInt64).sum()
     try:
-        totals = pl.scan_parquet(part, glob=False, hive_partitioning=False).select(sizes).collect()
+        return (
+            pl.scan_parquet(part, glob=False, hive_partitioning=False).select(texts).collect().get_columns()
+        )
     except POLARS_ERRORS:
-        return 0  # Arrow reads more kinds of file, and says what is wrong with the rest.
-    return sum(column.item() for column in totals)
+        return []  # Arrow reads more kinds of file, and says what is wrong with the rest.
 
 
 def _row_group_runs(part: Path, root: Path, rows: int) -> list[range]:
@@ -389,10 +395,27 @@ def _parquet_header(
     return RawTable(table, settings, name, header, pl.DataFrame(), row_numbers(0)), wanted
 
 
-def _with_cells(empty: RawTable, data: pa.Table, constants: dict[str, str | None], first: int) -> RawTable:
-    """The table with its cells, from a Parquet file's columns and the `constants` of its subfolders."""
-    for key in constants.keys() - set(data.column_names):
-        data = data.append_column(key, pa.repeat(pa.scalar(constants[key], pa.string()), data.num_rows))
-    header = empty.header
-    cells = {column: arrow_series(data[header.names[place]]) for column, place in header.positions.items()}
-    return replace(empty, cells=pl.DataFrame(cells), places=row_numbers(data.num_rows, first))
+def _with_cells(
+    empty: RawTable,
+    data: pa.Table,
+    constants: dict[str, str | None],
+    first: int,
+    read: Mapping[str, pl.Series] | None = None,
+) -> RawTable:
+    """The table with its cells, from a Parquet file's columns and the `constants` of its subfolders.
+
+    The columns that were `read` already are not in `data`.
+    """
+    header, read = empty.header, read or {}
+    count = len(next(iter(read.values()), data))
+
+    def cells(name: str) -> pl.Series:
+        if name in read:
+            return read[name]
+        is_stored = name in data.column_names or name not in constants
+        return arrow_series(
+            data[name] if is_stored else pa.repeat(pa.scalar(constants[name], pa.string()), count)
+        )
+
+    columns = {column: cells(header.names[place]) for column, place in header.positions.items()}
+    return replace(empty, cells=pl.DataFrame(columns), places=row_numbers(count, first))

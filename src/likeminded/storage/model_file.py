@@ -5,8 +5,8 @@ This module knows how the file is packed and checked. `data/state.py` says what 
 
 import json
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from io import BufferedReader
@@ -20,9 +20,11 @@ import xxhash
 from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
-from likeminded.core.arrays import Array, Sparse, from_rows, with_values, within
+from likeminded.core.arrays import Array, Sparse, from_rows, ones, with_values, within
 from likeminded.core.errors import ModelFileError, require
+from likeminded.core.threads import spread
 from likeminded.storage.atomic import replacing
+from likeminded.storage.packing import pack, unpack
 
 T = TypeVar("T")
 Manifest: TypeAlias = dict[str, Any]
@@ -30,20 +32,32 @@ Manifest: TypeAlias = dict[str, Any]
 FORMAT = 2
 _KEY = "likeminded"
 _LONGEST_HEADER = 100_000_000  # The limit of safetensors itself.
-_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, RecursionError)
-_TYPES = {"BOOL": "?", "U8": "u1", "U32": "<u4", "I32": "<i4", "I64": "<i8", "F32": "<f4", "F64": "<f8"}
+_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, RecursionError, OverflowError)
+_TYPES = {"BOOL": "?", "F32": "<f4", "F64": "<f8"}
+_TYPES |= {"U8": "u1", "U16": "<u2", "U32": "<u4", "I8": "i1", "I16": "<i2", "I32": "<i4", "I64": "<i8"}
+_PACKED_TYPES = ("<i4", "<i8", "<f4", "<f8")
+_SHORTEST_PACKED = 1 << 16
+_CACHE_LINE = 64
 
 
 class NoModelError(ModelFileError):
     """There is no file at a path, or it is something other than a model."""
 
 
-def write_model(path: Path, parts: dict[str, object]) -> None:
-    """Write the parts as the keys of the manifest, whole or not at all, for the owner's eyes only."""
+def write_model(path: Path, parts: dict[str, object], *, packed: bool = True) -> None:
+    """Write the parts as the keys of the manifest, whole or not at all, for the owner's eyes only.
+
+    Long arrays of one dimension are packed, on the threads that `using` gives. A file that is not `packed` is
+    larger, and all of it can be mapped.
+    """
     outline, arrays = flatten(parts)
     # safetensors writes an array's buffer as it lies, whatever its strides.
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     manifest = {"format": FORMAT, **outline}
+    if long := {name: array for name, array in arrays.items() if packed and _is_worth_packing(array)}:
+        manifest["packed"] = {name: {"dtype": one.dtype.str, "count": len(one)} for name, one in long.items()}
+        stored = spread(lambda one: np.empty(0, np.uint8) if _is_ones(one) else pack(one), long.values())
+        arrays |= zip(long, stored, strict=True)
     manifest["checksum"] = _checksum(manifest, arrays)
     with replacing(path, private=True) as draft:
         try:
@@ -61,17 +75,23 @@ def read_model(path: Path, build: Callable[[Manifest, dict[str, Array]], T], *, 
         mapped: Map the file instead. Processes then share its pages, and crash if it changes, so it must be a
             private copy.
     """
-    with _opened(path) as (manifest, entries, file), ThreadPoolExecutor(1) as pool:
-        # Copy-on-write, though nothing writes: numba would compile each kernel again for read-only arrays.
-        body = np.memmap(file, mode="c", offset=file.tell()) if mapped else np.fromfile(file, np.uint8)
-        arrays = {name: _array(body[slice(*one["data_offsets"])].data, one) for name, one in entries.items()}
-        # The checksum and the records' own checks each read most of the file, so they do so side by side.
-        expected, checksum = manifest.pop("checksum"), pool.submit(_checksum, manifest, arrays)
-        try:
-            return build(manifest, arrays)
-        finally:
-            if sum(array.nbytes for array in arrays.values()) != len(body) or checksum.result() != expected:
-                raise ModelFileError("its checksum does not match")
+    with _opened(path) as (manifest, entries, file):
+        body_start, places = file.tell(), {name: one["data_offsets"] for name, one in entries.items()}
+        if sum(end - start for start, end in places.values()) != os.fstat(file.fileno()).st_size - body_start:
+            raise ModelFileError("its checksum does not match")
+        if mapped:
+            # Copy-on-write, though nothing writes: numba would compile again for read-only arrays.
+            body = np.memmap(file, mode="c", offset=body_start)
+            arrays = {name: _array(body[slice(*places[name])].data, one) for name, one in entries.items()}
+        else:
+            arrays = {name: _read_array(file, body_start, one) for name, one in entries.items()}
+        if manifest.pop("checksum") != _checksum(manifest, arrays):
+            raise ModelFileError("its checksum does not match")
+        packed = manifest.get("packed", {})
+        arrays |= zip(
+            packed, spread(lambda name: _unpacked(arrays.pop(name), packed[name]), packed), strict=True
+        )
+        return build(manifest, arrays)
 
 
 def peek_model(path: Path, build: Callable[[Manifest, Callable[[str], Array]], T]) -> T:
@@ -80,9 +100,8 @@ def peek_model(path: Path, build: Callable[[Manifest, Callable[[str], Array]], T
         body_start = file.tell()
 
         def fetch(name: str) -> Array:
-            start, end = entries[name]["data_offsets"]
-            file.seek(body_start + start)
-            return _array(file.read(end - start), entries[name])
+            array, packed = _read_array(file, body_start, entries[name]), manifest.get("packed", {})
+            return _unpacked(array, packed[name]) if name in packed else array
 
         return build(manifest, fetch)
 
@@ -123,7 +142,34 @@ def _blamed_on_damage(path: Path) -> Iterator[None]:
         raise ModelFileError(f"{path} is damaged: {reason}. Copy it again, or fit a new model") from error
 
 
-def _array(buffer: memoryview | bytes, entry: Mapping[str, Any]) -> Array:
+def _read_array(file: BufferedReader, body_start: int, entry: Mapping[str, Any]) -> Array:
+    """An array in memory of its own, from the start of a cache line."""
+    start, end = entry["data_offsets"]
+    require(0 <= start <= end <= os.fstat(file.fileno()).st_size - body_start, "header and arrays")
+    memory = np.empty(end - start + _CACHE_LINE, np.uint8)
+    buffer = memory[-memory.ctypes.data % _CACHE_LINE :][: end - start].data
+    file.seek(body_start + start)
+    require(file.readinto(buffer) == end - start, "header and arrays")
+    return _array(buffer, entry)
+
+
+def _is_worth_packing(array: Array) -> bool:
+    return array.ndim == 1 and len(array) >= _SHORTEST_PACKED and array.dtype.str in _PACKED_TYPES
+
+
+def _is_ones(array: Array) -> bool:
+    """Whether the shared `ones` can stand in for it."""
+    is_like = array.ndim == 1 and array.size > 0 and array.dtype == np.float32 and array[0] == array[-1] == 1
+    return bool(is_like and array.min() == array.max())
+
+
+def _unpacked(stored: Array, entry: Mapping[str, Any]) -> Array:
+    """The array that an entry of the manifest's `packed` describes. One that has no bytes is all ones."""
+    require(entry["dtype"] in _PACKED_TYPES and entry["count"] >= 0, "packed arrays")
+    return unpack(stored, entry["dtype"], entry["count"]) if stored.size else ones(entry["count"])
+
+
+def _array(buffer: memoryview, entry: Mapping[str, Any]) -> Array:
     # Through a buffer, since SciPy copies an array that it can see is a small part of a larger one.
     array = np.frombuffer(buffer, _TYPES[entry["dtype"]]).reshape(entry["shape"])
     start, end = entry["data_offsets"]
@@ -151,7 +197,8 @@ def flatten(record: object) -> tuple[Any, dict[str, Array]]:
     def outline(value: Any, path: str) -> Any:
         if isinstance(value, np.ndarray):
             memory = (value.ctypes.data, value.shape, value.strides, value.dtype) if value.size else path
-            name = names.setdefault(memory, path)  # An array that two parts share is stored once.
+            # An array that two parts share is stored once. Which ones share memory is a matter of chance.
+            name = names.setdefault(value.size if _is_ones(value) else memory, path)
             arrays[name] = value
             return name
         if sp.issparse(value):

@@ -1,0 +1,88 @@
+"""Clean tables that hold each id once, and a number in its place in every row."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from likeminded.core.arrays import Array, Bool, Int32
+
+
+class Coded(NamedTuple):
+    """A column, as some values and each row's place among them."""
+
+    values: pl.Series
+    places: pl.Series
+
+
+@dataclass(frozen=True)
+class CompactTable:
+    """A table in which some columns of text are places in lists of words."""
+
+    rows: pl.DataFrame
+    words: Mapping[str, pl.Series] = field(default_factory=dict)
+    """By column. Some may be in no row."""
+
+    @cached_property
+    def expanded(self) -> pl.DataFrame:
+        """The table with its texts."""
+        return self.rows.with_columns(
+            **{name: one.gather(self.rows[name]) for name, one in self.words.items()}
+        )
+
+    def coded(self, column: str) -> Coded:
+        """A column, with only the values that are in some row."""
+        if column not in self.words:
+            return coded(self.rows[column])
+        words, places = self.words[column], self.rows[column]
+        if (used := _used(places, len(words))).all():
+            return Coded(words, places)
+        return Coded(words.filter(used), pl.Series(np.cumsum(used, dtype=np.uint32) - used).gather(places))
+
+    def distinct(self, column: str) -> pl.Series:
+        """The values of a column, each once."""
+        if column not in self.words:
+            return self.rows[column].unique()
+        return self.words[column].filter(_used(self.rows[column], len(self.words[column])))
+
+    def is_in(self, column: str, texts: pl.Series) -> pl.Series:
+        """Which rows have one of these texts in the column."""
+        found = self.words.get(column, self.rows[column]).is_in(texts.implode())
+        return found.gather(self.rows[column]) if column in self.words else found
+
+    def filter(self, keep: pl.Series | pl.Expr | Bool) -> Self:
+        return replace(self, rows=self.rows.filter(keep))
+
+
+def coded(cells: pl.Series) -> Coded:
+    """The distinct texts or integers, and each row's place among them. Arrow finds both in one pass."""
+    if cells.is_empty():
+        return Coded(cells, pl.Series(dtype=pl.UInt32))
+    # Polars exports its chunks without a copy only one by one.
+    chunks = [chunk.to_arrow(compat_level=pl.CompatLevel.newest()) for chunk in cells.get_chunks()]
+    encoded = pa.chunked_array(chunks).dictionary_encode(null_encoding="encode").chunks
+    places = pl.Series(pa.chunked_array([chunk.indices.view(pa.uint32()) for chunk in encoded]))
+    return Coded(pl.Series(cells.name, encoded[-1].dictionary), places)
+
+
+def in_one_vocabulary(columns: Sequence[Coded]) -> tuple[pl.Series, list[Int32]]:
+    """The distinct texts of some columns in sorted order, and each column's rows as places among them."""
+    texts = [column.values for column in columns if len(column.values)]
+    distinct, places = coded(pl.concat(texts) if texts else pl.Series(dtype=pl.String))
+    order = distinct.arg_sort()
+    ranks = np.empty(len(order), np.int32)
+    ranks[order.to_numpy()] = np.arange(len(order), dtype=np.int32)
+    ends = np.cumsum([len(column.values) for column in columns], dtype=int)
+    parts = zip(np.split(ranks[places.to_numpy()], ends), columns, strict=False)
+    return distinct.gather(order), [own[column.places.to_numpy()] for own, column in parts]
+
+
+def _used(places: pl.Series, count: int) -> Array:
+    used = np.zeros(count, bool)
+    for chunk in places.get_chunks():
+        used[chunk.to_numpy()] = True
+    return used
