@@ -9,7 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from likeminded.core.arrays import (
+    NOBODY,
     Array,
+    Bool,
     Float32,
     Float64,
     Int32,
@@ -22,23 +24,27 @@ from likeminded.core.arrays import (
     from_rows,
     l2_normalize,
     row_sizes,
+    row_sums,
     starts_of,
     take_rows,
+    union,
     with_values,
     within,
 )
 from likeminded.core.errors import require
-from likeminded.core.kernels import csr
-from likeminded.core.kernels.selection import largest_dots
+from likeminded.core.kernels import LANES, csr
+from likeminded.core.kernels.cosines import Viewers
 from likeminded.core.kernels.trees import Side, Terms, add_tastes, dot_all, score_all, score_listed
 from likeminded.core.products import all_dots, largest_products, paired_dots, values_at
 from likeminded.core.ranking import Ranked, largest
 from likeminded.core.threads import spans, spread
 from likeminded.data.user_matrices import UserMatrices
+from likeminded.similarity.clusters import Clusters
 from likeminded.similarity.embeddings import Neighbourhood, lone_sources
 from likeminded.similarity.features import OVERLAPS, PairFeatures, Targets
 from likeminded.similarity.graph import without_user
 from likeminded.similarity.hybrid import HybridScorer
+from likeminded.similarity.measured import most_similar, viewers_of
 
 _PREDICTED, _MEASURED = 0, 1
 
@@ -52,16 +58,25 @@ class SearchSettings:
     """The most that one thread holds at a time, unless a single target has more."""
 
     # Of the `ApproximateIndex`.
-    anchors: int = 192
-    dimensions: int = 32
+    anchors: int = 96
+    users_for_weights: int = 1000
+    residual_dimensions: int = 31
     probes: int = 128
-    candidates: int = 600
-    candidates_per_neighbour: int = 6
+    candidates: int = 240
+    candidates_per_neighbour: int = 16
+    reads_per_candidate: int = 40
+    """How many users' coordinates are read, in the best clusters, for each candidate that they offer."""
+
     candidates_per_overlap: int = 32
     most_keys: int = 32
     """Of a target's friends, groups or past tags, the heaviest are looked up."""
 
     most_per_key: int = 200
+    least_gain: float = 0.004
+    """An overlap is looked up if it alone finds this share of the neighbours of the anchors who have it."""
+
+    fewest_anchors: int = 20
+    """Or if fewer have it."""
 
     interest_neighbours: int = 30
     fewest_holders: int = 2
@@ -98,11 +113,17 @@ class SearchIndex:
         scores = dot_all(Terms(units.indptr[None], units.indices, units.data), csr(self._viewers), len(self))
         return np.minimum(scores, 1, out=scores)
 
+    def best_measured(self, units: Sparse, user_rows: Int32, k: int) -> Ranked:
+        """The places of the k largest cosines with each target's recent profile, other than their own."""
+        places = self.user_rows.searchsorted(user_rows)
+        is_indexed = self.user_rows.searchsorted(user_rows, "right") > places
+        return most_similar(units, np.where(is_indexed, places, NOBODY).astype(np.int32), self._by_key, k)
+
     def predicted(self, model: HybridScorer, targets: Targets) -> Float32:
         """(targets, users) predicted similarities."""
         own, others = self._sides(model, targets)
         terms, postings = self._terms(targets), csr(self._postings)
-        scores = score_all(model.pair, own, terms, targets.vectors, others, postings, self._columns)
+        scores = score_all(model.pair, own, terms, targets.vectors, others, postings, self.vectors)
         return np.clip(scores, 0, 1, out=scores)
 
     def predicted_at(self, model: HybridScorer, targets: Targets, cells: Sparse) -> Float32:
@@ -110,12 +131,10 @@ class SearchIndex:
         sides, rows = self._sides(model, targets), cell_rows(cells)
         require(cells.shape == (len(targets.values), len(self)), "active users")
         pair = np.zeros((len(model.pair.slopes), cells.nnz), np.float32)
-        for values, (name, half) in zip(pair, targets.halves.items(), strict=False):
-            # Most targets have no messages, and many no groups.
-            some = slice(None) if row_sizes(half).all() else np.repeat(row_sizes(half) > 0, row_sizes(cells))
-            theirs = self.halves[OVERLAPS[name].half]
-            values[some] = paired_dots(half, theirs, rows[some], cells.indices[some])
-        add_tastes(targets.vectors, self.vectors, cells.indptr, cells.indices, pair[len(targets.halves) :])
+        for values, (name, half), is_read in zip(pair, targets.halves.items(), _is_read(model), strict=False):
+            if is_read and half.nnz:
+                values[:] = paired_dots(half, self.halves[OVERLAPS[name].half], rows, cells.indices)
+        add_tastes(targets.vectors, self.vectors, cells.indptr, cells.indices, pair)
         scores = score_listed(model.pair, *sides, cells.indptr, cells.indices, pair)
         return np.clip(scores, 0, 1, out=scores)
 
@@ -128,6 +147,7 @@ class SearchIndex:
     def _sides(self, model: HybridScorer, targets: Targets) -> tuple[Side, Side]:
         require(self.masks.shape[1] == model.model.forest.mask_width, "trees")
         require(targets.vectors.shape[2] == self.vectors.shape[1], "vectors")
+        require(targets.vectors.shape[1] <= min(LANES, len(model.pair.slopes)), "vectors")
         return model.targets(targets.values), Side(self.masks, self.offsets)
 
     def _terms(self, targets: Targets) -> Terms:
@@ -154,77 +174,125 @@ class SearchIndex:
         return canonical(self.halves["recent"].T)
 
     @cached_property
-    def _columns(self) -> Float32:
-        return self.vectors.T.copy()
+    def _by_key(self) -> Viewers:
+        return viewers_of(self.halves["recent"])
 
 
 @dataclass(frozen=True)
 class ApproximateIndex:
     """A cheap guess at whom the pair model will score highest, so that only those need to be scored.
 
-    The model's scores of targets against users form a matrix that is close to one of low rank. Some anchor
-    targets are scored against everyone, once, which places each user in a space of few dimensions. A new
-    target is scored against some probe users, and least squares puts them in the same space (a CUR
-    decomposition). Rare ties leave no trace there, so they are looked up in postings.
+    The guess is a dot product, fitted to the scores of some anchor targets against everyone:
+
+        score ≈ (Σ weight · target's taste) · user's embedding + user's mean + target's place · user's place
+
+    Places stand in for tastes in a model that has none. The users' come from an SVD of the anchors' scores,
+    and a target's by least squares from their scores against some probe users (a CUR decomposition).
+    Rare ties leave no trace in any of this, so they are looked up in postings.
     """
 
-    coordinates: Float32  # (dimensions, users)
+    clusters: Clusters  # Of each user's embedding, mean and place, end to end.
+    taste_weights: Float32  # (tastes,)
     probes: Int32  # Places in the search index, sorted.
-    projection: Float32  # (probes, dimensions) From a target's scores of the probes to their coordinates.
-    candidates: int  # It offers at least this many,
-    per_neighbour: int  # and this many for each neighbour that is asked for.
+    projection: Float32  # (probes, dimensions) From a target's scores of the probes to their place.
+    centre: Float32  # (probes,) What is taken off those scores first.
+    candidates: int  # It offers about this many,
+    per_neighbour: int  # or this many for each neighbour that is asked for.
     postings: dict[str, Sparse] = field(default_factory=dict)
-    """By half, (keys, users): for each friend, group or past tag, the few users who have most of it."""
+    """By overlap, (keys, users): for each friend, group or past tag, the few users who have most of it."""
 
     @classmethod
     def build(cls, search: "NeighbourSearch", all_users: UserMatrices) -> Self | None:
         """Index all of a search's users. None where scoring everyone is quick enough."""
-        if len(search.index) <= SETTINGS.most_exact:
+        index, model = search.index, search.model
+        if len(index) <= SETTINGS.most_exact:
             return None
-        anchors = np.sort(np.random.default_rng(0).permutation(len(all_users))[: SETTINGS.anchors])
-        jobs = spans(SETTINGS.anchors, SETTINGS.anchors // 4)
-        scores = np.vstack(spread(lambda span: search.predicted(all_users.take(anchors[span])), jobs))
-        low_rank = cls.fit(scores, SETTINGS.probes, SETTINGS.candidates, SETTINGS.candidates_per_neighbour)
-        postings = {
-            name: largest(canonical(half.T), SETTINGS.most_per_key)
-            for name, half in search.index.halves.items()
-            if name != "recent"
-        }
-        return replace(low_rank, postings=postings)
+        shuffled = np.random.default_rng(0).permutation(len(all_users))
+        # Those whose similarity is predicted come first.
+        rows = shuffled[np.argsort(all_users.active[shuffled], kind="stable")[: SETTINGS.anchors]]
+        anchors, places = search.features.targets(all_users.take(np.sort(rows))), np.arange(len(rows))
+        jobs = spans(len(rows), SETTINGS.anchors // 4)
+        scores = np.vstack(spread(lambda span: index.predicted(model, anchors.take(places[span])), jobs))
+        counts = SETTINGS.candidates, SETTINGS.candidates_per_neighbour
+        if anchors.vectors.shape[1]:
+            guess = cls.from_tastes(scores, anchors.vectors, index.vectors, *counts)
+        else:
+            guess = cls.fit(scores, SETTINGS.probes, *counts)
+        return replace(guess, postings=guess._useful_postings(search, anchors, scores))
+
+    @classmethod
+    def from_tastes(
+        cls, scores: Float32, tastes: Float32, vectors: Float32, candidates: int, per_neighbour: int
+    ) -> Self:
+        """An index with no postings, from (anchors, users) scores and the embeddings of both sides."""
+        sample = np.random.default_rng(0).permutation(len(vectors))[: SETTINGS.users_for_weights]
+        vectors = vectors - vectors.mean(axis=0)
+        # Only what differs both by anchor and by user is left to the tastes.
+        design = ((tastes - tastes.mean(axis=0)) @ vectors[sample].T).swapaxes(1, 2)
+        wanted = scores[:, sample] - scores.mean(axis=1, keepdims=True)
+        weights = np.linalg.lstsq(design.reshape(wanted.size, -1), wanted.ravel(), rcond=1e-3)[0]
+        mixed = weights @ tastes
+        means = scores.mean(axis=0) - scores.mean() - vectors @ mixed.mean(axis=0)
+        clusters = _clustered(np.column_stack([vectors, means]), mixed)
+        no_probes = np.empty(0, np.int32), np.empty((0, 0), np.float32), np.empty(0, np.float32)
+        return cls(clusters, weights, *no_probes, candidates, per_neighbour)
 
     @classmethod
     def fit(cls, scores: Float32, probe_count: int, candidates: int, per_neighbour: int) -> Self:
-        """An index with no postings, from (anchors, users) scores."""
-        count, dimensions = scores.shape[1], SETTINGS.dimensions
-        squares, rotation = np.linalg.eigh((scores @ scores.T).astype(np.float64))
-        leading = np.flatnonzero(squares > max(1e-6 * squares.max(initial=0), 1e-12))[-dimensions:]
-        whitening = (rotation[:, leading] * np.sqrt(count / squares[leading])).T.astype(np.float32)
-        coordinates = np.zeros((dimensions, count), np.float32)
-        coordinates[: len(leading)] = whitening @ scores
+        """An index with no postings, from (anchors, users) scores alone."""
+        count, means = scores.shape[1], scores.mean(axis=0)
+        rest = scores - means
+        rest -= rest.mean(axis=1, keepdims=True)
+        squares, rotation = np.linalg.eigh((rest @ rest.T).astype(np.float64))
+        leading = np.flatnonzero(squares > max(1e-6 * squares.max(initial=0), 1e-12))
+        leading = leading[-SETTINGS.residual_dimensions :]
+        places = rest.T @ (rotation[:, leading] * np.sqrt(count / squares[leading])).astype(np.float32)
         probes = np.sort(np.random.default_rng(0).permutation(count)[:probe_count]).astype(np.int32)
-        known = coordinates[:, probes].astype(np.float64)
-        projection = np.linalg.solve(known @ known.T + np.eye(dimensions), known).T.astype(np.float32, "C")
-        return cls(coordinates, probes, projection, candidates, per_neighbour)
+        known = places[probes] - places[probes].mean(axis=0, dtype=np.float64)
+        projection = np.linalg.solve(known.T @ known + np.eye(len(leading)), known.T).T.astype(np.float32, "C")
+        clusters = _clustered(np.column_stack([places, means - means.mean()]), rest[:, probes] @ projection)
+        no_tastes = np.empty(0, np.float32)
+        return cls(clusters, no_tastes, probes, projection, means[probes], candidates, per_neighbour)
 
     def candidate_count(self, k: int) -> int:
         return max(self.candidates, self.per_neighbour * k)
 
     def find(self, targets: Targets, score: Callable[[Sparse], Float32], k: int) -> Sparse:
         """(targets, users): the cells worth scoring. `score` scores any cells as the anchors were scored."""
-        rows, width, count = len(targets.values), self.coordinates.shape[1], self.candidate_count(k)
-        require(width >= count, "active users")
-        probed = score(_as_cells(np.tile(self.probes, (rows, 1)), width)).reshape(rows, len(self.probes))
-        cells = _as_cells(largest_dots(all_dots(probed, self.projection), self.coordinates, count), width)
-        for name, half in targets.halves.items():
-            if self.postings and half.nnz:
-                keys, postings = largest(half, SETTINGS.most_keys), self.postings[OVERLAPS[name].half]
-                cells = cells + largest_products(keys, postings, SETTINGS.candidates_per_overlap)
-        return cells
+        rows, count = len(targets.values), self.candidate_count(k)
+        require(targets.vectors.shape[1] == len(self.taste_weights) or len(self.probes), "features")
+        if len(self.probes):
+            probed = score(_as_cells(np.tile(self.probes, (rows, 1)), self.clusters.count))
+            queries = all_dots(probed.reshape(rows, len(self.probes)) - self.centre, self.projection)
+        else:
+            queries = sum(weight * targets.vectors[:, at] for at, weight in enumerate(self.taste_weights))
+        cells = self.clusters.best(_with_ones(queries), count, SETTINGS.reads_per_candidate * count)
+        halves = ((half, self.postings[name]) for name, half in targets.halves.items() if name in self.postings)
+        return union([cells, *(_tied(half, postings) for half, postings in halves if half.nnz)])
+
+    def _useful_postings(self, search: "NeighbourSearch", anchors: Targets, scores: Float32) -> dict[str, Sparse]:
+        """The postings of the overlaps that find neighbours of the anchors whom the guess misses."""
+        k, useful = self.candidates // self.per_neighbour, {}
+        floors = np.partition(scores, -k, axis=1)[:, -k]
+
+        def share_found(cells: Sparse) -> Float64:
+            is_best = scores[cell_rows(cells), cells.indices] >= floors[cell_rows(cells)]
+            return np.minimum(row_sums(cells, is_best) / k, 1)
+
+        guessed = self.find(anchors, lambda cells: scores[cell_rows(cells), cells.indices], k)
+        for (name, half), is_read in zip(anchors.halves.items(), _is_read(search.model), strict=False):
+            if is_read:
+                postings = largest(canonical(search.index.halves[OVERLAPS[name].half].T), SETTINGS.most_per_key)
+                gains = (share_found(union([guessed, _tied(half, postings)])) - share_found(guessed))
+                gains = gains[row_sizes(half) > 0]
+                if len(gains) < SETTINGS.fewest_anchors or gains.mean() >= SETTINGS.least_gain:
+                    useful[name] = postings
+        return useful
 
     def check(self) -> None:
-        dimensions, width = len(self.coordinates), self.coordinates.shape[1]
-        require(dimensions == SETTINGS.dimensions and within(self.probes, width), "active users")
-        require(self.projection.shape == (len(self.probes), dimensions), "active users")
+        width = self.clusters.count
+        require(within(self.probes, width) and len(self.probes) + len(self.taste_weights), "active users")
+        require(len(self.projection) == len(self.centre) == len(self.probes), "active users")
         require(all(users.shape[1] == width for users in self.postings.values()), "active users")
         require(min(self.candidates, self.per_neighbour) > 0, "settings")
 
@@ -245,7 +313,7 @@ class NeighbourSearch:
     def neighbours(self, batch: UserMatrices, k: int, neighbourhood: Neighbourhood | None = None) -> Ranked:
         """Each user's k most similar users. The batch's `neighbourhood` saves work, if it is at hand."""
         active, inactive = np.flatnonzero(batch.active), np.flatnonzero(~batch.active)
-        parts = [self._best_measured(batch, active[block], k) for block in self._blocks(len(active))]
+        parts = [self._best_measured(batch, active, k)]
         if len(inactive) and neighbourhood:
             parts += self._best_predicted(self.features.targets(batch, neighbourhood).take(inactive), k)
         elif len(inactive):
@@ -275,7 +343,10 @@ class NeighbourSearch:
         if not len(rows):
             return Ranked(np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
         index, user_rows = self.index, batch.user_rows[rows]
-        scores = index.measured(self.features.population.recent.units(take_rows(batch.recent, rows)))
+        units = self.features.population.recent.units(take_rows(batch.recent, rows))
+        if self.mean_scores is None:
+            return index.best_measured(units, user_rows, k)
+        scores = index.measured(units)
         places = index.user_rows.searchsorted(user_rows)
         indexed = index.user_rows.searchsorted(user_rows, "right") > places
         selves = from_rows(starts_of(indexed), places[indexed], np.ones(indexed.sum()), len(index))
@@ -291,6 +362,7 @@ class NeighbourSearch:
         def score(cells: Sparse) -> Float32:
             return self._centred(index.predicted_at(self.model, targets, cells), _PREDICTED, cells.indices)
 
+        require(approximate.clusters.count == len(index), "active users")
         cells = approximate.find(targets, score, k)
         return [Ranked.from_sparse(with_values(cells, score(cells)), k)]
 
@@ -313,6 +385,28 @@ def interests(search: NeighbourSearch, batch: UserMatrices, k: int, shrinkage: F
     predicted = l2_normalize(filter_cells(predicted, holders >= SETTINGS.fewest_holders))
     found = canonical(search.features.population.recent.units(batch.recent) + predicted)
     return Ranked.from_sparse(filter_cells(found, found.data > 0), k)
+
+
+def _is_read(model: HybridScorer) -> Bool:
+    """Which pair features can change a score. One that no tree splits on has one bin, and one for missing."""
+    return np.asarray((np.diff(model.pair.bins.starts) > 2) | (model.pair.slopes != 0))
+
+
+def _tied(half: Sparse, postings: Sparse) -> Sparse:
+    """(targets, users): those who share most of an overlap with each target."""
+    return largest_products(largest(half, SETTINGS.most_keys), postings, SETTINGS.candidates_per_overlap)
+
+
+def _with_ones(queries: Float32) -> Float32:
+    """Queries with a last column that weighs the users' means."""
+    return np.column_stack([queries, np.ones(len(queries), np.float32)])
+
+
+def _clustered(vectors: Float32, queries: Float32) -> Clusters:
+    """Clusters of users who score alike for queries like these."""
+    queries = _with_ones(queries)
+    squares, rotation = np.linalg.eigh((queries.T @ queries).astype(np.float64))
+    return Clusters.build(vectors, (rotation * np.sqrt(np.abs(squares))).astype(np.float32))
 
 
 def _as_cells(columns: Int32, width: int) -> Sparse:

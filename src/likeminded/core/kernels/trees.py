@@ -11,18 +11,23 @@ Shapes: T trees (in masks, rounded up to whole cache lines), P pair features (th
 D dimensions of the dense ones, B targets, N other users.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
 
 from likeminded.core.arrays import Float32, Float64, Int32, UInt8, UInt32
-from likeminded.core.kernels import LANES, Csr, add_scaled, and_lanes, inlined, kernel, prefetch
+from likeminded.core.kernels import LANES, Csr, inlined, kernel, prefetch
+from likeminded.core.kernels.lanes import Lanes, bits_above, filled, load, store
 
 LEAVES = 32
 ALL_LEAVES = np.uint32(2**LEAVES - 1)
-_USERS_PER_TILE = 1000
+_USERS_PER_TILE = 500
 """Other users scored at a time: their masks stay in the processor's cache from one target to the next."""
+_AHEAD = 6
 
 
 class Bins(NamedTuple):
@@ -101,6 +106,18 @@ class Terms(NamedTuple):
     weights: Float32
 
 
+def _and(_: Any, left: Any, right: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        words = (builder.bitcast(one, ir.VectorType(ir.IntType(32), LANES)) for one in arguments)
+        return builder.bitcast(builder.and_(*words), arguments[0].type)
+
+    return left(left, right), emit
+
+
+_both: Callable[[Lanes, Lanes], Lanes] = intrinsic(_and)
+"""The bits that two sets of lanes share. Masks pass for floats, which loading and storing leave as they are."""
+
+
 @inlined
 def _leaf(leaf_values: Float32, reach: UInt32, tree: int) -> np.float32:
     """The value of the leaf that a tree's mask leads to."""
@@ -109,8 +126,23 @@ def _leaf(leaf_values: Float32, reach: UInt32, tree: int) -> np.float32:
 
 
 @kernel
+def _padded_edges(bins: Bins) -> Float32:
+    """(features, whole lanes): each feature's edges, and then infinity."""
+    most = 0
+    for feature in range(len(bins.starts) - 1):
+        most = max(most, bins.starts[feature + 1] - bins.starts[feature])
+    edges = np.empty((len(bins.starts) - 1, most + -most % LANES), np.float32)
+    for feature in range(len(edges)):
+        first, size = bins.starts[feature], bins.starts[feature + 1] - bins.starts[feature] - 1
+        for at in range(edges.shape[1]):
+            edges[feature, at] = bins.edges[first + at] if at < size else np.inf
+    return edges
+
+
+@kernel
 def _score_tile(
     model: PairTerms,
+    edges: Float32,
     mask: UInt32,
     offset: float,
     others: Side,
@@ -119,47 +151,83 @@ def _score_tile(
     column: int,
     out: Float32,
 ) -> None:
-    """One target against the others at `places`, with pair features from `pair[:, column]` on."""
-    (starts, edges, masks), slopes, lows, highs, leaf_values, sparse_count = model
+    """One target against the others at `places`, with pair features from `pair[:, column]` on.
+
+    Each step is taken for all the pairs before the next, so that no pair waits for its own last step.
+    """
+    (starts, _, masks), slopes, lows, highs, leaf_values, sparse_count = model
     (other_masks, other_offsets), width = others, len(mask)
-    reach, totals = np.empty(width, np.uint32), np.empty(len(out))
-    some, bins = np.empty(len(out), np.uint32), np.empty(len(out), np.uint32)
-    amounts = np.empty(len(out), np.float32)
-    # For each pair, the bins that may rule something out.
-    found, counts = np.empty((len(out), len(slopes)), np.uint32), np.zeros(len(out), np.uint32)
+    reach, totals = np.empty((len(out), width), np.uint32), np.empty(len(out))
+    # For each pair, where the masks of the bins that may rule something out begin.
+    found, counts = np.empty((len(out), len(slopes)), np.uint32), np.empty(len(out), np.uint32)
     for at in range(len(out)):
-        totals[at] = offset + other_offsets[np.uint32(places[at])]
+        totals[at], counts[at] = offset + other_offsets[np.uint32(places[at])], 0
     for feature in range(len(slopes)):
-        values, count = pair[feature, column:], 0
-        for at in range(len(out)):  # A sparse feature's zero goes left at every split.
-            some[np.uint32(count)], amounts[np.uint32(count)] = at, values[at]
-            count += (values[at] > 0) | (feature >= sparse_count)
-        bins[:count], size = starts[feature], starts[feature + 1] - starts[feature] - 1
-        while size > 1:  # A step of every binary search at a time, so that none waits for the last.
-            half = np.uint32(size >> 1)
-            for at in range(count):
-                bins[at] += half * np.uint32(edges[np.uint32(bins[at] + half - np.uint32(1))] < amounts[at])
-            size -= half
-        slope, low, high = slopes[feature], lows[feature], highs[feature]
-        for at in range(count):
-            totals[some[at]] += slope * max(min(amounts[at], high) - low, 0)
-            found[some[at], counts[some[at]]] = bins[at]
-            counts[some[at]] += 1
+        slope, low, high, is_dense = slopes[feature], lows[feature], highs[feature], feature >= sparse_count
+        first_bin, first_edge = starts[feature], feature * edges.shape[1]
+        vectors = (starts[feature + 1] - first_bin + LANES - 2) // LANES
+        for at in range(len(out)):
+            value = pair[feature, np.uint32(column + at)]
+            if is_dense or value > 0:  # A sparse feature's zero goes left at every split.
+                row = np.int64(first_bin)
+                for vector in range(vectors):
+                    row += trailing_zeros(~bits_above(filled(value), load(edges, first_edge + vector * LANES)))
+                found[at, counts[at]] = row * width
+                counts[at] += 1
+                totals[at] += slope * max(min(value, high) - low, np.float32(0))
+    own, theirs = mask.view(np.float32), other_masks.view(np.float32)
+    by_bin, reach_lanes = masks.view(np.float32), reach.view(np.float32)
     for at in range(len(out)):
-        other, soon = places[at] * width, places[np.uint32(min(at + 3, len(out) - 1))] * width
+        other, soon = np.int64(places[at]) * width, np.int64(places[min(at + _AHEAD, len(out) - 1)]) * width
         for lane in range(0, width, LANES):
-            prefetch(other_masks, soon + lane)
-            and_lanes(reach, lane, mask, lane, other_masks, other + lane)
-        for feature in range(counts[at]):
-            for lane in range(0, width, LANES):
-                and_lanes(reach, lane, reach, lane, masks, found[at, feature] * width + lane)
+            prefetch(theirs, soon + lane)
+            left = _both(load(own, lane), load(theirs, other + lane))
+            for feature in range(counts[at]):
+                left = _both(left, load(by_bin, found[at, feature] + lane))
+            store(reach_lanes, at * width + lane, left)
+    for at in range(len(out)):
+        reached = reach[at]
         a = b = c = d = np.float32(0)  # Four sums, so that one addition need not wait for the last.
         for four in range(len(leaf_values) // (4 * LEAVES)):
-            a += _leaf(leaf_values, reach, 4 * four)
-            b += _leaf(leaf_values, reach, 4 * four + 1)
-            c += _leaf(leaf_values, reach, 4 * four + 2)
-            d += _leaf(leaf_values, reach, 4 * four + 3)
+            a += _leaf(leaf_values, reached, 4 * four)
+            b += _leaf(leaf_values, reached, 4 * four + 1)
+            c += _leaf(leaf_values, reached, 4 * four + 2)
+            d += _leaf(leaf_values, reached, 4 * four + 3)
         out[at] = totals[at] + ((a + b) + (c + d))
+
+
+@kernel
+def _tastes(tastes: Float32, vectors: Float32, places: Int32, pair: Float32, column: int) -> None:
+    """Put one target's dense features with the others at `places` in the last rows of `pair[:, column:]`.
+
+    `tastes` is (features, D) and `vectors` (N, D). Each feature has a lane, and adds in the order of
+    `row_dots`. Four pairs go at a time, so that no sum waits for itself.
+    """
+    (count, depth), last = tastes.shape, len(places) - 1
+    transposed, sums = np.zeros((depth, LANES), np.float32), np.empty((4, LANES), np.float32)
+    for taste in range(count):
+        for dimension in range(depth):
+            transposed[dimension, taste] = tastes[taste, dimension]
+    for first in range(0, len(places) if count else 0, 4):
+        for soon in range(first + 2 * _AHEAD, min(first + 2 * _AHEAD + 4, len(places))):
+            for line in range(0, depth + LANES - 1, LANES):
+                prefetch(vectors, np.int64(places[soon]) * depth + line)
+        a, b = np.uint32(places[first]), np.uint32(places[min(first + 1, last)])
+        c, d = np.uint32(places[min(first + 2, last)]), np.uint32(places[min(first + 3, last)])
+        w = x = y = z = filled(np.float32(0))
+        for dimension in range(depth):
+            values = load(transposed, dimension * LANES)
+            w += values * vectors[a, dimension]
+            x += values * vectors[b, dimension]
+            y += values * vectors[c, dimension]
+            z += values * vectors[d, dimension]
+        store(sums, 0, w)
+        store(sums, LANES, x)
+        store(sums, 2 * LANES, y)
+        store(sums, 3 * LANES, z)
+        for at in range(min(4, len(places) - first)):
+            for taste in range(count):
+                pair[np.uint32(len(pair) - count + taste), np.uint32(column + first + at)] = sums[at, taste]
 
 
 @kernel
@@ -199,25 +267,22 @@ def score_all(
     """(B, N) raw scores, with the features made a tile at a time.
 
     A sparse feature costs only what the two users share. A dense one is a product of
-    `tastes` (B, features, D) and `vectors` (D, N).
+    `tastes` (B, features, D) and `vectors` (N, D).
     """
     count = len(others.offsets)
-    out = np.empty((len(targets.offsets), count), np.float32)
-    cursors, places = _cursors(terms, postings), np.arange(count).astype(np.int32)
+    out, edges = np.empty((len(targets.offsets), count), np.float32), _padded_edges(model.bins)
+    cursors, places = _cursors(terms, postings), np.empty(count, np.int32)
+    for place in range(count):
+        places[place] = place
     for first in range(0, count, _USERS_PER_TILE):
         last = min(first + _USERS_PER_TILE, count)
         for target in range(len(out)):
             pair = np.zeros((len(model.slopes), last - first), np.float32)
             _scatter(terms, target, postings, cursors, first, pair)
-            for taste in range(tastes.shape[1]):
-                sums = pair[model.sparse_count + taste]
-                for dimension in range(len(vectors)):
-                    weight, column = tastes[target, taste, dimension], vectors[dimension, first:last]
-                    for at in range(len(sums)):
-                        sums[at] += weight * column[at]
+            _tastes(tastes[target], vectors, places[first:last], pair, np.int64(0))  # type: ignore[arg-type]
             mask, offset = targets.masks[target], targets.offsets[target]
             scores = out[target, first:last]
-            _score_tile(model, mask, offset, others, places[first:last], pair, np.int64(0), scores)  # type: ignore[arg-type]
+            _score_tile(model, edges, mask, offset, others, places[first:last], pair, np.int64(0), scores)  # type: ignore[arg-type]
     return out
 
 
@@ -233,26 +298,10 @@ def dot_all(terms: Terms, postings: Csr, count: int) -> Float32:
 
 @kernel
 def add_tastes(tastes: Float32, vectors: Float32, starts: Int32, places: Int32, out: Float32) -> None:
-    """The dense features of listed pairs, as `score_all` adds them up. There are at most `LANES`."""
-    transposed, sums = np.zeros((tastes.shape[2], LANES), np.float32), np.empty((8, LANES), np.float32)
+    """Put the dense features of listed pairs in the last rows of `out` (P, pairs)."""
     for target in range(len(starts) - 1):
-        for taste in range(len(out)):
-            for dimension in range(len(transposed)):
-                transposed[dimension, taste] = tastes[target, taste, dimension]
-        for first in range(starts[target], starts[target + 1] if len(out) else 0, len(sums)):
-            some = places[first : min(first + len(sums), starts[target + 1])]
-            for soon in places[first + len(sums) : first + 2 * len(sums)]:
-                for line in range(0, len(transposed), LANES):
-                    prefetch(vectors, soon * len(transposed) + line)
-            sums[:] = 0
-            # Several pairs at a time, so that no sum waits for itself.
-            for dimension in range(len(transposed)):
-                for at in range(len(some)):
-                    value = vectors[np.uint32(some[at]), dimension]
-                    add_scaled(sums, at * LANES, transposed, dimension * LANES, value)
-            for taste in range(len(out)):
-                for at in range(len(some)):
-                    out[taste, np.uint32(first + at)] = sums[at, taste]
+        first = np.int64(starts[target])
+        _tastes(tastes[target], vectors, places[first : starts[target + 1]], out, first)  # type: ignore[arg-type]
 
 
 @kernel
@@ -260,9 +309,9 @@ def score_listed(
     model: PairTerms, targets: Side, others: Side, starts: Int32, places: Int32, pair: Float32
 ) -> Float32:
     """Raw scores of target b against `places[starts[b]:starts[b + 1]]`, given the features (P, pairs)."""
-    out = np.empty(len(places), np.float32)
+    out, edges = np.empty(len(places), np.float32), _padded_edges(model.bins)
     for target in range(len(starts) - 1):
         first, last = np.int64(starts[target]), starts[target + 1]
         mask, offset = targets.masks[target], targets.offsets[target]
-        _score_tile(model, mask, offset, others, places[first:last], pair, first, out[first:last])  # type: ignore[arg-type]
+        _score_tile(model, edges, mask, offset, others, places[first:last], pair, first, out[first:last])  # type: ignore[arg-type]
     return out
