@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from likeminded.core import progress
 from likeminded.core.arrays import NOBODY, Array, Bool, Float64, Sparse, cell_rows
@@ -355,7 +356,7 @@ class BaseModel(ABC, Generic[State, Rows]):
         def filtered(batch: UserBatch[Rows], places: Array) -> Ranked:
             return rank(batch, item_filter.for_rows(places, None if include_seen else batch.seen))
 
-        return self._lists(query, k, filtered, items, shown, mark_seen=include_seen).rename({"id": "item_id"})
+        return self._lists(query, k, filtered, items, ("item_id", "score"), shown, mark_seen=include_seen)
 
     def _in_parts(self, task: str, work: Callable[[slice], T], jobs: list[slice]) -> list[T]:
         return list(progress.track(task, in_threads(work, jobs, self._threads), len(jobs)))
@@ -363,7 +364,7 @@ class BaseModel(ABC, Generic[State, Rows]):
     def _by_batch(self, query: Query, rows_each: int, work: Callable[[UserBatch[Rows], Array], T]) -> list[T]:
         """The result of `work` for each batch of users, which it is given with their places in `query`."""
         located, places = self._locate(query), np.arange(len(query.ids))
-        jobs = spans(len(places), int(np.clip(_ROWS_PER_JOB // max(rows_each, 1), 1, _USERS_PER_JOB)))
+        jobs = spans(len(places), max(min(_ROWS_PER_JOB // max(rows_each, 1), _USERS_PER_JOB), 1))
         return self._in_parts("Ranking", lambda span: work(located.batch(span), places[span]), jobs)
 
     def _lists(
@@ -372,10 +373,11 @@ class BaseModel(ABC, Generic[State, Rows]):
         k: int,
         rank: Callable[[UserBatch[Rows], Array], Ranked],
         names: Vocabulary,
+        headers: tuple[str, str],
         shown: Callable[[Array], Float64] = rounded,
         mark_seen: bool = False,
     ) -> pl.DataFrame:
-        """Rank users in batches: `user_id, rank, id, score, basis, [seen]`, with ids of `names`."""
+        """Rank users in batches: `user_id, rank, *headers, basis, [seen]`, for an id of `names` and a score."""
 
         def work(batch: UserBatch[Rows], places: Array) -> tuple[Ranked, Array, Bool | None]:
             ranked = rank(batch, places)
@@ -383,16 +385,16 @@ class BaseModel(ABC, Generic[State, Rows]):
 
         lists, bases, seen = zip(*self._by_batch(query, min(k, len(names)), work), strict=True)
         ranked = Ranked.joined(list(lists))
-        return pl.DataFrame(
-            {
-                "user_id": query.ids.gather(ranked.owners),
-                "rank": ranked.ranks,
-                "id": names.texts(ranked.rows),
-                "score": shown(ranked.scores),
-                "basis": Basis.words(np.concatenate(bases)[ranked.owners]),
-                **({"seen": np.concatenate(seen)} if mark_seen else {}),
-            }
-        )
+        owners = ranked.owners
+        # Indexing and Arrow arrays, since `gather` and NumPy's would take as long as one user's list.
+        columns = [
+            query.ids[owners],
+            pl.Series("rank", pa.array(ranked.ranks)),
+            names.texts(ranked.rows).alias(headers[0]),
+            pl.Series(headers[1], pa.array(shown(ranked.scores))),
+            Basis.words(np.concatenate(bases)[owners]),
+        ]
+        return pl.DataFrame([*columns, pl.Series("seen", np.concatenate(seen))] if mark_seen else columns)
 
 
 @dataclass(frozen=True)

@@ -130,10 +130,13 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
         """
         state = self._fitted
         search = replace(state.search, approximate_index=None) if exact else state.search
-        lists = self._lists(
-            Query.users(users), k, lambda batch, _: search.neighbours(batch.taken(), k), state.evidence.users
+        return self._lists(
+            Query.users(users),
+            k,
+            lambda batch, _: search.neighbours(batch.taken(), k),
+            state.evidence.users,
+            ("other_id", "similarity"),
         )
-        return lists.rename({"id": "other_id", "score": "similarity"})
 
     @options.SCORE
     def score(self, pairs: IdPairs) -> pl.DataFrame:
@@ -216,13 +219,13 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
         """
         state = self._fitted
         names = state.evidence.items if state.settings.profile == "item" else state.evidence.tags
-        lists = self._lists(
+        return self._lists(
             Query.users(users),
             k,
             lambda batch, _: interests(state.search, batch.taken(), k, state.shrinkage),
             names,
+            ("tag", "weight"),
         )
-        return lists.rename({"id": "tag", "score": "weight"})
 
     @options.SUGGEST_FRIENDS
     def suggest_friends(self, users: Users, k: int = options.K.default) -> pl.DataFrame:
@@ -244,7 +247,7 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
         def rank(batch: UserBatch[UserMatrices], _: Array) -> Ranked:
             return suggest_friends(state.link_features(batch.taken()), state.parameters.friend_ranker, k)
 
-        return self._lists(Query.users(users), k, rank, state.evidence.users).rename({"id": "other_id"})
+        return self._lists(Query.users(users), k, rank, state.evidence.users, ("other_id", "score"))
 
     @options.LOOKALIKE
     def lookalike(

@@ -19,12 +19,13 @@ from likeminded.core.arrays import (
     with_columns,
 )
 from likeminded.core.errors import require
-from likeminded.core.kernels import Csr, as_links, csr, products
+from likeminded.core.kernels import LANES, Csr, as_links, csr, products
 from likeminded.core.selection import Selection
 from likeminded.core.threads import aligned_zeros, scratch, spans, spread
 
 _OVERSAMPLING = 8
 _POWER_STEPS = 3
+_LEAST_EIGENVALUE = 1e-5
 _CELLS_PER_JOB = 250_000
 _MOST_JOBS = 8
 
@@ -132,18 +133,43 @@ def truncated_svd(factors: list[Sparse], rank: int) -> tuple[Float32, Float32]:
     used = np.flatnonzero(column_sizes(factors[-1]))
     factors = [*factors[:-1], with_columns(factors[-1], places_of(used, width), len(used))]
     size = min(rank + _OVERSAMPLING, factors[0].shape[0], len(used))
-    basis = np.random.default_rng(0).standard_normal((len(used), size), np.float32)
-    for _ in range(_POWER_STEPS):
-        image = chained_matmul(factors, basis)
-        for factor in factors:
-            image = transposed_matmul(factor, image)
-        basis, _ = scipy.linalg.qr(image, mode="economic")
-    projected = chained_matmul(factors, basis)
-    squares, rotation = np.linalg.eigh((projected.T @ projected).astype(np.float64))
-    kept = np.flatnonzero(squares > 1e-6 * squares[-1])[::-1][:rank] if squares[-1] > 0 else [0]
-    vectors = np.zeros((width, len(kept)), np.float32)
-    vectors[used] = basis @ rotation[:, kept].astype(np.float32)
-    return vectors, np.sqrt(np.abs(squares[kept])).astype(np.float32)
+    basis = np.random.default_rng(0).random((len(used), size), np.float32) - np.float32(0.5)
+    for _ in range(_POWER_STEPS - 2):
+        basis, _ = scipy.linalg.lu(
+            _gram_product(factors, basis), permute_l=True, overwrite_a=True, check_finite=False
+        )
+    basis, _ = scipy.linalg.qr(
+        _gram_product(factors, basis), mode="economic", overwrite_a=True, check_finite=False
+    )
+    # Nyström's approximation of the Gram matrix, as root @ root.T, gets half a step more from the last product.
+    image = _gram_product(factors, basis)
+    squares, rotation = _leading_eigenvectors(basis.T @ image, size)
+    root = image @ (rotation / np.sqrt(squares))
+    squares, rotation = _leading_eigenvectors(root.T @ root, rank)
+    vectors = np.zeros((width, len(squares)), np.float32)
+    vectors[used] = root @ (rotation / np.sqrt(squares))
+    return vectors, np.sqrt(squares)
+
+
+def _gram_product(factors: list[Sparse], basis: Float32) -> Float32:
+    """`product.T @ product @ basis`. A few columns at a time stay in the processor's cache."""
+    inner = chained_matmul(factors[1:], basis)
+
+    def part(columns: slice) -> Float32:
+        given, out = (aligned_zeros(len(inner), 2 * LANES) for _ in range(2))
+        given[:, : columns.stop - columns.start] = inner[:, columns]
+        products.gram_product(csr(factors[0]), given, out)
+        return out[:, : columns.stop - columns.start]
+
+    image = np.hstack(spread(part, spans(inner.shape[1], 2 * LANES)))
+    return reduce(lambda image, factor: transposed_matmul(factor, image), factors[1:], image)
+
+
+def _leading_eigenvectors(gram: Float32, most: int) -> tuple[Float32, Float32]:
+    """The largest eigenvalues first, without any that rounding could account for, and their vectors."""
+    values, vectors = np.linalg.eigh((gram + gram.T).astype(np.float64) / 2)
+    kept = np.flatnonzero(values > _LEAST_EIGENVALUE * values[-1])[::-1][:most] if values[-1] > 0 else [0]
+    return np.maximum(values[kept], 1e-30).astype(np.float32), vectors[:, kept].astype(np.float32)
 
 
 def chained_matmul(factors: list[Sparse], right: Float32) -> Float32:

@@ -5,11 +5,11 @@ Trees alone rank coarsely at the very top of a list, and a linear model alone mi
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from likeminded.core import progress
 from likeminded.core.arrays import (
     Array,
     Bool,
@@ -20,6 +20,7 @@ from likeminded.core.arrays import (
     cell_rows,
     filter_cells,
     from_rows,
+    ones,
     places_in_lists,
     row_sizes,
     row_sums,
@@ -28,7 +29,7 @@ from likeminded.core.arrays import (
 )
 from likeminded.core.errors import require
 from likeminded.core.feature_table import FeatureTable
-from likeminded.core.kernels.ranker import HALF_WARM, Splits, concave, ranker_scores
+from likeminded.core.kernels.ranker import HALF_WARM, Splits, fill_design, ranker_scores
 from likeminded.core.kernels.selection import top_k
 from likeminded.core.products import cell_dots, matmul, values_at
 from likeminded.core.ranking import Ranked
@@ -39,7 +40,7 @@ FeatureValues: TypeAlias = Mapping[str, Float32]
 """By feature name, a value for each candidate. A feature that is left out is 0 for all."""
 
 _NEWTON_STEPS = 10
-_DRAWS = 10_000
+_DRAWS = 5000
 _TOLERANCE = 1e-3
 
 
@@ -102,7 +103,8 @@ class RankerSettings:
 class TrainingLists:
     """Labelled candidate lists, end to end. Each holds at least one positive."""
 
-    values: dict[str, Float32]
+    names: tuple[str, ...]
+    values: Float32  # (names, candidates)
     labels: Bool
     sizes: Int32
     positives: Int32
@@ -114,31 +116,18 @@ class TrainingLists:
         has_positive = row_sums(candidates, values_at(truth, candidates)) > 0
         candidates = filter_cells(candidates, has_positive[cell_rows(candidates)])
         sizes, positives = (row_sizes(matrix)[has_positive] for matrix in (candidates, truth))
-        return cls(
-            {name: values.copy() for name, values in describe(candidates).items()},
-            values_at(truth, candidates) > 0,
-            sizes,
-            positives,
-        )
+        names, values = _as_matrix(describe(candidates))
+        return cls(names, values[: len(names)].copy(), values_at(truth, candidates) > 0, sizes, positives)
 
-    @classmethod
-    def concatenate(cls, parts: Sequence[Self], names: Iterable[str]) -> Self:
-        """All the parts' lists, with these features."""
-
-        def joined(arrays: Iterable[Array], kind: type) -> Array:
-            return np.concatenate([np.empty(0, kind), *arrays])
-
-        def values(name: str) -> Float32:
-            return joined(
-                (p.values.get(name, np.zeros(len(p.labels), np.float32)) for p in parts), np.float32
-            )
-
-        return cls(
-            values={name: values(name) for name in names},
-            labels=joined((part.labels for part in parts), bool),
-            sizes=joined((part.sizes for part in parts), np.int32),
-            positives=joined((part.positives for part in parts), np.int32),
-        )
+    def best(self, ranker: "Ranker", count: int) -> tuple[Float32, Bool, Float32, Array]:
+        """Each list's best by a ranker, if it has a positive there: their features, labels, scores and sizes."""
+        rows = _rows_of(ranker.names, self.names)
+        scores = ranker_scores(self.values, rows, *ranker.kernel_arguments)
+        cells, starts = top_k(scores, starts_of(self.sizes), count)
+        sizes, has_positive = np.diff(starts), np.logical_or.reduceat(self.labels[cells], starts[:-1])
+        cells = cells[has_positive.repeat(sizes)]
+        values = self.values.take(cells, axis=1)[rows] * (rows >= 0)[:, None]
+        return values.T, self.labels[cells], scores[cells], sizes[has_positive]
 
 
 @dataclass(frozen=True)
@@ -161,27 +150,25 @@ class Ranker:
         threads: int,
     ) -> Self:
         """Learn the linear start and then the trees. With no lists, the ranker is that of the priors."""
-        parts = list(parts)
-        met = {name for part in parts for name, values in part.values.items() if values.any()}
-        features = [one for one in features if one.prior or one.name in {*met, settings.history_feature}]
+        parts = [part for part in parts if len(part.sizes)]
+        spreads = _Spreads.measure(parts, features)
+        features = [
+            one for one in features if one.prior or one.name in {*spreads.sizes, settings.history_feature}
+        ]
         names, no_categories = tuple(one.name for one in features), np.zeros(len(features), np.int32)
-        lists = TrainingLists.concatenate(parts, names)
-        values = np.column_stack(list(lists.values.values()))
-        scales = _scales(values, features)
-        progress.report("Learning to rank", 0, 2)
-        weights = _linear_weights(values, scales, lists, features, settings)
+        scales = np.array([one.scale or spreads.sizes.get(one.name, 1) for one in features], np.float32)
+        free = np.array([not one.fixed and one.name in spreads.varying for one in features])
+        weights = _linear_weights(parts, features, free, scales, settings)
         ranker = cls(names, settings.history_feature, scales, weights, no_trees(no_categories))
-        progress.report("Learning to rank", 1, 2)
-        if len(lists.sizes) >= settings.fewest_lists_for_trees:
+        if sum(len(part.sizes) for part in parts) >= settings.fewest_lists_for_trees:
             monotone = [int(one.monotone) for one in features]
             trees = {"objective": "lambdarank", "monotone_constraints": monotone, **settings.trees}
             trees |= {"seed": seed, "num_threads": threads}
-            start = ranker.scores(lists.values)
-            rows, sizes = _heads(lists, start, settings.head)
-            examples = Examples(values[rows], lists.labels[rows], np.ones(len(rows)))
-            booster = boost(examples, no_categories, trees, group=sizes, init_score=start[rows])
+            heads = (part.best(ranker, settings.head) for part in parts)
+            values, labels, start, sizes = map(np.concatenate, zip(*heads, strict=True))
+            examples = Examples(values, labels, np.ones(len(labels)))
+            booster = boost(examples, no_categories, trees, group=sizes, init_score=start)
             ranker = replace(ranker, forest=as_forest(booster, no_categories))
-        progress.report("Learning to rank", 2, 2)
         return ranker
 
     def top_k(self, candidates: Sparse, values: FeatureValues, k: int) -> Ranked:
@@ -190,15 +177,10 @@ class Ranker:
 
     def scores(self, values: FeatureValues) -> Float32:
         """A score for each candidate."""
-        if isinstance(values, FeatureTable):
-            names, matrix = values.names, values.matrix
-        else:
-            names, matrix = tuple(values), np.array(list(values.values()), np.float32)
+        names, matrix = _as_matrix(values)
         if (rows := self._rows.get(names)) is None:
-            rows = self._rows[names] = np.array(
-                [names.index(n) if n in names else -1 for n in self.names], np.int32
-            )
-        return ranker_scores(matrix, rows, *self._model)
+            rows = self._rows[names] = _rows_of(self.names, names)
+        return ranker_scores(matrix, rows, *self.kernel_arguments)
 
     @cached
     def _rows(self) -> dict[tuple[str, ...], Int32]:
@@ -206,7 +188,7 @@ class Ranker:
         return {}
 
     @cached
-    def _model(self) -> tuple[int, Float32, Float32, Splits]:
+    def kernel_arguments(self) -> tuple[int, Float32, Float32, Splits]:
         return (
             self.names.index(self.history_feature),
             np.reciprocal(self.scales),
@@ -243,49 +225,81 @@ class Ranker:
         require(self.forest.category_counts.shape == (count,), "trees")
 
 
-def _heads(lists: TrainingLists, scores: Float32, count: int) -> tuple[Array, Array]:
-    """The rows of each list's best candidates, and how many they are, for the lists with a positive there."""
-    rows, starts = top_k(scores, starts_of(lists.sizes), count)
-    sizes, has_positive = np.diff(starts), np.logical_or.reduceat(lists.labels[rows], starts[:-1])
-    return rows[has_positive.repeat(sizes)], sizes[has_positive]
+def _as_matrix(values: FeatureValues) -> tuple[tuple[str, ...], Float32]:
+    """The names, and a matrix that starts with a row for each."""
+    if isinstance(values, FeatureTable):
+        return values.names, values.matrix
+    return tuple(values), np.array(list(values.values()), np.float32)
 
 
-def _scales(values: Float32, features: Sequence[Feature]) -> Float32:
-    """(features,): what each is divided by. See `Feature.scale`."""
-    spreads = np.sqrt(np.square(values).sum(axis=0, dtype=float) / np.maximum((values != 0).sum(axis=0), 1))
-    scales = [one.scale or spread or 1 for one, spread in zip(features, spreads, strict=True)]
-    return np.array(scales, np.float32)
+def _rows_of(wanted: Iterable[str], names: tuple[str, ...]) -> Int32:
+    """The place of each among the names, or -1."""
+    return np.array([names.index(name) if name in names else -1 for name in wanted], np.int32)
 
 
-def _linear_and_concave(scaled: Float32) -> tuple[Float32, Float32]:
-    """Each feature as it is, and with diminishing returns."""
-    return scaled, concave(scaled.ravel()).reshape(scaled.shape)
+class _Spreads(NamedTuple):
+    """What training lists show of the features."""
 
+    sizes: dict[str, float]  # The root mean square of the nonzero values, for those that have any.
+    varying: set[str]
 
-def _warm_weight(history_lengths: Float32) -> Float32:
-    """How much the warm user's linear weights count: 0 with no history, and towards 1 for a long one."""
-    return history_lengths / (history_lengths + HALF_WARM)
+    @classmethod
+    def measure(cls, parts: Sequence[TrainingLists], features: Sequence[Feature]) -> Self:
+        names = [one.name for one in features]
+        found = np.zeros((4, len(parts), len(names)))
+        for at, part in enumerate(parts):
+            values, rows = part.values, _rows_of(names, part.names)
+            figures = (
+                np.einsum("ij,ij->i", values, values),
+                (values != 0).sum(axis=1),
+                values.min(1),
+                values.max(1),
+            )
+            found[:, at] = np.array(figures)[:, rows] * (rows >= 0)
+        squares, counts = found[:2].sum(axis=1)
+        sizes = {
+            name: np.sqrt(sums / count)
+            for name, sums, count in zip(names, squares, counts, strict=True)
+            if sums
+        }
+        return cls(sizes, set(compress(names, varies(np.vstack(found[2:])))))
 
 
 def _linear_weights(
-    values: Float32,
-    scales: Float32,
-    lists: TrainingLists,
+    parts: Sequence[TrainingLists],
     features: Sequence[Feature],
+    free: Bool,
+    scales: Float32,
     settings: RankerSettings,
 ) -> Float32:
-    """Fit the linear start, as `Ranker.weights`, to the (candidates, features) values."""
+    """Fit the linear start, as `Ranker.weights`. Only the `free` features' weights leave their priors."""
     weights = np.zeros((2, 2, len(features)), np.float32)
     weights[:, 1] = [one.prior for one in features]
-    if not (free := np.array([not one.fixed for one in features]) & varies(values)).any():
+    if not free.any():
         return weights
     signed = np.empty(weights.shape, bool)
     signed[0] = [not one.monotone for one in features]
     signed[1] = [not one.monotone or one.contrast for one in features]
-    design = np.ascontiguousarray(
-        np.hstack(_linear_and_concave(np.compress(free, values, axis=1) / scales[free]))
+    labels, sizes, positives = map(
+        np.concatenate, zip(*((p.labels, p.sizes, p.positives) for p in parts), strict=True)
     )
-    warm_weight = _warm_weight(lists.values[settings.history_feature])
+    names, design = (
+        [one.name for one in compress(features, free)],
+        np.empty((len(labels), 2 * free.sum()), np.float32),
+    )
+    for part, first in zip(parts, starts_of(np.array([len(part.labels) for part in parts])), strict=False):
+        rows = design[first : first + len(part.labels)]
+        fill_design(rows, part.values, _rows_of(names, part.names), np.reciprocal(scales[free]))
+    lengths = np.concatenate(
+        [
+            part.values[part.names.index(settings.history_feature), starts_of(part.sizes)[:-1]]
+            for part in parts
+        ]
+    )
+    lists, warm_weight = (
+        TrainingLists((), design[:0], labels, sizes, positives),
+        lengths / (lengths + HALF_WARM),
+    )
     loss = _ListwiseLoss(design, warm_weight, lists, weights[..., free], signed[..., free], settings)
     first = loss.minimise(loss.prior, np.ones(len(design)))
     # Only the top of a list is ever seen, so learn again with the weight on what came first.
@@ -298,7 +312,7 @@ class _ListwiseLoss:
     """A softmax over each list, in which a positive counts for what it would add to the list's NDCG."""
 
     design: Float32
-    warm_weight: Float32
+    warm_weight: Float32  # For each list, how much the warm user's weights count.
     lists: TrainingLists
     prior: Float32
     signed: Bool  # The weights that may be negative.
@@ -313,7 +327,7 @@ class _ListwiseLoss:
         targets /= targets.sum()
         totals = np.add.reduceat(targets, starts[:-1])
         penalty = self.settings.penalty + self.settings.prior_lists / len(sizes)
-        cold_and_warm = np.array([1 - self.warm_weight, self.warm_weight])[:, starts[:-1]]
+        cold_and_warm = np.array([1 - self.warm_weight, self.warm_weight])
 
         def list_sums(weights: Array) -> Float32:
             return matmul(from_rows(starts, np.arange(len(weights)), weights, len(weights)), self.design)
@@ -362,9 +376,9 @@ class _ListwiseLoss:
 
     def _scores(self, weights: Array) -> Float32:
         cold, warm = weights.reshape(2, -1).astype(np.float32)
-        by_list = cold + (warm - cold) * self.warm_weight[starts_of(self.lists.sizes)[:-1], None]
+        by_list = cold + (warm - cold) * self.warm_weight[:, None]
         cells = from_rows(
-            starts_of(self.lists.sizes), np.arange(len(self.design)), self.warm_weight, len(self.design)
+            starts_of(self.lists.sizes), np.arange(len(self.design)), ones(len(self.design)), len(self.design)
         )
         return cell_dots([by_list], self.design, cells).ravel()
 

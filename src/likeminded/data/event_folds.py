@@ -40,6 +40,9 @@ class EventFoldSettings:
     """The share of all events after a cut that is to be found."""
 
     users_on_cuts: int = 6000
+    events_for_one_cut: int = 5_000_000
+    """From so many on, a fold is so costly, and has so many items to learn from, that one may take all users."""
+
     visits: int = 12_000
     fewest_visits: int = 1000
     visit_share: float = 0.02
@@ -48,11 +51,11 @@ class EventFoldSettings:
     newcomer_share: float = 0.1
     """Of the targets at a cut, those who also lose their history, so that there are always newcomers."""
 
-    most_user_folds: int = 8
+    most_user_folds: int = 5
     newcomers: int = 2500
     """Targets without history, over all folds of users. A tenth as many, if nothing else is known of them."""
 
-    regulars: int = 10_000
+    regulars: int = 6000
     """Targets with a part of their history."""
 
     regular_share: float = 0.5
@@ -199,6 +202,7 @@ def _by_time(
     events, count, last_cut = evidence.events, 0, None
     if events.time is None:
         return
+    most = SETTINGS.users_on_cuts // (1 + (len(events.left) < SETTINGS.events_for_one_cut))
     for number in range(SETTINGS.most_cuts):
         share = 1 - SETTINGS.horizon - number * SETTINGS.cut_step
         cut, end = np.quantile(clock, [share, share + SETTINGS.horizon], method="nearest").tolist()
@@ -207,7 +211,7 @@ def _by_time(
         positives = goals & (events.time >= cut) & (events.time <= end)
         if cut == last_cut or not positives.any():
             continue
-        targets = np.sort(rng.permutation(np.unique(events.left[positives]))[: SETTINGS.users_on_cuts // 2])
+        targets = np.sort(rng.permutation(np.unique(events.left[positives]))[:most])
         newcomers = targets[rng.random(len(targets)) < SETTINGS.newcomer_share]
         count, last_cut = count + len(targets), cut
         hidden = {"events": np.isin(events.left, newcomers)}

@@ -89,7 +89,7 @@ class Texts:
 
     def texts(self, rows: Array) -> pl.Series:
         """The texts in these rows."""
-        return self.series.gather(rows)
+        return self.series[rows]
 
     def check(self) -> None:
         require(len(self.series) == len(self), "texts")
@@ -142,8 +142,10 @@ class Vocabulary(Texts):
         return np.where(found.to_numpy(), near.to_numpy().astype(np.int32), np.int32(NOBODY))
 
     def _row(self, wanted: bytes) -> int:
+        utf8, starts = self.utf8.data, self.starts.data
+
         def text(row: int) -> bytes:
-            return self.utf8[self.starts[row] : self.starts[row + 1]].tobytes()
+            return utf8[starts[row] : starts[row + 1]].tobytes()
 
         row = bisect_left(range(len(self)), wanted, key=text)
         return row if row < len(self) and text(row) == wanted else NOBODY

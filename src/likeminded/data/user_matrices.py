@@ -49,7 +49,10 @@ class Basis(IntEnum):
     @classmethod
     def words(cls, codes: Array) -> pl.Series:
         """The `basis` column of a result, from codes."""
-        return pl.Series("basis", [basis.name.lower() for basis in cls]).gather(codes)
+        return _BASIS_WORDS[codes]
+
+
+_BASIS_WORDS = pl.Series("basis", [basis.name.lower() for basis in Basis])
 
 
 @dataclass(frozen=True)

@@ -10,27 +10,26 @@ from likeminded.core.arrays import (
     Float32,
     Int32,
     Sparse,
-    binarize,
     canonical,
     cell_rows,
-    column_sizes,
     from_rows,
+    indicator,
     row_sizes,
-    scaled_rows,
     stacked,
-    take_rows,
 )
-from likeminded.core.kernels import Csr, csr, kernel
+from likeminded.core.kernels import LANES, Csr, kernel, prefetch
 from likeminded.core.ranking import largest
 from likeminded.core.threads import spread
 
 FEWEST_USERS = 2
 """An item, or a pair of items, needs this many users behind it, or a list could show one person's history."""
 
-_MOST_VIEWERS = 3000
-"""An item's counts are estimated from this many of its viewers."""
+_MOST_VIEWERS = 2000
+"""An item's counts are estimated from this many of its viewers, evenly spaced."""
 
 _CELLS_AT_ONCE = 4_000_000
+_SCRAMBLE = 0x9E3779B1
+_AHEAD = 6
 
 
 @dataclass(frozen=True)
@@ -41,17 +40,24 @@ class Sequences:
     items: Int32
     steps: Float32  # See `History.steps`.
     users: Int32
-    places: Sparse  # (items, places in `items`): where it occurs, and how many occurrences each stands for.
+    places: Sparse  # (items, places in `items`): where each occurs.
 
     @classmethod
     def build(cls, steps: Sparse) -> Self:
-        rng, users = np.random.default_rng(0), cell_rows(steps)
-        order = np.argsort(users * (steps.data.max(initial=0) + 1.0) - steps.data + rng.random(steps.nnz) / 4)
+        """From `History.steps`, or some of its cells."""
+        rows, cells = cell_rows(steps), np.arange(steps.nnz, dtype=np.uint32)
+        ends = np.cumsum(
+            np.maximum.reduceat(np.append(steps.data, 0), steps.indptr[:-1]) * (row_sizes(steps) > 0) + 1
+        )
+        # Sorting values is several times as fast as argsort, so each key carries its cell, scrambled.
+        keys = (2 * (ends[rows] - steps.data)).astype(np.uint64) << 32 | cells * np.uint32(_SCRAMBLE)
+        keys.sort()
+        order = keys.astype(np.uint32) * np.uint32(pow(_SCRAMBLE, -1, 2**32))
+        del keys
         items = steps.indices[order]
-        lots = from_rows(np.arange(len(items) + 1), items, 1 + rng.random(len(items)), steps.shape[1])
-        places = largest(canonical(lots.T), _MOST_VIEWERS)
-        places = scaled_rows(binarize(places), column_sizes(steps) / np.maximum(row_sizes(places), 1))
-        return cls(steps.indptr, items, steps.data[order], users, places)
+        return cls(
+            steps.indptr, items, steps.data[order], rows, indicator(items, cells, (steps.shape[1], steps.nnz))
+        )
 
     def counts(self, by_offset: Array, by_user: Array, by_item: Array, k: int) -> Sparse:
         """(items, items): the k largest weighted counts of the items near each, less any of a single user.
@@ -62,13 +68,20 @@ class Sequences:
             by_user: The weight of each user.
             by_item: The weight of each column.
         """
-        weights = by_offset.astype(np.float32), by_user.astype(np.float32), by_item.astype(np.float32)
+        weights = [
+            one.astype(np.float32) for one in (by_offset, (by_offset + by_offset[::-1]) / 2, by_user, by_item)
+        ]
         sequences, count = (self.starts, self.items, self.steps, self.users), len(by_item)
-        reach = np.minimum(row_sizes(self.places).astype(np.int64) * len(by_offset), count)
+        reach = np.minimum(row_sizes(self.places).astype(np.int64) * len(by_offset) // FEWEST_USERS, count)
         ends = np.flatnonzero(np.diff(np.cumsum(reach) // _CELLS_AT_ONCE, append=-1)) + 1
 
         def part(rows: Array) -> Sparse:
-            found = count_near(sequences, csr(take_rows(self.places, rows)), *weights, int(reach[rows].sum()))
+            found = count_near(
+                sequences,
+                (self.places.indptr[rows[0] : rows[-1] + 2], self.places.indices),
+                *weights,
+                int(reach[rows].sum()),
+            )
             return largest(from_rows(*found, count), k)
 
         return canonical(stacked(spread(part, np.split(np.arange(count), ends[:-1]))))
@@ -77,24 +90,36 @@ class Sequences:
 @kernel
 def count_near(
     sequences: tuple[Int32, Int32, Float32, Int32],
-    places: Csr,
+    places: tuple[Int32, Int32],
     by_offset: Float32,
+    tied: Float32,
     by_user: Float32,
     by_item: Float32,
     most_cells: int,
 ) -> Csr:
     """Some rows of `Sequences.counts`, whole, and with their columns in no order."""
-    (starts, items, steps, users), (place_starts, found_at, stands_for) = sequences, places
-    reach, tied = len(by_offset) // 2, (by_offset + by_offset[::-1]) / np.float32(2)
+    (starts, items, steps, users), (place_starts, found_at) = sequences, places
+    reach = len(by_offset) // 2
     sums, touched = np.zeros((len(by_item), 2), np.float32), np.empty(len(by_item) + 1, np.uint32)
     ends, total = np.zeros(len(place_starts), np.int32), 0
     columns, values = np.empty(most_cells, np.int32), np.empty(most_cells, np.float32)
     for row in range(len(ends) - 1):
-        count = 0
-        for link in range(place_starts[row], place_starts[row + 1]):
-            place = found_at[link]
+        count, viewers = 0, place_starts[row + 1] - place_starts[row]
+        stands_for = max(viewers / _MOST_VIEWERS, 1.0)
+        for number in range(min(viewers, _MOST_VIEWERS)):
+            place = found_at[place_starts[row] + int(number * stands_for)]
+            soon = found_at[min(place_starts[row] + int((number + _AHEAD) * stands_for), len(found_at) - 1)]
+            later = found_at[
+                min(place_starts[row] + int((number + 2 * _AHEAD) * stands_for), len(found_at) - 1)
+            ]
+            prefetch(users, later)
+            prefetch(starts, users[soon])
+            prefetch(by_user, users[soon])
+            for line in range(-LANES, 2 * LANES, LANES):
+                prefetch(items, soon + line)
+                prefetch(steps, soon + line)
             user, step = users[place], steps[place]
-            weight = stands_for[link] * by_user[user]
+            weight = np.float32(stands_for) * by_user[user]
             for other in range(max(starts[user], place - reach), min(starts[user + 1], place + reach + 1)):
                 item, offset = np.uint32(items[np.uint32(other)]), np.uint32(other - place + reach)
                 touched[np.uint32(count)] = item

@@ -26,11 +26,11 @@ from likeminded.recommend.request import Request, lanes
 
 @dataclass(frozen=True)
 class NicheSettings:
-    dimensions: tuple[int, int] = (16, 256)
+    dimensions: tuple[int, int] = (24, 248)
     rows_each: int = 16
     """In that range, each takes so many items and half as many users, so that none is one person's."""
 
-    most_values: int = 2**26
+    most_values: int = 2**24
     item_power: float = 0.35
     """An item counts as its viewers to the power of minus this, and a user as their items to minus a half."""
 

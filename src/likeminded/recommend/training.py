@@ -26,21 +26,22 @@ from likeminded.similarity.graph import SocialGraph
 
 RANKER = RankerSettings(
     trees={
-        "lambdarank_truncation_level": 25,
-        "num_iterations": 60,
-        "learning_rate": 0.1,
+        "lambdarank_truncation_level": 20,
+        "num_iterations": 40,
+        "num_leaves": 16,
+        "learning_rate": 0.15,
         "extra_trees": True,
         "min_data_in_leaf": 100,
         "feature_fraction": 0.5,
         "max_bin": 63,
-        "bin_construct_sample_cnt": 30_000,
+        "bin_construct_sample_cnt": 10_000,
     },
     history_feature="items seen",
     fewest_lists_for_trees=300,
-    head=50,
+    head=40,
     penalty=0.005,
 )
-_USERS_AT_ONCE = 512
+_USERS_AT_ONCE = 256
 _CANDIDATES = 100
 
 
@@ -70,9 +71,10 @@ def fit_item_rankers(
         while is_needed and others and count < RANKER.fewest_lists_for_trees:
             own.append(others.pop(0))
             count += len(own[-1].sizes)
-        return Ranker.fit(own, list(FEATURES.values()), RANKER, seed, threads)
+        return Ranker.fit(own, list(FEATURES.values()), RANKER, seed, max(threads // len(KINDS), 1))
 
-    return {kind: fit(kind) for kind in KINDS}
+    rankers = progress.track("Learning to rank", in_threads(fit, KINDS, threads), len(KINDS))
+    return dict(zip(KINDS, rankers, strict=True))
 
 
 def _lists(tuned: Mapping[str, Mapping[str, float]], event_fold: EventFold) -> list[Labelled]:

@@ -30,7 +30,10 @@ def viewers_of(profiles: Sparse) -> Viewers:
     dense_rows, tiles = places_of(common, width), -(-count // TILE)
     is_rare = dense_rows[profiles.indices] == NOBODY
     cells = filter_cells(profiles, ~is_rare)
-    dense, users = aligned_zeros(tiles * len(common), TILE).reshape(tiles, len(common), TILE), cell_rows(cells)
+    dense, users = (
+        aligned_zeros(tiles * len(common), TILE).reshape(tiles, len(common), TILE),
+        cell_rows(cells),
+    )
     dense[users // TILE, dense_rows[cells.indices], users % TILE] = cells.data
     return Viewers(dense_rows, dense, csr(canonical(filter_cells(profiles, is_rare).T)), count)
 
@@ -38,7 +41,9 @@ def viewers_of(profiles: Sparse) -> Viewers:
 def most_similar(units: Sparse, selves: Int32, viewers: Viewers, k: int) -> Ranked:
     """For each of (targets, keys) unit profiles, the k best places among the viewers, but for `selves`."""
     require(units.shape == (len(selves), len(viewers.dense_rows)), "features")
-    entries = largest_cosines(csr(units), selves, viewers, max(min(k, viewers.users), 1), aligned_zeros(1, TILE)[0])
+    entries = largest_cosines(
+        csr(units), selves, viewers, max(min(k, viewers.users), 1), aligned_zeros(1, TILE)[0]
+    )
     entries = np.sort(entries, axis=1)[:, ::-1]
     starts, entries = starts_of(np.count_nonzero(entries, axis=1)), entries[entries > 0]
     scores = ((entries >> 32) - 1).astype(np.uint32).view(np.float32)

@@ -249,7 +249,9 @@ class ApproximateIndex:
         places = rest.T @ (rotation[:, leading] * np.sqrt(count / squares[leading])).astype(np.float32)
         probes = np.sort(np.random.default_rng(0).permutation(count)[:probe_count]).astype(np.int32)
         known = places[probes] - places[probes].mean(axis=0, dtype=np.float64)
-        projection = np.linalg.solve(known.T @ known + np.eye(len(leading)), known.T).T.astype(np.float32, "C")
+        projection = np.linalg.solve(known.T @ known + np.eye(len(leading)), known.T).T.astype(
+            np.float32, "C"
+        )
         clusters = _clustered(np.column_stack([places, means - means.mean()]), rest[:, probes] @ projection)
         no_tastes = np.empty(0, np.float32)
         return cls(clusters, no_tastes, probes, projection, means[probes], candidates, per_neighbour)
@@ -267,10 +269,14 @@ class ApproximateIndex:
         else:
             queries = sum(weight * targets.vectors[:, at] for at, weight in enumerate(self.taste_weights))
         cells = self.clusters.best(_with_ones(queries), count, SETTINGS.reads_per_candidate * count)
-        halves = ((half, self.postings[name]) for name, half in targets.halves.items() if name in self.postings)
+        halves = (
+            (half, self.postings[name]) for name, half in targets.halves.items() if name in self.postings
+        )
         return union([cells, *(_tied(half, postings) for half, postings in halves if half.nnz)])
 
-    def _useful_postings(self, search: "NeighbourSearch", anchors: Targets, scores: Float32) -> dict[str, Sparse]:
+    def _useful_postings(
+        self, search: "NeighbourSearch", anchors: Targets, scores: Float32
+    ) -> dict[str, Sparse]:
         """The postings of the overlaps that find neighbours of the anchors whom the guess misses."""
         k, useful = self.candidates // self.per_neighbour, {}
         floors = np.partition(scores, -k, axis=1)[:, -k]
@@ -282,8 +288,10 @@ class ApproximateIndex:
         guessed = self.find(anchors, lambda cells: scores[cell_rows(cells), cells.indices], k)
         for (name, half), is_read in zip(anchors.halves.items(), _is_read(search.model), strict=False):
             if is_read:
-                postings = largest(canonical(search.index.halves[OVERLAPS[name].half].T), SETTINGS.most_per_key)
-                gains = (share_found(union([guessed, _tied(half, postings)])) - share_found(guessed))
+                postings = largest(
+                    canonical(search.index.halves[OVERLAPS[name].half].T), SETTINGS.most_per_key
+                )
+                gains = share_found(union([guessed, _tied(half, postings)])) - share_found(guessed)
                 gains = gains[row_sizes(half) > 0]
                 if len(gains) < SETTINGS.fewest_anchors or gains.mean() >= SETTINGS.least_gain:
                     useful[name] = postings

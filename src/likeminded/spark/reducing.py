@@ -27,13 +27,13 @@ from likeminded.io.cleaning import (
     clean_columns,
     clean_id_table,
     clean_table,
-    coded,
     column_stats,
     merge_notes,
     merged_rows,
     reading_notes,
     with_plain_cells,
 )
+from likeminded.io.compact import coded
 from likeminded.io.files import (
     BYTES_PER_ROW,
     Partition,

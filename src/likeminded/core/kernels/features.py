@@ -8,12 +8,13 @@ import numpy as np
 
 from likeminded.core.arrays import NOISE, Bfloat16, Float32, Int32
 from likeminded.core.kernels import LANES, Csr, Links, kernel, prefetch
-from likeminded.core.kernels.lanes import filled, larger, load, store, total
+from likeminded.core.kernels.lanes import cleared_above, filled, larger, load, store, total, totals
 
 SUM, LARGEST, CAPPED = range(3)
 """Ways to combine votes. In a capped sum, no one vote gives over half."""
 
 _AHEAD = 4
+_EVERY_BIT = np.uint32(2**32 - 1)
 
 
 @kernel
@@ -139,21 +140,36 @@ def dots(
     Only as many dimensions count as `left` has. Any that rounding could account for is 0.
     """
     ways, width, stride = left.shape[1], left.shape[2], right.shape[1]
-    for row in range(len(cell_starts) - 1):
-        for cell in range(cell_starts[row], cell_starts[row + 1]):
-            soon = np.uint32(cells[np.uint32(min(cell + 2 * _AHEAD, len(cells) - 1))])
+    sums, factors, row = np.empty((ways + 2) * LANES * LANES, np.float32), np.empty(LANES, np.float32), 0
+    aligned = -(sums.ctypes.data // 4) % LANES
+    for first in range(0, len(cells), LANES):
+        size = min(LANES, len(cells) - first)
+        for at in range(size):
+            while first + at >= cell_starts[row + 1]:
+                row += 1
+            soon, item = (
+                cells[np.uint32(min(first + at + LANES, len(cells) - 1))],
+                cells[np.uint32(first + at)],
+            )
             prefetch(scales, soon)
-            for line in range(0, width, 2 * LANES):
+            for line in range(0, width if scales[np.uint32(item)] else 0, 2 * LANES):
                 prefetch(right, soon * stride + line)
-            item = np.uint32(cells[np.uint32(cell)])
-            scale = scales[item]
+            factors[at] = scale = scales[np.uint32(item)]
             for way in range(ways):
                 own, low, high = (row * ways + way) * width, filled(0), filled(0)
                 for part in range(0, width if scale else 0, 2 * LANES):
                     low += load(left, own + part) * load(right, item * stride + part)
                     high += load(left, own + part + LANES) * load(right, item * stride + part + LANES)
-                value = total(low + high)
-                out[way, np.uint32(cell)] = value * scale if abs(value) > NOISE else 0
+                store(sums, aligned + (way * LANES + at) * LANES, low + high)
+        for way in range(ways):
+            values = totals(sums, aligned + way * LANES * LANES)
+            values = cleared_above(values, filled(NOISE), larger(values, filled(0) - values), _EVERY_BIT)
+            if size == LANES:
+                store(out, way * len(cells) + first, values * load(factors, 0))
+                continue
+            store(sums, 0, values * load(factors, 0))
+            for at in range(size):
+                out[way, first + at] = sums[at]
 
 
 @kernel

@@ -98,6 +98,20 @@ def _total(_: Any, value: Any) -> Any:
     return types.float32(_TYPE), emit
 
 
+def _totals(_: Any, array: Any, place: Any) -> Any:
+    def emit(*given: Any) -> Any:
+        builder, first = given[1], address(*given, 0, _FLOATS)
+        rows = [builder.load(builder.gep(first, [_WORD(row)]), align=4, typ=_FLOATS) for row in range(LANES)]
+        while width := len(rows) // 2:  # Each step adds the two halves of every run of lanes that is one sum.
+            firsts = [lane for lane in range(2 * LANES) if lane // width % 2 == 0]
+            halves = [_WORDS([lane + shift for lane in firsts]) for shift in (0, width)]
+            pairs = zip(rows[::2], rows[1::2], strict=True)
+            rows = [builder.fadd(*(builder.shuffle_vector(*pair, half) for half in halves)) for pair in pairs]
+        return rows[0]
+
+    return (_TYPE(array, place), emit) if array.dtype == types.float32 and array.layout == "C" else None
+
+
 def _marks(builder: Any, values: Any, floor: Any) -> Any:
     marks = builder.fcmp_ordered(">", values, floor)
     return builder.zext(builder.bitcast(marks, ir.IntType(LANES)), ir.IntType(64))
@@ -138,6 +152,9 @@ filled: Callable[[Any], Lanes] = intrinsic(_filled)
 
 total: Callable[[Lanes], Any] = intrinsic(_total)
 """The sum of the lanes, added in the same order on every processor."""
+
+totals: Callable[[Any, Any], Lanes] = intrinsic(_totals)
+"""The `total` of each of `LANES` values that lie in a row from this place on."""
 
 bits_above: Callable[[Lanes, Lanes], int] = intrinsic(_bits_above)
 """A bit for each lane in which the first is larger."""

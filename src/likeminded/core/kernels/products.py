@@ -15,6 +15,7 @@ from likeminded.core.kernels import (
     prefetch,
     reordering_kernel,
 )
+from likeminded.core.kernels.lanes import filled, load, store
 
 _ROWS_AHEAD = 32
 _PAIRS_AHEAD = 4
@@ -241,3 +242,24 @@ def upper_gram(starts: Int32, columns: Int32, values: Float64, weights: Float64,
                     for other in range(cell, end):
                         sums[np.uint32(columns[np.uint32(other)])] += weight * values[np.uint32(other)]
     return out
+
+
+@kernel
+def gram_product(matrix: Csr, dense: Float32, out: Float32) -> None:
+    """`out += matrix.T @ matrix @ dense` for 2 * `LANES` columns, with nothing stored in between."""
+    starts, columns, values = matrix
+    for row in range(len(starts) - 1):
+        low = high = filled(0)
+        for cell in range(starts[row], starts[row + 1]):
+            soon, at = _soon(columns, cell) * 2 * LANES, columns[np.uint32(cell)] * 2 * LANES
+            for line in range(0, 2 * LANES, LANES):
+                prefetch(dense, soon + line)
+                prefetch(out, soon + line)
+            low, high = (
+                low + load(dense, at) * values[np.uint32(cell)],
+                high + load(dense, at + LANES) * values[np.uint32(cell)],
+            )
+        for cell in range(starts[row], starts[row + 1]):
+            at, value = columns[np.uint32(cell)] * 2 * LANES, values[np.uint32(cell)]
+            store(out, at, load(out, at) + low * value)
+            store(out, at + LANES, load(out, at + LANES) + high * value)

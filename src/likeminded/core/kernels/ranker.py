@@ -28,12 +28,14 @@ def _concave(value: np.float32) -> np.float32:
 
 
 @kernel
-def concave(values: Float32) -> Float32:
-    """Flat values, with diminishing returns."""
-    out = np.empty(len(values), np.float32)
-    for at in range(len(values)):
-        out[at] = _concave(values[at])
-    return out
+def fill_design(out: Float32, values: Float32, rows: Int32, inverse_scales: Float32) -> None:
+    """Fill (candidates, 2 * features): each feature scaled, and then each with diminishing returns."""
+    for cell in range(len(out)):
+        for feature in range(len(rows)):
+            value = values[np.uint32(rows[feature]), cell] if rows[feature] >= 0 else np.float32(0)
+            out[cell, feature] = value * inverse_scales[feature]
+        for feature in range(len(rows)):
+            out[cell, np.uint32(len(rows) + feature)] = _concave(out[cell, feature])
 
 
 @kernel

@@ -171,7 +171,9 @@ def _score_tile(
             if is_dense or value > 0:  # A sparse feature's zero goes left at every split.
                 row = np.int64(first_bin)
                 for vector in range(vectors):
-                    row += trailing_zeros(~bits_above(filled(value), load(edges, first_edge + vector * LANES)))
+                    row += trailing_zeros(
+                        ~bits_above(filled(value), load(edges, first_edge + vector * LANES))
+                    )
                 found[at, counts[at]] = row * width
                 counts[at] += 1
                 totals[at] += slope * max(min(value, high) - low, np.float32(0))
