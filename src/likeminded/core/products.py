@@ -24,7 +24,7 @@ from likeminded.core.selection import Selection
 from likeminded.core.threads import aligned_zeros, scratch, spans, spread
 
 _OVERSAMPLING = 8
-_POWER_STEPS = 3
+_POWER_STEPS = 4
 _LEAST_EIGENVALUE = 1e-5
 _CELLS_PER_JOB = 250_000
 _MOST_JOBS = 8

@@ -51,11 +51,11 @@ class EventFoldSettings:
     newcomer_share: float = 0.1
     """Of the targets at a cut, those who also lose their history, so that there are always newcomers."""
 
-    most_user_folds: int = 5
+    most_user_folds: int = 8
     newcomers: int = 2500
     """Targets without history, over all folds of users. A tenth as many, if nothing else is known of them."""
 
-    regulars: int = 6000
+    regulars: int = 8000
     """Targets with a part of their history."""
 
     regular_share: float = 0.5

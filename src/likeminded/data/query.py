@@ -199,6 +199,7 @@ class ItemFilter:
     allowed: Bool  # (items,) For all of them.
     excluded: Sparse  # (users, items)
     listed: Sparse | None = None  # (users, items) If given, nothing else is offered.
+    is_narrow: bool = False  # Only some chosen items are allowed, so they must be looked for further down.
 
     @classmethod
     def from_lists(
@@ -235,7 +236,7 @@ class ItemFilter:
             excluded = for_each_user(exclude)
         elif exclude is not None:
             allowed = allowed & ~for_all(exclude)
-        return cls(allowed, excluded, listed)
+        return cls(allowed, excluded, listed, only is not None)
 
     def for_rows(self, rows: Array, seen: Sparse | None = None) -> Self:
         """The filter for some of the users, which also excludes what they have `seen`, if that is given."""
@@ -243,7 +244,7 @@ class ItemFilter:
         if seen is None or len(self.excluded.indices):
             excluded = take_rows(self.excluded, rows)
             seen = excluded if seen is None else union([excluded, seen])
-        return type(self)(self.allowed, seen, listed)
+        return type(self)(self.allowed, seen, listed, self.is_narrow)
 
     def allows_over(self, count: int, items: Bool) -> bool:
         """Whether over so many of these items are allowed. A large catalogue's first few usually settle it."""

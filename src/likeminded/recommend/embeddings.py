@@ -35,8 +35,10 @@ from likeminded.similarity.reasons import attribute_text, shared_tags
 
 @dataclass(frozen=True)
 class EmbeddingSettings:
-    predicted_dimensions: int = 64
-    bands: tuple[tuple[str, int, int], ...] = (("broad", 0, 8), ("finer", 8, 24), ("finest", 24, 64))
+    most_predicted_values: int = 2**22
+    """Where users have more than this in all, only the leading half of each embedding is predicted."""
+
+    bands: tuple[tuple[str, int, int], ...] = (("broad", 0, 8), ("finer", 8, 32), ("finest", 32, 64))
     """Finer directions of taste are predicted less reliably, so the ranker weighs each band for itself."""
 
     shortlist: int = 1024
@@ -84,7 +86,8 @@ class ItemEmbeddings(Component):
     def build(cls, context: Context) -> Self:
         graph, history, (vectors, singular_values) = context.graph, context.eligible_history, context.item_svd
         halves = as_bfloat16(vectors)
-        leading = as_float32(halves[:, : SETTINGS.predicted_dimensions])
+        is_large = halves.shape[1] * history.shape[0] > SETTINGS.most_predicted_values
+        leading = as_float32(halves[:, : 2 * LANES if is_large else None])
         predictor = EmbeddingPredictor.fit(
             matmul(history, leading), context.all_users, graph, context.tuned[cls.NAME]
         )
@@ -125,7 +128,12 @@ class ItemEmbeddings(Component):
             vectors[:, 0] += self.mean
             means = (both[:, :, len(self.mean) :] for both in request.once(self._of_blocks))
             vectors = np.concatenate([vectors, *means], axis=1)
-            table.add_dots((*_PREDICTED, *self.blocks), vectors, self.item_vectors, context.every_item)
+            table.add_dots(
+                (*_PREDICTED[: len(self._bands)], *self.blocks),
+                vectors,
+                self.item_vectors,
+                context.every_item,
+            )
 
     def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:
         user, evidence = request.users, request.context.evidence
@@ -197,5 +205,10 @@ class ItemEmbeddings(Component):
         """1 in every dimension, and then in those of each band."""
         dimensions, ranges = np.arange(len(self.mean)), [("all", 0, len(self.mean)), *SETTINGS.bands]
         return np.array(
-            [(dimensions >= start) & (dimensions < stop) for _, start, stop in ranges], np.float32
+            [
+                (dimensions >= start) & (dimensions < stop)
+                for _, start, stop in ranges
+                if start < len(dimensions)
+            ],
+            np.float32,
         )

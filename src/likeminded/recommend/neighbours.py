@@ -65,6 +65,7 @@ class NeighbourSettings:
     warm: NeighbourCounts = NeighbourCounts(50, 20, 20, 0, 8)
     """Beside a user's own history, their neighbours add little."""
 
+    circle_items: int = 128
     depth: int = 300
     """Of a longer history, so many items vote."""
 
@@ -133,11 +134,14 @@ class UserNeighbours(Component):
         return cls(members, Shortlist.build(pool, tastes))
 
     def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Offer]:
-        if len((links := request.once(self.neighbours)[0])[1]):
-            size, history = _counts(request).candidates, csr(request.context.all_users.history)
-            yield by_products(
-                size, links, _ALL_KINDS, history, depth=SETTINGS.depth, fills=request.kind == "cold"
-            )
+        if not len((links := request.once(self.neighbours)[0])[1]):
+            return
+        context, size, fills = request.context, _counts(request).candidates, request.kind == "cold"
+        if request.is_cold and not item_filter.is_narrow:
+            yield by_products(size, request.once(self.circle_items), 0, context.identity, fills=fills)
+        else:
+            lane, history = _ALL_KINDS if request.is_cold else _CONTACTS, csr(context.all_users.history)
+            yield by_products(size, links, lane, history, depth=SETTINGS.depth, fills=fills)
 
     def features(self, request: Request, table: FeatureTable) -> None:
         (links, facts), all_users = request.once(self.neighbours), request.context.all_users
@@ -207,6 +211,13 @@ class UserNeighbours(Component):
             kinds[_ALIKE] = self._like_minded(request, most.like_minded)
         selves, places = users.user_rows[rows], scratch(count)
         return merge_neighbours(tuple(kinds), selves, circles.lone[rows], context.shrinkage, places)
+
+    def circle_items(self, request: Request) -> Links:
+        """The items that each user's neighbours like most, which can stand in for a history."""
+        links, strengths = request.once(self.neighbours)[0], request.context.all_users.strengths
+        found = Selection(len(request.rows), strengths.shape[1], SETTINGS.circle_items)
+        found.add_products(SETTINGS.circle_items, links, _ALL_KINDS, csr(strengths), SETTINGS.depth)
+        return as_links(found.unsorted())
 
     def _like_minded(self, request: Request, size: int) -> Csr:
         """Those in the pool whose taste is nearest to the one that is predicted, and to any history."""

@@ -29,7 +29,7 @@ from likeminded.core.arrays import (
 )
 from likeminded.core.errors import require
 from likeminded.core.feature_table import FeatureTable
-from likeminded.core.kernels import Csr, Links, as_links, csr, kernel
+from likeminded.core.kernels import Csr, Links, as_links, csr, kernel, prefetch
 from likeminded.core.products import sparse_matmul
 from likeminded.core.ranker import Feature
 from likeminded.core.ranking import largest
@@ -233,21 +233,28 @@ def term_scores(
 ) -> None:
     """`TermRidge.scores`, for users' `known` items as rows of length 1. `counts` is zero, and is left so."""
     (link_starts, links, _), (starts, columns, values) = history, terms
-    common = np.empty(len(inverse), np.int32)
+    common, listed = np.empty(len(inverse) + 1, np.int32), np.empty(len(cells) + 1, np.int32)
     for row in range(len(cell_starts) - 1):
-        length = size = 0
-        for link in range(link_starts[row], link_starts[row + 1]):
+        length = size = asked = 0
+        for at in range(cell_starts[row], cell_starts[row + 1]):
+            out[0, np.uint32(at)] = out[1, np.uint32(at)] = 0
+            listed[asked] = at
+            asked += wanted[np.uint32(cells[np.uint32(at)])]
+        own = range(link_starts[row], link_starts[row + 1] if asked else np.int32(0))
+        for link in own:
+            prefetch(columns, starts[links[link]])
+            prefetch(values, starts[links[link]])
+        for link in own:
             length += known[links[link]]
             for cell in range(starts[links[link]], starts[links[link] + 1] if known[links[link]] else 0):
                 term = np.uint32(columns[np.uint32(cell)])
-                if counts[term] == 0 and term < len(inverse):
-                    common[size] = term
-                    size += 1
+                common[size] = term
+                size += (counts[term] == 0) & (term < len(inverse))
                 counts[term] += values[np.uint32(cell)]
-        for at in range(cell_starts[row], cell_starts[row + 1]):
-            by_common = by_rare = np.float32(0)
+        for number in range(asked):
+            at, by_common, by_rare = listed[number], np.float32(0), np.float32(0)
             item = np.uint32(cells[np.uint32(at)])
-            for cell in range(starts[item] if wanted[item] else 0, starts[item + 1] if wanted[item] else 0):
+            for cell in range(starts[item], starts[item + 1]):
                 term = np.uint32(columns[cell])
                 by_rare += values[cell] * diagonal[term] * counts[term]
                 for place in range(size if term < len(inverse) else 0):
@@ -255,6 +262,6 @@ def term_scores(
                     by_common += values[cell] * inverse[term, other] * counts[other]
             scale = 1 / np.sqrt(np.float32(max(length, 1)))
             out[0, at], out[1, at] = by_common * scale if abs(by_common) > NOISE else 0, by_rare * scale
-        for link in range(link_starts[row], link_starts[row + 1]):
+        for link in own:
             for cell in range(starts[links[link]], starts[links[link] + 1]):
                 counts[np.uint32(columns[np.uint32(cell)])] = 0

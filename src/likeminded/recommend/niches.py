@@ -21,6 +21,7 @@ from likeminded.core.ranker import Feature
 from likeminded.recommend.component import Component, has_vectors
 from likeminded.recommend.context import Context
 from likeminded.recommend.last_items import LIKED, ONE
+from likeminded.recommend.neighbours import UserNeighbours
 from likeminded.recommend.request import Request, lanes
 
 
@@ -40,6 +41,7 @@ class NicheSettings:
 
 SETTINGS = NicheSettings()
 _LANES = lanes(LIKED, ONE)
+_FIRST = lanes(0)
 _own = partial(Feature, reason="own history", monotone=False, needs_support=False)
 
 
@@ -49,6 +51,7 @@ class Niches(Component):
     FEATURES = (
         _own("niche", prior=0.3),
         *map(_own, ["niche, liked", "niche cosine", "broad niche", "broad niche cosine"]),
+        Feature("circle's niche", "predicted taste", monotone=False),
     )
 
     vectors: Bfloat16  # (items, dimensions), times each item's weight.
@@ -71,6 +74,11 @@ class Niches(Component):
         return cls(halves, context.well_known / rarity**2, rarity[:, None] / np.column_stack(norms))
 
     def features(self, request: Request, table: FeatureTable) -> None:
+        if request.is_cold:
+            items = request.once(request.context.component(UserNeighbours).circle_items)
+            if len(items[1]):
+                circle = request.embed(items, _FIRST, self.vectors, unit=True)
+                table.add_dots(("circle's niche",), circle, self.vectors, self.scales)
         if not request.has_history:
             return
         own = request.embed(request.last_items, _LANES, self.vectors, unit=True)

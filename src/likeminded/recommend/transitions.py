@@ -48,7 +48,7 @@ class TransitionSettings:
 
     dimensions: int = 128
     strongest: int = 40
-    """Candidates are found by so many of each item's."""
+    """After a pause, only so many of each item's count."""
 
     candidates: int = 12
     visit_candidates: int = 45
@@ -130,7 +130,7 @@ class Transitions(Component):
         vectors = request.embed(items, _LANES[ways], self.sources, unit=False)
         table.add_dots(_FACTORS[ways], vectors, self.targets, context.every_item)
         if not request.in_visit:
-            table.add_votes(_AFTER_A_PAUSE, items, RECENT, csr(self.tables["soon"]))
+            table.add_votes(_AFTER_A_PAUSE, items, RECENT, csr(self.strongest))
             return
         _, soon, before = (
             table.add_votes(_VOTES[name], items, RECENT, csr(self.tables[name]))[1] for name in _TABLES

@@ -13,7 +13,7 @@ from likeminded.core.kernels.lanes import cleared_above, filled, larger, load, s
 SUM, LARGEST, CAPPED = range(3)
 """Ways to combine votes. In a capped sum, no one vote gives over half."""
 
-_AHEAD = 4
+_AHEAD = 8
 _EVERY_BIT = np.uint32(2**32 - 1)
 
 
@@ -60,7 +60,7 @@ def votes(
             store(sums, place + LANES, filled(0))
         for link in range(link_starts[row], link_starts[row + 1]):
             next_link = np.uint32(min(link + _AHEAD, len(links) - 1))
-            prefetch(starts, links[np.uint32(min(link + 3 * _AHEAD, len(links) - 1))])
+            prefetch(starts, links[np.uint32(min(link + 2 * _AHEAD, len(links) - 1))])
             if weights[next_link, gate] > 0:
                 soon = np.int64(starts[np.uint32(links[next_link])])
                 for line in range(
@@ -140,36 +140,49 @@ def dots(
     Only as many dimensions count as `left` has. Any that rounding could account for is 0.
     """
     ways, width, stride = left.shape[1], left.shape[2], right.shape[1]
-    sums, factors, row = np.empty((ways + 2) * LANES * LANES, np.float32), np.empty(LANES, np.float32), 0
-    aligned = -(sums.ctypes.data // 4) % LANES
-    for first in range(0, len(cells), LANES):
-        size = min(LANES, len(cells) - first)
-        for at in range(size):
-            while first + at >= cell_starts[row + 1]:
-                row += 1
-            soon, item = (
-                cells[np.uint32(min(first + at + LANES, len(cells) - 1))],
-                cells[np.uint32(first + at)],
-            )
-            prefetch(scales, soon)
-            for line in range(0, width if scales[np.uint32(item)] else 0, 2 * LANES):
-                prefetch(right, soon * stride + line)
-            factors[at] = scale = scales[np.uint32(item)]
+    sums, factors, places = (
+        np.empty(LANES * LANES, np.float32),
+        np.empty(LANES, np.float32),
+        np.empty(LANES, np.int64),
+    )
+    for row in range(len(cell_starts) - 1):
+        for first in range(cell_starts[row], cell_starts[row + 1], LANES):
+            size, counts = min(LANES, cell_starts[row + 1] - first), False
+            for at in range(LANES):
+                item = np.uint32(cells[np.uint32(first + min(at, size - 1))])
+                factors[at], places[at] = scales[item], item * stride * (scales[item] != 0)
+                counts |= scales[item] != 0
+            for cell in range(first + LANES, min(first + 2 * LANES, len(cells)) if counts else 0):
+                for line in range(0, width, 2 * LANES):
+                    prefetch(right, cells[np.uint32(cell)] * stride + line)
             for way in range(ways):
-                own, low, high = (row * ways + way) * width, filled(0), filled(0)
-                for part in range(0, width if scale else 0, 2 * LANES):
-                    low += load(left, own + part) * load(right, item * stride + part)
-                    high += load(left, own + part + LANES) * load(right, item * stride + part + LANES)
-                store(sums, aligned + (way * LANES + at) * LANES, low + high)
-        for way in range(ways):
-            values = totals(sums, aligned + way * LANES * LANES)
-            values = cleared_above(values, filled(NOISE), larger(values, filled(0) - values), _EVERY_BIT)
-            if size == LANES:
-                store(out, way * len(cells) + first, values * load(factors, 0))
-                continue
-            store(sums, 0, values * load(factors, 0))
-            for at in range(size):
-                out[way, first + at] = sums[at]
+                for at in range(
+                    0, LANES if counts else 0, 4
+                ):  # Four at a time, so that no sum waits for itself.
+                    a = b = c = d = filled(0)
+                    for part in range(0, width, LANES):
+                        own = load(left, (row * ways + way) * width + part)
+                        a, b = (
+                            a + own * load(right, places[at] + part),
+                            b + own * load(right, places[at + 1] + part),
+                        )
+                        c, d = (
+                            c + own * load(right, places[at + 2] + part),
+                            d + own * load(right, places[at + 3] + part),
+                        )
+                    store(sums, at * LANES, a)
+                    store(sums, (at + 1) * LANES, b)
+                    store(sums, (at + 2) * LANES, c)
+                    store(sums, (at + 3) * LANES, d)
+                values = totals(sums, 0) if counts else filled(0)
+                values = cleared_above(values, filled(NOISE), larger(values, filled(0) - values), _EVERY_BIT)
+                # What spills past a list is written over by the next, but the last has none after it.
+                if first + LANES <= len(cells):
+                    store(out, way * len(cells) + first, values * load(factors, 0))
+                    continue
+                store(sums, 0, values * load(factors, 0))
+                for at in range(size):
+                    out[way, first + at] = sums[at]
 
 
 @kernel

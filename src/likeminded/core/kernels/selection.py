@@ -18,7 +18,7 @@ that are excluded, the (rows, room) columns and values so far, and each list's s
 
 DOTS_AT_ONCE = 4 * LANES
 MOST_SORTED = 512
-_AHEAD = 4
+_AHEAD = 10
 _INFINITY = 0x7F800000
 _NOTHING = np.float32(-np.inf)
 
