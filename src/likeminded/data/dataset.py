@@ -14,6 +14,7 @@ import pyarrow as pa
 from likeminded.core.errors import DataError, counted
 from likeminded.core.process import refuse_if_forked
 from likeminded.core.progress import track
+from likeminded.core.threads import core_count, using
 from likeminded.data.erasure import Erasures, compact_tables_without
 from likeminded.io.attributes import Kind
 from likeminded.io.cleaning import clean_compactly, clean_id_table, unrelated_tables
@@ -175,7 +176,8 @@ class Dataset:
                 if name == "erased":
                     self._erased = clean_id_table(read()).to_series().unique().sort()
                 else:
-                    self._add(name, read)
+                    with using(core_count()):  # As Polars does.
+                        self._add(name, read)
             except DataError as error:
                 problems += error.problems
             # Arrow would keep the pages of the raw cells, which nothing else can use.

@@ -5,9 +5,12 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Literal
 
+import numpy as np
 import polars as pl
 
+from likeminded.core.arrays import Int32
 from likeminded.core.errors import counted
+from likeminded.io.compact import coded, in_one_vocabulary
 from likeminded.io.raw import Cleaned, Fault, RawTable
 from likeminded.io.schema import Settings, plain_name
 from likeminded.io.times import MICROSECONDS, clean_times
@@ -39,13 +42,13 @@ def clean_users(
     `ids` are the clean ids, row for row. The attributes in `kinds` are a model's, so they are always kept.
     """
     clean = partial(clean_attribute, settings=raw.settings, separator=raw.separator)
-    users = ids.unique().sort().to_frame("user_id")
-    places = ids.rank("dense")  # Numbers group and sort much faster than text.
+    distinct, (places,) = in_one_vocabulary([coded(ids)])
+    users = distinct.to_frame("user_id")
     notes, problems = [], []
     for name in sorted(set(raw.cells.columns) - {"user_id"}):
         cells = raw.cells[name]
         cleaned = clean(cells, kinds.get(name) or infer_kind(cells, clean))
-        values, conflicts = _one_per_user(places, cleaned.values)
+        values, conflicts = _one_per_user(places, len(distinct), cleaned.values.set(ids.is_null(), None))
         if name not in kinds and not values.count():
             notes.append(f"{raw.name}: left out {name}, which has no usable value.")
         elif name not in kinds and _identifies_users(values.alias(name)):
@@ -155,13 +158,13 @@ def mostly_unreadable(cells: pl.Series, values: pl.Series) -> Fault:
     return Fault(unreadable & (2 * unreadable.sum() > given.sum()), problem)
 
 
-def _one_per_user(ids: pl.Series, values: pl.Series) -> tuple[pl.Series, Fault]:
-    """Each user's value in the order of the ids, and the fault of rows that contradict it.
+def _one_per_user(places: Int32, count: int, values: pl.Series) -> tuple[pl.Series, Fault]:
+    """Each user's value, given each row's place among them, and the fault of rows that contradict it.
 
     A gap in one of a user's rows contradicts nothing.
     """
-    rows = pl.DataFrame({"id": ids, "value": values})
-    first = pl.col("value").drop_nulls().first()
-    differs = rows.select((pl.col("value") != first.over("id")) & pl.col("id").is_not_null()).to_series()
-    conflict = Fault(differs, "contradicts an earlier row for the same user. Keep one row for each user.")
-    return rows.group_by("id").agg(first).sort("id")["value"], conflict
+    known, firsts = values.is_not_null().arg_true().to_numpy(), np.full(count, len(values), np.uint32)
+    np.minimum.at(firsts, places[known], known)
+    own = values.extend_constant(None, 1).gather(firsts)
+    complaint = "contradicts an earlier row for the same user. Keep one row for each user."
+    return own, Fault((values != own.gather(places)).fill_null(False), complaint)

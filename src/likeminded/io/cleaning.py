@@ -14,6 +14,7 @@ import polars as pl
 
 from likeminded.core.errors import DataError, argument, counted, listed
 from likeminded.core.process import refuse_if_forked
+from likeminded.core.threads import spread
 from likeminded.io.attributes import Kind, as_categories, clean_users
 from likeminded.io.compact import Coded, CompactTable, in_one_vocabulary
 from likeminded.io.compact import coded as coded
@@ -82,9 +83,9 @@ def clean_compactly(
     """As `clean_table`, where a table of pairs has numbers for its ids. `kinds` are a model's attributes."""
     raw = with_plain_cells(raw)
     has_row_per_id = raw.table.attributes or raw.table.name == "item_vectors"
-    repeating = [] if has_row_per_id else [one for one in raw.cells if one.name in (*ID_COLUMNS, "type")]
-    codes = {cells.name: coded(cells) for cells in repeating if cells.dtype in _HASHABLE}
-    del repeating
+    names = [] if has_row_per_id else [name for name in raw.cells.columns if name in (*ID_COLUMNS, "type")]
+    names = [name for name in names if raw.cells[name].dtype in _HASHABLE]
+    codes = dict(zip(names, spread(coded, raw.cells.select(names)), strict=True))
     columns, problems = clean_columns(raw, codes)
     rows = pl.DataFrame(
         {name: codes[name].places if name in codes else columns[name].values for name in columns}
@@ -324,7 +325,7 @@ def _merged(given: CompactTable, table: Table) -> tuple[CompactTable, int]:
     groups = [ids] if ids[-1] in USER_COLUMNS else [[column] for column in ids]
     for group in groups + [["type"]] * ("type" in rows):
         shared, places = in_one_vocabulary(
-            [Coded(words[name], rows[name]) if name in words else coded(rows[name]) for name in group]
+            [CompactTable(rows, words).coded(name) for name in group]
         )
         words |= dict.fromkeys(group, shared)
         rows = rows.with_columns(pl.Series(name, places.pop(0).view(np.uint32)) for name in group)

@@ -9,11 +9,12 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from likeminded.core.arrays import Array, Bool, Int32
+from likeminded.core.arrays import Bool, Int32, places_of
+from likeminded.core.threads import spread
 
 
 class Coded(NamedTuple):
-    """A column, as some values and each row's place among them."""
+    """A column, as some values and each row's place among them. A value may repeat, or be in no row."""
 
     values: pl.Series
     places: pl.Series
@@ -35,19 +36,15 @@ class CompactTable:
         )
 
     def coded(self, column: str) -> Coded:
-        """A column, with only the values that are in some row."""
         if column not in self.words:
             return coded(self.rows[column])
-        words, places = self.words[column], self.rows[column]
-        if (used := _used(places, len(words))).all():
-            return Coded(words, places)
-        return Coded(words.filter(used), pl.Series(np.cumsum(used, dtype=np.uint32) - used).gather(places))
+        return Coded(self.words[column], self.rows[column])
 
     def distinct(self, column: str) -> pl.Series:
         """The values of a column, each once."""
         if column not in self.words:
             return self.rows[column].unique()
-        return self.words[column].filter(_used(self.rows[column], len(self.words[column])))
+        return self.words[column].filter(_used([self.coded(column)]))
 
     def is_in(self, column: str, texts: pl.Series) -> pl.Series:
         """Which rows have one of these texts in the column."""
@@ -71,18 +68,21 @@ def coded(cells: pl.Series) -> Coded:
 
 def in_one_vocabulary(columns: Sequence[Coded]) -> tuple[pl.Series, list[Int32]]:
     """The distinct texts of some columns in sorted order, and each column's rows as places among them."""
-    texts = [column.values for column in columns if len(column.values)]
+    lists = {id(column.values): column.values for column in columns}  # Columns may share theirs.
+    used = {key: _used([column for column in columns if id(column.values) == key]) for key in lists}
+    texts = [values.filter(used[key]) for key, values in lists.items() if len(values)]
     distinct, places = coded(pl.concat(texts) if texts else pl.Series(dtype=pl.String))
     order = distinct.arg_sort()
-    ranks = np.empty(len(order), np.int32)
-    ranks[order.to_numpy()] = np.arange(len(order), dtype=np.int32)
-    ends = np.cumsum([len(column.values) for column in columns], dtype=int)
-    parts = zip(np.split(ranks[places.to_numpy()], ends), columns, strict=False)
-    return distinct.gather(order), [own[column.places.to_numpy()] for own, column in parts]
+    ranks, end, moved = places_of(order.to_numpy(), len(order))[places.to_numpy()], 0, {}
+    for key, is_used in used.items():
+        moved[key] = np.zeros(len(is_used), np.int32)
+        moved[key][is_used] = ranks[end : (end := end + int(is_used.sum()))]
+    return distinct.gather(order), spread(lambda one: moved[id(one.values)][one.places.to_numpy()], columns)
 
 
-def _used(places: pl.Series, count: int) -> Array:
-    used = np.zeros(count, bool)
-    for chunk in places.get_chunks():
+def _used(columns: Sequence[Coded]) -> Bool:
+    """Which of the values that some columns share are in a row."""
+    used = np.zeros(len(columns[0].values), bool)
+    for chunk in (chunk for column in columns for chunk in column.places.get_chunks()):
         used[chunk.to_numpy()] = True
     return used
