@@ -106,3 +106,22 @@ def test_a_message_names_an_option_as_its_caller_writes_it(likeminded):
     )
     with pytest.raises(lm.UsageError, match="give a later as_of= or"):
         lm.load("m.lm").update("monday", as_of="2025-01-01")
+
+
+def test_a_change_that_changes_nothing_leaves_the_file_alone(likeminded, monkeypatch):
+    update, forget = ("update", "m.lm", "monday"), ("forget", "m.lm", "--users", "gone.csv")
+    for words in update, forget:
+        assert "Wrote m.lm" in likeminded(*words, "-o", "m.lm").err
+        written = Path("m.lm").stat()
+        assert "Nothing changed, so m.lm is left as it is." in likeminded(*words, "-o", "m.lm").err
+        assert Path("m.lm").stat().st_mtime_ns == written.st_mtime_ns
+        assert "Wrote copy.lm" in likeminded(*words, "-o", "copy.lm").err
+        assert Path("copy.lm").read_bytes() == Path("m.lm").read_bytes()
+    monkeypatch.setattr("likeminded.loading.read_state", None)  # Nor is the model opened.
+    assert "Already forgotten: 2." in likeminded(*forget, "-o", "m.lm").err
+
+
+def test_a_stale_file_is_written_though_nobody_is_forgotten(likeminded, monkeypatch):
+    likeminded("forget", "m.lm", "--user", "u1", "-o", "m.lm")
+    monkeypatch.setattr(lm.LikeMinded.STATE, "VERSION", lm.LikeMinded.STATE.VERSION + 1)
+    assert "Wrote m.lm" in likeminded("forget", "m.lm", "--user", "u1", "-o", "m.lm").err

@@ -10,8 +10,11 @@ import pytest
 from fixtures import table
 
 import likeminded as lm
+from likeminded.data.erasure import Erasures
 from likeminded.data.feedback import Feedback
 from likeminded.data.periods import Periods, cut
+from likeminded.data.removal import with_erasures
+from likeminded.data.updating import updated
 from likeminded.storage.model_file import flatten
 
 CUT = datetime(2025, 2, 20, tzinfo=UTC)
@@ -344,3 +347,26 @@ def test_ratings_on_another_scale_are_refused(any_model, community):
     with pytest.raises(lm.DataError, match=r"40 of 40 ratings.*outside the model's 1 to 5"):
         copy.copy(any_model).update(events=rated.with_columns(pl.col("rating") * 20))
     assert not any("Replaced" in note for note in copy.copy(any_model).update(events=rated).notes)
+
+
+def test_what_a_batch_does_not_change_is_the_same_object(community):
+    evidence, periods = cut(community, Periods())
+    same, now, _ = updated(evidence, periods, community, None, None)
+    assert same is evidence
+    assert now == periods
+    assert with_erasures(evidence, Erasures.nobody(), np.zeros(len(evidence.users), bool))[0] is evidence
+    more, _, _ = updated(evidence, periods, lm.Dataset(event("u1", "v1", CUT)), None, None)
+    assert [
+        name for name in more.__dataclass_fields__ if getattr(more, name) is not getattr(evidence, name)
+    ] == ["events"]
+
+
+def test_a_weight_that_float32_lacks_stays_exact_and_takes_no_room_once_replaced():
+    evidence, periods = cut(lm.Dataset(table("user_id item_id weight", "a x 1, b x 2")), Periods())
+    for weight, kind in (0.1, np.float64), (0.5, np.float32):
+        batch = lm.Dataset(table("user_id item_id weight", f"a x {weight}"))
+        evidence, _, _ = updated(evidence, periods, batch, None, "replace")
+        assert (evidence.events.amount.tolist(), evidence.events.columns["weight"].dtype) == (
+            [weight, 2],
+            kind,
+        )

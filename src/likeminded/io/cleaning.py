@@ -324,9 +324,7 @@ def _merged(given: CompactTable, table: Table) -> tuple[CompactTable, int]:
     # Both ends of a link share their words, so that they can be compared.
     groups = [ids] if ids[-1] in USER_COLUMNS else [[column] for column in ids]
     for group in groups + [["type"]] * ("type" in rows):
-        shared, places = in_one_vocabulary(
-            [CompactTable(rows, words).coded(name) for name in group]
-        )
+        shared, places = in_one_vocabulary([CompactTable(rows, words).coded(name) for name in group])
         words |= dict.fromkeys(group, shared)
         rows = rows.with_columns(pl.Series(name, places.pop(0).view(np.uint32)) for name in group)
     rows = _canonical_links(rows, table) if ids[-1] in USER_COLUMNS else rows
