@@ -10,7 +10,7 @@ from twins import PlainFeatures
 import likeminded as lm
 from likeminded.core.arrays import canonical
 from likeminded.data.periods import Periods, instant
-from likeminded.similarity.training import training_pairs
+from likeminded.similarity import training
 
 
 def test_the_pair_features_of_a_worked_example():
@@ -82,25 +82,26 @@ def test_any_attribute_is_a_feature_and_a_rare_category_is_missing(community):
 
 
 @pytest.mark.parametrize(("method", "profile"), [("paper", "ptp"), ("paper", "rtp"), ("best", "ptp")])
-@pytest.mark.parametrize("edit", ["hide", "change"])
-def test_a_targets_recent_events_do_not_reach_its_training_features(community, method, profile, edit):
+@pytest.mark.parametrize("edit", ["same", "shuffled"])
+def test_a_targets_recent_events_do_not_reach_its_training_features(
+    community, monkeypatch, method, profile, edit
+):
     features, all_users, periods = features_of(community, None, profile, method)
     fold = np.flatnonzero(all_users.active)[:20].astype(np.int32)
+    monkeypatch.setattr(training, "target_folds", lambda *_: [fold])
     events = community.tables["events"]
     theirs = pl.col("user_id").is_in(features.evidence.users.texts(fold).implode())
     theirs &= pl.col("time") >= instant(periods.as_of - periods.window)
-    edited = {
-        "hide": events.filter(~theirs),
-        "change": events.with_columns(item_id=pl.when(theirs).then(pl.lit("v1")).otherwise("item_id")),
-    }[edit]
-    altered, others, _ = features_of(changed(community, events=edited), periods, profile, method)
+    item = pl.when(theirs).then(pl.lit("v1") if edit == "same" else pl.col("item_id").shuffle(seed=0))
+    edited = changed(community, events=events.with_columns(item_id=item.otherwise("item_id")))
+    altered, others, _ = features_of(edited, periods, profile, method)
     before, after = (
-        training_pairs(
-            replace(built, chosen=features.chosen), users, periods, [fold], np.random.default_rng(0), 1
-        )
+        training.PairTraining.draw(
+            built.evidence, users, periods, method, profile, 0, 1
+        ).training_set.examples
         for built, users in ((features, all_users), (altered, others))
     )
-    assert not np.array_equal(features.population.recent.tag_shares, altered.population.recent.tag_shares)
+    assert not np.array_equal(before.labels, after.labels)
     np.testing.assert_array_equal(before.values, after.values)
 
 

@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from fixtures import features_of, matrix_of
 
 import likeminded as lm
+from likeminded.data.periods import Periods
+from likeminded.similarity import training
 from likeminded.similarity.training import draw_pairs, emphasis
 
 
@@ -34,3 +38,12 @@ def test_emphasis_raises_a_kind_of_tie_as_a_whole(drawn):
     raised = (emphasis(pairs, chosen) * pairs.weights.mean() / pairs.weights)[partners]
     assert raised.min() > 5
     assert raised.max() == pytest.approx(raised.min())
+
+
+@pytest.mark.parametrize(("enough", "count"), [(1, 1), (10**6, 2)])
+def test_folds_are_disjoint_and_stop_at_enough_targets(monkeypatch, enough, count):
+    monkeypatch.setattr(training, "SETTINGS", replace(training.SETTINGS, enough_targets=enough))
+    _, all_users, _ = features_of(lm.synthesize(1000, seed=2), Periods.parse(None, 1, None))
+    folds = training.target_folds(all_users, np.random.default_rng(0))
+    assert [len(fold) for fold in folds] == pytest.approx([all_users.active.sum() / 2] * count, abs=1)
+    assert len(np.unique(np.concatenate(folds))) == sum(map(len, folds))

@@ -46,7 +46,7 @@ def test_by_user_nothing_but_the_tests_labels_depends_on_the_test_users_window(c
     other = experiment_of(
         with_other_recent_items(community, experiment, experiment.fold_numbers < 0), Experiment.by_user
     )
-    before, after = (one.describe("rtp", "best") for one in (experiment, other))
+    before, after = (one.describe({"rtp": "best"})[0] for one in (experiment, other))
     np.testing.assert_array_equal(before.training.values, after.training.values)
     np.testing.assert_array_equal(before.training.similarity, after.training.similarity)
     np.testing.assert_array_equal(before.test.values, after.test.values)
@@ -58,7 +58,7 @@ def test_by_pair_no_feature_depends_on_the_targets_window(community):
     other = experiment_of(
         with_other_recent_items(community, experiment, experiment.fold_numbers == 0), Experiment.by_pair
     )
-    before, after = (one.describe("rtp", "paper").test.values for one in (experiment, other))
+    before, after = (one.describe({"rtp": "paper"})[0].test.values for one in (experiment, other))
     theirs = experiment.fold_numbers[experiment.test.first] == 0
     np.testing.assert_array_equal(before[theirs], after[theirs])
     assert not np.array_equal(before[~theirs], after[~theirs], equal_nan=True)
@@ -66,6 +66,7 @@ def test_by_pair_no_feature_depends_on_the_targets_window(community):
 
 def test_the_papers_columns_of_the_default_are_the_papers_features(community):
     experiment = experiment_of(community, Experiment.by_user)
-    ours, theirs = experiment.describe("ptp", "best").published, experiment.describe("ptp", "paper")
+    ours, theirs = (experiment.describe({"ptp": method})[0] for method in ("best", "paper"))
+    ours = ours.published
     assert len(ours.features.chosen.names) == 10
     np.testing.assert_array_equal(ours.test.values, theirs.test.values)

@@ -27,7 +27,7 @@ SPLITS = LEAVES - 1
 MOST_CATEGORIES = 256
 UNUSED = -1
 
-_PATIENCE = 20
+_PATIENCE = 8
 """Boosting stops after this many trees that do not help the held-out examples."""
 
 _DEFAULTS = {"num_leaves": LEAVES, "deterministic": True, "force_col_wise": True, "verbose": -1}

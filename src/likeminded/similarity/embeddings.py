@@ -17,6 +17,7 @@ from likeminded.core.arrays import (
     Int32,
     Sparse,
     cell_rows,
+    column_sizes,
     filter_cells,
     l1_normalize,
     row_sizes,
@@ -25,9 +26,11 @@ from likeminded.core.arrays import (
     scaled_rows,
     without_noise,
 )
+from likeminded.core.compact import CompactVectors
 from likeminded.core.kernels import LANES
 from likeminded.core.products import chained_matmul, matmul, transposed_matmul, truncated_svd
 from likeminded.core.threads import spread
+from likeminded.data.changes import Earlier
 from likeminded.data.evidence import Evidence
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.similarity.graph import SocialGraph, without_user
@@ -44,6 +47,9 @@ Penalties: TypeAlias = Mapping[str, float]
 @dataclass(frozen=True)
 class UserEmbeddingSettings:
     dimensions: int = 48
+    predicted_dimensions: int = 16
+    """Links, groups and attributes say next to nothing of the later ones."""
+
     half_shrinkage: int = 10
     """The length of history whose shrinkage factor is a half."""
 
@@ -67,6 +73,8 @@ class UserEmbeddingSettings:
 
 SETTINGS = UserEmbeddingSettings()
 _ROUNDING = 1e-6
+_VOCABULARIES = {"network": "users", "groups": "group_ids"}
+"""What the columns of a block stand for. Segments have no lasting ids."""
 
 
 def shrinkage_of(viewed: Sparse) -> Float32:
@@ -107,6 +115,28 @@ class Ridge:
         design = Design.build({name: blocks[name] for name in penalties}, steps, weights)
         return cls(*design.solve(vectors, penalties))
 
+    @classmethod
+    def carry_over(
+        cls,
+        earlier: Earlier["Ridge"],
+        blocks: Blocks,
+        vectors: Float32,
+        weights: Float32,
+        penalties: Penalties,
+    ) -> Self:
+        """Keep the weights of users and groups, and fit only the intercept and the segments again."""
+        kept = {
+            name: earlier.changes.carried(earlier.state.weights[name], kind)
+            for name, kind in _VOCABULARIES.items()
+            if name in earlier.state.weights
+        }
+        if "groups" in kept:  # As in a fit, a group that the block leaves out has no weight.
+            kept["groups"] = kept["groups"] * (column_sizes(blocks["groups"]) > 0)[:, None]
+        rest = vectors - cls(np.zeros_like(earlier.state.intercept), kept).predict(blocks)
+        others = {name: penalty for name, penalty in penalties.items() if name not in _VOCABULARIES}
+        fitted = cls.fit(blocks, None, rest, weights, others)
+        return cls(fitted.intercept, kept | fitted.weights)
+
     def predict(self, blocks: Blocks) -> Float32:
         vectors = np.tile(self.intercept, (next(iter(blocks.values())).shape[0], 1))
         for name, weights in self.weights.items():
@@ -137,7 +167,7 @@ def choose_penalties(
         design = Design.build({name: blocks[name]}, steps, user_weights * (folds != fold))
         ridge = Ridge(*design.solve(copies, {name: penalties.repeat(size)}))
         errors = ridge.predict({name: blocks[name][held_out]}) - copies[held_out]
-        return np.asarray(user_weights[held_out].astype(float) @ errors**2).reshape(-1, size).sum(axis=1)
+        return np.asarray((user_weights[held_out].astype(float) @ errors**2).reshape(-1, size).sum(axis=1))
 
     def choose(name: str) -> float:
         errors = np.sum([held_out_errors(name, fold) for fold in range(count)], axis=0)
@@ -159,9 +189,21 @@ class EmbeddingPredictor:
 
     @classmethod
     def fit(
-        cls, vectors: Float32, all_users: UserMatrices, graph: SocialGraph, penalties: Penalties | None
+        cls,
+        vectors: Float32,
+        all_users: UserMatrices,
+        graph: SocialGraph,
+        penalties: Penalties | None,
+        dimensions: int | None = None,
+        earlier: Earlier[Ridge] | None = None,
     ) -> Self:
-        """Fit to all users' embeddings. Without `penalties` for the ridge, they are chosen here."""
+        """Fit to all users' embeddings.
+
+        Args:
+            penalties: Of the ridge. By default they are chosen here.
+            dimensions: How many of the leading ones the ridge predicts. By default, all.
+            earlier: A ridge in the same space, to carry over.
+        """
         shrinkage, blocks = shrinkage_of(all_users.history), graph.blocks(all_users)
         mean, block_means = shrinkage @ vectors / max(shrinkage.sum(), np.float32(1e-9)), {}
         for name, members in ("groups", all_users.groups), ("segments", blocks["segments"]):
@@ -172,12 +214,18 @@ class EmbeddingPredictor:
             blocks[name] = filter_cells(blocks[name], large_enough[blocks[name].indices, 0])
         if penalties is None:
             penalties = choose_penalties(blocks, graph.steps, vectors, shrinkage)
-        ridge = Ridge.fit(blocks, graph.steps, vectors, shrinkage, penalties)
+        if earlier is None:
+            ridge = Ridge.fit(blocks, graph.steps, vectors[:, :dimensions], shrinkage, penalties)
+        else:
+            ridge = Ridge.carry_over(earlier, blocks, vectors[:, :dimensions], shrinkage, penalties)
         return cls(mean, block_means, ridge, dict(penalties))
 
     def predict(self, blocks: Blocks) -> Float32:
         """(users, dimensions): the centred embedding that all the blocks predict together."""
-        return without_noise(self.ridge.predict(blocks) - self.mean)
+        leading = self.ridge.predict(blocks)
+        count, centred = leading.shape[1], np.zeros((len(leading), len(self.mean)), np.float32)
+        centred[:, :count] = without_noise(leading - self.mean[:count])
+        return centred
 
     def block_mean(self, blocks: Blocks, name: str) -> Float32:
         """(users, dimensions): the mean centred embedding of each user's "groups" or "segments"."""
@@ -189,22 +237,39 @@ class ProfileEmbeddings:
     """A truncated SVD of all users' unit profiles, in which a dot product is nearly their cosine."""
 
     directions: Float32  # (tags, dimensions)
-    centred: Float32  # (all users, dimensions) Each user's centred embedding, over all of their history.
+    centred: CompactVectors  # Each user's centred embedding, over all of their history.
     shrinkage: Float32  # (all users,) See `shrinkage_of`.
     graph: SocialGraph
     predictor: EmbeddingPredictor
 
     @classmethod
     def fit(
-        cls, evidence: Evidence, all_users: UserMatrices, profiler: Profiler, penalties: Penalties | None
+        cls,
+        evidence: Evidence,
+        all_users: UserMatrices,
+        profiler: Profiler,
+        penalties: Penalties | None,
+        earlier: Earlier["ProfileEmbeddings"] | None = None,
     ) -> Self:
-        """Embed all users and fit the predictor. Without `penalties` for its ridge, they are chosen."""
+        """Embed all users and fit the predictor. Without `penalties` for its ridge, they are chosen.
+
+        The directions and the ridge's weights of `earlier` are carried over, and all else is counted again.
+        """
         graph, units = SocialGraph.build(evidence, all_users), profiler.unit_factors(all_users.history)
-        directions, _ = truncated_svd(units, SETTINGS.dimensions)
+        if earlier is None:
+            (directions, _), ridge = truncated_svd(units, SETTINGS.dimensions), None
+        else:
+            state, changes = earlier
+            directions = changes.carried(state.directions, "items" if profiler.item_tags is None else "tags")
+            ridge = Earlier(state.predictor.ridge, changes)
         vectors = chained_matmul(units, directions)
-        predictor = EmbeddingPredictor.fit(vectors, all_users, graph, penalties)
+        del units
+        predictor = EmbeddingPredictor.fit(
+            vectors, all_users, graph, penalties, SETTINGS.predicted_dimensions, ridge
+        )
         vectors -= predictor.mean
-        return cls(directions, vectors, shrinkage_of(all_users.history), graph, predictor)
+        centred = CompactVectors.encode(vectors)
+        return cls(directions, centred, shrinkage_of(all_users.history), graph, predictor)
 
     def embed(self, units: Sparse) -> Float32:
         """(users, dimensions) from (users, tags) unit profiles."""
@@ -260,7 +325,7 @@ class Neighbourhood:
         weights = embeddings.with_history(without_user(neighbours, lone))
         counts = row_sizes(weights)
         shares = scaled_rows(l1_normalize(weights), counts / (counts + 1))
-        return without_noise(matmul(shares, embeddings.centred))
+        return without_noise(embeddings.centred.sums(shares))
 
     def block_mean(self, name: str) -> Float32:
         """The mean centred embedding of the target's "groups" or "segments"."""

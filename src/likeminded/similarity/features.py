@@ -30,6 +30,7 @@ from likeminded.core.errors import ModelFileError, require
 from likeminded.core.products import paired_dots, row_dots
 from likeminded.core.threads import cached
 from likeminded.core.trees import MOST_CATEGORIES
+from likeminded.data.changes import Earlier
 from likeminded.data.evidence import Attribute, Evidence, Vocabulary, attribute_values
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.similarity.embeddings import Neighbourhood, Penalties, ProfileEmbeddings
@@ -166,12 +167,14 @@ class Population:
         method: str,
         profile: str,
         penalties: Penalties | None,
+        earlier: Earlier["Population"] | None = None,
     ) -> Self:
         recent = Profiler.build(evidence, profile, all_users.recent)
         past = Profiler.build(evidence, profile, all_users.past)
         if method == "paper":
             return cls(recent, past, None)
-        return cls(recent, past, ProfileEmbeddings.fit(evidence, all_users, recent, penalties))
+        carried = None if earlier is None else Earlier(earlier.state.required_embeddings, earlier.changes)
+        return cls(recent, past, ProfileEmbeddings.fit(evidence, all_users, recent, penalties, carried))
 
     @property
     def required_embeddings(self) -> ProfileEmbeddings:
@@ -262,14 +265,25 @@ class PairFeatures:
     population: Population
 
     @classmethod
-    def choose(cls, evidence: Evidence, all_users: UserMatrices, method: str, profile: str) -> Self:
-        """Choose every feature that the method allows and the data gives anyone."""
+    def choose(
+        cls,
+        evidence: Evidence,
+        all_users: UserMatrices,
+        method: str,
+        profile: str,
+        active: Bool | None = None,
+    ) -> Self:
+        """Choose every feature that the method allows and the data gives anyone.
+
+        In a fold, `active` marks those who are active in the whole data, among whom features must vary.
+        """
+        active = all_users.active if active is None else active
         population = Population.build(evidence, all_users, method, profile, None)
-        attributes = (AttributeFeature.choose(one, all_users.active) for one in evidence.attributes)
+        attributes = (AttributeFeature.choose(one, active) for one in evidence.attributes)
         overlaps = (name for name, overlap in OVERLAPS.items() if getattr(all_users, overlap.source).nnz)
         chosen = FeatureSet(method, profile, tuple(filter(None, attributes)), tuple(overlaps))
         if (embeddings := population.embeddings) is not None:
-            rows = np.random.default_rng(0).permutation(np.flatnonzero(all_users.active))[:_SAMPLE_SIZE]
+            rows = np.random.default_rng(0).permutation(np.flatnonzero(active))[:_SAMPLE_SIZE]
             sample = Neighbourhood.find(embeddings, population.recent, all_users.take(rows))
             tastes = tuple(name for name, taste in TASTE_FEATURES.items() if taste(sample).any())
             amounts = tuple(name for name, of in TARGET_FEATURES.items() if tastes and varies(of(sample)))
@@ -277,9 +291,20 @@ class PairFeatures:
         return cls(chosen, evidence, population)
 
     @classmethod
-    def within(cls, chosen: FeatureSet, evidence: Evidence, all_users: UserMatrices) -> Self:
-        """Features that were chosen before, with their population built from this data."""
-        population = Population.build(evidence, all_users, chosen.method, chosen.profile, chosen.penalties)
+    def within(
+        cls,
+        chosen: FeatureSet,
+        evidence: Evidence,
+        all_users: UserMatrices,
+        earlier: Earlier[Population] | None = None,
+    ) -> Self:
+        """Features that were chosen before, with their population built from this data.
+
+        `earlier` is their population in nearly the same data, and saves most of the work: see
+        `ProfileEmbeddings.fit`.
+        """
+        method, profile = chosen.method, chosen.profile
+        population = Population.build(evidence, all_users, method, profile, chosen.penalties, earlier)
         return cls(chosen, evidence, population)
 
     def targets(self, batch: UserMatrices, neighbourhood: Neighbourhood | None = None) -> Targets:

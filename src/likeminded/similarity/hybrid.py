@@ -5,14 +5,11 @@ and each original feature. So once fitted it is a tree ensemble with new leaf va
 answering needs no one-hot matrix.
 """
 
-import threading
-import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import median_low
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,23 +17,33 @@ from scipy.special import expit
 
 from likeminded.core.arrays import Array, Bool, Float32, Float64, Int32, Sparse, starts_of, varies
 from likeminded.core.errors import require
-from likeminded.core.kernels.products import upper_gram
 from likeminded.core.kernels.trees import LEAVES, Bins, PairTerms, Side, narrow, score_listed
 from likeminded.core.metrics import log_loss, squared_error
-from likeminded.core.process import passive_openmp
 from likeminded.core.threads import cached
 from likeminded.core.trees import Examples, Forest, as_forest, boost, no_trees
 from likeminded.similarity.features import FeatureSet
+from likeminded.similarity.linear import Linear, Task, calibrated, l1_path
 
-TREES = {"num_iterations": 100, "learning_rate": 0.1, "max_bin": 255, "min_data_in_leaf": 100}
+TREES = {"num_iterations": 48, "learning_rate": 0.15, "max_bin": 63, "min_data_in_leaf": 50}
 _FEWEST_PAIRS = 200
 """With fewer, a model is a constant."""
 
-_FARTHEST_SHIFT = 30.0
-"""The log-odds that stand for certainty."""
-
-_LIBLINEAR = threading.Lock()
-"""liblinear has one random generator for the whole process, so two fits at once would not be repeatable."""
+REGRESSION = Task(
+    objective="l2",
+    loss=lambda *given: squared_error(*given) / 2,
+    link=lambda raw: raw,
+    curvature=np.ones_like,
+    most_steps=1,  # The loss is quadratic, so the first is exact.
+    penalties=tuple(0.03 / 2.0 ** np.arange(10)),
+)
+CLASSIFICATION = Task(
+    objective="binary",
+    loss=log_loss,
+    link=expit,
+    curvature=lambda chance: np.maximum(chance * (1 - chance), 1e-4),
+    most_steps=20,
+    penalties=tuple(0.01 / 2.0 ** np.arange(8)),
+)
 
 
 @dataclass(frozen=True)
@@ -85,13 +92,16 @@ class Scaling:
 
 def encode(forest: Forest, scaling: Scaling, values: Float32) -> Sparse:
     """The linear model's input: a column for each leaf of each tree, then the original features."""
-    columns, amounts = scaling.cells(values, range(values.shape[1]))
-    leaves = forest.leaves(values) + LEAVES * np.arange(len(forest), dtype=np.int32)
-    columns = np.hstack([leaves, columns + LEAVES * len(forest)], dtype=np.int32)
-    amounts = np.hstack([np.ones(leaves.shape), amounts])
-    starts = np.arange(0, columns.size + 1, columns.shape[1], dtype=np.int32)
-    shape = len(values), LEAVES * len(forest) + scaling.starts[-1]
-    encoded = sp.csr_array((amounts.ravel(), columns.ravel(), starts), shape)
+    trees, shape = len(forest), (len(values), len(forest) + values.shape[1])
+    columns, amounts = np.empty(shape, np.int32), np.ones(shape)
+    columns[:, :trees] = forest.leaves(values)
+    columns[:, trees:], amounts[:, trees:] = scaling.cells(values, range(values.shape[1]))
+    columns += LEAVES * np.minimum(np.arange(shape[1], dtype=np.int32), trees)
+    starts, width = (
+        np.arange(0, columns.size + 1, shape[1], dtype=np.int32),
+        LEAVES * trees + scaling.starts[-1],
+    )
+    encoded = sp.csr_array((amounts.ravel(), columns.ravel(), starts), (len(values), width))
     encoded.eliminate_zeros()
     return encoded
 
@@ -166,85 +176,6 @@ class HybridScorer:
         return Side(narrow(bins, np.ascontiguousarray(values)), offsets)
 
 
-@dataclass(frozen=True)
-class Linear:
-    """A linear model of encoded pairs.
-
-    It minimises the weighted mean loss plus `penalty` times the sum of absolute weights.
-    """
-
-    weights: Float64
-    intercept: float
-    penalty: float
-
-    def __call__(self, encoded: Sparse) -> Float64:
-        return np.asarray(encoded @ self.weights + self.intercept)
-
-
-def quiet_solvers() -> AbstractContextManager[object]:
-    """A `with` block in which solvers do not warn of stopping early.
-
-    Threads share the warning filters, so it also goes around any that solve side by side.
-    """
-    with passive_openmp():  # In some builds, scikit-learn and LightGBM share one OpenMP.
-        from sklearn.exceptions import ConvergenceWarning
-    return warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
-
-
-def lasso(encoded: Sparse, labels: Array, weights: Array, penalties: Iterable[float]) -> Iterator[Linear]:
-    """A lasso for each penalty, each starting from the last.
-
-    Coordinate descent is far faster on the Gram matrix than on the pairs. Given that matrix, `lasso_path`
-    reads only the shape of X and the norm of y, so one row stands in for them.
-    """
-    from sklearn.linear_model import lasso_path
-
-    shares = weights / weights.sum()
-    means, mean = encoded.T @ shares, float(labels @ shares)
-    upper = upper_gram(encoded.indptr, encoded.indices, encoded.data, shares, len(means))
-    gram = upper + np.triu(upper, 1).T - np.outer(means, means)
-    moments = encoded.T @ (shares * (labels - mean))
-    x, y = np.zeros((1, len(means)), order="F"), np.sqrt([shares @ (labels - mean) ** 2])
-    found = np.zeros(len(means))
-    for penalty in penalties:
-        with quiet_solvers():
-            # Leaves overlap so much that weights go on trading places long after predictions have settled.
-            _, path, _ = lasso_path(
-                x, y, alphas=[penalty], precompute=gram, Xy=moments, coef_init=found.copy(),
-                check_input=False, tol=1e-3, max_iter=200,
-            )  # fmt: skip
-        found = path[:, 0]
-        yield Linear(found, mean - float(means @ found), penalty)
-
-
-def logistic(encoded: Sparse, labels: Array, weights: Array, penalties: Iterable[float]) -> Iterator[Linear]:
-    """An L1 logistic regression for each penalty."""
-    from sklearn.linear_model import LogisticRegression
-
-    for penalty in penalties:
-        model = LogisticRegression(
-            C=1 / (penalty * weights.sum()), l1_ratio=1, solver="liblinear", tol=1e-2, random_state=0
-        )
-        with _LIBLINEAR, quiet_solvers():
-            model.fit(encoded, labels, sample_weight=weights)
-        yield Linear(model.coef_[0], float(model.intercept_[0]), penalty)
-
-
-@dataclass(frozen=True)
-class Task:
-    """What differs between regression and classification."""
-
-    objective: str
-    solve: Callable[[Sparse, Array, Array, Iterable[float]], Iterator[Linear]]
-    loss: Callable[[Array, Array, Array], float]
-    link: Callable[[Array], Array]  # From a raw score to the expected label.
-    penalties: tuple[float, ...]  # In standard deviations of the label, strongest first.
-
-
-REGRESSION = Task("l2", lasso, squared_error, lambda raw: raw, tuple(0.03 / 2.0 ** np.arange(10)))
-CLASSIFICATION = Task("binary", logistic, log_loss, expit, tuple(0.005 / 2.0 ** np.arange(7)))
-
-
 class ValidationSplit(NamedTuple):
     """The pairs on which settings are tried, and those on which they are validated."""
 
@@ -281,28 +212,30 @@ class Encoder(NamedTuple):
 
 
 def fit_hybrid(task: Task, training_set: TrainingSet, seed: int, threads: int) -> Hybrid:
-    """Fit the trees and then the linear model. Pairs too few or too uniform to learn from give a constant."""
-    return fit_line(task, training_set, fit_encoder(task, training_set, seed, threads))
+    """Grow the trees once, in the first fold, and then fit the linear model to all pairs.
+
+    Pairs too few or too uniform to learn from give a constant.
+    """
+    constant = Encoder(no_trees(training_set.category_counts), None)
+    return fit_line(task, training_set, next(_encoders(task, training_set, seed, threads), constant))
 
 
 def fit_encoder(task: Task, training_set: TrainingSet, seed: int, threads: int) -> Encoder:
-    """Grow the trees. Each fold chooses their number and a penalty, and the medians serve for all pairs."""
-    counts, sizes, penalties = training_set.category_counts, [], []
-    settings = {**TREES, "objective": task.objective, "seed": seed, "num_threads": threads}
-    for tuning, held_out in training_set.trials():
-        forest = as_forest(boost(tuning, counts, settings, held_out), counts)
-        sizes.append(len(forest))
-        penalties.append(_best_penalty(task, forest, training_set.scaling, tuning, held_out))
-    if not sizes:
+    """Grow trees on all pairs. Each fold chooses their number and a penalty, and the medians serve."""
+    counts, tried = training_set.category_counts, list(_encoders(task, training_set, seed, threads))
+    if not tried:
         return Encoder(no_trees(counts), None)
-    booster = boost(training_set.examples, counts, {**settings, "num_iterations": median_low(sizes)})
-    return Encoder(as_forest(booster, counts), median_low(penalties))
+    settings = _settings(task, seed, threads) | {
+        "num_iterations": median_low(len(one.forest) for one in tried)
+    }
+    forest = as_forest(boost(training_set.examples, counts, settings), counts)
+    return Encoder(forest, median_low(one.penalty or 0.0 for one in tried))
 
 
 def no_encoder(task: Task, training_set: TrainingSet) -> Encoder:
     """An encoder with no trees, for an L1 model of the original features alone."""
-    forest = no_trees(training_set.category_counts)
-    penalties = [_best_penalty(task, forest, training_set.scaling, *trial) for trial in training_set.trials()]
+    forest, scaling = no_trees(training_set.category_counts), training_set.scaling
+    penalties = [_best_penalty(task, forest, scaling, *trial) for trial in training_set.trials()]
     return Encoder(forest, median_low(penalties) if penalties else None)
 
 
@@ -312,8 +245,8 @@ def fit_line(task: Task, training_set: TrainingSet, encoder: Encoder) -> Hybrid:
     encoded = encode(forest, scaling, examples.values)
     linear = Linear(np.zeros(scaling.starts[-1]), 0.0, 0.0)
     if penalty is not None:
-        (linear,) = task.solve(encoded, examples.labels, examples.weights, [penalty])
-    linear = _calibrated(task, linear, linear(encoded), examples.labels, training_set.true_weights)
+        (linear,) = _path(task, forest, encoded, examples, [penalty])
+    linear = calibrated(task, linear, linear(encoded), examples.labels, training_set.true_weights)
     leaf_values, weights = np.split(linear.weights, [LEAVES * len(forest)])
     forest = replace(forest, leaf_values=leaf_values.reshape(-1, LEAVES).astype(np.float32))
     return Hybrid(forest, scaling, weights, linear.intercept, linear.penalty)
@@ -328,6 +261,18 @@ def fit_trees_alone(examples: Examples, category_counts: Int32, seed: int, threa
     return Hybrid(forest, scaling, np.zeros(scaling.starts[-1]))
 
 
+def _settings(task: Task, seed: int, threads: int) -> dict[str, Any]:
+    return {**TREES, "objective": task.objective, "seed": seed, "num_threads": threads}
+
+
+def _encoders(task: Task, training_set: TrainingSet, seed: int, threads: int) -> Iterator[Encoder]:
+    """For each fold, as many trees as help its held-out users, and the penalty that suits them best."""
+    counts = training_set.category_counts
+    for tuning, held_out in training_set.trials():
+        forest = as_forest(boost(tuning, counts, _settings(task, seed, threads), held_out), counts)
+        yield Encoder(forest, _best_penalty(task, forest, training_set.scaling, tuning, held_out))
+
+
 def _best_penalty(
     task: Task, forest: Forest, scaling: Scaling, tuning: Examples, held_out: Examples
 ) -> float:
@@ -335,7 +280,7 @@ def _best_penalty(
     encoded, validation = (encode(forest, scaling, part.values) for part in (tuning, held_out))
     penalties = [float(penalty * np.std(tuning.labels)) for penalty in task.penalties]
     best, found = np.inf, penalties[0]
-    for linear in task.solve(encoded, tuning.labels, tuning.weights, penalties):
+    for linear in _path(task, forest, encoded, tuning, penalties):
         loss = task.loss(held_out.labels, linear(validation), held_out.weights)
         if loss > best:
             break
@@ -343,29 +288,9 @@ def _best_penalty(
     return found
 
 
-def _calibrated(task: Task, linear: Linear, raw: Array, labels: Array, weights: Array) -> Linear:
-    """Undo what is left of the emphasis on some pairs, by a shift and a slope fitted at the true weights.
-
-    The slope may only flatten predictions, since a steeper one would undo the penalty.
-    """
-    from scipy.optimize import minimize_scalar
-
-    def loss(slope: float) -> float:
-        return task.loss(labels, slope * raw + _shift(task, slope * raw, labels, weights), weights)
-
-    slope = min(1.0, minimize_scalar(loss, bounds=(0, 1.1), options={"xatol": 0.01}).x)
-    intercept = slope * linear.intercept + _shift(task, slope * raw, labels, weights)
-    return Linear(slope * linear.weights, intercept, linear.penalty)
-
-
-def _shift(task: Task, raw: Array, labels: Array, weights: Array) -> float:
-    """What to add to the raw scores so that, over all pairs, the mean prediction is the mean label."""
-    from scipy.optimize import brentq
-
-    def excess(shift: float) -> float:
-        return float(np.average(task.link(raw + shift) - labels, weights=weights))
-
-    ends = [-_FARTHEST_SHIFT, _FARTHEST_SHIFT]
-    if excess(ends[0]) >= 0 or excess(ends[1]) <= 0:  # Every label is 0, or every one is 1.
-        return ends[excess(ends[0]) < 0]
-    return float(brentq(excess, *ends))
+def _path(
+    task: Task, forest: Forest, encoded: Sparse, examples: Examples, penalties: Iterable[float]
+) -> Iterator[Linear]:
+    """A linear model for each penalty. The trees' own scores are the solver's guess."""
+    guess = encoded @ np.pad(forest.leaf_values.ravel(), (0, encoded.shape[1] - forest.leaf_values.size))
+    return l1_path(task, encoded, examples.labels, examples.weights, penalties, guess)

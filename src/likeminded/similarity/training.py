@@ -5,6 +5,9 @@ features come from a fold in which they did nothing in the window, like the user
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from math import ceil
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,6 +18,7 @@ from likeminded.core.arrays import Array, Float32, Float64, Int32, Sparse, canon
 from likeminded.core.products import paired_dots
 from likeminded.core.threads import in_threads
 from likeminded.core.trees import Examples
+from likeminded.data.evidence import Evidence
 from likeminded.data.fold import inactive_fold, split_users
 from likeminded.data.periods import Periods
 from likeminded.data.user_matrices import UserMatrices
@@ -28,9 +32,9 @@ from likeminded.similarity.hybrid import (
     ValidationSplit,
     fit_hybrid,
     fit_trees_alone,
-    quiet_solvers,
 )
-from likeminded.similarity.profiles import mean_similarity
+from likeminded.similarity.linear import quiet_solvers
+from likeminded.similarity.profiles import Profiler, mean_similarity
 from likeminded.similarity.scorer import PairModel, above_mean
 
 SOCIAL = ("message count", "friendship", "common friends", "common groups")
@@ -40,8 +44,13 @@ SOCIAL = ("message count", "friendship", "common friends", "common groups")
 @dataclass(frozen=True)
 class PairTrainingSettings:
     most_targets: int = 20_000
-    most_pairs: int = 250_000
-    pairs_per_target: int = 200
+    enough_targets: int = 3000
+    """No more folds are built once they have this many."""
+
+    most_others: int = 50_000
+    pairs_per_root: int = 2000
+    """The number of pairs is this times the square root of the number of targets."""
+
     held_out_share: float = 0.2
     """Of the targets, those on whom the number of trees and the penalty are chosen."""
 
@@ -91,13 +100,47 @@ class PairTraining:
     def sample(
         cls, features: PairFeatures, all_users: UserMatrices, periods: Periods, seed: int, threads: int
     ) -> Self:
-        """Draw the pairs, a fold of targets at a time, and label them."""
-        rng, chosen = np.random.default_rng(seed), features.chosen
-        active = np.flatnonzero(all_users.active).astype(np.int32)
-        folds = split_users(active, fold_count(all_users), SETTINGS.most_targets, rng)
+        """As `draw`, for features that are already chosen."""
+        evidence, chosen = features.evidence, features.chosen
+        return cls.draw(evidence, all_users, periods, chosen.method, chosen.profile, seed, threads, chosen)
+
+    @classmethod
+    def draw(
+        cls,
+        evidence: Evidence,
+        all_users: UserMatrices,
+        periods: Periods,
+        method: str,
+        profile: str,
+        seed: int,
+        threads: int,
+        chosen: FeatureSet | None = None,
+    ) -> Self:
+        """Draw the pairs, a fold of targets at a time, and label them.
+
+        Unless they are `chosen`, the first fold chooses the features, which saves building a population.
+        """
+        rng, active = np.random.default_rng(seed), np.flatnonzero(all_users.active).astype(np.int32)
+        folds = target_folds(all_users, rng)
         targets = rng.permutation(np.concatenate(folds))
-        pairs = training_pairs(features, all_users, periods, folds, rng, threads)
-        units = features.population.recent.units(all_users.recent)
+        count = round(SETTINGS.pairs_per_root * len(targets) ** 0.5 / len(folds))
+
+        def in_fold(chosen: FeatureSet | None, job: tuple[Int32, Generator]) -> tuple[FeatureSet, Pairs]:
+            fold, rng = job
+            rest = inactive_fold(evidence, periods, fold).user_matrices(all_users)
+            if chosen is None:
+                features = PairFeatures.choose(evidence, rest, method, profile, all_users.active)
+            else:
+                features = PairFeatures.within(chosen, evidence, rest)
+            return features.chosen, draw_pairs(features, rest, fold, count, rng)
+
+        first, *later = zip(folds, rng.spawn(len(folds)), strict=True)
+        progress.report("Drawing pairs", 0, len(folds))
+        chosen, pairs = in_fold(chosen, first)
+        parts = chain([pairs], (some for _, some in in_threads(partial(in_fold, chosen), later, threads)))
+        drawn = progress.track("Drawing pairs", parts, len(folds))
+        pairs = Pairs(*map(np.concatenate, zip(*drawn, strict=True)))
+        units = Profiler.build(evidence, profile, all_users.recent).units(all_users.recent)
         labels = paired_dots(units, units, pairs.user_rows, pairs.other_rows).astype(np.float64)
         weights = emphasis(pairs, chosen)
         if chosen.method == "best":
@@ -126,26 +169,11 @@ class PairTraining:
         return list(in_threads(lambda half: fit_trees_alone(half, counts, seed, each), halves, threads))
 
 
-def training_pairs(
-    features: PairFeatures,
-    all_users: UserMatrices,
-    periods: Periods,
-    folds: list[Int32],
-    rng: Generator,
-    threads: int,
-) -> Pairs:
-    """Draw pairs for each fold of targets, from data in which that whole fold did nothing in the window."""
-    count = min(SETTINGS.most_pairs, SETTINGS.pairs_per_target * sum(map(len, folds))) // len(folds)
-
-    def draw(job: tuple[Int32, Generator]) -> Pairs:
-        fold, rng = job
-        rest = inactive_fold(features.evidence, periods, fold).user_matrices(all_users)
-        in_fold = PairFeatures.within(features.chosen, features.evidence, rest)
-        return draw_pairs(in_fold, rest, fold, count, rng)
-
-    parts = in_threads(draw, zip(folds, rng.spawn(len(folds)), strict=True), threads)
-    drawn = progress.track("Drawing pairs", parts, len(folds))
-    return Pairs(*map(np.concatenate, zip(*drawn, strict=True)))
+def target_folds(all_users: UserMatrices, rng: Generator) -> list[Int32]:
+    """Disjoint sets of active users, each small enough to hide at once. Large data needs only one."""
+    active, count = np.flatnonzero(all_users.active).astype(np.int32), fold_count(all_users)
+    needed = min(ceil(SETTINGS.enough_targets * count / len(active)), count)
+    return split_users(active, needed, min(ceil(len(active) * needed / count), SETTINGS.most_targets), rng)
 
 
 def draw_pairs(
@@ -159,6 +187,8 @@ def draw_pairs(
     chosen, active = features.chosen, np.flatnonzero(all_users.active)
     if not len(active):  # A stored model may have only one user with events left, and must still open.
         active = user_rows.astype(np.int64)
+    if len(active) > SETTINGS.most_others:
+        active = np.sort(rng.choice(active, SETTINGS.most_others, replace=False))
     targets = features.targets(all_users.take(user_rows))
     others = features.others(all_users.take(active))
     walks = [_Walk.build(targets, others, name) for name in SOCIAL if name in chosen.overlaps]
@@ -213,11 +243,7 @@ def with_noise(values: Float32, chosen: FeatureSet, target_count: int, rng: Gene
 
 
 def fold_count(all_users: UserMatrices) -> int:
-    """How many folds to split the targets into.
-
-    Each costs a rebuild of the population. Where the window is a sliver of history, hiding half of it changes
-    little.
-    """
+    """How many folds the active users make. Where the window is a sliver of history, half may be hidden."""
     count = round(SETTINGS.folds_per_share * all_users.recent.nnz / all_users.ages.nnz)
     return int(np.clip(count, *SETTINGS.fold_range))
 

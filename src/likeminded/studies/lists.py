@@ -6,7 +6,6 @@ from functools import partial
 from typing import Self, TypeAlias
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.random import Generator
 from scipy.stats import rankdata
 
@@ -21,11 +20,12 @@ from likeminded.core.arrays import (
     canonical,
     cell_rows,
     filter_cells,
-    indicator,
+    from_rows,
     l2_normalize,
+    places_in_lists,
     row_sizes,
-    sum_cells,
-    with_values,
+    stacked,
+    starts_of,
 )
 from likeminded.core.kernels.selection import top_k
 from likeminded.core.metrics import list_metrics
@@ -89,7 +89,8 @@ class Pools:
         """Give each target `size` random active users, and their own friends."""
         friends = _closeness(targets, active)
         own = np.split(friends.indices, friends.indptr[1:-1])
-        pools = [rng.permutation(np.union1d(draw_sorted(len(active), size, rng), some)) for some in own]
+        drawn = (draw_sorted(len(active), size, rng) for _ in own)
+        pools = [rng.permutation(np.r_[a, b[~np.isin(b, a)]]) for a, b in zip(drawn, own, strict=True)]
         sizes = [len(pool) for pool in pools]
         owners = np.repeat(np.arange(len(targets), dtype=np.int32), sizes)
         return cls(targets, np.cumsum([0, *sizes]), owners, np.concatenate(pools).astype(np.int32))
@@ -122,7 +123,7 @@ def lists(
     jobs = in_threads(work, zip(blocks, rng.spawn(len(blocks)), strict=True), threads)
     parts = list(progress.track("Making lists", jobs, len(blocks)))
     methods = {
-        name: {count: canonical(sp.vstack([part[name][count] for part in parts])) for count in ranks}
+        name: {count: canonical(stacked([part[name][count] for part in parts])) for count in ranks}
         for name, ranks in parts[0].items()
     }
     by_profile = {name: methods[name] for name in models}
@@ -187,20 +188,18 @@ def _ranks(
 ) -> Iterator[tuple[str, Ranks]]:
     """Rank items by how many neighbours viewed them, for each strategy. Popularity counts the whole pool."""
 
-    def most_viewed(owners: Array, places: Array) -> Sparse:
-        counts = indicator(owners, places, (len(pools.targets), len(active))) @ active.recent
-        untied = with_values(counts, counts.data + rng.random(counts.nnz) / 2)
-        ranked = Ranked.from_sparse(untied, int(lengths.max()))
-        return _first(sum_cells(ranked.owners, ranked.rows, ranked.ranks, counts.shape), lengths)
+    def most_viewed(sizes: Array, places: Int32) -> Sparse:
+        counts = from_rows(starts_of(sizes), places, np.ones(len(places)), len(active)) @ active.recent
+        untied = counts.data + rng.random(counts.nnz, np.float32) / 2
+        cells, starts = top_k(untied, counts.indptr.astype(np.int64), int(lengths.max()))
+        ranks = places_in_lists(np.diff(starts)) + 1
+        return _first(from_rows(starts, counts.indices[cells], ranks, counts.shape[1]), lengths)
 
     for name, strategy in allowed.items():
         best = pools.best(strategy(pools), _NEIGHBOUR_COUNTS[-1])
-        nearest = {count: best.ranks <= count for count in _NEIGHBOUR_COUNTS}
-        yield (
-            name,
-            {count: most_viewed(best.owners[kept], best.rows[kept]) for count, kept in nearest.items()},
-        )
-    yield "popularity", dict.fromkeys(_NEIGHBOUR_COUNTS, most_viewed(pools.owners, pools.places))
+        sizes, ranks = best.sizes, best.ranks
+        yield name, {k: most_viewed(np.minimum(sizes, k), best.rows[ranks <= k]) for k in _NEIGHBOUR_COUNTS}
+    yield "popularity", dict.fromkeys(_NEIGHBOUR_COUNTS, most_viewed(np.diff(pools.starts), pools.places))
 
 
 def _first(ranks: Sparse, lengths: Array) -> Sparse:

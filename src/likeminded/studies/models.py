@@ -18,13 +18,11 @@ from likeminded.data.evidence import Evidence
 from likeminded.data.fold import Fold, inactive_fold
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.evaluation.backtest import Keys, run
-from likeminded.evaluation.baselines import plain_linear, pruned_tree, random_forest
 from likeminded.similarity.features import FeatureSet, PairFeatures
 from likeminded.similarity.hybrid import (
     REGRESSION,
     Hybrid,
     HybridScorer,
-    Task,
     TrainingSet,
     ValidationSplit,
     fit_encoder,
@@ -32,9 +30,11 @@ from likeminded.similarity.hybrid import (
     fit_line,
     no_encoder,
 )
+from likeminded.similarity.linear import Task
 from likeminded.similarity.profiles import Profiler
 from likeminded.similarity.scorer import above_mean
 from likeminded.similarity.training import fold_count, fold_of_users, shrunk_weights, with_noise
+from likeminded.studies.baselines import plain_linear, pruned_tree, random_forest
 from likeminded.studies.cohort import Cohort
 from likeminded.studies.statistics import (
     Comparison,
@@ -141,27 +141,39 @@ class Experiment:
         """The pairs as rows of all users."""
         return self.cohort.users.user_rows[sample.first], self.cohort.users.user_rows[sample.second]
 
-    def describe(self, profile: str, method: str) -> "PairData":
-        """Compute the features and the true similarity of all pairs, for one profile."""
-        features = PairFeatures.choose(self.evidence, self.known, method, profile)
-        samples, width = (self.training, self.test), len(features.chosen.column_names)
-        values = [np.empty((len(sample), width), np.float32) for sample in samples]
+    def describe(self, methods: Mapping[str, str]) -> list["PairData"]:
+        """Compute the features and the true similarity of all pairs, for each profile under its method."""
+        samples, described = (self.training, self.test), dict[str, PairData]()
         for number in np.unique(self.fold_numbers):
-            within, known = (features, self.known) if number < 0 else self._in_fold(features, number)
-            for sample, table in zip(samples, values, strict=True):
-                if (inside := self.fold_numbers[sample.first] == number).any():
-                    table[inside] = within.of_pairs(known, *self.rows(sample.where(inside)))
-            del within, known  # Before the next fold is built.
-        training = Labelled(values[0], self._similarity(profile, self.known, self.training))
-        test = Labelled(values[1], self._similarity(profile, self.cohort.all_users, self.test))
+            known = self.known if number < 0 else self._in_fold(number)
+            for profile, method in methods.items():
+                if profile in described:
+                    features = PairFeatures.within(described[profile].features.chosen, self.evidence, known)
+                else:
+                    features = PairFeatures.choose(self.evidence, known, method, profile, self.known.active)
+                    described[profile] = self._labelled(features)
+                data = described[profile]
+                for sample, pairs in zip(samples, (data.training, data.test), strict=True):
+                    if (inside := self.fold_numbers[sample.first] == number).any():
+                        pairs.values[inside] = features.of_pairs(known, *self.rows(sample.where(inside)))
+                del features  # Before the next population is built.
+            del known
+        return list(described.values())
+
+    def _in_fold(self, number: int) -> UserMatrices:
+        targets = self.cohort.users.user_rows[self.fold_numbers == number]
+        return inactive_fold(self.evidence, self.cohort.periods, targets).user_matrices(self.known)
+
+    def _labelled(self, features: PairFeatures) -> "PairData":
+        """Both sets with their true similarity, and with room for their features."""
+        profile, width = features.chosen.profile, len(features.chosen.column_names)
+        training, test = (
+            Labelled(np.empty((len(sample), width), np.float32), self._similarity(profile, users, sample))
+            for sample, users in ((self.training, self.known), (self.test, self.cohort.all_users))
+        )
         # Only the paper's features are worked out again, and the default's hold arrays for every user.
         lean = replace(features, population=replace(features.population, embeddings=None))
         return PairData(self, lean, training, test)
-
-    def _in_fold(self, features: PairFeatures, number: int) -> tuple[PairFeatures, UserMatrices]:
-        targets = self.cohort.users.user_rows[self.fold_numbers == number]
-        known = inactive_fold(self.evidence, self.cohort.periods, targets).user_matrices(self.known)
-        return PairFeatures.within(features.chosen, self.evidence, known), known
 
     def _similarity(self, profile: str, all_users: UserMatrices, sample: Sample) -> Float64:
         units = Profiler.build(self.evidence, profile, all_users.recent).units(all_users.recent)
@@ -178,7 +190,7 @@ class PairData:
     """An experiment's training and test sets under one profile."""
 
     experiment: Experiment
-    features: PairFeatures  # Within `experiment.known`.
+    features: PairFeatures  # Within the first fold, which by user is `experiment.known`.
     training: Labelled
     test: Labelled
 

@@ -15,7 +15,8 @@ from likeminded.core.threads import in_threads, one_blas_thread, using
 from likeminded.data.dataset import Dataset
 from likeminded.data.periods import Instant, Periods, Span
 from likeminded.evaluation.backtest import check_dataset
-from likeminded.similarity.hybrid import CLASSIFICATION, REGRESSION, quiet_solvers
+from likeminded.similarity.hybrid import CLASSIFICATION, REGRESSION
+from likeminded.similarity.linear import quiet_solvers
 from likeminded.similarity.training import most_folds_at_once
 from likeminded.studies import correlates
 from likeminded.studies.cohort import MOST_PAIRS, Cohort, evolution, tag_counts, tag_ranks
@@ -114,10 +115,9 @@ def experiments(cohort: Cohort, protocol: Protocol, seed: int, threads: int) -> 
     by_user, by_pair = Experiment.by_user(cohort, protocol, rng), Experiment.by_pair(cohort, protocol, rng)
     methods = dict.fromkeys(cohort.profiles, "best")
     methods.setdefault("item", "paper")  # Table 6 needs the profile by item, but only for the hybrid model.
-    jobs = [(experiment, *method) for method in methods.items() for experiment in (by_user, by_pair)]
     at_once = most_folds_at_once(cohort.all_users, threads)
-    described = in_threads(lambda job: Experiment.describe(*job), jobs, at_once)
-    described = progress.track("Describing pairs", described, len(jobs))
+    splits = in_threads(lambda experiment: experiment.describe(methods), (by_user, by_pair), at_once)
+    described = chain(*zip(*progress.track("Describing pairs", splits, 2), strict=True))
     runs = [ModelRun(data, task, seed) for data, task in product(described, (CLASSIFICATION, REGRESSION))]
     with quiet_solvers():
         fitted = list(progress.track("Fitting models", in_threads(ModelRun.fit, runs, threads), len(runs)))

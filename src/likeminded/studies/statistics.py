@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.random import Generator
 
-from likeminded.core.arrays import Array, Bool, Float64, Int32, Sparse, canonical, indicator, row_sizes
+from likeminded.core.arrays import Array, Bool, Float64, Int32, Sparse, canonical, row_sizes
 from likeminded.core.metrics import SMALLEST_CELL, Verdict, pair_masks
 from likeminded.core.products import paired_dots
 from likeminded.evaluation.backtest import Keys, Score
@@ -210,6 +210,11 @@ class Sample:
     def group_count(self) -> int:
         return min(len(self.groups), _GROUPS)
 
+    @cached_property
+    def group_pairs(self) -> Int32:
+        """For each pair, one number for the groups of both users."""
+        return self.groups[self.first] * np.int32(self.group_count) + self.groups[self.second]
+
     @property
     def masks(self) -> Array:
         """(replicates, pairs): the pairs in each replicate."""
@@ -257,13 +262,13 @@ class Cells:
 
     def sums(self, values: Array) -> Float64:
         """(cells, replicates) of the weighted sum."""
-        values, width = values * self.sample.weights, self.sample.group_count
-        first, second = self._places
-        size = (self.count + 1) * width
-        lost = np.bincount(first, values, size) + np.bincount(second, values * (first != second), size)
-        totals = np.bincount(self.codes, values, self.count + 1)[:, None]
-        left = np.hstack([totals, totals - lost.reshape(-1, width)])[:-1]
-        return np.where(np.abs(left) > 1e-9 * np.abs(totals[:-1]), left, 0.0)  # All lost, but for rounding.
+        width = self.sample.group_count
+        sums = np.bincount(self._places, values * self.sample.weights, (self.count + 1) * width**2)
+        sums = sums.reshape(-1, width, width)[:-1]
+        lost = sums.sum(axis=1) + sums.sum(axis=2) - sums.diagonal(axis1=1, axis2=2)
+        totals = sums.sum(axis=(1, 2))[:, None]
+        left = np.hstack([totals, totals - lost])
+        return np.where(np.abs(left) > 1e-9 * np.abs(totals), left, 0.0)  # All lost, but for rounding.
 
     def statistics(self, replicates: Float64, bounds: tuple[float, float] = (0.0, 1.0)) -> list[Statistic]:
         """Give (cells, replicates) the sizes of their cells."""
@@ -274,16 +279,18 @@ class Cells:
         return self.sums(np.ones(len(self.sample)))
 
     @cached_property
-    def _places(self) -> tuple[Array, Array]:
-        sample, starts = self.sample, self.codes * self.sample.group_count
-        return starts + sample.groups[sample.first], starts + sample.groups[sample.second]
+    def _places(self) -> Array:
+        """Each pair's place in a table by cell, first user's group and second user's group."""
+        return np.asarray(self.codes * self.sample.group_count**2 + self.sample.group_pairs)
 
     @cached_property
     def _sizes(self) -> list[dict[str, Any]]:
         sample, shape = self.sample, (self.count + 1, len(self.sample.groups))
-        firsts, seconds = (indicator(self.codes, side, shape) for side in (sample.first, sample.second))
-        users, pairs = row_sizes(firsts + seconds), np.bincount(self.codes, minlength=shape[0])
-        private = np.minimum(row_sizes(firsts), row_sizes(seconds)) < SMALLEST_CELL
+        firsts, seconds = sides = np.zeros((2, *shape), bool)
+        starts = self.codes * shape[1]
+        firsts.ravel()[starts + sample.first] = seconds.ravel()[starts + sample.second] = True
+        users, pairs = (firsts | seconds).sum(axis=1), np.bincount(self.codes, minlength=shape[0])
+        private = sides.sum(axis=2).min(axis=0) < SMALLEST_CELL
         single = np.array_equal(sample.first, sample.second)
         return [
             {"users": int(users[c]), "pairs": None if single else int(pairs[c]), "private": bool(private[c])}

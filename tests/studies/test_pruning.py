@@ -1,7 +1,7 @@
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
-from likeminded.evaluation.baselines import pruned_values
+from likeminded.studies.baselines import pruned_values
 
 
 def test_it_predicts_as_scikit_learns_pruned_trees_do():
