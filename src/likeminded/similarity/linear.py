@@ -16,7 +16,7 @@ _FARTHEST_SHIFT = 30.0
 """The log-odds that stand for certainty."""
 
 _STEP_LENGTHS = 0.5 ** np.arange(8)
-_TOLERANCE = 1e-3
+_TOLERANCE = 3e-4
 """The solver stops after a step that lowers its objective by less than this share."""
 
 
