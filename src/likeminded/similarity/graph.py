@@ -1,17 +1,17 @@
 """The social graph: a user's neighbours up to three hops away, their groups, and their attribute segments."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from likeminded.core.arrays import (
     Array,
     Float32,
+    Int32,
     Sparse,
     binarize,
-    canonical,
     cell_rows,
     column_sizes,
     filter_cells,
@@ -20,12 +20,16 @@ from likeminded.core.arrays import (
     row_sizes,
     scaled_columns,
     scaled_rows,
+    stacked,
     starts_of,
     with_values,
 )
 from likeminded.core.errors import require
+from likeminded.core.kernels import LANES, csr
+from likeminded.core.kernels.links import heaviest_steps, linked_sums, upward_links
 from likeminded.core.products import largest_products
 from likeminded.core.ranking import largest
+from likeminded.core.threads import scratch
 from likeminded.data.evidence import Attribute, Evidence
 from likeminded.data.user_matrices import UserMatrices
 
@@ -92,18 +96,36 @@ class SocialGraph:
     """
 
     scales: Float32  # D^-1/2
-    steps: Sparse  # N
+    contacts: Sparse  # A, which is symmetric. It shares its arrays with `UserMatrices.contacts`.
     group_weights: Float32  # Small groups say more than large ones.
     segments: tuple[Segments, ...]
 
     @classmethod
     def build(cls, evidence: Evidence, all_users: UserMatrices) -> Self:
         scales = ((row_sizes(all_users.contacts) + 1) ** -0.5).astype(np.float32)
-        looped = canonical(all_users.contacts + sp.eye_array(len(all_users)))
-        steps = largest(scaled_rows(scaled_columns(looped, scales), scales), SETTINGS.most_per_step)
         group_weights = np.log((len(all_users) + 1) / np.maximum(column_sizes(all_users.groups), 1))
         segments = tuple(map(Segments.from_attribute, evidence.attributes))
-        return cls(scales, steps, group_weights.astype(np.float32), segments)
+        return cls(scales, all_users.contacts, group_weights.astype(np.float32), segments)
+
+    # These are as large as the data, and with `cached` several threads could each make a copy.
+    @cached_property
+    def steps(self) -> Sparse:
+        """N, with only the heaviest links of each user."""
+        starts, columns, _ = csr(self.contacts)
+        return from_rows(*heaviest_steps(starts, columns, self.scales, SETTINGS.most_per_step), len(self.scales))
+
+    @cached_property
+    def _upward(self) -> tuple[Int32, Int32]:
+        return upward_links(self.contacts.indptr, self.contacts.indices)
+
+    def linked(self, weights: list[Sparse], cells: Sparse) -> Float32:
+        """(weights, cells): for each stored cell, the row's total weight on the contacts of that user.
+
+        All are (batch, all users). The cost does not grow with the contacts of a hub.
+        """
+        shape, stack = (cells.shape[0], len(self.scales)), csr(stacked(weights))
+        require(len(weights) <= LANES and all(one.shape == shape for one in [*weights, cells]), "links")
+        return linked_sums(stack, len(weights), csr(cells), self._upward, scratch(shape[1]))
 
     def blocks(self, batch: UserMatrices) -> dict[str, Sparse]:
         """What each user belongs to, a row each: "network" (their first hop), "groups" and "segments"."""
@@ -133,7 +155,7 @@ class SocialGraph:
         }
 
     def check(self) -> None:
-        require(self.steps.shape == (len(self.scales),) * 2, "links")
+        require(self.contacts.shape == (len(self.scales),) * 2, "links")
 
 
 def without_user(neighbours: Sparse, user_rows: Array) -> Sparse:

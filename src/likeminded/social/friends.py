@@ -1,7 +1,8 @@
 """Friend suggestions: candidates, link features, and training the ranker on hidden links."""
 
+import threading
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -17,7 +18,10 @@ from likeminded.core.arrays import (
     cell_rows,
     column_sizes,
     filter_cells,
-    indicator,
+    from_rows,
+    places_in_lists,
+    starts_of,
+    unit_rows,
     l1_normalize,
     l2_normalize,
     row_sizes,
@@ -29,37 +33,37 @@ from likeminded.core.arrays import (
     within,
 )
 from likeminded.core.errors import require
-from likeminded.core.products import largest_products, paired_dots, values_at
+from likeminded.core.products import cell_dots, largest_products, matmul, paired_dots, truncated_svd, values_at, without_cells
 from likeminded.core.ranker import Feature, Ranker, RankerSettings, TrainingLists
 from likeminded.core.ranking import Ranked, largest
 from likeminded.core.threads import spans, spread
 from likeminded.data.evidence import Attribute, Evidence
 from likeminded.data.fold import Fold, LinkFolds
 from likeminded.data.periods import Periods
-from likeminded.data.query import ItemFilter
-from likeminded.data.user_matrices import UserMatrices
+from likeminded.data.user_matrices import UserMatrices, as_matrix
 from likeminded.recommend.component import LONGEST_HISTORY, last_cells
-from likeminded.similarity.embeddings import lone_sources, shrinkage_of
 from likeminded.similarity.graph import SocialGraph, segment_shares, without_user
 from likeminded.similarity.profiles import Profiler
 
 
 @dataclass(frozen=True)
 class FriendSettings:
-    most_per_key: int = 300
+    most_per_key: int = 200
     """The inverted index keeps this many members of each group and segment, the most popular first."""
 
-    most_viewers: int = 500
+    most_viewers: int = 100
     """And this many viewers of each item: those who saw least else."""
 
     # Of a user's own, only the rarest count, so that a hub or a bot costs no more than anyone else.
     most_contacts: int = 1000
-    most_items: int = 200
+    most_items: int = 100
     most_groups: int = 50
     most_mates: int = 100
     """The users who share most items with a user, and likewise most groups and most segments."""
 
-    popular_in_training: int = 30
+    tag_dimensions: int = 16
+    users_for_tags: int = 1000
+    popular: int = 30
     negatives_kept: float = 0.25
     users_at_once: int = 256
 
@@ -68,9 +72,9 @@ SETTINGS = FriendSettings()
 RANKER = RankerSettings(
     trees={
         "lambdarank_truncation_level": 15,
-        "num_iterations": 80,
+        "num_iterations": 60,
         "num_leaves": 16,
-        "learning_rate": 0.08,
+        "learning_rate": 0.11,
         "min_data_in_leaf": 100,
         "feature_fraction": 0.5,
         "max_bin": 63,
@@ -95,11 +99,11 @@ _MONOTONE = {
     "groups": 2,
     "items": 2,
     "tags": 0.5,
-    "circle's items": 0,
     "attributes in common": 0.1,
 }
 """Each feature's weight in the linear start. More of these never counts against a candidate."""
 
+_ONE_AT_A_TIME = threading.Lock()
 _SIZES = ("their friends", "their history", "their recent items", "own friends", "own history")
 
 
@@ -112,6 +116,7 @@ class InvertedIndex:
     rarity: Float32  # (items,) Rare items say more than common ones.
     in_degree: Float32  # (users,) How many have each as a friend or followee.
     order: Int32  # All users, by falling in-degree.
+    item_vectors: Float32  # (items, dimensions) From their tags. It has no dimensions without tags.
 
     @classmethod
     def build(
@@ -132,12 +137,37 @@ class InvertedIndex:
             postings[name] = largest(scaled_columns(canonical(members.T), popularity), SETTINGS.most_per_key)
         rarity = np.log((len(all_users) + 1) / np.maximum(column_sizes(all_users.history), 1))
         order = np.argsort(-in_degree, kind="stable").astype(np.int32)
-        return cls(graph, postings, rarity.astype(np.float32), in_degree, order)
+        return cls(graph, postings, rarity.astype(np.float32), in_degree, order, _item_vectors(evidence, all_users))
+
+    def others(self, all_users: UserMatrices) -> "Traits":
+        """The traits of the users who were indexed. They are as large as the data, so made on first use."""
+        with _ONE_AT_A_TIME:
+            if "_others" not in vars(self):
+                vars(self)["_others"] = Traits.build(self, all_users)
+        return cast(Traits, vars(self)["_others"])
 
     def check(self) -> None:
         count = len(self.in_degree)
         require(within(self.order, count) and len(self.graph.scales) == count, "users")
+        require(len(self.item_vectors) == len(self.rarity), "items")
         require({postings.shape[1] for postings in self.postings.values()} == {count}, "users")
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What is compared between two users, a row each. Rows have length 1, or 0."""
+
+    items: Sparse  # Their rarest.
+    groups: Sparse  # See `SocialGraph.group_block`.
+    tags: Float32  # The sum of those items' vectors.
+    sizes: Float32  # (3, users) Their friends, history and recent items.
+
+    @classmethod
+    def build(cls, index: InvertedIndex, users: UserMatrices) -> Self:
+        items = _rarest(users.history, index)
+        tags = unit_rows(matmul(binarize(items), index.item_vectors))
+        sizes = np.array([row_sizes(one) for one in (users.friends, users.history, users.recent)], np.float32)
+        return cls(items, index.graph.group_block(users), tags, sizes)
 
 
 @dataclass(frozen=True)
@@ -150,10 +180,8 @@ class LinkFeatures:
     index: InvertedIndex
     evidence: Evidence
     all_users: UserMatrices
-    profiler: Profiler
     batch: UserMatrices
-    groups: Sparse  # See `SocialGraph.group_block`.
-    items: Sparse  # Their rarest.
+    own: Traits
     neighbours: dict[str, Sparse]  # The graph's kinds, and those who share "items", "groups" and "segments".
 
     @classmethod
@@ -166,68 +194,69 @@ class LinkFeatures:
         batch: UserMatrices,
     ) -> Self:
         """Find the batch's neighbours of every kind."""
-        blocks, items = index.graph.blocks(batch), _rarest(batch.history, index)
+        blocks, own = index.graph.blocks(batch), Traits.build(index, batch)
         neighbours = index.graph.neighbours(batch, blocks["network"])
-        keys = blocks | {"items": items, "groups": largest(blocks["groups"], SETTINGS.most_groups)}
+        keys = blocks | {"items": own.items, "groups": largest(own.groups, SETTINGS.most_groups)}
         for name, postings in index.postings.items():
             mates = largest_products(keys[name], postings, SETTINGS.most_mates)
             neighbours[name] = without_user(mates, batch.user_rows)
-        return cls(index, evidence, all_users, profiler, batch, blocks["groups"], items, neighbours)
+        return cls(index, evidence, all_users, batch, own, neighbours)
 
-    def candidates(self, popular: int) -> Sparse:
-        """(batch, all users): the nearest of each kind, and the `popular` others of highest in-degree.
+    def candidates(self, least: int) -> Sparse:
+        """(batch, all users): the nearest of each kind, and those of highest in-degree.
 
-        Those keep every list full. A candidate is never the user or a present friend.
+        More of those fill each list up to `least`. A candidate is never the user or a present friend.
         """
-        batch, inside = self.batch, np.flatnonzero(self.batch.user_rows != NOBODY)
-        barred = canonical(batch.friends + indicator(inside, batch.user_rows[inside], batch.friends.shape))
-        allowed = ItemFilter(np.ones(len(self.all_users), bool), barred)
-        found = (largest(allowed.keep(self.neighbours[name]), count) for name, count in _CANDIDATES.items())
-        return union([*found, allowed.first(self.index.order, popular)])
+        batch, order = self.batch, self.index.order
+        inside = batch.user_rows != NOBODY
+        selves = from_rows(starts_of(inside), batch.user_rows[inside], np.ones(inside.sum()), len(order))
+        barred = union([batch.friends, selves])
+        near = union(
+            [largest(without_cells(self.neighbours[name], barred), count) for name, count in _CANDIDATES.items()]
+        )
+        wanted = np.maximum(least - row_sizes(near), 0)
+        # Enough of the order that no row runs out, whoever is passed over.
+        sizes = np.minimum(max(least, SETTINGS.popular) + row_sizes(barred), len(order))
+        popular = from_rows(starts_of(sizes), order[places_in_lists(sizes)], np.ones(sizes.sum()), len(order))
+        popular = without_cells(popular, barred)
+        is_new = values_at(near, popular) == 0
+        added = starts_of(is_new)
+        is_wanted = added[:-1] < (added[popular.indptr[:-1]] + wanted).repeat(row_sizes(popular))
+        is_wanted |= places_in_lists(row_sizes(popular)) < SETTINGS.popular
+        return union([near, filter_cells(popular, is_new & is_wanted)])
 
     def features(self, cells: Sparse) -> dict[str, Float32]:
         """Every feature of each stored cell of a (batch, all users) matrix."""
         batch, all_users, index, neighbours = self.batch, self.all_users, self.index, self.neighbours
-        rows, scales = cell_rows(cells), index.graph.scales
-        distinct = np.unique(cells.indices)
-        places = np.searchsorted(distinct, cells.indices).astype(np.int32)
-
-        def linked(weights: Sparse) -> Float32:
-            return paired_dots(weights, all_users.contacts, rows, cells.indices)
-
-        def cosines(own: Sparse, theirs: Sparse) -> Float32:
-            return paired_dots(own, theirs, rows, places)
-
+        own, others, scales = self.own, index.others(all_users), index.graph.scales
+        rows, columns, sizes = cell_rows(cells), cells.indices, row_sizes(cells)
         contacts = largest(scaled_columns(batch.contacts, scales), SETTINGS.most_contacts)
-        common, theirs = linked(binarize(contacts)), scales[cells.indices]
-        own = (row_sizes(batch.contacts)[rows] + 1) ** -0.5
-        their_items = _rarest(take_rows(all_users.history, distinct), index)
-        lone = lone_sources(batch.contacts, shrinkage_of(all_users.history))
-        others = without_user(neighbours["contacts"], lone)
-        contacts_items = largest_products(others, all_users.history, SETTINGS.most_items)
-        their_tags = self.profiler.units(binarize(their_items))
-        their_groups = scaled_columns(take_rows(all_users.groups, distinct), index.graph.group_weights)
-        values: dict[str, Array] = {
-            "common contacts": common,
-            "Adamic-Adar": linked(with_values(contacts, 1 / np.log(contacts.data**-2 + 1))),
-            "resource allocation": linked(with_values(contacts, contacts.data**2)),
-            "contacts' cosine": common * own * theirs,
-            "three hops": linked(neighbours["two hops"]) * theirs,
-            "four hops": linked(neighbours["three hops"]) * theirs,
-            "linked to like-minded users": linked(l1_normalize(neighbours["items"])),
-            "linked to group mates": linked(l1_normalize(neighbours["groups"])),
+        weights = {
+            "common contacts": binarize(contacts),
+            "Adamic-Adar": with_values(contacts, 1 / np.log(contacts.data**-2 + 1)),
+            "resource allocation": with_values(contacts, contacts.data**2),
+            "three hops": neighbours["two hops"],
+            "four hops": neighbours["three hops"],
+            "linked to like-minded users": l1_normalize(neighbours["items"]),
+            "linked to group mates": l1_normalize(neighbours["groups"]),
+        }
+        values: dict[str, Array] = dict(zip(weights, index.graph.linked([*weights.values()], cells), strict=True))
+        own_scales, their_scales = (row_sizes(batch.contacts) + np.float32(1)) ** -0.5, scales[columns]
+        values |= {
+            "contacts' cosine": values["common contacts"] * own_scales.repeat(sizes) * their_scales,
+            "three hops": values["three hops"] * their_scales,
+            "four hops": values["four hops"] * their_scales,
             "already a contact": values_at(batch.contacts, cells),
             "messages": values_at(batch.partners, cells),
-            "groups": cosines(self.groups, l2_normalize(their_groups)),
-            "items": cosines(self.items, their_items),
-            "tags": cosines(self.profiler.units(binarize(self.items)), their_tags),
-            "circle's items": cosines(_rarest(l2_normalize(contacts_items), index), their_items),
-            "in-degree": index.in_degree[cells.indices],
-            "their friends": row_sizes(all_users.friends)[cells.indices],
-            "their history": row_sizes(all_users.history)[cells.indices],
-            "their recent items": row_sizes(all_users.recent)[cells.indices],
-            "own friends": row_sizes(batch.friends)[rows],
-            "own history": row_sizes(batch.history)[rows],
+            "groups": paired_dots(own.groups, others.groups, rows, columns),
+            "items": paired_dots(own.items, others.items, rows, columns),
+            "tags": cell_dots([own.tags], others.tags, cells)[0],
+            "in-degree": index.in_degree[columns],
+            "their friends": others.sizes[0][columns],
+            "their history": others.sizes[1][columns],
+            "their recent items": others.sizes[2][columns],
+            "own friends": own.sizes[0].repeat(sizes),
+            "own history": own.sizes[1].repeat(sizes),
         }
         same = np.zeros(len(rows))
         for column, attribute in enumerate(self.evidence.attributes):
@@ -236,7 +265,7 @@ class LinkFeatures:
             values[_likeness(attribute)] = np.nan_to_num(-distances, nan=1)  # Unknown is a value of its own.
             same += gaps == 0
         values["attributes in common"] = same
-        return {name: value.astype(np.float32) for name, value in values.items()}
+        return {name: value.astype(np.float32, copy=False) for name, value in values.items()}
 
 
 def friend_features(evidence: Evidence) -> list[Feature]:
@@ -271,12 +300,11 @@ def _lists(fold: Fold, profile: str, rng: np.random.Generator) -> list[TrainingL
     evidence, (truth, known) = fold.training_evidence(), fold.truth()
     all_users = UserMatrices.build(evidence, fold.periods)
     index = InvertedIndex.build(evidence, all_users)
-    profiler = Profiler.build(evidence, profile, all_users.recent)
 
     def labelled(job: tuple[slice, np.random.Generator]) -> TrainingLists:
         span, rng = job
-        links = LinkFeatures.find(index, evidence, all_users, profiler, all_users.take(fold.user_rows[span]))
-        candidates, positives = links.candidates(SETTINGS.popular_in_training), truth[span]
+        links = LinkFeatures.find(index, evidence, all_users, None, all_users.take(fold.user_rows[span]))
+        candidates, positives = links.candidates(0), truth[span]
         kept = rng.random(candidates.nnz) < SETTINGS.negatives_kept
         drawn = kept & (values_at(known[span], candidates) == 0)
         sample = filter_cells(candidates, drawn | (values_at(positives, candidates) > 0))
@@ -284,6 +312,16 @@ def _lists(fold: Fold, profile: str, rng: np.random.Generator) -> list[TrainingL
 
     jobs = spans(len(fold.user_rows), SETTINGS.users_at_once)
     return spread(labelled, zip(jobs, rng.spawn(len(jobs)), strict=True))
+
+
+def _item_vectors(evidence: Evidence, all_users: UserMatrices) -> Float32:
+    """(items, dimensions): each item's tags, along the directions in which some users' tags vary most."""
+    tags = as_matrix(evidence.item_tags, len(evidence.items), len(evidence.tags))
+    if not tags.nnz:
+        return np.empty((len(evidence.items), 0), np.float32)
+    sample = np.random.default_rng(0).permutation(len(all_users))[: SETTINGS.users_for_tags]
+    directions, _ = truncated_svd([l1_normalize(take_rows(all_users.history, sample)), tags], SETTINGS.tag_dimensions)
+    return matmul(tags, directions)
 
 
 def _likeness(attribute: Attribute) -> str:
