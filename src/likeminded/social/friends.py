@@ -41,7 +41,7 @@ from likeminded.data.evidence import Attribute, Evidence
 from likeminded.data.fold import Fold, LinkFolds
 from likeminded.data.periods import Periods
 from likeminded.data.user_matrices import UserMatrices, as_matrix
-from likeminded.recommend.component import LONGEST_HISTORY, last_cells
+from likeminded.recommend.context import LONGEST_HISTORY, last_cells
 from likeminded.similarity.graph import SocialGraph, segment_shares, without_user
 from likeminded.similarity.profiles import Profiler
 
