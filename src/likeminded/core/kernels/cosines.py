@@ -1,8 +1,8 @@
 """A kernel that finds each target's largest cosines with sparse unit profiles.
 
-Users are taken a tile at a time, whose sums stay in the processor's first cache. A common key adds a dense
-row to them, and a rare one its postings. Either way terms are added in float32 and in key order, as
-`paired_dots` adds them, so the two agree to the bit.
+A group of targets meets a tile of users at a time, whose sums stay in the processor's first cache. A common key
+adds a dense row to them, and a rare one its postings. Either is fetched once for the group. Terms are added in
+float32 and in key order, as `paired_dots` adds them, so the two agree to the bit.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,8 @@ from likeminded.core.arrays import NOBODY, Array, Float32, Int32
 from likeminded.core.kernels import LANES, Csr, kernel
 from likeminded.core.kernels.lanes import bits_above, filled, load, store
 
-TILE = 512
+TILE = 1024
+GROUP = 8
 
 _HALF, _LOW, _ONE = np.uint64(32), np.uint64(2**32 - 1), np.uint64(1)
 
@@ -41,46 +42,49 @@ def _replace_least(heap: Array, entry: np.uint64) -> None:
 
 
 @kernel
-def largest_cosines(targets: Csr, selves: Int32, viewers: Viewers, k: int, sums: Float32) -> Array:
+def largest_cosines(terms: Csr, owners: Int32, selves: Int32, viewers: Viewers, k: int, sums: Float32) -> Array:
     """(targets, k) entries in no order, for all users but the target's own place in `selves`.
 
-    An entry has 1 more than the cosine's bits, and below them the user's place with its bits flipped, so that
-    a larger entry is a better one. 0 is none. `sums` is a tile of zeros, and is left so.
+    `terms` has a row for each group, in key order, and `owners` each term's place in its group. `sums` is
+    (GROUP, TILE) zeros, and is left so. An entry has 1 more than the cosine's bits, and below them the user's
+    place with its bits flipped, so that a larger entry is a better one. 0 is none.
     """
-    (target_starts, keys, weights), (dense_rows, dense, (starts, users, values), count) = targets, viewers
+    (group_starts, keys, weights), (dense_rows, dense, (starts, users, values), count) = terms, viewers
     heaps, floors = np.zeros((len(selves), k), np.uint64), np.empty(len(selves), np.float32)
-    cursors, number = np.empty(len(keys), np.int32), np.empty(1, np.float32)
-    bits = number.view(np.uint32)
+    cursors = np.empty(len(keys), np.int32)
     for term in range(len(keys)):
         cursors[term] = starts[keys[term]]
     for target in range(len(selves)):
         floors[target] = -1
     for tile in range(len(dense)):
         first = tile * TILE
-        for target in range(len(selves)):
-            for term in range(target_starts[target], target_starts[target + 1]):
+        size = min(TILE, count - first)
+        for group in range(len(group_starts) - 1):
+            for term in range(group_starts[group], group_starts[group + 1]):
                 key, weight = np.uint32(keys[np.uint32(term)]), weights[np.uint32(term)]
+                owner = np.uint32(owners[np.uint32(term)])
                 if dense_rows[key] != NOBODY:
-                    row = (tile * dense.shape[1] + dense_rows[key]) * TILE
-                    for at in range(0, TILE, LANES):
-                        store(sums, at, load(sums, at) + load(dense, row + at) * weight)
+                    own, row = owner * TILE, (tile * dense.shape[1] + dense_rows[key]) * TILE
+                    for at in range(0, size, LANES):
+                        store(sums, own + at, load(sums, own + at) + load(dense, row + at) * weight)
                     continue
                 cell, end = np.uint32(cursors[np.uint32(term)]), np.uint32(starts[key + 1])
                 while cell < end and users[cell] < first + TILE:
-                    sums[np.uint32(users[cell] - first)] += weight * values[cell]
+                    sums[owner, np.uint32(users[cell] - first)] += weight * values[cell]
                     cell = np.uint32(cell + np.uint32(1))
                 cursors[np.uint32(term)] = cell
-            heap, floor = heaps[target], floors[target]
-            for lane in range(0, TILE, LANES):
-                marks = bits_above(load(sums, lane), filled(floor))
-                while marks:
-                    at, marks = lane + trailing_zeros(marks), marks & (marks - 1)
-                    number[0] = min(sums[at], np.float32(1))
-                    if number[0] > floor and first + at < count and first + at != selves[target]:
-                        _replace_least(heap, (bits[0] + _ONE) << _HALF | (_LOW - np.uint64(first + at)))
-                        if heap[0]:
-                            bits[0] = (heap[0] >> _HALF) - _ONE
-                            floor = number[0]
-                store(sums, lane, filled(np.float32(0)))
-            floors[target] = floor
+            for target in range(group * GROUP, min((group + 1) * GROUP, len(selves))):
+                heap, floor, found = heaps[target], floors[target], sums[target % GROUP]
+                for lane in range(0, size, LANES):
+                    marks = bits_above(load(found, lane), filled(floor))
+                    while marks:
+                        at, marks = lane + trailing_zeros(marks), marks & (marks - 1)
+                        cosine = np.float32(min(found[at], np.float32(1)))
+                        if cosine > floor and at < size and first + at != selves[target]:
+                            bits = np.uint64(cosine.view(np.uint32)) + _ONE
+                            _replace_least(heap, bits << _HALF | (_LOW - np.uint64(first + at)))
+                            if heap[0]:
+                                floor = np.uint32((heap[0] >> _HALF) - _ONE).view(np.float32)
+                    store(found, lane, filled(np.float32(0)))
+                floors[target] = floor
     return heaps
