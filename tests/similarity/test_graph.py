@@ -1,10 +1,12 @@
 import numpy as np
+import scipy.sparse as sp
 from fixtures import features_of, table
 
 import likeminded as lm
-from likeminded.core.arrays import canonical
+from likeminded.core.arrays import canonical, indicator, scaled_columns, scaled_rows, sum_cells
+from likeminded.core.ranking import largest
 from likeminded.similarity.embeddings import Ridge, choose_penalties
-from likeminded.similarity.graph import Segments, SocialGraph, segment_shares
+from likeminded.similarity.graph import SETTINGS, Segments, SocialGraph, segment_shares
 
 
 def test_hops_are_powers_of_the_normalised_graph_through_users_without_history():
@@ -27,6 +29,40 @@ def test_hops_are_powers_of_the_normalised_graph_through_users_without_history()
     ):
         np.testing.assert_allclose(neighbours[name].toarray(), expected * (1 - np.eye(4)), atol=1e-6)
     assert neighbours["three hops"][0, 3] > 0
+
+
+def graph_with_hubs(rng, count=20_000):
+    """More users than the kernel's filter has places, of whom the first have thousands of contacts."""
+    one, other = (count * rng.random((2, 60_000)) ** 4).astype(int)
+    one, other = one[one != other], other[one != other]
+    contacts = indicator(np.r_[one, other], np.r_[other, one], (count, count))
+    scales = np.float32((np.diff(contacts.indptr) + 1) ** -0.5)
+    return SocialGraph(scales, contacts, np.empty(0, np.float32), ())
+
+
+def test_steps_are_the_heaviest_links_of_the_normalised_graph():
+    graph = graph_with_hubs(np.random.default_rng(0))
+    looped = canonical(graph.contacts + sp.eye_array(len(graph.scales)))
+    expected = largest(
+        scaled_rows(scaled_columns(looped, graph.scales), graph.scales), SETTINGS.most_per_step
+    )
+    assert expected.nnz < looped.nnz
+    for part in "indptr", "indices", "data":
+        np.testing.assert_array_equal(getattr(graph.steps, part), getattr(expected, part))
+
+
+def test_weights_on_contacts_equal_a_plain_product():
+    rng = np.random.default_rng(1)
+    graph = graph_with_hubs(rng)
+
+    def some(count):
+        users = (len(graph.scales) * rng.random(count) ** 4).astype(int)
+        return sum_cells(rng.integers(9, size=count), users, rng.random(count), (10, len(graph.scales)))
+
+    weights, cells = [some(3000), some(5), some(0)], some(2000)
+    expected = [(one @ graph.contacts).toarray()[cells.nonzero()] for one in weights]
+    for _ in range(2):  # The second call would show anything that the first left behind.
+        np.testing.assert_allclose(graph.linked(weights, cells), expected, rtol=1e-5)
 
 
 def test_a_number_is_shared_between_the_knots_around_it():

@@ -9,8 +9,7 @@ import likeminded as lm
 from likeminded.data.fold import LinkFolds
 from likeminded.data.periods import Periods, cut
 from likeminded.data.user_matrices import UserMatrices
-from likeminded.similarity.profiles import Profiler
-from likeminded.social.friends import InvertedIndex, LinkFeatures
+from likeminded.social.friends import SETTINGS, InvertedIndex, LinkFeatures
 
 
 def test_never_oneself_or_a_friend_and_always_a_full_list(model, community):
@@ -30,6 +29,14 @@ def test_a_long_list_holds_everyone_else_and_a_short_one_is_the_start_of_a_longe
         .filter(pl.col("rank") <= 5)
         .equals(model.suggest_friends(users, k=5))
     )
+
+
+def test_the_popular_fill_a_list_of_candidates_no_further_than_is_asked(model):
+    links = model._fitted.link_features(model._fitted.cache.all_users.take(np.arange(-1, 40)))
+    fewest, filled = links.candidates(0), links.candidates(150)
+    assert np.diff(fewest.indptr).min() == SETTINGS.popular
+    assert (np.diff(filled.indptr) == np.maximum(np.diff(fewest.indptr), 150)).all()
+    assert fewest.multiply(filled).nnz == fewest.nnz
 
 
 def test_with_nothing_to_learn_from_each_kind_of_tie_still_counts():
@@ -86,7 +93,6 @@ def test_a_hub_a_bot_and_a_group_of_everyone_add_no_more_than_their_rows():
     evidence, periods = cut(data, Periods())
     all_users = UserMatrices.build(evidence, periods)
     index = InvertedIndex.build(evidence, all_users)
-    profiler = Profiler.build(evidence, "item", all_users.recent)
-    links = LinkFeatures.find(index, evidence, all_users, profiler, all_users.take(np.arange(3)))
-    lists = [*index.postings.values(), index.graph.steps, *links.neighbours.values(), links.items]
+    links = LinkFeatures.find(index, evidence, all_users, None, all_users.take(np.arange(3)))
+    lists = [*index.postings.values(), index.graph.steps, *links.neighbours.values(), links.own.items]
     assert max(np.diff(matrix.indptr).max(initial=0) for matrix in [*lists, links.candidates(100)]) <= 500

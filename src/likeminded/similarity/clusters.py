@@ -13,8 +13,7 @@ from likeminded.core.arrays import (
     Int32,
     Sparse,
     from_rows,
-    indicator,
-    l1_normalize,
+    ones,
     places_in_lists,
     starts_of,
     within,
@@ -29,6 +28,7 @@ _CLUSTERS_PER_ROOT = 5
 _LEAST_MEAN_SIZE = 64
 _LARGEST_SIZE = 512
 _SAMPLE_PER_CLUSTER = 20
+_LEAST_SAMPLE = 10_000
 _STEPS = 3
 _VECTORS_PER_JOB = 512
 
@@ -49,7 +49,7 @@ class Clusters:
         count = len(vectors)
         wanted = min(_CLUSTERS_PER_ROOT * math.isqrt(count), -(-count // _LEAST_MEAN_SIZE))
         order, sizes = k_means(vectors @ metric, wanted, _LARGEST_SIZE)
-        means = matmul(l1_normalize(from_rows(starts_of(sizes), order, np.ones(count), count)), vectors)
+        means = cluster_means(vectors, order, sizes)
         starts = starts_of(-(-sizes // LANES))
         lanes = np.repeat(starts[:-1] * LANES, sizes) + places_in_lists(sizes)
         members = np.zeros(starts[-1] * LANES, np.int32)
@@ -62,14 +62,14 @@ class Clusters:
         return int(self.blocks.shape[1])
 
     def best(self, queries: Float32, k: int, reads: int) -> Sparse:
-        """(queries, vectors): 1 at about the k largest products, of some `reads` vectors in the best clusters."""
+        """(queries, vectors): 1 at about the k largest products, of some `reads` in the best clusters."""
         require(queries.shape[1] == self.dimensions, "vectors")
         clusters = len(self.starts) - 1
         visits = min(math.ceil(clusters * reads / self.count), clusters)
         found = largest_dots(queries, self.centres, self.starts, self.blocks, self.members, visits, k)
         found.sort(axis=1)
         rows = found[is_real := found != NOBODY]
-        return from_rows(starts_of(is_real.sum(axis=1)), rows, np.ones(len(rows), np.float32), self.count)
+        return from_rows(starts_of(is_real.sum(axis=1)), rows, ones(len(rows)), self.count)
 
     def check(self) -> None:
         shape = self.dimensions, LANES
@@ -86,14 +86,22 @@ def k_means(vectors: Float32, count: int, largest_size: int) -> tuple[Array, Arr
 
     A few steps on a sample place the centres well enough, and give the same result on any number of threads.
     """
-    sample = vectors[np.random.default_rng(0).permutation(len(vectors))[: _SAMPLE_PER_CLUSTER * count]]
+    sample = vectors[
+        np.random.default_rng(0).permutation(len(vectors))[: max(_SAMPLE_PER_CLUSTER * count, _LEAST_SAMPLE)]
+    ]
     centres = sample[:count]
     for _ in range(_STEPS):
-        members = indicator(_nearest(sample, centres), np.arange(len(sample)), (count, len(sample)))
-        centres = matmul(l1_normalize(members), sample)
+        labels = _nearest(sample, centres)
+        centres = cluster_means(sample, np.argsort(labels, kind="stable"), np.bincount(labels))
     labels = _nearest(vectors, centres)
     firsts = np.flatnonzero(places_in_lists(np.bincount(labels)) % largest_size == 0)
     return np.argsort(labels, kind="stable"), np.diff(firsts, append=len(vectors))
+
+
+def cluster_means(vectors: Float32, order: Array, sizes: Array) -> Float32:
+    """(clusters, dimensions), for clusters as `k_means` gives them. An empty one has zeros."""
+    shares = (1 / np.maximum(sizes, 1)).repeat(sizes)
+    return matmul(from_rows(starts_of(sizes), order, shares, len(vectors)), vectors)
 
 
 def _nearest(vectors: Float32, centres: Float32) -> Array:

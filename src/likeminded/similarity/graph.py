@@ -42,6 +42,9 @@ class GraphSettings:
     most_neighbours: int = 150
     """Of each kind, for each user."""
 
+    most_bridges: int = 64
+    """The third hop goes on from only the heaviest users of the second."""
+
     knots: int = 5
     """The segments of a numeric attribute."""
 
@@ -112,7 +115,9 @@ class SocialGraph:
     def steps(self) -> Sparse:
         """N, with only the heaviest links of each user."""
         starts, columns, _ = csr(self.contacts)
-        return from_rows(*heaviest_steps(starts, columns, self.scales, SETTINGS.most_per_step), len(self.scales))
+        return from_rows(
+            *heaviest_steps(starts, columns, self.scales, SETTINGS.most_per_step), len(self.scales)
+        )
 
     @cached_property
     def _upward(self) -> tuple[Int32, Int32]:
@@ -145,7 +150,7 @@ class SocialGraph:
         most = SETTINGS.most_neighbours
         first = largest(network, most)
         second = largest_products(first, self.steps, most)
-        third = largest_products(second, self.steps, most)
+        third = largest_products(largest(second, SETTINGS.most_bridges), self.steps, most)
         return {
             "friends": binarize(largest(scaled_columns(batch.friends, self.scales), most)),
             "contacts": first,

@@ -14,26 +14,34 @@ from likeminded.core.arrays import (
     Int32,
     Sparse,
     binarize,
-    canonical,
     cell_rows,
     column_sizes,
     filter_cells,
     from_rows,
-    places_in_lists,
-    starts_of,
-    unit_rows,
     l1_normalize,
     l2_normalize,
+    places_in_lists,
     row_sizes,
     scaled_columns,
     scaled_rows,
+    starts_of,
     take_rows,
+    transposed,
     union,
+    unit_rows,
     with_values,
     within,
 )
 from likeminded.core.errors import require
-from likeminded.core.products import cell_dots, largest_products, matmul, paired_dots, truncated_svd, values_at, without_cells
+from likeminded.core.products import (
+    cell_dots,
+    largest_products,
+    matmul,
+    paired_dots,
+    truncated_svd,
+    values_at,
+    without_cells,
+)
 from likeminded.core.ranker import Feature, Ranker, RankerSettings, TrainingLists
 from likeminded.core.ranking import Ranked, largest
 from likeminded.core.threads import spans, spread
@@ -63,7 +71,11 @@ class FriendSettings:
 
     tag_dimensions: int = 16
     users_for_tags: int = 1000
+    """The sample in which those dimensions are found."""
+
     popular: int = 30
+    """Those of highest in-degree are candidates for everyone."""
+
     negatives_kept: float = 0.25
     users_at_once: int = 256
 
@@ -129,15 +141,17 @@ class InvertedIndex:
         graph = graph or SocialGraph.build(evidence, all_users)
         history = filter_cells(all_users.history, last_cells(all_users, LONGEST_HISTORY))
         by_focus = scaled_rows(history, np.maximum(row_sizes(history), 1) ** -0.5)
-        viewers = largest(canonical(by_focus.T), SETTINGS.most_viewers)
+        viewers = largest(transposed(by_focus), SETTINGS.most_viewers)
         in_degree = column_sizes(all_users.friends).astype(np.float32)
         popularity, postings = np.log2(in_degree + 2), {"items": viewers}
         segments = segment_shares(graph.segments, all_users.attributes)
         for name, members in ("groups", all_users.groups), ("segments", segments):
-            postings[name] = largest(scaled_columns(canonical(members.T), popularity), SETTINGS.most_per_key)
+            postings[name] = largest(scaled_columns(transposed(members), popularity), SETTINGS.most_per_key)
         rarity = np.log((len(all_users) + 1) / np.maximum(column_sizes(all_users.history), 1))
         order = np.argsort(-in_degree, kind="stable").astype(np.int32)
-        return cls(graph, postings, rarity.astype(np.float32), in_degree, order, _item_vectors(evidence, all_users))
+        return cls(
+            graph, postings, rarity.astype(np.float32), in_degree, order, _item_vectors(evidence, all_users)
+        )
 
     def others(self, all_users: UserMatrices) -> "Traits":
         """The traits of the users who were indexed. They are as large as the data, so made on first use."""
@@ -190,7 +204,7 @@ class LinkFeatures:
         index: InvertedIndex,
         evidence: Evidence,
         all_users: UserMatrices,
-        profiler: Profiler,
+        profiler: Profiler | None,
         batch: UserMatrices,
     ) -> Self:
         """Find the batch's neighbours of every kind."""
@@ -212,7 +226,10 @@ class LinkFeatures:
         selves = from_rows(starts_of(inside), batch.user_rows[inside], np.ones(inside.sum()), len(order))
         barred = union([batch.friends, selves])
         near = union(
-            [largest(without_cells(self.neighbours[name], barred), count) for name, count in _CANDIDATES.items()]
+            [
+                largest(without_cells(self.neighbours[name], barred), count)
+                for name, count in _CANDIDATES.items()
+            ]
         )
         wanted = np.maximum(least - row_sizes(near), 0)
         # Enough of the order that no row runs out, whoever is passed over.
@@ -240,7 +257,9 @@ class LinkFeatures:
             "linked to like-minded users": l1_normalize(neighbours["items"]),
             "linked to group mates": l1_normalize(neighbours["groups"]),
         }
-        values: dict[str, Array] = dict(zip(weights, index.graph.linked([*weights.values()], cells), strict=True))
+        values: dict[str, Array] = dict(
+            zip(weights, index.graph.linked([*weights.values()], cells), strict=True)
+        )
         own_scales, their_scales = (row_sizes(batch.contacts) + np.float32(1)) ** -0.5, scales[columns]
         values |= {
             "contacts' cosine": values["common contacts"] * own_scales.repeat(sizes) * their_scales,
@@ -290,12 +309,12 @@ def fit_friend_ranker(evidence: Evidence, periods: Periods, profile: str, seed: 
     rng = np.random.default_rng(seed)
     progress.report("Learning friendships", 0, 1)
     folds = LinkFolds().split(evidence, periods, rng)
-    lists = [part for fold in folds for part in _lists(fold, profile, rng)]
+    lists = [part for fold in folds for part in _lists(fold, rng)]
     progress.report("Learning friendships", 1, 1)
     return Ranker.fit(lists, friend_features(evidence), RANKER, seed, threads)
 
 
-def _lists(fold: Fold, profile: str, rng: np.random.Generator) -> list[TrainingLists]:
+def _lists(fold: Fold, rng: np.random.Generator) -> list[TrainingLists]:
     """The labelled candidates of a fold's targets, with a sample of the negatives."""
     evidence, (truth, known) = fold.training_evidence(), fold.truth()
     all_users = UserMatrices.build(evidence, fold.periods)
@@ -320,7 +339,9 @@ def _item_vectors(evidence: Evidence, all_users: UserMatrices) -> Float32:
     if not tags.nnz:
         return np.empty((len(evidence.items), 0), np.float32)
     sample = np.random.default_rng(0).permutation(len(all_users))[: SETTINGS.users_for_tags]
-    directions, _ = truncated_svd([l1_normalize(take_rows(all_users.history, sample)), tags], SETTINGS.tag_dimensions)
+    directions, _ = truncated_svd(
+        [l1_normalize(take_rows(all_users.history, sample)), tags], SETTINGS.tag_dimensions
+    )
     return matmul(tags, directions)
 
 

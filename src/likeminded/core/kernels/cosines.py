@@ -1,8 +1,8 @@
 """A kernel that finds each target's largest cosines with sparse unit profiles.
 
-A group of targets meets a tile of users at a time, whose sums stay in the processor's first cache. A common key
-adds a dense row to them, and a rare one its postings. Either is fetched once for the group. Terms are added in
-float32 and in key order, as `paired_dots` adds them, so the two agree to the bit.
+A group of targets meets a tile of users at a time, whose sums stay in the processor's first cache. A common
+key adds a dense row to them, and a rare one its postings. Either is fetched once for the group. Terms are
+added in float32 and in key order, as `paired_dots` adds them, so the two agree to the bit.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from likeminded.core.arrays import NOBODY, Array, Float32, Int32
+from likeminded.core.arrays import NOBODY, Array, Bool, Float32, Int32
 from likeminded.core.kernels import LANES, Csr, kernel
 from likeminded.core.kernels.lanes import bits_above, filled, load, store
 
@@ -24,9 +24,9 @@ class Viewers(NamedTuple):
     """Users' profiles by key: a tag, or an item."""
 
     dense_rows: Int32  # (keys,) A common key's row in `dense`, and otherwise `NOBODY`.
-    dense: Float32  # (tiles, common keys, TILE)
+    dense: Float32  # (common keys, users and at least LANES more)
     postings: Csr  # (keys, users), of the rare keys.
-    users: int
+    tiles: Int32  # Where each tile of at most TILE users begins, and where the last one ends.
 
 
 @kernel
@@ -42,38 +42,64 @@ def _replace_least(heap: Array, entry: np.uint64) -> None:
 
 
 @kernel
-def largest_cosines(terms: Csr, owners: Int32, selves: Int32, viewers: Viewers, k: int, sums: Float32) -> Array:
-    """(targets, k) entries in no order, for all users but the target's own place in `selves`.
+def _first_from(users: Int32, low: int, high: int, user: int) -> int:
+    """The first place from `low` whose user is at least this one, or `high`."""
+    size = high - low
+    while size > 1:
+        half = size >> 1
+        low += half * (users[np.uint32(low + half - 1)] < user)
+        size -= half
+    return int(low + (users[np.uint32(low)] < user))
 
-    `terms` has a row for each group, in key order, and `owners` each term's place in its group. `sums` is
-    (GROUP, TILE) zeros, and is left so. An entry has 1 more than the cosine's bits, and below them the user's
-    place with its bits flipped, so that a larger entry is a better one. 0 is none.
+
+@kernel
+def largest_cosines(
+    terms: Csr, owners: Int32, selves: Int32, viewers: Viewers, visits: Bool, k: int, sums: Float32
+) -> Array:
+    """(targets, k) entries in no order, for the users in the tiles that a target visits, but for `selves`.
+
+    An entry has 1 more than the cosine's bits, and below them the user's place with its bits flipped, so that
+    a larger entry is a better one. 0 is none.
+
+    Args:
+        terms: The targets' cells, with a row for each group, in key order.
+        owners: Each term's place in its group.
+        visits: (tiles, groups, GROUP)
+        sums: (GROUP, TILE) zeros, which are left so.
     """
-    (group_starts, keys, weights), (dense_rows, dense, (starts, users, values), count) = terms, viewers
+    (group_starts, keys, weights), (dense_rows, dense, (starts, users, values), tiles) = terms, viewers
     heaps, floors = np.zeros((len(selves), k), np.uint64), np.empty(len(selves), np.float32)
     cursors = np.empty(len(keys), np.int32)
     for term in range(len(keys)):
         cursors[term] = starts[keys[term]]
     for target in range(len(selves)):
         floors[target] = -1
-    for tile in range(len(dense)):
-        first = tile * TILE
-        size = min(TILE, count - first)
+    for tile in range(len(visits)):
+        first, size = tiles[tile], tiles[tile + 1] - tiles[tile]
         for group in range(len(group_starts) - 1):
-            for term in range(group_starts[group], group_starts[group + 1]):
+            visitors = 0
+            for owner in range(GROUP):
+                visitors += visits[tile, group, owner]
+            for term in range(group_starts[group], group_starts[group + 1] if visitors else 0):
                 key, weight = np.uint32(keys[np.uint32(term)]), weights[np.uint32(term)]
-                owner = np.uint32(owners[np.uint32(term)])
+                row = np.uint32(owners[np.uint32(term)])
+                if not visits[tile, group, row]:
+                    continue
                 if dense_rows[key] != NOBODY:
-                    own, row = owner * TILE, (tile * dense.shape[1] + dense_rows[key]) * TILE
+                    own, theirs = row * TILE, dense_rows[key] * dense.shape[1] + first
                     for at in range(0, size, LANES):
-                        store(sums, own + at, load(sums, own + at) + load(dense, row + at) * weight)
+                        store(sums, own + at, load(sums, own + at) + load(dense, theirs + at) * weight)
                     continue
                 cell, end = np.uint32(cursors[np.uint32(term)]), np.uint32(starts[key + 1])
-                while cell < end and users[cell] < first + TILE:
-                    sums[owner, np.uint32(users[cell] - first)] += weight * values[cell]
+                if cell < end and users[cell] < first:  # Tiles were passed over.
+                    cell = np.uint32(_first_from(users, np.int64(cell), np.int64(end), first))
+                while cell < end and users[cell] < first + size:
+                    sums[row, np.uint32(users[cell] - first)] += weight * values[cell]
                     cell = np.uint32(cell + np.uint32(1))
                 cursors[np.uint32(term)] = cell
             for target in range(group * GROUP, min((group + 1) * GROUP, len(selves))):
+                if not visits[tile, group, target % GROUP]:
+                    continue
                 heap, floor, found = heaps[target], floors[target], sums[target % GROUP]
                 for lane in range(0, size, LANES):
                     marks = bits_above(load(found, lane), filled(floor))

@@ -72,8 +72,8 @@ def upward_links(starts: Int32, columns: Int32) -> tuple[Int32, Int32]:
 def linked_sums(weights: Csr, count: int, cells: Csr, upward: tuple[Int32, Int32], slots: Int32) -> Float32:
     """(count, cells): up to `LANES` products `weights @ contacts` at the cells, from `upward_links`.
 
-    `weights` has the `count` matrices stacked. A row's weighted users and its cells' users get slots, and each
-    link between two slots is met once, from its lower end. `slots` has a zero for each user, and is left so.
+    `weights` has the `count` matrices stacked. A row's weighted users and its cells' users get slots, and
+    each link between two is met once, from its lower end. `slots` has a zero for each user, and is left so.
     """
     (weight_starts, weighted, values), (cell_starts, listed, _), (starts, columns) = weights, cells, upward
     rows, most = len(cell_starts) - 1, 0
@@ -90,7 +90,9 @@ def linked_sums(weights: Csr, count: int, cells: Csr, upward: tuple[Int32, Int32
     for row in range(rows):
         size = 0
         for part in range(-1, count if cell_starts[row] < cell_starts[row + 1] else -1):
-            some, bounds, at = (listed, cell_starts, row) if part < 0 else (weighted, weight_starts, part * rows + row)
+            some, bounds, at = (
+                (listed, cell_starts, row) if part < 0 else (weighted, weight_starts, part * rows + row)
+            )
             for cell in range(bounds[at], bounds[at + 1]):
                 user = np.uint32(some[np.uint32(cell)])
                 if not slots[user]:

@@ -21,7 +21,7 @@ from numba.extending import intrinsic
 
 from likeminded.core.arrays import Float32, Float64, Int32, UInt8, UInt32
 from likeminded.core.kernels import LANES, Csr, inlined, kernel, prefetch
-from likeminded.core.kernels.lanes import Lanes, bits_above, filled, load, store
+from likeminded.core.kernels.lanes import Lanes, count_above, filled, load, store
 
 LEAVES = 32
 ALL_LEAVES = np.uint32(2**LEAVES - 1)
@@ -115,7 +115,7 @@ def _and(_: Any, left: Any, right: Any) -> Any:
 
 
 _both: Callable[[Lanes, Lanes], Lanes] = intrinsic(_and)
-"""The bits that two sets of lanes share. Masks pass for floats, which loading and storing leave as they are."""
+"""The bits that two sets of lanes share. Masks pass for floats, which no load or store changes."""
 
 
 @inlined
@@ -171,7 +171,7 @@ def _score_tile(
             if is_dense or value > 0:  # A sparse feature's zero goes left at every split.
                 row = np.int64(first_bin)
                 for vector in range(vectors):
-                    row += trailing_zeros(~bits_above(filled(value), load(edges, first_edge + vector * LANES)))
+                    row += count_above(filled(value), load(edges, first_edge + vector * LANES))
                 found[at, counts[at]] = row * width
                 counts[at] += 1
                 totals[at] += slope * max(min(value, high) - low, np.float32(0))
@@ -246,15 +246,6 @@ def _scatter(terms: Terms, target: int, postings: Csr, cursors: Int32, first: in
 
 
 @kernel
-def _cursors(terms: Terms, postings: Csr) -> Int32:
-    """For each term, the first cell of its row of the postings."""
-    cursors = np.empty(len(terms.keys), np.int32)
-    for term in range(len(cursors)):
-        cursors[term] = postings[0][terms.keys[term]]
-    return cursors
-
-
-@kernel
 def score_all(
     model: PairTerms,
     targets: Side,
@@ -271,7 +262,9 @@ def score_all(
     """
     count = len(others.offsets)
     out, edges = np.empty((len(targets.offsets), count), np.float32), _padded_edges(model.bins)
-    cursors, places = _cursors(terms, postings), np.empty(count, np.int32)
+    cursors, places = np.empty(len(terms.keys), np.int32), np.empty(count, np.int32)
+    for term in range(len(cursors)):
+        cursors[term] = postings[0][terms.keys[term]]
     for place in range(count):
         places[place] = place
     for first in range(0, count, _USERS_PER_TILE):
@@ -284,16 +277,6 @@ def score_all(
             scores = out[target, first:last]
             _score_tile(model, edges, mask, offset, others, places[first:last], pair, np.int64(0), scores)  # type: ignore[arg-type]
     return out
-
-
-@kernel
-def dot_all(terms: Terms, postings: Csr, count: int) -> Float32:
-    """(B, N) values of a single pair feature."""
-    out = np.zeros((terms.starts.shape[1] - 1, 1, count), np.float32)
-    cursors = _cursors(terms, postings)
-    for target in range(len(out)):
-        _scatter(terms, target, postings, cursors, np.int64(0), out[target])  # type: ignore[arg-type]
-    return out.reshape(len(out), count)
 
 
 @kernel
