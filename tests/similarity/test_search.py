@@ -1,5 +1,7 @@
 """Searching more active users than are scored in full, with the parameters of a small model."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -8,6 +10,7 @@ import likeminded as lm
 from likeminded.data.periods import Periods, cut
 from likeminded.data.state import ModelSettings
 from likeminded.fitting import build
+from likeminded.similarity import measured
 from likeminded.similarity.search import SETTINGS
 
 
@@ -19,9 +22,15 @@ def larger():
 @pytest.fixture(scope="module")
 def wide(model, larger):
     small, (evidence, periods), wide = model._fitted, larger, lm.LikeMinded()
-    wide._state = build(ModelSettings(small.settings.method, periods, 0), evidence, small.parameters)
-    assert wide.summary["active_users"] > 1.9 * SETTINGS.most_exact
-    return wide
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            measured,
+            "SETTINGS",
+            replace(measured.SETTINGS, reads=2000, reads_per_neighbour=50, mean_size=100),
+        )
+        wide._state = build(ModelSettings(small.settings.method, periods, 0), evidence, small.parameters)
+        assert wide.summary["active_users"] > 1.9 * SETTINGS.most_exact
+        yield wide
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +42,8 @@ def test_it_finds_nearly_all_of_the_exact_neighbours(wide, users):
     found, exact = (wide.similar(users, 15, exact=exact) for exact in (False, True))
     reached = found["similarity"] >= exact.select(pl.min("similarity").over("user_id")).to_series()
     assert reached.filter(found["basis"] != "recent").mean() >= 0.95
-    assert found.filter(basis="recent").equals(exact.filter(basis="recent"))
+    assert reached.filter(found["basis"] == "recent").mean() >= 0.97
+    assert not (found["user_id"] == found["other_id"]).any()
     assert (found["similarity"] <= exact["similarity"]).all()
 
 

@@ -86,8 +86,8 @@ def largest_dots(
 ) -> Int32:
     """(queries, k): about the best members of each query's `visits` best clusters, and then `NOBODY`.
 
-    Cluster c is `blocks[starts[c]:starts[c + 1]]`, `centres` are in blocks too, and `members` names each lane.
-    A cluster is read once for all the queries that visit it.
+    Cluster c is `blocks[starts[c]:starts[c + 1]]`, `centres` are in blocks too, and `members` names each
+    lane. A cluster is read once for all the queries that visit it.
     """
     count, clusters, width = len(queries), len(starts) - 1, len(centres) * LANES
     rows, ends = np.empty(count, np.int64), np.empty(count, np.int64)
