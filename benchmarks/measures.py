@@ -1,6 +1,10 @@
-"""What several benchmarks measure."""
+"""What several benchmarks share."""
 
+import re
+import subprocess
+import sys
 import time
+from contextlib import contextmanager
 
 import numpy as np
 import polars as pl
@@ -12,6 +16,24 @@ def timed(work, *arguments, **keywords):
     start = time.perf_counter()
     result = work(*arguments, **keywords)
     return time.perf_counter() - start, result
+
+
+@contextmanager
+def serving(model, *options):
+    """Within the block, the service runs on a free port of loopback. Gives its process and that port."""
+    command = [sys.executable, "-m", "likeminded", "serve", model, "--port", 0, *options]
+    with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as server:
+        try:
+            for line in server.stderr:
+                if found := re.search(r"Serving on .*:(\d+)", line):
+                    break
+                print(line, end="", file=sys.stderr)
+            else:
+                sys.exit("The service did not start")
+            yield server, int(found[1])
+        finally:
+            server.terminate()
+            print(server.stderr.read(), end="", file=sys.stderr)
 
 
 def recall_and_ndcg(lists, truth, k):

@@ -1,4 +1,4 @@
-"""Time per pair of our scorer, beside LightGBM's `predict` with the same trees: a part of scale.py.
+"""Time per pair of our scorer, beside LightGBM's `predict` with the same trees.
 
     python benchmarks/scorer.py DATA
 

@@ -1,24 +1,29 @@
 """The service under a steady load on loopback, with its model replaced midway. For Linux.
 
-python benchmarks/service.py MODEL [--rate 300] [--seconds 60] [--swap-at 20] [--lookalike]
+python benchmarks/service.py MODEL [--rate 1000] [--seconds 60] [--swap-at 20] [--lookalike]
+
+Half of the requests name a user and no more. The others are, in equal parts, a newcomer with friends and
+attributes, a visitor with fresh events, a user with items to choose among, and a user with items to exclude.
 
 Requests leave at random times that are fixed beforehand, whether or not earlier ones have been answered, and
-each is timed from when it was due. The file is only marked as changed, upon which the service
-loads the whole model again, as it would a new one. Exits with 1 if an aim is missed.
+each is timed from when it was due. The file is only marked as changed, upon which the service loads the whole
+model again, as it would a new one. Exits with 1 if an aim is missed.
 """
 
 import argparse
 import asyncio
 import gc
 import json
+import os
 import re
-import subprocess
 import sys
 import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 import uvloop
+from measures import serving
 
 import likeminded as lm
 
@@ -58,9 +63,44 @@ def memory(pid):
     return int(re.search(r"RssAnon:\s+(\d+)", status)[1]) // 1000
 
 
-async def load(client, pid, users, due, options):
-    bodies = [json.dumps({"user_id": user, "k": 10}) for user in users]
-    start, outcomes, sizes, audiences = time.monotonic(), np.zeros((len(due), 2)), [], []
+def cpu_seconds(pid):
+    """Of all the process's threads, and of its first alone, which speaks HTTP."""
+    files = Path(f"/proc/{pid}/stat"), Path(f"/proc/{pid}/task/{pid}/stat")
+    ticks = [sum(map(int, file.read_text().rpartition(")")[2].split()[11:13])) for file in files]
+    return np.array(ticks) / os.sysconf("SC_CLK_TCK")
+
+
+def requests(model, count, own_share):
+    """The requests' bodies. `own_share` of them have a person or a list of items."""
+    random, now = np.random.default_rng(0), datetime.now(UTC)
+    users, items = model.users["user_id"].to_numpy(), model.items["item_id"].to_numpy()
+
+    def some(ids, count):
+        return ids[random.integers(len(ids), size=count)].tolist()
+
+    def newcomer():
+        attributes = {
+            name: str(random.choice(categories)) if categories else int(random.integers(18, 70))
+            for name, categories in known_attributes
+        }
+        return {"person": {"friends": some(users, 10), **attributes}}
+
+    def visitor():
+        times = (now + timedelta(seconds=seconds) for seconds in np.cumsum(random.uniform(1, 100, 5)))
+        events = zip(some(items, 5), times, strict=True)
+        return {"person": {"events": [{"item_id": item, "time": at.isoformat()} for item, at in events]}}
+
+    def user(**lists):
+        return {"user_id": some(users, 1)[0]} | {name: some(items, size) for name, size in lists.items()}
+
+    known_attributes = [(name, values and values[:100]) for name, values in model.attributes.rows()]
+    kinds = [user, newcomer, visitor, lambda: user(only=100), lambda: user(exclude=20)]
+    chosen = random.choice(len(kinds), count, p=[1 - own_share, *[own_share / 4] * 4])
+    return [json.dumps(kinds[kind]() | {"k": 10}) for kind in chosen], some(users, 1000)
+
+
+async def load(client, pid, bodies, seeds, due, options):
+    start, outcomes, sizes, used, audiences = time.monotonic(), np.zeros((len(due), 2)), [], [], []
 
     async def until(second):
         await asyncio.sleep(max(0, start + second - time.monotonic()))
@@ -78,9 +118,10 @@ async def load(client, pid, users, due, options):
         for second in range(1, options.seconds + 1):
             await until(second)
             sizes.append(memory(pid))
+            used.append(cpu_seconds(pid))
 
     async def find_audiences():
-        body = json.dumps({"seeds": users[:1000], "k": 10_000})
+        body = json.dumps({"seeds": seeds, "k": 10_000})
         while options.lookalike and time.monotonic() < start + options.seconds:
             audiences.append(await client.post("/lookalike", body))
 
@@ -91,7 +132,7 @@ async def load(client, pid, users, due, options):
             if start + second > time.monotonic():
                 await until(second)
             tasks.create_task(ask(at))
-    return *outcomes.T, np.array(sizes), audiences
+    return *outcomes.T, np.array(sizes), used, audiences
 
 
 def percentiles(times):
@@ -101,27 +142,18 @@ def percentiles(times):
 def main(options):
     count = options.rate * options.seconds
     due = np.sort(np.random.default_rng(0).uniform(0, options.seconds, count))
-    users = lm.load(options.model).users["user_id"].sample(count, with_replacement=True, seed=0).to_list()
+    bodies, seeds = requests(lm.load(options.model), count, options.own_share)
+    gc.collect()
     gc.disable()  # A pause here would count against the service.
-    command = [sys.executable, "-m", "likeminded", "serve", options.model, "--port", "0"]
     launch = time.monotonic()
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            for line in server.stderr:
-                if found := re.search(r"Serving on .*:(\d+)", line):
-                    break
-                print(line, end="", file=sys.stderr)
-            else:
-                sys.exit("The service did not start")
-            ready = time.monotonic() - launch
-            work = load(Client(int(found[1])), server.pid, users, due, options)
-            generations, times, sizes, audiences = uvloop.run(work)
-        finally:
-            server.terminate()
-            print(server.stderr.read(), end="", file=sys.stderr)
+    with serving(options.model) as (server, port):
+        ready = time.monotonic() - launch
+        work = load(Client(port), server.pid, bodies, seeds, due, options)
+        generations, times, sizes, used, audiences = uvloop.run(work)
     swapped = due[generations > 1].min(initial=np.inf)
     swapping = (due >= options.swap_at) & (due <= swapped + 3)  # The old model is freed just afterwards.
     errors, settled = int((generations == 0).sum()) + audiences.count(0), int(options.swap_at) - 2
+    cpu = 1e6 * (used[settled] - used[0]) / np.count_nonzero((due >= 1) & (due < settled + 1))
     figures = {
         "seconds to start": round(ready, 1),
         "requests": count,
@@ -129,6 +161,7 @@ def main(options):
         "ms": percentiles(times),
         "ms during the swap": percentiles(times[swapping]),
         "ms otherwise": percentiles(times[~swapping]),
+        "CPU microseconds a request before the swap: in all, in HTTP": cpu.round().tolist(),
         "seconds to swap": round(swapped - options.swap_at, 1) if swapped < np.inf else None,
         "own MB: before the swap, peak, end": [int(sizes[settled]), int(sizes.max()), int(sizes[-1])],
         "audiences": len(audiences),
@@ -141,8 +174,9 @@ def main(options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("model", type=Path)
-    parser.add_argument("--rate", type=int, default=300, help="requests a second")
+    parser.add_argument("--rate", type=int, default=1000, help="requests a second")
     parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--swap-at", type=int, default=20, metavar="SECOND")
+    parser.add_argument("--own-share", type=float, default=0.5, help="of requests with a person or a list")
     parser.add_argument("--lookalike", action="store_true", help="also ask for one audience after another")
     main(parser.parse_args())
