@@ -207,7 +207,7 @@ def prepare(on):
     if shape in SHAPES and not on.data.exists():
         prepare(plain := Input(on.root, base))
         SHAPES[shape](tables := dict(plain.dataset.tables))
-        write(tables, on.data)
+        write({name: table for name, table in tables.items() if table.height}, on.data)
     elif on.name.isdigit() and not on.data.exists():
         write(lm.synthesize(int(on.name)).tables, on.data)
     events = on.dataset.tables["events"]

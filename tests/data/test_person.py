@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import likeminded as lm
+from likeminded.data.person import records_of
 
 
 def twin(data, user):
@@ -99,3 +100,21 @@ def test_what_the_data_does_not_know_is_missing_and_is_reported(model):
 def test_a_faulty_description_is_refused(paper_model, people, error, message):
     with pytest.raises(error, match=message):
         paper_model.recommend(people())
+
+
+def test_a_persons_rows_are_merged_by_key(paper_model):
+    state, rows = (
+        paper_model._fitted,
+        [("v2", 1, 5), ("v1", 2, None), ("typo", 1, 1), ("v2", 3, None), ("v2", 1, 2)],
+    )
+    events = [dict(zip(("item_id", "weight", "rating"), row, strict=True)) for row in rows]
+    people = [
+        lm.Person(),
+        lm.Person(events=events),
+        lm.Person(events=["typo"]),
+        lm.Person(events=["v1", "v1"]),
+    ]
+    found = records_of(people, state.evidence, state.settings.periods).events
+    assert found.left.tolist() == [1, 1, 3]
+    assert state.evidence.items.texts(found.right).to_list() == ["v1", "v2", "v1"]
+    np.testing.assert_array_equal([found.amount, found.rating], [[2, 5, 2], [np.nan, 3.5, np.nan]])

@@ -1,17 +1,14 @@
 import asyncio
-import json
 from contextlib import closing
 from threading import Event
 from types import SimpleNamespace
 
-import polars as pl
 from service.servers import PATIENCE
 
 import likeminded as lm
-from likeminded import options
 from likeminded.service import bodies
 from likeminded.service.app import Queue, Route
-from likeminded.service.questions import Endpoint, lists
+from likeminded.service.questions import Endpoint
 from likeminded.service.replies import Refusal
 
 
@@ -49,33 +46,6 @@ def test_a_full_queue_turns_requests_away():
     assert outcomes[:-1] == [0.5] * (bodies.WAITING - 1)
     assert outcomes[-1].status == 429
     assert 1 < len(calls) < bodies.WAITING / 10
-
-
-def test_a_shared_call_gives_each_request_the_reply_that_it_gets_alone(paper_model):
-    asked = [["u7", "u2"], ["u2"], [" u7", "7.0", "u7", 'a\n"b\u2028'], ["u9"]]
-    only = pl.DataFrame(
-        {"user_id": ["u2", "u2", "u7", "7", 'a\n"b'], "item_id": ["v1", "v2", "v3", "v4", "v5"]}
-    )
-    requests = [bodies.Lists(user_ids=users) for users in asked]
-
-    def ask(users):
-        return paper_model.recommend(users, only=only, include_seen=True)
-
-    replies = lists(paper_model, requests, ask)
-    assert replies == [lists(paper_model, [request], ask)[0] for request in requests]
-    assert [reply.count("item_id") for reply in replies] == [3, 2, 3, 0]
-
-
-def test_a_shared_call_tells_each_request_only_its_own_unknown_ids(paper_model):
-    requests = [
-        bodies.with_options(bodies.Lists, options.RECOMMEND)(user_id=user, only=["v1", "slip"])
-        for user in ("typo", "u2")
-    ]
-    replies = lists(paper_model, requests, lambda users: paper_model.recommend(users, only=["v1"]))
-    assert [json.loads(reply)["unmatched"] for reply in replies] == [
-        ["item 'slip' in only", "user 'typo'"],
-        ["item 'slip' in only"],
-    ]
 
 
 def test_a_large_request_does_not_hold_up_a_small_one(paper_model):

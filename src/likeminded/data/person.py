@@ -1,23 +1,27 @@
 """Someone who is not in the data, described by the caller."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
+from functools import lru_cache
+from itertools import groupby, repeat
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
-import polars as pl
 
-from likeminded.core.arrays import NOBODY, Array, Float32
+from likeminded.core.arrays import NOBODY, Array
 from likeminded.core.errors import DataError, UsageError, listed
 from likeminded.core.process import refuse_if_forked
-from likeminded.data.evidence import CodedTable, Evidence, Vocabulary, attribute_values
+from likeminded.data.evidence import Attribute, CodedTable, Evidence, Vocabulary, attribute_values
 from likeminded.data.feedback import UNTYPED, Role
+from likeminded.data.lookup import rows_of, unknown_among
 from likeminded.data.periods import Periods
 from likeminded.data.user_matrices import UserRecords
-from likeminded.io.attributes import clean_attribute
-from likeminded.io.cleaning import clean_ids, clean_rows
-from likeminded.io.frames import Frame, read_frame, series_of
-from likeminded.io.schema import TABLES, Table, attribute_name, frame_settings, plain_name
+from likeminded.io.attributes import Kind, clean_attribute
+from likeminded.io.few_rows import Columns, clean_cells, clean_frame, clean_id_list
+from likeminded.io.frames import Frame, series_of
+from likeminded.io.schema import TABLES, Table, attribute_name, plain_name
 
 Fact: TypeAlias = str | float | date | Iterable[Any] | Frame | None
 """What a keyword of `Person` takes: an id or an attribute's value, ids, a mapping, or rows."""
@@ -30,6 +34,8 @@ _TABLES = {
     "messages": Table("messages", ("other_id",), ("time", "count")),
     "groups": Table("groups", ("group_id",)),
 }
+_REMEMBERED = 2**14
+"""How many distinct keywords, and values of attributes, are cleaned only once."""
 
 
 class Person:
@@ -52,15 +58,15 @@ class Person:
 
     def __init__(self, /, user_id: str | int | None = None, **evidence: Fact) -> None:
         refuse_if_forked()
-        self.user_id: str | None = None if user_id is None else clean_ids([user_id], "user_id").item()
+        self.user_id: str | None = None if user_id is None else clean_id_list([user_id], "user_id")[0]
         given = {_canonical_name(name): value for name, value in evidence.items() if value is not None}
         tables = {name: _clean(given[name], table) for name, table in _TABLES.items() if name in given}
-        self.tables = {name: table for name, table in tables.items() if table.height}
+        self.tables = {name: table for name, table in tables.items() if any(table.values())}
         self.attributes = {name: value for name, value in given.items() if name not in _TABLES}
 
     def __repr__(self) -> str:
         parts = [f"{name}={value!r}" for name, value in self.attributes.items()]
-        parts += [f"{table.height} {name}" for name, table in self.tables.items()]
+        parts += [f"{len(_ids(self, name))} {name}" for name in self.tables]
         return f"<Person {', '.join(parts)}>"
 
 
@@ -77,21 +83,23 @@ def records_of(people: Sequence[Person], evidence: Evidence, periods: Periods) -
 
 def unmatched(person: Person, evidence: Evidence) -> Iterator[str]:
     """A phrase for each part of the description that names what the data does not know."""
-    for name, table in person.tables.items():
-        ids = table.to_series().unique(maintain_order=True)
-        if len(lost := ids.filter(_vocabulary(evidence, name).rows(ids) == NOBODY)):
-            yield f"{len(lost):,} of {len(ids):,} {name} ({listed(lost.head(3))})"
-    events, feedback = person.tables.get("events", pl.DataFrame()), evidence.feedback
-    words = set(events.get_column("type", default=pl.Series(dtype=pl.String))) - set(
-        evidence.event_types.series
-    )
-    if unknown := [word for word, role in feedback.role_names(sorted(words)).items() if role == "neutral"]:
-        yield f"types of event ({listed(unknown)})"
-    if "rating" in events and events["rating"].count() and not (feedback.rating_scale or feedback.all_goals):
+    for name in person.tables:
+        if lost := unknown_among(ids := _ids(person, name), _vocabulary(evidence, name)):
+            yield f"{len(lost):,} of {len(set(ids)):,} {name} ({listed(lost[:3])})"
+    events, feedback = person.tables.get("events", {}), evidence.feedback
+    if "type" in events and (words := sorted(unknown_among(events["type"], evidence.event_types))):
+        unknown = [word for word, role in feedback.role_names(words).items() if role == "neutral"]
+        yield from [f"types of event ({listed(unknown)})"] * bool(unknown)
+    if not (all(map(math.isnan, events.get("rating", ()))) or feedback.rating_scale or feedback.all_goals):
         yield "ratings, since the model has no rating_scale"
     for attribute, value in zip(evidence.attributes, _attributes(person, evidence), strict=True):
-        if attribute.name in person.attributes and np.isnan(value):
+        if attribute.name in person.attributes and math.isnan(value):
             yield f"{attribute.name} {person.attributes[attribute.name]!r}"
+
+
+def _ids(person: Person, table: str) -> list[str]:
+    """The users, items or groups that one of a person's tables names, row for row."""
+    return person.tables[table][_TABLES[table].required[0]]
 
 
 def _vocabulary(evidence: Evidence, table: str) -> Vocabulary:
@@ -99,26 +107,29 @@ def _vocabulary(evidence: Evidence, table: str) -> Vocabulary:
     return {"events": evidence.items, "groups": evidence.group_ids}.get(table, evidence.users)
 
 
+@lru_cache(_REMEMBERED)
 def _canonical_name(name: str) -> str:
     """A keyword as the users table would name the column: `Sex` is `gender`."""
     is_gender = any(plain_name(name) in rank for rank in TABLES["users"].spellings("gender"))
     return "gender" if is_gender else attribute_name(name)
 
 
-def _clean(given: Any, table: Table) -> pl.DataFrame:
+def _clean(given: Any, table: Table) -> Columns:
     """One of a person's tables, from ids, a mapping, a list of dicts or a frame."""
     key = table.required[0]
-    if isinstance(given, Mapping):
-        amounts = [name for name in table.optional if name in ("weight", "count")]
-        given = pl.DataFrame({key: series_of(given), **{name: series_of(given.values()) for name in amounts}})
-    elif isinstance(given, list | tuple) and given and all(isinstance(row, Mapping) for row in given):
+    if isinstance(given, list | tuple) and given and all(isinstance(row, Mapping) for row in given):
         names = dict.fromkeys(name for row in given for name in row)
-        given = pl.DataFrame({str(name): series_of([row.get(name) for row in given]) for name in names})
-    elif not hasattr(given, "columns"):
-        return clean_ids(given, table.name).to_frame(key)
-    if not len(given):
-        return pl.DataFrame()
-    return clean_rows(read_frame(given, table, frame_settings(None)))
+        return (
+            clean_cells({str(name): [row.get(name) for row in given] for name in names}, table)
+            if names
+            else {}
+        )
+    if isinstance(given, Mapping):
+        amounts = {name: list(given.values()) for name in table.optional if name in ("weight", "count")}
+        return clean_cells({key: list(given), **amounts}, table)
+    if hasattr(given, "columns"):
+        return clean_frame(given, table) if len(given) else {}
+    return {key: clean_id_list(given, table.name)}
 
 
 def _coded_table(people: Sequence[Person], name: str, evidence: Evidence, time: int) -> CodedTable | None:
@@ -126,46 +137,74 @@ def _coded_table(people: Sequence[Person], name: str, evidence: Evidence, time: 
 
     On the left is a person's place in `people`. Rows without a time get `time`.
     """
-    defaults: dict[str, Any] = {"time": time, "type": pl.lit(UNTYPED), "weight": 1.0, "rating": np.nan}
-    parts = []
-    for place, person in enumerate(people):
-        if name in person.tables:
-            table = person.tables[name].rename({"count": "weight"}, strict=False)
-            given = {column: table[column].to_physical() for column in defaults if column in table}
-            right = _vocabulary(evidence, name).rows(table.to_series())
-            parts.append(pl.DataFrame({"right": right}).with_columns(left=place, **defaults | given))
-    if not parts:
+    owners = [(place, person) for place, person in enumerate(people) if name in person.tables]
+    if not owners:
         return None
-    keys = ["left", "right", "time", "type"]
-    rows = pl.concat(parts, how="vertical_relaxed").filter(pl.col("right") != NOBODY).sort(pl.all())
-    rows = rows.group_by(keys).agg(pl.sum("weight"), pl.mean("rating")).sort(keys).cast({"time": pl.Int64})
-    columns = {column.name: column.to_numpy() for column in rows.drop("type")}
+    ids = [one for _, person in owners for one in _ids(person, name)]
+    found, rows = iter(rows_of(ids, _vocabulary(evidence, name)).tolist()), list[tuple[Any, ...]]()
+    defaults = {
+        "time": time,
+        "type": UNTYPED,
+        "count" if name == "messages" else "weight": 1.0,
+        "rating": math.nan,
+    }
+    for place, person in owners:
+        others = (person.tables[name].get(column) or repeat(usual) for column, usual in defaults.items())
+        rows += zip(repeat(place, len(_ids(person, name))), found, *others, strict=False)
+    merged = _merged([row for row in rows if row[1] != NOBODY])
+    left, right, times, words, weights, ratings = zip(*merged, strict=True) if merged else [()] * 6
+    columns = {"time": np.array(times, np.int64), "weight": np.array(weights), "rating": np.array(ratings)}
     if name == "events":
-        columns |= _type_columns(rows["type"], evidence)
-    return CodedTable(columns.pop("left"), columns.pop("right"), columns)
+        columns |= _type_columns(words, evidence)
+    return CodedTable(np.array(left, np.int32), np.array(right, np.int32), columns)
 
 
-def _type_columns(words: pl.Series, evidence: Evidence) -> dict[str, Array]:
+def _merged(rows: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """Rows of a key, a weight and a rating, in the keys' order. Weights add up, and ratings are averaged."""
+    key_of, merged = itemgetter(0, 1, 2, 3), []
+    for key, group in groupby(sorted(rows), key_of):
+        if len(same := list(group)) == 1:
+            merged += same
+            continue
+        ratings = [rating for *_, rating in same if not math.isnan(rating)]
+        mean = math.fsum(ratings) / len(ratings) if ratings else math.nan
+        merged.append((*key, math.fsum(weight for *_, weight, _ in same), mean))
+    return merged
+
+
+def _type_columns(words: Sequence[str], evidence: Evidence) -> dict[str, Array]:
     """The `type` and `type_role` of people's events. A word counts even if the data lacks it."""
-    roles = evidence.feedback.type_roles(texts := words.to_list())
-    roles[[text == UNTYPED for text in texts]] = Role.GOAL
-    types = {"type": evidence.event_types.rows(words)} if len(evidence.event_types) else {}
-    return {**types, "type_role": roles}
+    named = list(set(words) - {UNTYPED})
+    roles = dict(zip(named, evidence.feedback.type_roles(named).tolist(), strict=True))
+    types = {"type": rows_of(words, evidence.event_types)} if len(evidence.event_types) else {}
+    return {**types, "type_role": np.array([roles.get(word, Role.GOAL.value) for word in words], np.uint8)}
 
 
-def _attributes(person: Person, evidence: Evidence) -> Float32:
+def _attributes(person: Person, evidence: Evidence) -> list[float]:
     """A person's value for each of the data's attributes, as in `Attribute.values`."""
-    names = [attribute.name for attribute in evidence.attributes]
-    if strange := [name for name in person.attributes if name not in names]:
+    names, given = [attribute.name for attribute in evidence.attributes], person.attributes
+    if strange := [name for name in given if name not in names]:
         raise UsageError(f"the model has no attribute {listed(strange)}. Use {', '.join([*names, *_TABLES])}")
-    values = np.full(len(names), np.nan, np.float32)
-    for column, attribute in enumerate(evidence.attributes):
-        if attribute.name in person.attributes:
-            cells = series_of([person.attributes[attribute.name]]).alias(attribute.name)
-            if cells.dtype.is_nested():
-                raise UsageError(f"a person's {attribute.name} is a list or a record: give one value")
-            cleaned = clean_attribute(cells, attribute.kind)
-            if complaints := [fault.complaint for fault in cleaned.faults if fault.rows.any()]:
-                raise DataError(*(f"A person's {attribute.name}, {cells[0]!r}, {one}" for one in complaints))
-            values[column] = attribute_values(cleaned.values, attribute.categories)[0]
-    return values
+    return [_value(given[one.name], one) if one.name in given else math.nan for one in evidence.attributes]
+
+
+def _value(given: object, attribute: Attribute) -> float:
+    if not isinstance(given, str | bytes) and isinstance(given, Iterable):
+        raise UsageError(f"a person's {attribute.name} is a list or a record: give one value")
+    value = _clean_value(given if isinstance(given, bytes) else str(given), attribute.name, attribute.kind)
+    if isinstance(value, float) or attribute.categories is None:
+        return float(value)
+    (row,) = rows_of([value], attribute.categories).tolist()
+    return math.nan if row == NOBODY else float(row)
+
+
+@lru_cache(_REMEMBERED)
+def _clean_value(text: str | bytes, name: str, kind: Kind) -> float | str:
+    """A number as in `Attribute.values`, a category, or NaN."""
+    cells = series_of([text]).alias(name)
+    cleaned = clean_attribute(cells, kind)
+    if complaints := [fault.complaint for fault in cleaned.faults if fault.rows.any()]:
+        raise DataError(*(f"A person's {name}, {cells[0]!r}, {one}" for one in complaints))
+    if kind == "numeric":
+        return float(attribute_values(cleaned.values, None)[0])
+    return math.nan if cleaned.values[0] is None else str(cleaned.values[0])

@@ -25,13 +25,13 @@ from likeminded.service.live import Live
 from likeminded.service.monitoring import Measured
 from likeminded.service.questions import ENDPOINTS, Endpoint
 from likeminded.service.replies import FAILED, HANDLERS, Health, Refusal, Refused, SayingTheLimit
+from likeminded.service.sharing import shared_options
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 GENERATION = "X-Model-Generation"
-_MOST_JOBS = 32  # In one call.
-_SMALL_USERS, _SMALL_K = 10, 100
+_MOST_JOBS = 128  # In one call.
 _PAGE = Path(__file__).parent / "page"
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 _REFUSED: dict[int | str, dict[str, Any]] = {"4XX": {"model": Refused, "description": "Refused"}}
@@ -75,7 +75,7 @@ def application(live: Live, token: str | None) -> Iterator[ASGIApp]:
 
 
 class Route:
-    """An endpoint with its two queues, so that small requests by id never wait behind a large one."""
+    """An endpoint with its two queues, so that small requests never wait behind a large one."""
 
     def __init__(self, endpoint: Endpoint, live: Live) -> None:
         self._endpoint, self._live = endpoint, live
@@ -102,7 +102,7 @@ class Route:
         if needed is not None and needed is not served:
             message = f"This takes a model from `{needed.COMMAND}`, and ours is from `{served.COMMAND}`"
             return Refusal(None, message, 409).response()
-        key = _shared_options(body)
+        key = shared_options(body)
         outcome = await (self._small.answer(body, key) if key else self._large.answer(body, object()))
         if isinstance(outcome, Refusal):
             return outcome.response()
@@ -183,15 +183,6 @@ def _add_page_and_operations(app: FastAPI, live: Live) -> None:
     async def metrics() -> Response:
         """Counts and times, in Prometheus's text format."""
         return Response(generate_latest(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-
-def _shared_options(body: bodies.Body | None) -> Hashable:
-    """What another request must agree with to share this one's call, or None if this one goes alone."""
-    if not isinstance(body, bodies.Lists) or body.person is not None or getattr(body, "exact", False):
-        return None
-    if len(body.user_ids or ()) > _SMALL_USERS or (body.k or 0) > _SMALL_K:
-        return None
-    return body.model_dump_json(exclude={"user_id", "user_ids"})
 
 
 def _as_refusal(error: BaseException) -> Refusal:

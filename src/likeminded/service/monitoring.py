@@ -11,7 +11,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 REQUESTS = Counter("likeminded_requests", "Requests answered.", ["route", "status"])
 SECONDS = Histogram("likeminded_request_seconds", "Time to answer, queueing included.", ["route"])
 BATCHES = Histogram(
-    "likeminded_batch_requests", "Requests answered by one call of the model.", buckets=(1, 2, 4, 8, 16, 32)
+    "likeminded_batch_requests",
+    "Requests answered by one call of the model.",
+    buckets=(1, 2, 4, 8, 16, 32, 64, 128),
 )
 LOADS = Counter("likeminded_model_loads", "Attempts to load the model file.", ["outcome"])
 LOADED, FAILED = LOADS.labels("loaded"), LOADS.labels("failed")

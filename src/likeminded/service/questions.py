@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import chain
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -12,12 +12,13 @@ from pydantic_core import to_json
 
 import likeminded as lm
 from likeminded import options
-from likeminded.base_model import BatchQuestion
-from likeminded.data.query import default_label
-from likeminded.io.cleaning import clean_ids
-from likeminded.service import bodies, replies
+from likeminded.data.lookup import unknown_among
+from likeminded.data.query import Users, default_label
+from likeminded.io.few_rows import clean_id_list
+from likeminded.service import bodies, replies, sharing
 from likeminded.service.live import AnyModel, examples
 from likeminded.service.replies import Refusal, Results, blaming
+from likeminded.service.sharing import ITEM_LISTS, Asked, ItemIds
 
 Questions: TypeAlias = Mapping[type[AnyModel], options.Question]
 """What a route asks of each kind of model."""
@@ -32,7 +33,7 @@ class Endpoint:
     body: type[bodies.Body] | None
     reply: Any
     answer: Callable[[AnyModel, list[Any]], list[str]]
-    """The replies to requests that share a call. Only lists by id ever do."""
+    """The replies to requests that share a call. Only those for lists ever do."""
 
     kind: type[AnyModel] | None = None  # None if it is for either.
     body_bytes: int = bodies.BODY_BYTES
@@ -60,12 +61,12 @@ class Exchange:
         """The user or person that a body is about."""
         if body.person is not None:
             return self.person(body.person, "person")
-        return str(_ids([body.user_id or ""], "user_id").item())
+        return _ids([body.user_id or ""], "user_id")[0]
 
     def pairs(self, body: bodies.Score | bodies.Predict, second: str) -> list[tuple[str | lm.Person, str]]:
         """A body's pairs, or its one pair. `second` is the field beside the user."""
         if body.pairs is None:
-            return [(self.one(body), _ids([getattr(body, second)], second).item())]
+            return [(self.one(body), _ids([getattr(body, second)], second)[0])]
         users = iter(_ids([pair.user_id for pair in body.pairs if pair.user_id], "pairs"))
         firsts = [
             next(users) if pair.person is None else self.person(pair.person, f"pairs.{at}.person")
@@ -77,62 +78,75 @@ class Exchange:
         """Add the unknown users to `unmatched`, and count them. A described person's label is known."""
         people = enumerate(self._people.values(), 1)
         labels = {person.user_id or default_label(number) for number, person in people}
-        users = [one for one in named if isinstance(one, str) and one not in labels]
-        unknown = self.model.unknown(pl.Series(users, dtype=pl.String))
+        unknown = self.unknown_users(one for one in named if isinstance(one, str) and one not in labels)
         self.unmatched += _entries("user", unknown, where)
         return len(unknown)
 
     def note_items(self, named: Iterable[str], where: str | None = None) -> None:
         """Add the unknown items to `unmatched`."""
-        asked, catalogue = pl.Series(named, dtype=pl.String), self.model.items["item_id"]
-        known = set(catalogue.filter(catalogue.is_in(asked.implode())))  # This hashes only the short side.
-        self.unmatched += _entries("item", (one for one in dict.fromkeys(asked) if one not in known), where)
+        self.unmatched += _entries("item", self.unknown_items(named), where)
 
-    def note_item_lists(self, body: bodies.Lists) -> None:
-        """Add the unknown items and users in `only` and `exclude` to `unmatched`."""
-        for name in "only", "exclude":
-            listed = _items(getattr(body, name, None), name)
-            if isinstance(listed, pl.DataFrame):
-                self.note_items(listed["item_id"], name)
-                self.note_users(listed["user_id"], name)
-            elif listed is not None:
-                self.note_items(listed, name)
+    def unknown_users(self, named: Iterable[str]) -> list[str]:
+        return unknown_among(named, self.model._fitted.evidence.users)
 
-    def reply(self, rows: pl.DataFrame, **more: object) -> str:
-        """The reply as JSON. Polars writes the rows, so a long one never holds the interpreter's lock."""
+    def unknown_items(self, named: Iterable[str]) -> list[str]:
+        return unknown_among(named, self.model._fitted.evidence.items)
+
+    def asked(self, body: bodies.Lists) -> Asked:
+        """Whom a body is about, and its `only` and `exclude`. Their unknown ids are added to `unmatched`."""
+        lists = {
+            name: _item_ids(ids, name) for name in ITEM_LISTS if (ids := vars(body).get(name)) is not None
+        }
+        person = None if body.person is None else self.person(body.person, "person")
+        if person is not None:
+            users = [person.user_id or default_label(1)]
+        elif len(body.user_ids or ()) * (body.k or 1) > bodies.ROWS:
+            raise Refusal("k", f"The number of users times k may be at most {bodies.ROWS:,}")
+        else:
+            users = _ids(body.user_ids or [body.user_id or ""], "user_ids" if body.user_ids else "user_id")
+        for name, ids in lists.items():
+            self.note_items(_all_items(ids), name)
+            if isinstance(ids, dict):
+                self.note_users(ids, name)
+        self.note_users(users)
+        return Asked(list(dict.fromkeys(users)), person, lists)
+
+    def would_be_refused(self, asked: Asked) -> bool:
+        """Whether the model finds a fault in this alone that a shared call would hide from it."""
+        only = set(_all_items(asked.item_lists.get("only", [])))
+        label = None if asked.person is None else asked.person.user_id
+        is_foreign = bool(only) and len(self.unknown_items(only)) == len(only)
+        return is_foreign or (label is not None and not self.unknown_users([label]))
+
+    def reply(self, rows: pl.DataFrame | sharing.Rows, **more: object) -> str:
+        """The reply as JSON. Polars writes a frame, so a long one never holds the interpreter's lock."""
         if self.unmatched:
             more["unmatched"] = self.unmatched
         rest = "".join(f',"{name}":{_json(value)}' for name, value in more.items())
-        return f'{{"results":{rows.write_json()}{rest}}}'
+        return f'{{"results":{_json(rows) if isinstance(rows, list) else rows.write_json()}{rest}}}'
 
 
-def lists(model: AnyModel, requests: Sequence[bodies.Lists], ask: Callable[[Any], pl.DataFrame]) -> list[str]:
-    """The replies to requests that differ only in their users, from one call. A person is asked alone."""
-    first, exchange = requests[0], Exchange(model)
-    if first.person is not None:
-        with blaming("person"):
-            rows = ask(exchange.one(first))
-        exchange.note_item_lists(first)
-        return [exchange.reply(rows)]
-    named = [request.user_ids or [request.user_id or ""] for request in requests]
-    if len(named[0]) * (first.k or 1) > bodies.ROWS:
-        raise Refusal("k", f"The number of users times k may be at most {bodies.ROWS:,}")
-    users = _ids([user for some in named for user in some], "user_ids" if first.user_ids else "user_id")
-    rows = ask(users)
-    exchange.note_item_lists(first)
-    if len(requests) == 1:
-        exchange.note_users(users)
-        return [exchange.reply(rows)]
-    owned: dict[str, list[dict[str, object]]] = {}
-    for row in rows.to_dicts():
-        owned.setdefault(row["user_id"], []).append(row)
-    cleaned, unknown, replies = iter(users.to_list()), set(model.unknown(users)), []
-    for some in named:
-        own = dict.fromkeys(islice(cleaned, len(some)))
-        results = [row for user in own for row in owned.get(user, ())]
-        unmatched = exchange.unmatched + _entries("user", (user for user in own if user in unknown))
-        replies.append(_json({"results": results} | ({"unmatched": unmatched} if unmatched else {})))
-    return replies
+def lists(model: AnyModel, requests: Sequence[bodies.Lists], ask: Callable[..., pl.DataFrame]) -> list[str]:
+    """The replies to one request, or to several with the same `shared_options`.
+
+    `ask` takes the users, and any lists of items by name.
+    """
+    exchanges = [Exchange(model) for _ in requests]
+    asked = [exchange.asked(request) for exchange, request in zip(exchanges, requests, strict=True)]
+    is_small = sharing.shared_options(requests[0]) is not None
+    shared = [at for at, one in enumerate(asked) if is_small and not exchanges[at].would_be_refused(one)]
+    rows = dict(zip(shared, sharing.rows_for([asked[at] for at in shared], ask), strict=True))
+
+    def alone(one: Asked) -> pl.DataFrame:
+        given = {
+            name: sharing.as_frame(ids) if isinstance(ids, dict) else _series(ids)
+            for name, ids in one.item_lists.items()
+        }
+        return ask(one.person or _series(one.users), **given)
+
+    return [
+        exchange.reply(rows[at] if at in rows else alone(asked[at])) for at, exchange in enumerate(exchanges)
+    ]
 
 
 def score(model: lm.LikeMinded, body: bodies.Score, **given: Any) -> str:
@@ -147,7 +161,7 @@ def score(model: lm.LikeMinded, body: bodies.Score, **given: Any) -> str:
 def explain(model: lm.LikeMinded, body: bodies.Explain, **given: Any) -> str:
     """The rows are parts that add up to the pair's similarity, or to the item's score."""
     exchange = Exchange(model)
-    user, other = exchange.one(body), body.other_id and _ids([body.other_id], "other_id").item()
+    user, other = exchange.one(body), body.other_id and _ids([body.other_id], "other_id")[0]
     with blaming("item_id", lm.DataError), blaming("person", lm.UsageError):
         rows = model.explain(user, other=other, item=body.item_id, **given)
     exchange.note_users([user, other] if other else [user])
@@ -155,9 +169,10 @@ def explain(model: lm.LikeMinded, body: bodies.Explain, **given: Any) -> str:
 
 
 def lookalike(model: lm.LikeMinded, body: bodies.Lookalike, **given: Any) -> str:
-    exchange, seeds, exclude = Exchange(model), _ids(body.seeds, "seeds"), given.get("exclude", ())
+    exchange, exclude = Exchange(model), _ids(given.get("exclude", []), "exclude")
+    seeds, given["exclude"] = _ids(body.seeds, "seeds"), _series(exclude)
     people = [exchange.person(person, f"people.{at}") for at, person in enumerate(body.people)]
-    named = [*seeds, *people] if people else seeds
+    named: Users = [*seeds, *people] if people else _series(seeds)
     with blaming("seeds", lm.DataError), blaming("people", lm.UsageError):
         test = {"lift": model.lookalike_lift(named, **given).to_dicts()} if body.lift else {}
         rows = model.lookalike(named, **given)
@@ -189,7 +204,9 @@ def titles(model: AnyModel, body: bodies.Titles) -> str:
     """The titles of those items that the data knows."""
     exchange, asked = Exchange(model), _ids(body.item_ids, "item_ids")
     exchange.note_items(asked)
-    return exchange.reply(asked.to_frame("item_id").join(model.items, "item_id", maintain_order="left"))
+    return exchange.reply(
+        _series(asked).to_frame("item_id").join(model.items, "item_id", maintain_order="left")
+    )
 
 
 def describe(model: AnyModel, _: None) -> str:
@@ -200,19 +217,29 @@ def describe(model: AnyModel, _: None) -> str:
     )
 
 
-def _ids(given: Sequence[str], name: str) -> pl.Series:
+def _ids(given: Sequence[str], name: str) -> list[str]:
     """A field's ids as the model will read them. Reading them first shows which field is at fault."""
     with blaming(name):
-        return clean_ids(pl.Series(given, dtype=pl.String), name)
+        return clean_id_list(given, name)
 
 
-def _items(given: list[str] | dict[str, list[str]] | None, name: str) -> pl.Series | pl.DataFrame | None:
-    """A field's list of ids, or its list for each user as `user_id, item_id`."""
+def _series(ids: list[str]) -> pl.Series:
+    return pl.Series(ids, dtype=pl.String)
+
+
+def _item_ids(given: ItemIds, name: str) -> ItemIds:
+    """A field's clean list of ids, or its list for each user who has any."""
     if not isinstance(given, dict):
-        return None if given is None else _ids(given, name)
-    users = [user for user, listed in given.items() for _ in listed]
-    listed = [item for listed in given.values() for item in listed]
-    return pl.DataFrame({"user_id": _ids(users, name), "item_id": _ids(listed, name)})
+        return _ids(given, name)
+    users = _ids([user for user, listed in given.items() for _ in listed], name)
+    lists: dict[str, list[str]] = {}
+    for user, item in zip(users, _ids(_all_items(given), name), strict=True):
+        lists.setdefault(user, []).append(item)
+    return lists
+
+
+def _all_items(ids: ItemIds) -> list[str]:
+    return list(chain.from_iterable(ids.values())) if isinstance(ids, dict) else ids
 
 
 def _entries(kind: str, unknown: Iterable[str], where: str | None = None) -> list[str]:
@@ -224,21 +251,22 @@ def _json(value: object) -> str:
 
 
 def _given_options(questions: Questions, model: AnyModel, body: bodies.Body) -> dict[str, Any]:
-    """The request's options for this kind of model. One that only the other kind takes is refused."""
+    """The request's options for this kind of model, but for lists of items. The other kind's are refused."""
     given: dict[str, Any] = {}
     for option in (option for question in questions.values() for option in question.options):
-        if (value := getattr(body, option.name)) is None or option.name in given:
+        if (value := getattr(body, option.name)) is None or option.kind == "items":
             continue
         if option.name not in (one.name for one in questions[type(model)].options):
             raise Refusal(option.name, "Only a ratings model takes this: leave it out")
-        given[option.name] = _items(value, option.name) if option.kind in ("items", "users") else value
+        given[option.name] = value
     return given
 
 
-def _ask_lists(method: str, model: AnyModel, given: dict[str, Any], users: Any) -> pl.DataFrame:
+def _ask_lists(method: Callable[..., pl.DataFrame], users: Any, **given: Any) -> pl.DataFrame:
     """The rows for some users. The data can be at fault only through a list of items, or a choice."""
-    with blaming("only" if "only" in given else "by" if "by" in given else "person", lm.DataError):
-        return BatchQuestion(method, given)(model, users)
+    field = "only" if "only" in given else "by" if "by" in given else "person"
+    with blaming("person"), blaming(field, lm.DataError):
+        return method(users, **given)
 
 
 def _endpoint(
@@ -253,7 +281,7 @@ def _endpoint(
     def answer(model: AnyModel, requests: list[Any]) -> list[str]:
         given = _given_options(questions, model, requests[0])
         if answer_one is None:
-            return lists(model, requests, partial(_ask_lists, question.method, model, given))
+            return lists(model, requests, partial(_ask_lists, getattr(model, question.method), **given))
         return [answer_one(model, requests[0], **given)]
 
     for_ratings = (f"With a ratings model, {one.summary.lower()}" for _, one in others)
