@@ -2,11 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
+from threading import TIMEOUT_MAX
 from typing import Any, Generic, TypeVar
 
 import polars as pl
@@ -162,7 +166,7 @@ class Session(Generic[M]):
     ) -> Iterator[Iterable[pl.DataFrame]]:
         """Within the block, the rows for each group of users, in order."""
         if master is None:
-            yield (ask(self.model, group) for group in groups)
+            yield _one_ahead(partial(ask, self.model), groups)
             return
         from likeminded.spark import scoring, sessions
 
@@ -220,6 +224,17 @@ def read_people(described: list[str]) -> tuple[dict[str, lm.Person], list[Path]]
             if people.setdefault(person.user_id, person) is not person:
                 raise DataError(f"{source} describes {person.user_id!r} again. Give each their own user_id.")
     return people, files
+
+
+def _one_ahead(ask: Callable[[pl.Series], pl.DataFrame], groups: list[pl.Series]) -> Iterator[pl.DataFrame]:
+    """The rows for each group. The next group is being answered while these are written."""
+    with ThreadPoolExecutor(1) as pool:
+        answers = (pool.submit(copy_context().run, ask, group) for group in groups)
+        coming = next(answers, None)
+        while coming is not None:
+            rows = coming.result(TIMEOUT_MAX / 2)  # Ctrl-C does not break into a wait without a limit.
+            coming = next(answers, None)
+            yield rows
 
 
 def _keyword(key: str) -> str:

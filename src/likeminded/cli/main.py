@@ -1,5 +1,7 @@
 """The list of commands, and how the program ends."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -14,6 +16,7 @@ from likeminded.storage.atomic import discard_drafts
 
 _STDERR = 2
 _SHOW_CURSOR = b"\x1b[?25h\n"  # Progress bars hide it.
+_OBJECTS_PER_COLLECTION = 20_000  # At Python's 700, a sixth of starting up goes to looking for garbage.
 
 
 app = typer.Typer(
@@ -49,6 +52,8 @@ ratings_app.command("evaluate")(data.evaluate_ratings)
 
 def run() -> None:
     """Exit 0 on success, 1 on bad data and 2 on bad usage. Typer ends a closed pipe quietly."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # Or Python would go through every library's objects again as it exits.
     try:
         with _quiet_stops(), command_line_wording():
             app(prog_name="likeminded")
