@@ -22,7 +22,7 @@ def test_a_file_as_people_save_it(tmp_path, content):
     (path := tmp_path / "[new] people.json").write_bytes(content)
     zoe = read_people([str(path)])[0]["zoé"]
     assert zoe.attributes == {"location": "Zürich"}
-    assert zoe.tables["friends"].to_series().to_list() == ["7", "007", "NA", "9007199254740993"]
+    assert zoe.tables["friends"]["friend_id"] == ["7", "007", "NA", "9007199254740993"]
 
 
 @pytest.mark.parametrize(

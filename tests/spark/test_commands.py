@@ -27,6 +27,12 @@ def test_output_is_that_of_a_local_run(likeminded, spark, master, model_path, mo
     assert likeminded(*words, "--spark", master) == local
 
 
+def test_tasks_of_several_batches_keep_the_order(likeminded, spark, master, model_path, monkeypatch):
+    monkeypatch.setattr("likeminded.base_model._MOST_USERS_AT_ONCE", 15)
+    words = ["recommend", model_path, "--all", "-k", 2]
+    assert likeminded(*words, "--spark", master) == likeminded(*words)
+
+
 def test_the_manuals_examples(likeminded, spark, master, model_path):
     likeminded("synth", "export", "--user-count", 100)
     shutil.copy(model_path, "model.lm")

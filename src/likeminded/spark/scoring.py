@@ -22,6 +22,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from likeminded import options
 from likeminded.base_model import BaseModel, BatchQuestion
 from likeminded.core.errors import ModelFileError, UsageError
+from likeminded.core.threads import spans
 from likeminded.data.query import ItemList, items_in
 from likeminded.io.cleaning import read_ids
 from likeminded.io.raw import match_columns
@@ -36,6 +37,7 @@ Batches = Iterator[pa.RecordBatch]
 
 _MOST_OPEN = 4  # Models in one worker.
 _TASKS_PER_CORE = 4
+_GROUPS_PER_TASK, _ROWS_PER_TASK = 8, 1_000_000
 _NOBODY = pl.Series("user_id", dtype=pl.String)
 
 
@@ -90,7 +92,11 @@ def in_order(
     """The answer to each group of clean ids, in order, as `model`, opened from `path`, would give it."""
     context = spark.sparkContext
     name, sent = ship(context, path, model), context.broadcast(ask)
-    tasks = context.parallelize([packed(group.to_frame()) for group in groups], len(groups))
+    # A task costs about as much as a group's answers, so it gets several, unless their lists are long.
+    fair_share = len(groups) // (_TASKS_PER_CORE * context.defaultParallelism)
+    each = min(_GROUPS_PER_TASK, fair_share, _ROWS_PER_TASK // (ask.batch_size * ask.options.get("k", 1)))
+    shares = [[packed(ids.to_frame()) for ids in groups[span]] for span in spans(len(groups), max(each, 1))]
+    tasks = context.parallelize(shares, len(shares)).flatMap(iter)
     answers = tasks.map(lambda group: packed(sent.value(shipped(name), unpacked(group).to_series())))
     return map(unpacked, one_by_one(answers))
 
