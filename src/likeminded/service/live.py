@@ -130,7 +130,13 @@ def examples(model: AnyModel) -> pl.DataFrame:
 def _warm_up(model: AnyModel) -> None:
     """Ask each question once. First answers compile kernels and build indexes, so they are slow."""
     users, item = [*examples(model)["user_id"]], model.items["item_id"][0]
-    questions = [partial(model.recommend, users), partial(model.recommend, lm.Person(events=[item]))]
+    people = [lm.Person(events=[item]), lm.Person(friends=users)]
+    own_lists = pl.DataFrame({"user_id": users, "item_id": item})
+    questions = [
+        *(partial(model.recommend, some) for some in (users, people, users + people)),
+        partial(model.recommend, users + people, exclude=own_lists),
+        partial(model.recommend, users + people, only=own_lists),
+    ]
     if isinstance(model, lm.LikeMinded):
         questions += [
             *(partial(ask, users) for ask in (model.similar, model.interests, model.suggest_friends)),
