@@ -100,7 +100,8 @@ class BaseModel(ABC, Generic[State, Rows]):
         if erasures_from is not None:
             erasures = erasures.joined(read_erasures(Path(erasures_from)), self._erased_ids)
         ids, (data, notes) = data.erased, without(data, erasures)
-        evidence, periods = self._cut(data)
+        with using(self._threads):
+            evidence, periods = self._cut(data)
         del data  # The tables are larger than the evidence, and are freed here unless the caller keeps them.
         evidence = replace(evidence, erasures=erasures.including(ids, evidence.users.utf8))
         self._train(self._settle(evidence, periods), evidence)
@@ -118,7 +119,7 @@ class BaseModel(ABC, Generic[State, Rows]):
             >>> model.save("model.lm")
         """
         path, evidence = Path(path), self._fitted.evidence
-        with locked(path):
+        with locked(path), using(self._threads):
             if not evidence.erasures.covers(theirs := read_erasures(path)):
                 erasures = evidence.erasures.joined(theirs, self._erased_ids)
                 gone = erasures.holds(evidence.users.series)
@@ -160,12 +161,14 @@ class BaseModel(ABC, Generic[State, Rows]):
         if not isinstance(data, Dataset):
             data = Batch(given if data is None else Path(data), evidence, date_order)
         batch, notes = without(data, evidence.erasures)
-        evidence, periods, changes = updated(evidence, fitted.settings.periods, batch, instant, amounts)
+        with using(self._threads):
+            evidence, periods, changes = updated(evidence, fitted.settings.periods, batch, instant, amounts)
         if erasures := evidence.erasures.including(data.erased, evidence.users.utf8):
             gone = _among(evidence.users, data.erased)
             evidence, more = with_erasures(evidence, erasures, gone)
             notes += more
-        self._rebuild(replace(fitted.settings, periods=periods), evidence, fitted.parameters)
+        if evidence is not fitted.evidence or periods != fitted.settings.periods:
+            self._rebuild(replace(fitted.settings, periods=periods), evidence, fitted.parameters, fitted)
         self.notes = (*data.notes, *changes, *notes)
         self._remember(data.erased)
         return self
@@ -292,8 +295,10 @@ class BaseModel(ABC, Generic[State, Rows]):
         """Train the parameters."""
 
     @abstractmethod
-    def _build(self, settings: ModelSettings, evidence: Evidence, parameters: Any) -> State:
-        """Compute the cache, without training."""
+    def _build(
+        self, settings: ModelSettings, evidence: Evidence, parameters: Any, earlier: State | None
+    ) -> State:
+        """Compute the cache, without training. `earlier` has the same parameters, and other evidence."""
 
     @abstractmethod
     def _describe(self, records: UserRecords) -> Rows:
@@ -318,20 +323,23 @@ class BaseModel(ABC, Generic[State, Rows]):
     def _train(self, settings: ModelSettings, evidence: Evidence) -> None:
         with using(self._threads):
             parameters = self._learn(settings, evidence)
-        self._rebuild(settings, evidence, parameters)
+        self._rebuild(settings, evidence, parameters, None)
 
-    def _rebuild(self, settings: ModelSettings, evidence: Evidence, parameters: Any) -> None:
+    def _rebuild(
+        self, settings: ModelSettings, evidence: Evidence, parameters: Any, earlier: State | None
+    ) -> None:
         progress.report("Indexing", 0, 1)
         with using(self._threads):
-            self._state = self._build(settings, evidence, parameters)
+            self._state = self._build(settings, evidence, parameters, earlier)
         progress.report("Indexing", 1, 1)
 
     def _erase(self, erasures: Erasures, gone: Bool) -> list[str]:
         """Take on these erasures, which hold the users who are `gone`. Give notes on what was removed."""
         state = self._fitted
-        evidence, notes = with_erasures(state.evidence, erasures, gone)
+        with using(self._threads):
+            evidence, notes = with_erasures(state.evidence, erasures, gone)
         if notes:
-            self._rebuild(state.settings, evidence, state.parameters)
+            self._rebuild(state.settings, evidence, state.parameters, state)
         else:  # Nothing is derived from the hashes.
             self._state = replace(state, evidence=evidence)
         return notes

@@ -1,8 +1,9 @@
 """The state of a fitted `LikeMinded`, and the steps that train and build it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from likeminded.core.arrays import Float32
 from likeminded.core.errors import require
 from likeminded.core.ranker import Ranker
 from likeminded.core.threads import current_threads, one_blas_thread, side_by_side
+from likeminded.data.changes import Changes, Drift, Earlier
 from likeminded.data.event_folds import event_folds
 from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods, active_count
@@ -29,6 +31,7 @@ from likeminded.recommend.request import Circles, UserSide
 from likeminded.recommend.training import fit_item_rankers
 from likeminded.similarity.embeddings import shrinkage_of
 from likeminded.similarity.features import PairFeatures, Population
+from likeminded.similarity.graph import SocialGraph
 from likeminded.similarity.hybrid import HybridScorer
 from likeminded.similarity.scorer import PairModel, PairScorer
 from likeminded.similarity.search import ApproximateIndex, NeighbourSearch, SearchIndex
@@ -67,6 +70,7 @@ class Cache:
     components: Components  # The paper's method has none,
     circles: Circles | None  # nor these.
     friend_index: InvertedIndex
+    drift: Drift
 
 
 @dataclass(frozen=True)
@@ -142,6 +146,8 @@ class LikeMindedState(ModelState[Parameters, Cache]):
         require(
             (len(cache.friend_index.in_degree), len(cache.friend_index.rarity)) == shape, "users and items"
         )
+        require(cache.drift.event_counts.shape == shape[1:], "users and items")
+        require(cache.circles is None or len(cache.circles.lone) == shape[0], "users")
         require(all(one.fits(*shape) for one in cache.components.values()), "components")
         stored = {feature.name for one in cache.components.values() for feature in one.FEATURES}
         require(
@@ -168,8 +174,22 @@ def train(settings: ModelSettings, evidence: Evidence) -> Parameters:
     return Parameters(*learned, friend_ranker)
 
 
-def build(settings: ModelSettings, evidence: Evidence, parameters: Parameters) -> LikeMindedState:
-    """Compute all that answering needs, with no training. `fit`, `update` and `forget` all end here."""
+def build(
+    settings: ModelSettings,
+    evidence: Evidence,
+    parameters: Parameters,
+    earlier: LikeMindedState | None = None,
+) -> LikeMindedState:
+    """Compute all that answering needs, with no training. `fit`, `update` and `forget` all end here.
+
+    Where the evidence differs little from that of an `earlier` state, the costliest parts are carried over.
+    """
+    drift, population, components, stale = Drift.none(evidence), None, None, None
+    if earlier is not None:
+        changes = Changes.between(earlier.evidence, evidence)
+        if moved := earlier.cache.drift.after(earlier.evidence, evidence, changes):
+            (drift, stale), population = moved, Earlier(earlier.cache.population, changes)
+            components = Earlier[Mapping[str, Any]](earlier.cache.components, changes)
     parameters, all_users = (
         parameters.without_erased(evidence),
         UserMatrices.build(evidence, settings.periods),
@@ -177,13 +197,20 @@ def build(settings: ModelSettings, evidence: Evidence, parameters: Parameters) -
     feature_set = parameters.pair_model.features
     model = HybridScorer.from_model(parameters.pair_model.regression, feature_set)
     with one_blas_thread():
-        features = PairFeatures.within(feature_set, evidence, all_users)
-        popularity, components, circles = Popularity.count(all_users), {}, None
+        features = PairFeatures.within(feature_set, evidence, all_users, population)
+        popularity, built, circles = Popularity.count(all_users), {}, None
         if embeddings := features.population.embeddings:
             context = Context(
-                evidence, all_users, settings.periods, popularity, embeddings.graph, parameters.tuned
+                evidence,
+                all_users,
+                settings.periods,
+                popularity,
+                embeddings.graph,
+                parameters.tuned,
+                earlier=components,
+                stale=stale,
             )
-            components, circles = with_components(context).built, Circles.build(context, all_users)
+            built, circles = with_components(context).built, Circles.build(context, all_users)
         index = SearchIndex.build(model, features, all_users.take(np.flatnonzero(all_users.active)))
         graph = None if features.population.embeddings is None else features.population.embeddings.graph
         approximate_index, friend_index = side_by_side(
@@ -197,9 +224,10 @@ def build(settings: ModelSettings, evidence: Evidence, parameters: Parameters) -
         index=index,
         approximate_index=approximate_index,
         popularity=popularity,
-        components=components,
+        components=built,
         circles=circles,
         friend_index=friend_index,
+        drift=drift,
     )
     return LikeMindedState(settings, evidence, parameters, cache)
 
@@ -210,9 +238,10 @@ def _train_pairs_and_items(
     periods, seed, threads = _with_active_users(settings.periods, evidence), settings.seed, current_threads()
     all_users = UserMatrices.build(evidence, periods)
     folds_at_once = most_folds_at_once(all_users, threads)
-    features = PairFeatures.choose(evidence, all_users, settings.method, settings.profile)
     progress.report("Preparing", 1, 1)
-    pairs = PairTraining.sample(features, all_users, periods, seed, folds_at_once)
+    pairs = PairTraining.draw(
+        evidence, all_users, periods, settings.method, settings.profile, seed, folds_at_once
+    )
     pair_model = pairs.pair_model(seed, threads)
     if settings.method == "paper":
         return pair_model, None, {}
@@ -221,11 +250,11 @@ def _train_pairs_and_items(
         all_users,
         periods,
         Popularity.count(all_users),
-        features.population.required_embeddings.graph,
+        SocialGraph.build(evidence, all_users),
     )
     tuned = {kind.NAME: kind.tune(context) for kind in COMPONENTS}
     folds = event_folds(evidence, periods, all_users, described(context.content), np.random.default_rng(seed))
-    del all_users, features, pairs, context  # Each fold needs as much memory again.
+    del all_users, pairs, context  # Each fold needs as much memory again.
     return pair_model, fit_item_rankers(tuned, folds, folds_at_once, seed, threads), tuned
 
 

@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from likeminded.base_model import thread_count
+from likeminded.base_model import BaseModel, thread_count
 from likeminded.core.process import refuse_if_forked
 from likeminded.core.threads import using
 from likeminded.data.removal import with_erasures
@@ -74,7 +74,7 @@ def read(path: Path, threads: int | None, *, mapped: bool) -> LikeMinded | Share
     return model
 
 
-def save_for_mapping(model: LikeMinded | SharedInterests, path: Path) -> None:
+def save_for_mapping(model: BaseModel[Any, Any], path: Path) -> None:
     """Write a new file with no array packed, so that processes that read it `mapped` share all of it."""
     write_state(path, model.KIND, model._fitted, packed=False)
 

@@ -260,7 +260,12 @@ class SharedInterests(BaseModel[RatingsState, Raters]):
     def _cut(self, data: Dataset) -> tuple[Evidence, Periods]:
         return rated_evidence(data, self._settings.periods)
 
-    _learn, _build = staticmethod(fitting.train), staticmethod(fitting.build)
+    _learn = staticmethod(fitting.train)
+
+    def _build(
+        self, settings: ModelSettings, evidence: Evidence, parameters: Any, earlier: object
+    ) -> RatingsState:
+        return fitting.build(settings, evidence, parameters)
 
     def _describe(self, records: UserRecords) -> Raters:
         return self._fitted.describe(records)

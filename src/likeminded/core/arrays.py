@@ -174,6 +174,11 @@ def filter_cells(matrix: Sparse, keep: Bool) -> Sparse:
     return from_rows(starts, matrix.indices[cells], matrix.data[cells], matrix.shape[1])
 
 
+def only_rows(matrix: Sparse, keep: Bool) -> Sparse:
+    """The matrix with every other row empty."""
+    return matrix if keep.all() else take_rows(matrix, np.where(keep, np.arange(len(keep)), NOBODY))
+
+
 def with_columns(matrix: Sparse, places: Int32, width: int) -> Sparse:
     """Each column moved to its place, or dropped where that is `NOBODY`. Places rise with the columns."""
     moved = places[matrix.indices]

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from likeminded.core.arrays import (
+    Array,
     Bool,
     Float32,
     Float64,
@@ -16,6 +17,8 @@ from likeminded.core.arrays import (
     filter_cells,
     from_rows,
     places_of,
+    starts_of,
+    take_rows,
     with_columns,
 )
 from likeminded.core.errors import require
@@ -151,6 +154,13 @@ def truncated_svd(factors: list[Sparse], rank: int) -> tuple[Float32, Float32]:
     return vectors, np.sqrt(squares)
 
 
+def folded_in(matrix: Sparse, vectors: Float32, values: Float32, columns: Bool) -> Float32:
+    """For some columns, new rows of a `truncated_svd` of nearly this matrix, by one more step on their rows."""
+    rows = np.flatnonzero(np.diff(starts_of(columns[matrix.indices])[matrix.indptr]))
+    image = _gram_product([take_rows(matrix, rows)], vectors)[columns]
+    return np.asarray(image / np.where(values > 0, values, np.inf) ** 2, np.float32)
+
+
 def _gram_product(factors: list[Sparse], basis: Float32) -> Float32:
     """`product.T @ product @ basis`. A few columns at a time stay in the processor's cache."""
     inner = chained_matmul(factors[1:], basis)
@@ -165,7 +175,7 @@ def _gram_product(factors: list[Sparse], basis: Float32) -> Float32:
     return reduce(lambda image, factor: transposed_matmul(factor, image), factors[1:], image)
 
 
-def _leading_eigenvectors(gram: Float32, most: int) -> tuple[Float32, Float32]:
+def _leading_eigenvectors(gram: Array, most: int) -> tuple[Float32, Float32]:
     """The largest eigenvalues first, without any that rounding could account for, and their vectors."""
     values, vectors = np.linalg.eigh((gram + gram.T).astype(np.float64) / 2)
     kept = np.flatnonzero(values > _LEAST_EIGENVALUE * values[-1])[::-1][:most] if values[-1] > 0 else [0]

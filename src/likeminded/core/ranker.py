@@ -262,7 +262,7 @@ class _Spreads(NamedTuple):
             for name, sums, count in zip(names, squares, counts, strict=True)
             if sums
         }
-        return cls(sizes, set(compress(names, varies(np.vstack(found[2:])))))
+        return cls(sizes, set(compress(names, varies(found[2:].reshape(-1, len(names))))))
 
 
 def _linear_weights(

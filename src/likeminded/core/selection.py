@@ -1,7 +1,7 @@
 """Choosing some columns for each row, from one source after another."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class Selection:
             np.empty((rows, room), np.float32),
             np.zeros(rows, np.int32),
         )
-        self._lists = (_ALL_ALLOWED if allowed is None else allowed, *barred, *self._chosen)
+        self._lists: Any = (_ALL_ALLOWED if allowed is None else allowed, *barred, *self._chosen)
 
     def add_products(
         self, k: int, left: Links, lane: int, right: Csr, depth: int = _WHOLE_ROWS, fill: int = 0

@@ -1,12 +1,29 @@
-"""How today's evidence differs from that of a stored model, so that a build can keep what still holds."""
+"""How today's evidence differs from that of a stored model, so that a build can keep what still holds.
+
+A small change to a large model hardly moves its factorisations, regressions and item tables. So those are carried
+over, and only the items that changed much are worked out again, until the changes add up.
+"""
 
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, Self, TypeVar
 
-from likeminded.core.arrays import NOBODY, Array, Int32, take
+import numpy as np
+
+from likeminded.core.arrays import NOBODY, Array, Bool, Int32, Sparse, take, take_rows, with_columns
 from likeminded.data.evidence import VOCABULARIES, Evidence
 
 T = TypeVar("T")
+
+_FEWEST_ROWS = 100_000
+"""With fewer, a whole build takes under a second."""
+
+_MOST_DRIFT = 0.1
+"""The share of the rows that may come or go between whole builds."""
+
+_LEAST_STEP = 0.005
+"""Any change counts for this share, since new amounts and ratings add no rows."""
+
+_MOST_ITEM_DRIFT = 0.2
 
 
 @dataclass(frozen=True)
@@ -29,6 +46,50 @@ class Changes:
     def carried(self, values: Array, kind: str) -> Array:
         """An array with a row for each earlier id, for today's ids. A new id has zeros."""
         return values if self.keeps_rows(kind) else take(values, self.earlier_rows[kind], 0)
+
+    def carried_table(self, table: Sparse) -> Sparse:
+        """An (earlier items, earlier items) matrix for today's items."""
+        if self.keeps_rows("items"):
+            return table
+        rows = self.earlier_rows["items"]
+        return with_columns(take_rows(table, rows), self.places("items"), len(rows))
+
+    def places(self, kind: str) -> Int32:
+        """Each earlier id's row today, or `NOBODY`."""
+        places, rows = np.full(self.earlier_sizes[kind] + 1, NOBODY, np.int32), self.earlier_rows[kind]
+        places[rows] = np.arange(len(rows))
+        return places[:-1]
+
+
+@dataclass(frozen=True)
+class Drift:
+    """How far the evidence has moved since the parts that are carried over were worked out."""
+
+    share: float  # Of the rows, those that came or went since the last whole build.
+    event_counts: Int32  # Each item's, when it was last worked out.
+
+    @classmethod
+    def none(cls, evidence: Evidence) -> Self:
+        return cls(0.0, np.bincount(evidence.events.right, minlength=len(evidence.items)).astype(np.int32))
+
+    def after(self, earlier: Evidence, now: Evidence, changes: Changes) -> tuple[Self, Bool] | None:
+        """The drift after a change, and the items to work out again. None if it is time for a whole build."""
+        events, is_gone = earlier.events, changes.places("users") == NOBODY
+        erased = events.right[is_gone[events.left]] if is_gone.any() else events.right[:0]
+        if (earlier.tables.keys(), earlier.feedback) != (now.tables.keys(), now.feedback):
+            return None
+        shares = (  # Of the events, and of the rows of each other large table.
+            (abs(len(now.tables[name].left) - len(table.left)) + len(erased) * (name == "events"))
+            / max(len(table.left), earlier.row_count / 10)
+            for name, table in earlier.tables.items()
+        )
+        share = self.share + max(*shares, _LEAST_STEP)
+        if now.row_count < _FEWEST_ROWS or share > _MOST_DRIFT:
+            return None
+        before, counts = changes.carried(self.event_counts, "items"), self.none(now).event_counts
+        is_stale = np.abs(counts - before) > _MOST_ITEM_DRIFT * before
+        is_stale |= changes.carried(np.bincount(erased, minlength=len(earlier.items)) > 0, "items")
+        return type(self)(share, np.where(is_stale, counts, before)), is_stale
 
 
 class Earlier(NamedTuple, Generic[T]):

@@ -253,7 +253,8 @@ class ItemFilter:
 
     def selection(self, room: int) -> Selection:
         """Empty lists, to which only what may be offered can be added. It does not heed `listed`."""
-        return Selection(*self.excluded.shape, room, self.allowed, self.excluded)
+        rows, width = self.excluded.shape
+        return Selection(rows, width, room, self.allowed, self.excluded)
 
     def keep(self, items: Sparse) -> Sparse:
         """Only the cells of `items` (users, items) that may be offered."""

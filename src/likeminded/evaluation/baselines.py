@@ -36,7 +36,8 @@ from likeminded.data.query import ItemFilter
 from likeminded.evaluation.backtest import Backtest
 from likeminded.ratings.fitting import RatingsState
 from likeminded.ratings.training import Holdout
-from likeminded.similarity.hybrid import REGRESSION, Task, TrainingSet, encode
+from likeminded.similarity.hybrid import REGRESSION, TrainingSet, encode
+from likeminded.similarity.linear import Task
 
 _TREND_SPANS = (DAY // 24, DAY // 4, *(days * DAY for days in (1, 3, 7, 14, 30, 90, 365)))
 _USERS_PER_BLOCK = 256

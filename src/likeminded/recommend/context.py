@@ -19,10 +19,11 @@ from likeminded.core.arrays import (
     within,
 )
 from likeminded.core.errors import require
-from likeminded.core.kernels import Csr
+from likeminded.core.kernels import LANES, Csr
 from likeminded.core.products import truncated_svd
 from likeminded.core.ranking import among_largest
 from likeminded.core.threads import cached
+from likeminded.data.changes import Changes, Earlier
 from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods
 from likeminded.data.user_matrices import UserMatrices
@@ -36,7 +37,6 @@ _RECENCY = 0.05
 """The share of all events over which a recent view fades by a factor of e."""
 
 _WELL_KNOWN = 5
-_DIMENSIONS = 64
 
 
 class _Named(Protocol):
@@ -86,6 +86,16 @@ class Context:
     graph: SocialGraph
     tuned: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     built: dict[str, Any] = field(default_factory=dict)  # The components, by name.
+    earlier: Earlier[Mapping[str, Any]] | None = None
+    """After a small change, the components as they were. What they keep must be renewed for the `stale` items."""
+
+    stale: Bool | None = None
+
+    def carried(self, kind: type[C]) -> tuple[C, Changes, Bool] | None:
+        """After a small change: the component as it was, the changes, and the stale items."""
+        if self.earlier is None or self.stale is None:
+            return None
+        return self.earlier.state[kind.NAME], self.earlier.changes, self.stale
 
     def component(self, kind: type[C]) -> C:
         """The component of that kind. In `build`, it must be one that comes earlier in the pipeline."""
@@ -98,7 +108,8 @@ class Context:
     @cached_property  # It is as large as the data, and with `cached` each thread could make a copy.
     def recency(self) -> Float32:
         """For each cell of `all_users.history`, 1 if it is new, and towards 0 as it ages."""
-        return np.exp(self.all_users.ages.data * np.float32(-1 / _RECENCY))
+        faded: Float32 = self.all_users.ages.data * np.float32(-1 / _RECENCY)
+        return np.exp(faded, out=faded)
 
     @cached
     def every_item(self) -> Float32:
@@ -137,9 +148,9 @@ class Context:
         return content_blocks(self.evidence)
 
     @cached
-    def item_svd(self) -> tuple[Float32, Float32]:
-        """The items' embeddings, and their singular values."""
-        return truncated_svd([self.eligible_history], _DIMENSIONS)
+    def broad_vectors(self) -> Float32:
+        """The leading dimensions of the items' embeddings, which are enough to tune by."""
+        return truncated_svd([self.eligible_history], LANES)[0]
 
     @cached
     def sequences(self) -> Sequences:

@@ -1,12 +1,13 @@
 """Counting which items are near each other in users' histories, at a cost in proportion to the data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from likeminded.core.arrays import (
     Array,
+    Bool,
     Float32,
     Int32,
     Sparse,
@@ -14,6 +15,7 @@ from likeminded.core.arrays import (
     cell_rows,
     from_rows,
     indicator,
+    only_rows,
     row_sizes,
     stacked,
 )
@@ -59,6 +61,10 @@ class Sequences:
             steps.indptr, items, steps.data[order], rows, indicator(items, cells, (steps.shape[1], steps.nnz))
         )
 
+    def of_items(self, items: Bool) -> Self:
+        """The same, with `counts` for these rows alone."""
+        return replace(self, places=only_rows(self.places, items))
+
     def counts(self, by_offset: Array, by_user: Array, by_item: Array, k: int) -> Sparse:
         """(items, items): the k largest weighted counts of the items near each, less any of a single user.
 
@@ -68,7 +74,7 @@ class Sequences:
             by_user: The weight of each user.
             by_item: The weight of each column.
         """
-        weights = [
+        ahead, tied, users, columns = [
             one.astype(np.float32) for one in (by_offset, (by_offset + by_offset[::-1]) / 2, by_user, by_item)
         ]
         sequences, count = (self.starts, self.items, self.steps, self.users), len(by_item)
@@ -79,12 +85,15 @@ class Sequences:
             found = count_near(
                 sequences,
                 (self.places.indptr[rows[0] : rows[-1] + 2], self.places.indices),
-                *weights,
+                ahead,
+                tied,
+                users,
+                columns,
                 int(reach[rows].sum()),
             )
-            return largest(from_rows(*found, count), k)
+            return canonical(largest(from_rows(*found, count), k))
 
-        return canonical(stacked(spread(part, np.split(np.arange(count), ends[:-1]))))
+        return stacked(spread(part, np.split(np.arange(count), ends[:-1])))
 
 
 @kernel

@@ -8,33 +8,38 @@ from typing import Self
 import numpy as np
 
 from likeminded.core.arrays import (
+    Array,
     Bfloat16,
     Float32,
     as_bfloat16,
     as_float32,
     column_sizes,
+    take,
     within,
     without_noise,
 )
 from likeminded.core.feature_table import FeatureTable
 from likeminded.core.kernels import LANES, as_links, csr
 from likeminded.core.kernels.features import embed
-from likeminded.core.products import matmul
+from likeminded.core.products import folded_in, matmul, truncated_svd
 from likeminded.core.ranker import Feature
 from likeminded.core.selection import Shortlist
 from likeminded.core.threads import cached
+from likeminded.data.changes import Changes, Earlier
 from likeminded.data.query import ItemFilter
 from likeminded.data.user_matrices import Basis, as_matrix
 from likeminded.recommend.component import Component, Offer, by_dots, has_vectors
 from likeminded.recommend.context import Context
 from likeminded.recommend.last_items import EVEN
 from likeminded.recommend.request import Request, lanes
-from likeminded.similarity.embeddings import EmbeddingPredictor, choose_penalties
+from likeminded.similarity.embeddings import EmbeddingPredictor, Ridge, choose_penalties
+from likeminded.similarity.graph import SocialGraph
 from likeminded.similarity.reasons import attribute_text, shared_tags
 
 
 @dataclass(frozen=True)
 class EmbeddingSettings:
+    dimensions: int = 64
     most_predicted_values: int = 2**22
     """Where users have more than this in all, only the leading half of each embedding is predicted."""
 
@@ -67,7 +72,7 @@ class ItemEmbeddings(Component):
     )
 
     item_vectors: Bfloat16  # (items, dimensions)
-    importance: Float32  # (dimensions,) Each singular value, over the first.
+    singular_values: Float32  # (dimensions,)
     mean: Float32  # The mean user's embedding,
     intercept: Float32  # and the ridge's intercept, less that.
     network: Bfloat16  # The ridge's weights for each user as a contact, times their side of the first hop.
@@ -79,17 +84,28 @@ class ItemEmbeddings(Component):
     @classmethod
     def tune(cls, context: Context) -> dict[str, float]:
         """The penalties of the ridge that predicts a user's embedding, chosen on held-out users."""
-        graph, vectors = context.graph, matmul(context.eligible_history, context.item_svd[0][:, :LANES])
+        graph, vectors = context.graph, matmul(context.eligible_history, context.broad_vectors)
         return choose_penalties(graph.blocks(context.all_users), graph.steps, vectors, context.shrinkage)
 
     @classmethod
     def build(cls, context: Context) -> Self:
-        graph, history, (vectors, singular_values) = context.graph, context.eligible_history, context.item_svd
+        graph, history, ridge = context.graph, context.eligible_history, None
+        if carried := context.carried(cls):
+            earlier, changes, stale = carried
+            vectors, values = (
+                as_float32(changes.carried(earlier.item_vectors, "items")),
+                earlier.singular_values,
+            )
+            vectors[stale] = folded_in(history, vectors, values, stale)
+            width, ridge = len(earlier.mean), Earlier(earlier._ridge(graph, changes), changes)
+        else:
+            vectors, values = truncated_svd([history], SETTINGS.dimensions)
+            is_large = SETTINGS.dimensions * history.shape[0] > SETTINGS.most_predicted_values
+            width = SETTINGS.dimensions // (1 + is_large)
         halves = as_bfloat16(vectors)
-        is_large = halves.shape[1] * history.shape[0] > SETTINGS.most_predicted_values
-        leading = as_float32(halves[:, : 2 * LANES if is_large else None])
+        leading = as_float32(halves[:, :width])
         predictor = EmbeddingPredictor.fit(
-            matmul(history, leading), context.all_users, graph, context.tuned[cls.NAME]
+            matmul(history, leading), context.all_users, graph, context.tuned[cls.NAME], earlier=ridge
         )
         weights, viewers = predictor.ridge.weights, column_sizes(history)
         network = weights["network"] * graph.scales[:, None] if "network" in weights else leading[:0]
@@ -99,10 +115,9 @@ class ItemEmbeddings(Component):
             if means.any()
         }
         head = np.argsort(-viewers, kind="stable")[: min(SETTINGS.shortlist, np.count_nonzero(viewers))]
-        importance = singular_values / max(singular_values[0], np.float32(1e-30))
         return cls(
             item_vectors=halves,
-            importance=np.pad(importance, (0, halves.shape[1] - len(importance))),
+            singular_values=np.pad(values, (0, halves.shape[1] - len(values))),
             mean=predictor.mean,
             intercept=predictor.ridge.intercept - predictor.mean,
             network=as_bfloat16(network),
@@ -154,7 +169,7 @@ class ItemEmbeddings(Component):
         width = len(self.mean)
         return (
             has_vectors(self.item_vectors, items)
-            and self.item_vectors.shape[1] == len(self.importance) >= width == len(self.intercept)
+            and self.item_vectors.shape[1] == len(self.singular_values) >= width == len(self.intercept)
             and width % (2 * LANES) == 0
             and self.network.shape in ((0, width), (users, width))
             and all(both.shape[1:] == (2 * width,) for both in self.blocks.values())
@@ -179,6 +194,17 @@ class ItemEmbeddings(Component):
             vectors += both[:, 0, :width]
         return vectors
 
+    def _ridge(self, graph: SocialGraph, changes: Changes) -> Ridge:
+        """The ridge's weights for the earlier users and groups, to suit today's graph."""
+        weights: dict[str, Array] = {}
+        if len(self.network):
+            weights["network"] = (
+                as_float32(self.network) / take(graph.scales, changes.places("users"), 1)[:, None]
+            )
+        if "groups" in self.blocks:
+            weights["groups"] = as_float32(self.blocks["groups"][:, : len(self.mean)])
+        return Ridge(self.intercept, weights)
+
     def _of_blocks(self, request: Request) -> list[Float32]:
         circles = request.side.circles
         return [
@@ -198,7 +224,8 @@ class ItemEmbeddings(Component):
 
     @cached
     def _importances(self) -> Float32:
-        return np.stack([np.ones_like(self.importance), self.importance])
+        values = self.singular_values
+        return np.stack([np.ones_like(values), values / max(values[0], np.float32(1e-30))])
 
     @cached
     def _bands(self) -> Float32:

@@ -11,22 +11,26 @@ from typing import Self
 import numpy as np
 
 from likeminded.core.arrays import (
+    Bool,
     Float32,
     Int32,
     Sparse,
     binarize,
     canonical,
+    column_sizes,
     filter_cells,
+    no_cells,
     row_sizes,
     scaled_columns,
     scaled_rows,
     take_rows,
+    transposed,
     varies,
     with_values,
 )
 from likeminded.core.errors import counted
 from likeminded.core.feature_table import FeatureTable, Vote, Votes
-from likeminded.core.kernels import Csr, csr, reordering_kernel
+from likeminded.core.kernels import LANES, Csr, csr, prefetch, reordering_kernel
 from likeminded.core.kernels.features import LARGEST
 from likeminded.core.ranker import Feature
 from likeminded.core.ranking import among_largest, largest
@@ -64,7 +68,7 @@ class ItemNeighbourSettings:
     strongest: int = 40
     """And those by which candidates are found."""
 
-    solver_steps: int = 12
+    solver_steps: int = 8
     candidates: int = 50
     few_candidates: int = 25
     """For users who are cold, or in a visit."""
@@ -107,12 +111,15 @@ class ItemNeighbours(Component):
     def build(cls, context: Context) -> Self:
         steps, strengths = context.all_users.steps, context.all_users.strengths.data
         favourites = filter_cells(steps, (strengths > FAVOURITE_FROM) & varies(strengths))
-        weights = item_weights(steps, context.sequences)
-        return cls(
-            weights,
-            largest(weights, SETTINGS.strongest),
-            item_weights(favourites, Sequences.build(favourites)),
-        )
+        tables = [no_cells(steps.shape[1], steps.shape[1])] * 2
+        stale = np.ones(steps.shape[1], bool)
+        if carried := context.carried(cls):
+            earlier, changes, stale = carried
+            tables = [changes.carried_table(table) for table in (earlier.weights, earlier.favourites)]
+        if stale.any():
+            tables[0] = item_weights(steps, context.sequences, stale, tables[0])
+            tables[1] = item_weights(favourites, Sequences.build(favourites), stale, tables[1])
+        return cls(tables[0], largest(tables[0], SETTINGS.strongest), tables[1])
 
     def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Offer]:
         if request.has_history:
@@ -146,15 +153,26 @@ class ItemNeighbours(Component):
         return {self.weights.shape, self.strongest.shape, self.favourites.shape} == {(items, items)}
 
 
-def item_weights(history: Sparse, sequences: Sequences) -> Sparse:
-    """(items, items): in each column, the item's regression on its neighbours, cut to each row's largest."""
+def item_weights(history: Sparse, sequences: Sequences, items: Bool, earlier: Sparse) -> Sparse:
+    """(items, items): in each column, the item's regression on its neighbours, cut to each row's largest.
+
+    Only the columns of these `items` are worked out, and the others are as `earlier`.
+    """
     by_user = np.maximum(row_sizes(history), 1.0) ** -SETTINGS.user_power
     by_user /= (by_user @ row_sizes(history) or 1) / max(history.nnz, 1)
     viewers = np.maximum(binarize(history).T @ by_user, 1e-6).astype(np.float32)
     by_offset, scales = np.arange(-SETTINGS.reach, SETTINGS.reach + 1) != 0, viewers**-0.5
-    cosines = scaled_rows(sequences.counts(by_offset, by_user, scales, SETTINGS.known_cosines), scales)
-    weights = local_ridge(cosines, largest(cosines, SETTINGS.neighbours), viewers)
-    weights = canonical(scaled_rows(scaled_columns(weights, scales), 1 / scales).T)
+
+    def cosines(rows: Bool) -> Sparse:
+        counts = sequences.of_items(rows).counts(by_offset, by_user, scales, SETTINGS.known_cosines)
+        return scaled_rows(counts, scales)
+
+    nearest = largest(gram := cosines(items), SETTINGS.neighbours)
+    if (others := (column_sizes(nearest) > 0) & ~items).any():
+        gram = canonical(gram + cosines(others))
+    weights = transposed(scaled_rows(scaled_columns(local_ridge(gram, nearest, viewers), scales), 1 / scales))
+    if earlier.nnz:
+        weights = canonical(weights + filter_cells(earlier, ~items[earlier.indices]))
     return filter_cells(weights, among_largest(with_values(weights, np.abs(weights.data)), SETTINGS.kept))
 
 
@@ -180,16 +198,32 @@ def solve_rows(
 ) -> Float32:
     """`local_ridge`, by conjugate gradients. `places` has a zero for each item, and is left so."""
     (starts, columns, values), (row_starts, members, targets) = gram, rows
-    out = np.zeros(len(members), np.float32)
+    out, most = np.zeros(len(members), np.float32), 0
+    for row in range(len(row_starts) - 1):
+        most = max(most, row_starts[row + 1] - row_starts[row])
+    known, system = np.empty((most, most + 1), np.float32), np.empty((most, most), np.float32)
+    floors, inverse, residual = (
+        np.empty(most, np.float32),
+        np.empty(most, np.float32),
+        np.empty(most, np.float32),
+    )
+    direction, image = np.empty(most, np.float32), np.empty(most, np.float32)
     for row in range(len(row_starts) - 1):
         span = slice(row_starts[row], row_starts[row + 1])
-        near, weights, residual = members[span], out[span], targets[span].copy()
+        near, weights = members[span], out[span]
         size = len(near)
-        known, system = np.zeros((size, size + 1), np.float32), np.empty((size, size), np.float32)
-        floors, inverse = unknown[near], 1 / diagonal[near]
+        if not size:
+            continue
         for a in range(size):
-            places[near[a]] = a + 1
+            places[near[a]], direction[a], residual[a] = a + 1, 0, targets[row_starts[row] + a]
+            floors[a], inverse[a] = unknown[near[a]], 1 / diagonal[near[a]]
+            for b in range(size + 1):
+                known[a, b] = 0
         for a in range(size):  # The first column takes the cosines of all other items.
+            soon = near[min(a + 2, size - 1)]
+            for line in range(starts[soon], starts[soon + 1], LANES):
+                prefetch(columns, line)
+                prefetch(values, line)
             for cell in range(starts[near[a]], starts[near[a] + 1]):
                 known[a, np.uint32(places[np.uint32(columns[np.uint32(cell)])])] = values[np.uint32(cell)]
         for a in range(size):
@@ -198,7 +232,7 @@ def solve_rows(
                 cosine = max(known[a, b + 1], known[b, a + 1])
                 system[a, b] = cosine if cosine > 0 else min(floors[a], floors[b])
             system[a, a] = diagonal[near[a]]
-        direction, image, last = np.zeros(size, np.float32), np.empty(size, np.float32), np.float32(1)
+        last = np.float32(1)
         for _ in range(steps):
             error = curvature = np.float32(0)
             for a in range(size):

@@ -12,11 +12,11 @@ from likeminded.core.arrays import (
     Sparse,
     as_float32,
     binarize,
-    canonical,
     filter_cells,
     from_rows,
     scaled_columns,
     take_rows,
+    transposed,
     unit_rows,
     within,
 )
@@ -120,14 +120,14 @@ class UserNeighbours(Component):
     @classmethod
     def build(cls, context: Context) -> Self:
         all_users, embeddings = context.all_users, context.component(ItemEmbeddings)
-        members = scaled_columns(canonical(context.graph.group_block(all_users).T), context.shrinkage)
+        members = scaled_columns(transposed(context.graph.group_block(all_users)), context.shrinkage)
         active = np.random.default_rng(0).permutation(np.flatnonzero(all_users.active))
         # Those with some history say more than those with little.
         pool = active[
             np.argsort(-np.minimum(context.shrinkage[active], 0.5), kind="stable")[: SETTINGS.pool_size]
         ]
         item_vectors = as_float32(embeddings.item_vectors[:, : SETTINGS.pool_dimensions])
-        tastes = unit_rows(matmul(take_rows(context.eligible_history, pool), item_vectors))
+        tastes = unit_rows(matmul(take_rows(all_users.history, pool), item_vectors))
         # Without the mean taken off, mainstream users would be everyone's neighbours.
         tastes = unit_rows(tastes - tastes.sum(axis=0) / max(len(tastes), 1))
         members = largest(filter_cells(members, members.data > 0), SETTINGS.members_per_group)

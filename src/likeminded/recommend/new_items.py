@@ -129,7 +129,7 @@ class NewItems(Component):
     def tune(cls, context: Context) -> dict[str, float]:
         """The ridge's penalty for each kind of content, chosen on held-out items."""
         known = context.popularity.eligible.astype(np.float32)
-        return choose_penalties(context.content, None, _targets(context), known)
+        return choose_penalties(context.content, None, _targets(context, context.broad_vectors), known)
 
     @classmethod
     def build(cls, context: Context) -> Self:
@@ -140,7 +140,8 @@ class NewItems(Component):
         penalties = {
             name: tuned.get(name, SETTINGS.untuned_penalty) for name, one in blocks.items() if one.nnz
         }
-        ridge = Ridge.fit(blocks, None, _targets(context), known.astype(np.float32), penalties)
+        targets = _targets(context, as_float32(context.component(ItemEmbeddings).item_vectors))
+        ridge = Ridge.fit(blocks, None, targets, known.astype(np.float32), penalties)
         predicted = ridge.predict(blocks) * is_new[:, None]
         vectors, popularity = as_bfloat16(predicted[:, 1:]), np.square(np.maximum(predicted[:, 0], 0))
         promise = (popularity + 1e-9) * (1 + 100 * freshness) * is_new
@@ -213,9 +214,9 @@ class NewItems(Component):
         return self.is_new.astype(np.float32)
 
 
-def _targets(context: Context) -> Float32:
+def _targets(context: Context, vectors: Float32) -> Float32:
     """(items, 1 + dimensions): the root of each item's popularity, and its embedding."""
-    return np.column_stack([np.sqrt(context.popularity.shares), context.item_svd[0]])
+    return np.column_stack([np.sqrt(context.popularity.shares), vectors])
 
 
 @kernel

@@ -10,13 +10,14 @@ from likeminded.core.arrays import (
     Bfloat16,
     Float32,
     as_bfloat16,
+    as_float32,
     column_sizes,
     row_sizes,
     scaled_columns,
     scaled_rows,
 )
 from likeminded.core.feature_table import FeatureTable
-from likeminded.core.products import truncated_svd
+from likeminded.core.products import folded_in, truncated_svd
 from likeminded.core.ranker import Feature
 from likeminded.recommend.component import Component, has_vectors
 from likeminded.recommend.context import Context
@@ -54,7 +55,9 @@ class Niches(Component):
         Feature("circle's niche", "predicted taste", monotone=False),
     )
 
-    vectors: Bfloat16  # (items, dimensions), times each item's weight.
+    vectors: Bfloat16  # (items, dimensions), times each item's `rarity`.
+    singular_values: Float32
+    rarity: Float32
     scales: Float32  # (items,) From a dot product to a score. 0 if too rare.
     to_cosines: Float32  # (items, 2) From a score to a cosine, and likewise for a broad one.
 
@@ -63,15 +66,24 @@ class Niches(Component):
         history = context.eligible_history
         viewers, lengths = column_sizes(history), row_sizes(history)
         rarity = np.maximum(viewers, 1).astype(np.float32) ** -SETTINGS.item_power
-        rows = int(min(np.count_nonzero(viewers), 2 * np.count_nonzero(lengths)))
-        fewest, most = SETTINGS.dimensions
-        rank = max(min(rows // SETTINGS.rows_each, SETTINGS.most_values // len(viewers), most), fewest)
-        vectors, _ = truncated_svd(
-            [scaled_rows(scaled_columns(history, rarity), np.maximum(lengths, 1) ** -0.5)], rank
-        )
+        scaled = scaled_rows(scaled_columns(history, rarity), np.maximum(lengths, 1) ** -0.5)
+        if carried := context.carried(cls):
+            earlier, changes, stale = carried
+            rarity = np.where(stale | (viewers == 0), rarity, changes.carried(earlier.rarity, "items"))
+            values = earlier.singular_values
+            vectors = (
+                as_float32(changes.carried(earlier.vectors, "items")[:, : len(values)]) / rarity[:, None]
+            )
+            vectors[stale] = folded_in(scaled, vectors, values, stale)
+        else:
+            rows = int(min(np.count_nonzero(viewers), 2 * np.count_nonzero(lengths)))
+            fewest, most = SETTINGS.dimensions
+            rank = min(rows // SETTINGS.rows_each, SETTINGS.most_values // len(viewers), most)
+            vectors, values = truncated_svd([scaled], max(rank, fewest))
         halves = as_bfloat16(vectors * rarity[:, None])
         norms = [np.linalg.norm(part, axis=1) + 1e-6 for part in (vectors, vectors[:, : _broad(halves)])]
-        return cls(halves, context.well_known / rarity**2, rarity[:, None] / np.column_stack(norms))
+        scales = (context.well_known / rarity**2).astype(np.float32)
+        return cls(halves, values, rarity, scales, rarity[:, None] / np.column_stack(norms))
 
     def features(self, request: Request, table: FeatureTable) -> None:
         if request.is_cold:

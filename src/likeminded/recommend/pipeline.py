@@ -60,7 +60,7 @@ def with_components(context: Context) -> Context:
     context = replace(context, built={})
     for kind in COMPONENTS:
         context.built[kind.NAME] = kind.build(context)
-    return context
+    return replace(context, earlier=None)  # Without the cached matrices, which are freed.
 
 
 def offered_items(context: Context) -> Bool:

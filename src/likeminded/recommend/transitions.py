@@ -10,13 +10,19 @@ import numpy as np
 from likeminded.core.arrays import (
     Array,
     Bfloat16,
+    Bool,
     Sparse,
     as_bfloat16,
+    as_float32,
     canonical,
+    column_sizes,
     no_cells,
+    ones,
+    only_rows,
     row_sums,
     scaled_columns,
     scaled_rows,
+    take_rows,
     unit_rows,
     with_values,
 )
@@ -25,9 +31,11 @@ from likeminded.core.kernels import csr
 from likeminded.core.products import matmul, truncated_svd
 from likeminded.core.ranker import Feature
 from likeminded.core.ranking import largest
+from likeminded.data.changes import Changes
 from likeminded.data.query import ItemFilter
 from likeminded.recommend.component import Component, Offer, by_products, has_vectors
 from likeminded.recommend.context import Context
+from likeminded.recommend.cooccurrence import Sequences
 from likeminded.recommend.last_items import LAST, LATEST, LONG, RECENT, SHORT
 from likeminded.recommend.request import Request, lanes
 
@@ -46,10 +54,11 @@ class TransitionSettings:
     prior_count: float = 3.0
     """An item's row is divided by its sum plus this, so that a rare item's says less."""
 
-    dimensions: int = 128
+    dimensions: int = 120
     strongest: int = 40
     """After a pause, only so many of each item's count."""
 
+    predecessors: int = 5
     candidates: int = 12
     visit_candidates: int = 45
 
@@ -84,28 +93,19 @@ class Transitions(Component):
 
     @classmethod
     def build(cls, context: Context) -> Self:
-        users, items = context.all_users.history.shape
+        items = len(context.evidence.items)
         if not context.all_users.is_dated:
             return cls({}, no_cells(items, items), *np.zeros((2, items, 0), np.uint16))
-        offsets = np.arange(-SETTINGS.reach, SETTINGS.reach + 1)
-        near, far = (
-            np.exp((1 - np.abs(offsets)) / span) * (offsets > 0)
-            for span in (SETTINGS.next_span, SETTINGS.soon_span)
-        )
-        counts = {
-            name: context.sequences.counts(by_offset, np.ones(users), np.ones(items), SETTINGS.counted)
-            for name, by_offset in zip(_TABLES, (near * (offsets <= 3), far, far[::-1]), strict=True)
-        }
+        if carried := context.carried(cls):
+            return carried[0]._renewed(context, *carried[1:])
+        counts = {name: _counts(context.sequences, name) for name in _TABLES}
         both = canonical(2 * counts["next"] + counts["soon"] + counts["before"] / 2)
         both = with_values(both, np.sqrt(both.data))
         row_scales, column_scales = (np.maximum(both.sum(axis=axis), 1) ** -0.5 for axis in (1, 0))
         both = scaled_rows(scaled_columns(both, column_scales), row_scales)
         right, values = truncated_svd([both], SETTINGS.dimensions)
         roots: Array = np.sqrt(np.maximum(values, 1e-9))
-        tables = {
-            name: largest(scaled_rows(one, 1 / (row_sums(one) + SETTINGS.prior_count)), SETTINGS.kept)
-            for name, one in counts.items()
-        }
+        tables = {name: _shares(one) for name, one in counts.items()}
         factors = unit_rows(matmul(both, right * np.reciprocal(roots))), unit_rows(right * roots)
         return cls(tables, largest(tables["soon"], SETTINGS.strongest), *map(as_bfloat16, factors))
 
@@ -155,3 +155,31 @@ class Transitions(Component):
             and self.sources.shape == self.targets.shape
             and has_vectors(self.sources, items)
         )
+
+    def _renewed(self, context: Context, changes: Changes, stale: Bool) -> Self:
+        """With new rows for the stale items, and for those that most often lead to them."""
+        tables = {name: changes.carried_table(table) for name, table in self.tables.items()}
+        sources, targets = (changes.carried(one, "items").copy() for one in (self.sources, self.targets))
+        if stale.any():
+            before = _shares(_counts(context.sequences.of_items(stale), "before"))
+            rows = stale | (column_sizes(largest(before, SETTINGS.predecessors)) > 0)
+            for name, table in tables.items():
+                new = _shares(_counts(context.sequences.of_items(rows), name))
+                tables[name] = canonical(only_rows(table, ~rows) + new)
+            for vectors, table, others in (sources, "soon", targets), (targets, "before", sources):
+                sums = matmul(take_rows(tables[table], np.flatnonzero(stale)), as_float32(others))
+                vectors[stale] = as_bfloat16(unit_rows(sums))
+        return type(self)(tables, largest(tables["soon"], SETTINGS.strongest), sources, targets)
+
+
+def _counts(sequences: Sequences, table: str) -> Sparse:
+    offsets = np.arange(-SETTINGS.reach, SETTINGS.reach + 1) * (-1 if table == "before" else 1)
+    span, reach = (SETTINGS.next_span, 3) if table == "next" else (SETTINGS.soon_span, SETTINGS.reach)
+    by_offset = np.exp((1 - np.abs(offsets)) / span) * (offsets > 0) * (offsets <= reach)
+    return sequences.counts(
+        by_offset, ones(len(sequences.starts) - 1), ones(sequences.places.shape[0]), SETTINGS.counted
+    )
+
+
+def _shares(counts: Sparse) -> Sparse:
+    return largest(scaled_rows(counts, 1 / (row_sums(counts) + SETTINGS.prior_count)), SETTINGS.kept)

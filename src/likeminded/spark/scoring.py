@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -27,7 +26,7 @@ from likeminded.data.query import ItemList, items_in
 from likeminded.io.cleaning import read_ids
 from likeminded.io.raw import match_columns
 from likeminded.io.schema import Settings, Table
-from likeminded.loading import read
+from likeminded.loading import read, save_for_mapping
 from likeminded.model import LikeMinded
 from likeminded.spark.sessions import columns_at, one_by_one, packed, unpacked
 
@@ -112,13 +111,7 @@ def ship(context: SparkContext, path: ModelPath, model: BaseModel[Any, Any]) -> 
         if not any(sent.endswith(name) for sent in context.listFiles):
             # Spark removes its folder when the session ends.
             copy = Path(tempfile.mkdtemp(dir=SparkFiles.getRootDirectory()), name)
-            if model.notes:  # It was stale, and no executor should have to train it again.
-                model.save(copy)
-            else:
-                copy.touch(0o600)
-                file.seek(0)
-                with copy.open("wb") as target:
-                    shutil.copyfileobj(file, target)
+            save_for_mapping(model, copy)
             context.addFile(str(copy))
     return name
 

@@ -5,7 +5,7 @@ Arrays must be C-contiguous, and a place in one counts as if it were flat. Nothi
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -62,12 +62,18 @@ def _of_two(emit: Callable[..., Any]) -> Any:
     return intrinsic(typed)
 
 
+def _first_address(given: Sequence[Any], kind: Any) -> Any:
+    """A pointer to the element that an instruction's first two arguments name."""
+    context, builder, signature, arguments = given
+    return address(context, builder, signature, arguments, 0, kind)
+
+
 def _load(_: Any, array: Any, place: Any) -> Any:
     def emit(*given: Any) -> Any:
         builder = given[1]
         if array.dtype == types.float32:
-            return builder.load(address(*given, 0, _FLOATS), align=4, typ=_FLOATS)
-        halves = builder.load(address(*given, 0, _HALVES), align=2, typ=_HALVES)
+            return builder.load(_first_address(given, _FLOATS), align=4, typ=_FLOATS)
+        halves = builder.load(_first_address(given, _HALVES), align=2, typ=_HALVES)
         return builder.bitcast(builder.shl(builder.zext(halves, _WORDS), _WORDS([16] * LANES)), _FLOATS)
 
     fits = array.dtype in (types.float32, types.uint16) and array.layout == "C"
@@ -76,7 +82,7 @@ def _load(_: Any, array: Any, place: Any) -> Any:
 
 def _store(_: Any, array: Any, place: Any, value: Any) -> Any:
     def emit(*given: Any) -> None:
-        given[1].store(given[3][2], address(*given, 0, _FLOATS), align=4)
+        given[1].store(given[3][2], _first_address(given, _FLOATS), align=4)
 
     fits = array.dtype == types.float32 and array.layout == "C"
     return (types.void(array, place, _TYPE), emit) if fits else None
@@ -100,7 +106,7 @@ def _total(_: Any, value: Any) -> Any:
 
 def _totals(_: Any, array: Any, place: Any) -> Any:
     def emit(*given: Any) -> Any:
-        builder, first = given[1], address(*given, 0, _FLOATS)
+        builder, first = given[1], _first_address(given, _FLOATS)
         rows = [builder.load(builder.gep(first, [_WORD(row)]), align=4, typ=_FLOATS) for row in range(LANES)]
         while width := len(rows) // 2:  # Each step adds the two halves of every run of lanes that is one sum.
             firsts = [lane for lane in range(2 * LANES) if lane // width % 2 == 0]

@@ -84,7 +84,7 @@ def _float(rank: int) -> np.float32:
 
 
 @kernel
-def _keep_largest(values: Float32, keys: Int32, size: int, k: int, positive: bool) -> int:
+def _keep_largest(values: Float32, keys: Int32, size: int, k: int, positive: np.bool_) -> int:
     """Move the k largest of the first `size` values to the front, with their keys, and say how many there are.
 
     Counting is far cheaper than sorting, so the least value to keep is found by bisection.
@@ -174,7 +174,7 @@ def add_largest_products(
                 prefetch(values, soon + line)
             weight, key = weights[np.uint32(link), lane], np.uint32(links[np.uint32(link)])
             cell, end = np.int64(starts[key]), np.int64(starts[key + 1])
-            step = 1 if end - cell <= depth else (end - cell + depth - 1) // depth
+            step = np.int64(1 if end - cell <= depth else (end - cell + depth - 1) // depth)
             while cell < end and weight > 0:
                 column = np.uint32(columns[np.uint64(cell)])
                 touched[np.uint64(count)] = column
