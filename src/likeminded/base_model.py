@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from likeminded.core import progress
 from likeminded.core.arrays import NOBODY, Array, Bool, Float64, Sparse, cell_rows
@@ -36,7 +37,7 @@ from likeminded.data.query import (
 from likeminded.data.removal import with_erasures
 from likeminded.data.state import ModelSettings, ModelState, read_erasures, write_state
 from likeminded.data.updating import AMOUNT_RULES, Batch, updated
-from likeminded.data.user_matrices import Basis, UserRecords
+from likeminded.data.user_matrices import BASIS_WORDS, Basis, UserRecords
 from likeminded.io.frames import Frame
 from likeminded.storage.atomic import locked
 
@@ -393,16 +394,18 @@ class BaseModel(ABC, Generic[State, Rows]):
 
         lists, bases, seen = zip(*self._by_batch(query, min(k, len(names)), work), strict=True)
         ranked = Ranked.joined(list(lists))
+        # Through Arrow, since Polars' own ways to gather and join columns take as long as one user's list.
         owners = ranked.owners
-        # Indexing and Arrow arrays, since `gather` and NumPy's would take as long as one user's list.
-        columns = [
-            query.ids[owners],
-            pl.Series("rank", pa.array(ranked.ranks)),
-            names.texts(ranked.rows).alias(headers[0]),
-            pl.Series(headers[1], pa.array(shown(ranked.scores))),
-            Basis.words(np.concatenate(bases)[owners]),
-        ]
-        return pl.DataFrame([*columns, pl.Series("seen", np.concatenate(seen))] if mark_seen else columns)
+        columns = {
+            "user_id": _taken(query.ids.to_arrow(), owners),
+            "rank": pa.array(ranked.ranks),
+            headers[0]: _taken(names.arrow, ranked.rows),
+            headers[1]: pa.array(shown(ranked.scores)),
+            "basis": _taken(BASIS_WORDS, np.concatenate(bases)[owners]),
+        }
+        if mark_seen:
+            columns["seen"] = pa.array(np.concatenate(seen))
+        return pl.DataFrame(pa.RecordBatch.from_arrays(list(columns.values()), list(columns)))
 
 
 @dataclass(frozen=True)
@@ -424,6 +427,10 @@ class BatchQuestion:
     def batch_size(self) -> int:
         """How many users to ask about at once, so that the answer stays small."""
         return int(np.clip(_MOST_ROWS_AT_ONCE // self.options.get("k", 1), 1, _MOST_USERS_AT_ONCE))
+
+
+def _taken(texts: pa.Array, rows: Array) -> pa.Array:
+    return pc.call_function("array_take", [texts, pa.array(rows)])
 
 
 def _is_in(ranked: Ranked, matrix: Sparse) -> Bool:

@@ -80,12 +80,16 @@ class Texts:
         return len(self.starts) - 1
 
     @cached_property
-    def series(self) -> pl.Series:
+    def arrow(self) -> pa.Array:
         """All the texts, without a copy. Bytes that are not UTF-8 raise an error."""
         starts, utf8 = pa.py_buffer(self.starts), pa.py_buffer(self.utf8)
         texts = pa.LargeStringArray.from_buffers(len(self), starts, utf8)
         texts.validate(full=True)
-        return pl.Series(texts)
+        return texts
+
+    @cached_property
+    def series(self) -> pl.Series:
+        return pl.Series(self.arrow)
 
     def texts(self, rows: Array) -> pl.Series:
         """The texts in these rows."""

@@ -14,6 +14,7 @@ from likeminded.core.arrays import (
     UInt8,
     cell_keys,
     from_rows,
+    no_cells,
     ones,
     run_ends,
     stacked,
@@ -239,11 +240,6 @@ class _Builder:
         starts = last.left.searchsorted(np.arange(run.users.start, run.users.stop + 1, dtype=np.int32))
         columns, ages = last.right * types + last.columns["type"], ages_of(last, self.clock) + _YOUNGEST
         return from_rows(starts, columns, ages, len(self.evidence.items) * types)
-
-
-def no_cells(height: int, width: int) -> Sparse:
-    """An empty matrix."""
-    return from_rows(np.zeros(height + 1, np.int32), np.empty(0, np.int32), np.empty(0, np.float32), width)
 
 
 def _ages(times: Int64, clock: Int64) -> Float64:

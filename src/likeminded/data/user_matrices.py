@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from likeminded.core.arrays import (
     NOBODY,
@@ -22,6 +23,7 @@ from likeminded.core.arrays import (
     from_keys,
     from_rows,
     indicator,
+    no_cells,
     row_sizes,
     stacked,
     take,
@@ -32,7 +34,7 @@ from likeminded.core.errors import require
 from likeminded.core.kernels.cells import find_cells, locate_cells
 from likeminded.core.threads import cached, side_by_side
 from likeminded.data.evidence import CodedTable, Evidence
-from likeminded.data.history import build_history, clock_of, longest_pause, no_cells
+from likeminded.data.history import build_history, clock_of, longest_pause
 from likeminded.data.periods import DAY, Periods
 
 
@@ -49,10 +51,10 @@ class Basis(IntEnum):
     @classmethod
     def words(cls, codes: Array) -> pl.Series:
         """The `basis` column of a result, from codes."""
-        return _BASIS_WORDS[codes]
+        return pl.Series("basis", BASIS_WORDS.take(codes))
 
 
-_BASIS_WORDS = pl.Series("basis", [basis.name.lower() for basis in Basis])
+BASIS_WORDS = pa.array([basis.name.lower() for basis in Basis])
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from likeminded.core import progress
 from likeminded.core.arrays import NOBODY, Float32, Sparse
 from likeminded.core.errors import DataError, argument, require
 from likeminded.core.threads import current_threads, one_blas_thread
-from likeminded.data.dataset import Dataset
+from likeminded.data.dataset import Dataset, compact_tables
 from likeminded.data.evidence import Evidence
 from likeminded.data.feedback import Feedback
 from likeminded.data.periods import Periods, cut, instant_text
@@ -94,7 +94,7 @@ class RatingsState(ModelState[Parameters, Cache]):
 
 def rated_evidence(data: Dataset, asked: Periods) -> tuple[Evidence, Periods]:
     """The evidence to learn from and its periods, or a `DataError` if they hold no rating."""
-    events, source = data.tables["events"], data.sources["events"].name
+    events, source = compact_tables(data)["events"].rows, data.sources["events"].name
     advice = "For views, plays or purchases alone, use `likeminded fit`."
     if "rating" not in events:
         raise DataError(
