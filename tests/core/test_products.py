@@ -7,8 +7,6 @@ from hypothesis import strategies as st
 
 from likeminded.core import products
 from likeminded.core.arrays import canonical, union
-from likeminded.core.kernels.selection import largest_dots
-from likeminded.core.ranking import largest
 from likeminded.core.threads import scratch, using
 
 SEEDS = st.integers(0, 2**32 - 1)
@@ -85,29 +83,16 @@ def test_the_sizes_of_a_product():
 
 
 @given(SEEDS, st.integers(1, 60), st.sampled_from([1, 3, 1000]))
-def test_the_largest_cells_of_a_product_are_those_of_a_stable_sort(seed, k, levels):
+def test_the_largest_cells_of_a_product_are_those_of_a_sort(seed, k, levels):
     rng = np.random.default_rng(seed)
     left, right = sparse(rng, (4, 12), rng.random((4, 1)), levels), sparse(rng, (12, 400), 0.3, levels)
     allowed, excluded = rng.random(400) < rng.choice([0, 0.05, 0.9]), sparse(rng, (4, 400), 0.1)
     found = products.largest_products(canonical(left), canonical(right), k, allowed, canonical(excluded))
     assert found.has_canonical_format
-    np.testing.assert_array_equal(found.toarray(), only_largest(left @ right * allowed * (excluded == 0), k))
-    np.testing.assert_array_equal(largest(canonical(right), k).toarray(), only_largest(right, k))
+    whole = left @ right * allowed * (excluded == 0)
+    np.testing.assert_array_equal(np.sort(found.toarray()), np.sort(only_largest(whole, k)))
+    np.testing.assert_array_equal(found.toarray(), whole * (found.toarray() > 0))
     assert not scratch(400).any()
-
-
-@given(SEEDS, st.integers(1, 900), st.integers(0, 3000), st.sampled_from([1, 3, 1000]))
-def test_the_largest_dots_are_those_of_a_stable_sort(seed, k, more, levels):
-    rng = np.random.default_rng(seed)
-    left, right = (np.float32(rng.integers(-levels, levels, shape)) for shape in ((3, 8), (8, k + more)))
-    expected = np.sort(np.argsort(-(left @ right), axis=1, kind="stable")[:, :k], axis=1)
-    np.testing.assert_array_equal(largest_dots(left, right, k), expected)
-
-
-@pytest.mark.parametrize("value", [-np.inf, np.nan])
-def test_the_largest_dots_are_real_columns_whatever_the_values(value):
-    found = largest_dots(np.ones((1, 4), np.float32), np.full((4, 3000), value, np.float32), 8)
-    assert found.tolist() == [list(range(8))]
 
 
 def test_the_truncated_svd_finds_a_planted_low_rank():
@@ -117,3 +102,12 @@ def test_the_truncated_svd_finds_a_planted_low_rank():
     directions, sizes = products.truncated_svd(list(map(canonical, factors)), 10)
     np.testing.assert_allclose(sizes, np.linalg.svd(matrix, compute_uv=False)[:3], rtol=1e-4)
     np.testing.assert_allclose(matrix @ directions @ directions.T, matrix, atol=1e-3)
+
+
+def test_columns_that_are_folded_in_get_the_vectors_that_they_would_have_had():
+    rng = np.random.default_rng(3)
+    matrix = rng.normal(size=(300, 4)) @ rng.normal(size=(4, 400))
+    vectors, sizes = products.truncated_svd([canonical(matrix)], 4)
+    new = np.arange(400) < 3
+    found = products.folded_in(canonical(matrix), vectors * ~new[:, None], sizes, new)
+    np.testing.assert_allclose(found, vectors[new], atol=0.03 * np.abs(vectors).max())

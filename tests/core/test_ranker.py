@@ -16,7 +16,7 @@ def test_the_score_is_the_linear_start_plus_a_plain_walk_of_the_trees():
         dict(zip(names, values.T.copy(), strict=True))
     )
     linear = values / scales
-    concave = np.sign(linear) * 8 * ((1 + 4 * np.abs(linear)) ** (1 / 8) - 1)
+    concave = np.sign(linear) * 0.8 * np.interp(1 + 4 * np.abs(linear), 2.0 ** np.arange(20), np.arange(20))
     cold, warm = (linear @ one[0] + concave @ one[1] for one in weights)
     trees = [
         sum(forest.leaf_values[tree, plain_leaf(forest, tree, row)] for tree in range(5)) for row in values

@@ -12,10 +12,11 @@ import pytest
 
 import likeminded as lm
 from likeminded.core.arrays import canonical
+from likeminded.core.feature_table import FeatureTable
 from likeminded.core.products import values_at
 from likeminded.data.query import ItemFilter
-from likeminded.recommend.component import SUPPORT, Request
 from likeminded.recommend.pipeline import COMPONENTS
+from likeminded.recommend.request import Request
 
 PAGE = (Path(__file__).parents[2] / "docs/code.md").read_text("utf-8")
 PACKAGE = Path(lm.__file__).parent
@@ -50,20 +51,25 @@ def test_the_manual_names_only_files_that_exist():
 
 @pytest.mark.parametrize("kind", COMPONENTS, ids=lambda kind: kind.NAME)
 def test_candidates_pass_the_filter_and_features_are_as_declared_whatever_else_is_asked(best_model, kind):
-    context, rng = best_model._fitted.recommender.context, np.random.default_rng(0)
+    recommender, rng = best_model._fitted.recommender, np.random.default_rng(0)
+    context, rows = recommender.context, recommender.all_users.matrices.user_rows
     component, requests = (
         context.component(kind),
-        [one for _, one in Request.split(context, context.all_users)],
+        [r for _, r in Request.split(context, recommender.all_users, rows)],
     )
     assert {request.kind for request in requests} == {"cold", "warm", "in visit"}
     for request in requests:
         shape = request.users.seen.shape
         item_filter = ItemFilter(rng.random(shape[1]) < 0.5, request.users.seen)
-        for found in component.candidates(request, item_filter):
-            assert item_filter.keep(found).nnz == found.nnz
+        for add, source, size, _ in component.candidates(request, item_filter):
+            add(chosen := item_filter.selection(size), size, *source)
+            assert item_filter.keep(found := chosen.matrix()).nnz == found.nnz
         chances = rng.random(shape)
-        many, few = canonical(chances < 0.2), canonical(chances < 0.05)
-        values, again = component.features(request, many), component.features(request, few)
-        assert values.keys() - {SUPPORT} <= {feature.name for feature in kind.FEATURES}
-        for name, value in values.items():
-            np.testing.assert_array_equal(value[values_at(few, many) > 0], again.get(name, 0))
+        many, few = (FeatureTable(canonical(chances < share), len(kind.FEATURES)) for share in (0.2, 0.05))
+        for table in many, few:
+            component.features(request, table)
+        assert many.keys() <= {feature.name for feature in kind.FEATURES}
+        for name, values in many.items():
+            np.testing.assert_array_equal(
+                values[values_at(few.candidates, many.candidates) > 0], few.get(name, 0)
+            )

@@ -1,6 +1,7 @@
 """The tables of items, against plain loops and dense solves."""
 
 from collections import defaultdict
+from functools import partial
 from itertools import permutations
 
 import numpy as np
@@ -106,7 +107,11 @@ def test_item_weights_are_each_items_ridge_regression_on_those_that_two_users_ha
     system, expected = gram + np.diag(SETTINGS.l2 * gram.diagonal() + SETTINGS.l2_viewers), np.zeros((32, 32))
     for item, some in enumerate(is_pair & ~np.eye(32, dtype=bool)):
         expected[some, item] = np.linalg.solve(system[np.ix_(some, some)], gram[some, item])
-    found = item_weights(sparse(steps), Sequences.build(sparse(steps))).toarray()
+    solve, some = partial(item_weights, sparse(steps), Sequences.build(sparse(steps))), np.arange(32) % 5 == 0
+    found = solve(np.ones(32, bool), sparse(np.zeros((32, 32)))).toarray()
+    np.testing.assert_allclose(
+        solve(some, sparse(np.ones((32, 32)))).toarray(), np.where(some, found, 1), atol=1e-6
+    )
     assert expected.max() > 0.02
     np.testing.assert_allclose(found, expected, atol=3e-4)
     assert not found[29:].any()

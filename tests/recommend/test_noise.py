@@ -16,10 +16,13 @@ def test_lists_do_not_move_with_rounding_where_items_are_fewer_than_dimensions()
     data = lm.Dataset(**{name: rows.filter(few) if "item_id" in rows else rows for name, rows in tables})
     model = lm.LikeMinded().fit(data)
     before, fitted = model.recommend(model.users, 5), model._fitted
-    embeddings = fitted.cache.components["embeddings"]
-    vectors = embeddings.item_vectors
-    nudged = np.nextafter(vectors, np.random.default_rng(0).choice(np.float32([-9, 9]), vectors.shape))
-    components = fitted.cache.components | {"embeddings": replace(embeddings, item_vectors=nudged)}
+    embeddings, rng = fitted.cache.components["embeddings"], np.random.default_rng(0)
+    nudged = {
+        name: np.nextafter(values, rng.choice(np.float32([-9, 9]), values.shape))
+        for name in ("mean", "intercept", "singular_values")
+        for values in [getattr(embeddings, name)]
+    }
+    components = fitted.cache.components | {"embeddings": replace(embeddings, **nudged)}
     model._state = replace(fitted, cache=replace(fitted.cache, components=components))
     after = model.recommend(model.users, 5)
     np.testing.assert_allclose(after["score"], before["score"], atol=1e-4)

@@ -10,9 +10,9 @@ import pytest
 from fixtures import changed
 
 import likeminded as lm
-from likeminded.data.query import Query
+from likeminded.core.arrays import from_rows
+from likeminded.data.query import Query, UserBatch
 from likeminded.model import METHODS
-from likeminded.recommend.component import Request
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -48,8 +48,9 @@ def test_an_only_contact_is_no_neighbour_of_any_kind(best_model):
     users = best_model.users.filter(basis="recent")["user_id"][:20]
     asked = Query.users([lm.Person(friends=[user], messages=[user]) for user in users])
     batch, recommender = best_model._locate(asked).take(np.arange(20)), fitted.recommender
-    ((_, request),) = Request.split(recommender.context, batch)
-    found = recommender.context.built["neighbours"]._neighbours(request).neighbours
+    ((_, request),) = recommender._requests(UserBatch.whole(batch))
+    (starts, neighbours, _), _ = recommender.context.built["neighbours"].neighbours(request)
+    found = from_rows(starts, neighbours, np.ones(len(neighbours)), batch.contacts.shape[1])
     assert (found.sum(axis=1) > 1).all()
     assert found.multiply(batch.contacts).sum() == 0
 

@@ -115,7 +115,13 @@ def test_a_rankers_parts_add_up_and_a_monotone_features_has_its_values_sign():
         values["up"] * (1 + (values["gate"] > 0)) + values["gate"] - values["down"] + rng.normal(size=3000)
     )
     labels = merit == merit.reshape(-1, 10).max(axis=1).repeat(10)
-    lists = TrainingLists(values, labels, np.full(300, 10, np.int32), np.ones(300, np.int32))
+    lists = TrainingLists(
+        tuple(values),
+        np.array(list(values.values())),
+        labels,
+        np.full(300, 10, np.int32),
+        np.ones(300, np.int32),
+    )
     features = [Feature(one, monotone=one not in ("length", "down")) for one in names]
     ranker = Ranker.fit([lists], features, RankerSettings({"num_iterations": 20}, "length", 1), 0, 1)
     assert len(ranker.forest)

@@ -1,0 +1,90 @@
+"""A small change to a large model keeps the costliest parts, and renews what must not wait."""
+
+from copy import copy
+
+import numpy as np
+import polars as pl
+import pytest
+
+import likeminded as lm
+from likeminded.data import changes
+
+
+@pytest.fixture(autouse=True)
+def as_if_large(monkeypatch):
+    monkeypatch.setattr(changes, "_FEWEST_ROWS", 0)
+
+
+def events_of(community, histories):
+    rows = pl.DataFrame({"user_id": list(histories), "item_id": list(histories.values())}).explode("item_id")
+    return rows.with_columns(
+        time=community.tables["events"]["time"].max() + pl.duration(seconds=pl.int_range(pl.len()))
+    )
+
+
+def whole_build(model):
+    again, state = copy(model), model._fitted
+    again._rebuild(state.settings, state.evidence, state.parameters, None)
+    return again
+
+
+def overlap(one, other, users):
+    first, second = (model.recommend(users) for model in (one, other))
+    return first.join(second, on=["user_id", "item_id"]).height / first.height
+
+
+def table_cell(model, table, first, second):
+    rows = model._fitted.evidence.items.rows(pl.Series([first, second]))
+    built = model._fitted.cache.components
+    return (built["item neighbours"].weights if table == "weights" else built["transitions"].tables[table])[
+        *rows
+    ]
+
+
+def test_lists_stay_near_those_of_a_whole_build_and_survive_the_file(best_model, community, tmp_path):
+    added = events_of(community, {"a newcomer": ["a new item", "v1", "v2"], "u7": ["a new item", "v3"]})
+    model = copy(best_model).update(events=added).forget("u9")
+    assert model._fitted.cache.drift.share > 0
+    assert overlap(model, whole_build(model), model.users) > 0.85
+    model.save(tmp_path / "m.lm")
+    again = lm.load(tmp_path / "m.lm").forget("u11")
+    assert again.recommend(again.users).equals(model.forget("u11").recommend(model.users))
+
+
+def test_a_new_item_gets_its_neighbours_at_once(best_model, community):
+    model = copy(best_model).update(
+        events=events_of(community, {f"fan{n}": ["pilot", "sequel"] for n in range(12)})
+    )
+    assert model._fitted.cache.drift.share > 0
+    for table in "weights", "next":
+        exact = table_cell(whole_build(model), table, "pilot", "sequel")
+        assert table_cell(model, table, "pilot", "sequel") == pytest.approx(exact) != 0
+    assert "sequel" in model.recommend(lm.Person(events=["pilot"]), 20)["item_id"]
+
+
+def test_a_pair_of_items_goes_with_the_second_user_who_had_it(best_model, community):
+    histories = {"ana": ["x", "y"], "bo": ["x", "y"]} | {
+        f"{item}{n}": [item] for item in "xy" for n in range(20)
+    }
+    model = copy(best_model).update(events=events_of(community, histories))
+    assert all(table_cell(model, table, "x", "y") > 0 for table in ("weights", "next", "soon"))
+    assert model.forget("bo")._fitted.cache.drift.share > 0
+    assert not any(table_cell(model, table, "x", "y") for table in ("weights", "next", "soon"))
+
+
+def test_changes_that_add_up_bring_a_whole_build(best_model, community):
+    model, shares = copy(best_model), []
+    count = community.tables["events"].height * 6 // 100
+    for day in range(2):
+        histories = {f"day{day}-{n}": [f"v{n % 50 + 1}"] for n in range(count)}
+        shares.append(model.update(events=events_of(community, histories))._fitted.cache.drift.share)
+    assert shares == pytest.approx([0.06, 0], abs=0.015)
+    assert model.recommend(model.users).equals(whole_build(model).recommend(model.users))
+
+
+def test_a_change_of_nothing_builds_nothing(best_model, community):
+    model = copy(best_model).update(events=community.tables["events"].head(50))
+    assert model._fitted is best_model._fitted
+    assert np.array_equal(
+        model._fitted.cache.drift.event_counts, changes.Drift.none(model._fitted.evidence).event_counts
+    )
