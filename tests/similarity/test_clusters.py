@@ -13,7 +13,8 @@ def test_reading_every_cluster_finds_about_the_largest_products(count, k):
     clusters = Clusters.build(vectors, METRIC)
     clusters.check()
     found = clusters.best(queries, k, count)
-    assert found.has_canonical_format and (np.diff(found.indptr) == min(k, count)).all()
+    assert found.has_canonical_format
+    assert (np.diff(found.indptr) == min(k, count)).all()
     ranks = (-queries @ vectors.T).argsort().argsort()
     assert ranks[found.nonzero()].max() < k + k // 16
 

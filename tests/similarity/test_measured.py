@@ -28,7 +28,8 @@ def assert_as_a_stable_sort(found, profiles, is_searched, k):
 @pytest.mark.parametrize("k", [1, 15, 10_000])
 def test_the_best_are_those_of_listed_pairs_to_the_bit(profiles, k):
     rows, viewers = np.arange(TARGETS), viewers_of(profiles)
-    assert len(viewers.dense) and len(viewers.postings[1])
+    assert len(viewers.dense)
+    assert len(viewers.postings[1])
     selves = np.int32(np.where(rows % 2, rows, NOBODY))
     found = most_similar(take_rows(profiles, rows), selves, viewers, k)
     assert_as_a_stable_sort(found, profiles, np.arange(USERS) != selves[:, None], k)

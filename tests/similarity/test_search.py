@@ -26,7 +26,7 @@ def wide(model, larger):
         patch.setattr(
             measured,
             "SETTINGS",
-            replace(measured.SETTINGS, reads=2000, reads_per_neighbour=50, mean_size=100),
+            replace(measured.SETTINGS, reads_per_cube_root=60, reads_per_neighbour=50, mean_size=100),
         )
         wide._state = build(ModelSettings(small.settings.method, periods, 0), evidence, small.parameters)
         assert wide.summary["active_users"] > 1.9 * SETTINGS.most_exact
@@ -42,6 +42,7 @@ def test_it_finds_nearly_all_of_the_exact_neighbours(wide, users):
     found, exact = (wide.similar(users, 15, exact=exact) for exact in (False, True))
     reached = found["similarity"] >= exact.select(pl.min("similarity").over("user_id")).to_series()
     assert reached.filter(found["basis"] != "recent").mean() >= 0.95
+    assert wide._fitted.cache.approximate_index.measured.saves_work(15)
     assert reached.filter(found["basis"] == "recent").mean() >= 0.97
     assert not (found["user_id"] == found["other_id"]).any()
     assert (found["similarity"] <= exact["similarity"]).all()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from likeminded.core.arrays import (
     row_sums,
     transposed,
     union,
+    with_values,
     within,
 )
 from likeminded.core.errors import require
@@ -25,6 +26,9 @@ from likeminded.core.products import all_dots, largest_products
 from likeminded.core.ranking import largest
 from likeminded.similarity.clusters import Clusters
 from likeminded.similarity.features import Targets
+
+Score: TypeAlias = Callable[[Targets, Sparse], Float32]
+"""The pair model's scores at the stored cells of a (targets, users) matrix."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +38,14 @@ class GuessSettings:
     probed_dimensions: int = 31
 
     usual_k: int = 15
-    counts: tuple[int, ...] = (160, 240, 360, 540, 800)
-    """The candidates for a list of that length: the fewest that hold `wanted_share` of the anchors' lists."""
+    per_fourth_root: int = 16
+    """Such a list has this many candidates times the fourth root of the active users: 160 of 10,000."""
+
+    factors: tuple[float, ...] = (1, 1.5, 2.25, 3.5)
+    """Or the least of these multiples of that which holds `wanted_share` of the anchors' lists."""
 
     wanted_share: float = 0.975
-    least_with_probes: int = 540
+    more_with_probes: int = 380
     """Places fit the anchors far better than they fit other targets."""
 
     growth: float = 0.6
@@ -46,6 +53,9 @@ class GuessSettings:
 
     reads_per_candidate: int = 40
     """How many users' vectors are read, in the best clusters, for each candidate."""
+
+    finalist_share: float = 0.3
+    """With tastes, candidates are first scored without overlaps, which cost most, and this share goes on."""
 
     candidates_per_tie: int = 8
     """For every so many candidates, each overlap offers one more."""
@@ -85,28 +95,29 @@ class ScoreGuess:
     """By overlap, (keys, users): for each friend, group or past tag, the few users who have most of it."""
 
     @classmethod
-    def fit(cls, anchors: Targets, scores: Float32, vectors: Float32, halves: Mapping[str, Sparse]) -> Self:
+    def fit(
+        cls, anchors: Targets, scores: Float32, score: Score, vectors: Float32, halves: Mapping[str, Sparse]
+    ) -> Self:
         """Fit to (anchors, users) scores, given the users' embeddings and their half of each overlap."""
         has_tastes, k = anchors.vectors.shape[1] > 0, SETTINGS.usual_k
         guess = cls._from_tastes(scores, anchors.vectors, vectors) if has_tastes else cls._from_scores(scores)
         floors = np.array([np.partition(row, -k)[-k] for row in scores])
 
-        def score(cells: Sparse) -> Float32:
-            return np.asarray(scores[cell_rows(cells), cells.indices])
-
         def shares_found(guess: Self) -> Float64:
             cells = guess.candidates(anchors, score, k)
-            return np.minimum(row_sums(cells, score(cells) >= floors[cell_rows(cells)]) / k, 1)
+            rows = cell_rows(cells)
+            return np.minimum(row_sums(cells, scores[rows, cells.indices] >= floors[rows]) / k, 1)
 
-        useful, without = {}, shares_found(guess)
+        useful: dict[str, Sparse] = {}
+        without = shares_found(guess)
         for name, half in halves.items():
             postings = {name: largest(transposed(half), SETTINGS.most_per_key)}
             gains = shares_found(replace(guess, postings=postings)) - without
             gains = gains[row_sizes(anchors.halves[name]) > 0]
             if len(gains) < SETTINGS.fewest_anchors or gains.mean() >= SETTINGS.least_gain:
                 useful |= postings
-        for count in SETTINGS.counts:
-            guess = replace(guess, count=max(count, guess.count), postings=useful)
+        for count in [int(factor * guess.count) for factor in SETTINGS.factors]:
+            guess = replace(guess, count=count, postings=useful)
             if shares_found(guess).mean() >= SETTINGS.wanted_share:
                 break
         return guess
@@ -120,17 +131,20 @@ class ScoreGuess:
     def reads(self, k: int) -> int:
         return SETTINGS.reads_per_candidate * self._count(k)
 
-    def candidates(self, targets: Targets, score: Callable[[Sparse], Float32], k: int) -> Sparse:
-        """(targets, users): the cells worth scoring. `score` scores any cells as the anchors were scored."""
+    def candidates(self, targets: Targets, score: Score, k: int) -> Sparse:
+        """(targets, users): the cells worth scoring."""
         require(targets.vectors.shape[1] == len(self.taste_weights), "features")
         shape, count = (len(targets.values), len(self.probes)), self._count(k)
         if len(self.probes):
             starts, columns = np.arange(shape[0] + 1) * shape[1], np.tile(self.probes, shape[0])
-            probed = score(from_rows(starts, columns, ones(len(columns)), len(self))).reshape(shape)
+            probed = score(targets, from_rows(starts, columns, ones(len(columns)), len(self))).reshape(shape)
             queries = all_dots(probed - self.probe_means, self.projection)
+            found = [self.clusters.best(_with_ones(queries), count, self.reads(k))]
         else:
             queries = (targets.vectors * self.taste_weights[:, None]).sum(axis=1)
-        found = [self.clusters.best(_with_ones(queries), count, self.reads(k))]
+            cells = self.clusters.best(_with_ones(queries), count, self.reads(k))
+            rough = with_values(cells, score(targets._replace(halves={}), cells))
+            found = [largest(rough, max(int(SETTINGS.finalist_share * count), 2 * k))]
         for name, half in targets.halves.items():
             if name in self.postings and half.nnz:
                 keys = largest(half, SETTINGS.most_keys)
@@ -159,7 +173,7 @@ class ScoreGuess:
         queries = weights @ tastes
         clusters = _clustered(vectors, scores.mean(axis=0) - vectors @ queries.mean(axis=0), queries)
         no_probes = np.empty(0, np.int32), np.empty((0, 0), np.float32), np.empty(0, np.float32)
-        return cls(clusters, weights, *no_probes, SETTINGS.counts[0])
+        return cls(clusters, weights, *no_probes, _least_count(len(vectors)))
 
     @classmethod
     def _from_scores(cls, scores: Float32) -> Self:
@@ -174,7 +188,18 @@ class ScoreGuess:
         solved = np.linalg.solve(known.T @ known + np.eye(len(leading)), known.T)
         projection, no_tastes = solved.T.astype(np.float32, "C"), np.empty(0, np.float32)
         clusters = _clustered(places, means, rest[:, probes] @ projection)
-        return cls(clusters, no_tastes, probes, projection, means[probes], SETTINGS.least_with_probes)
+        return cls(
+            clusters,
+            no_tastes,
+            probes,
+            projection,
+            means[probes],
+            _least_count(count) + SETTINGS.more_with_probes,
+        )
+
+
+def _least_count(users: int) -> int:
+    return int(SETTINGS.per_fourth_root * users**0.25)
 
 
 def _with_ones(queries: Float32) -> Float32:

@@ -44,10 +44,13 @@ class MeasuredSettings:
 
     # Of the `ProfileClusters`.
     mean_size: int = 600
-    reads: int = 12_000
-    """About this many users are measured. Where that would be a third of them, all are."""
+    reads_per_cube_root: int = 260
+    """This many are measured, times the cube root of the active users: 12,000 of 100,000."""
 
     reads_per_neighbour: int = 400
+    least_saving: int = 6
+    """Users are measured more slowly by cluster, so that must leave at most one in this many."""
+
     most_keys: int = 32
     most_per_key: int = 200
     candidates: int = 32
@@ -107,7 +110,7 @@ class ProfileClusters:
     @classmethod
     def build(cls, profiles: Sparse, vectors: Float32) -> Self | None:
         """Cluster users by their embeddings. None where they have none, or are few enough to measure all."""
-        if len(vectors) <= 3 * SETTINGS.reads or not vectors.shape[1]:
+        if not _saves_work(len(vectors), 1) or not vectors.shape[1]:
             return None
         vectors = unit_rows(vectors)
         order, sizes = k_means(vectors, math.ceil(len(vectors) / SETTINGS.mean_size), TILE)
@@ -115,14 +118,12 @@ class ProfileClusters:
         return cls(profiles, order.astype(np.int32), starts_of(sizes).astype(np.int32), centres)
 
     def saves_work(self, k: int) -> bool:
-        return 3 * _reads(k) < len(self.order)
+        return _saves_work(len(self.order), k)
 
     def most_similar(self, units: Sparse, vectors: Float32, selves: Int32, k: int) -> Ranked:
         """About what `most_similar` finds among all users, for unit profiles with these embeddings."""
-        shape, count = (
-            (len(selves), len(self.order)),
-            math.ceil(self.centres.shape[1] * _reads(k) / len(self.order)),
-        )
+        shape = len(selves), len(self.order)
+        count = math.ceil(self.centres.shape[1] * _reads(shape[1], k) / shape[1])
         nearest = np.argpartition(-all_dots(vectors, self.centres), count - 1)[:, :count]
         near = most_similar(units, take(self._places, selves, NOBODY), self._viewers, k, nearest)
         keys = largest(
@@ -156,5 +157,9 @@ class ProfileClusters:
         return places_of(self.order, len(self.order))
 
 
-def _reads(k: int) -> int:
-    return max(SETTINGS.reads, SETTINGS.reads_per_neighbour * k)
+def _reads(users: int, k: int) -> float:
+    return max(SETTINGS.reads_per_cube_root * math.cbrt(users), SETTINGS.reads_per_neighbour * k)
+
+
+def _saves_work(users: int, k: int) -> bool:
+    return SETTINGS.least_saving * _reads(users, k) < users

@@ -96,12 +96,15 @@ class SearchIndex:
         return np.clip(scores, 0, 1, out=scores)
 
     def predicted_at(self, model: HybridScorer, targets: Targets, cells: Sparse) -> Float32:
-        """As `predicted`, to the bit, for the stored cells of a (targets, users) matrix alone."""
+        """As `predicted`, to the bit, for the stored cells of a (targets, users) matrix alone.
+
+        An overlap that the targets lack counts as 0.
+        """
         sides, rows = self._sides(model, targets), cell_rows(cells)
         require(cells.shape == (len(targets.values), len(self)), "active users")
         pair = np.zeros((len(model.pair.slopes), cells.nnz), np.float32)
-        for values, (name, half), is_read in zip(pair, targets.halves.items(), _is_read(model), strict=False):
-            if is_read and half.nnz:
+        for values, name, is_read in zip(pair, model.features.overlaps, _is_read(model), strict=False):
+            if is_read and name in targets.halves and (half := targets.halves[name]).nnz:
                 values[:] = paired_dots(half, self.halves[OVERLAPS[name].half], rows, cells.indices)
         add_tastes(targets.vectors, self.vectors, cells.indptr, cells.indices, pair)
         scores = score_listed(model.pair, *sides, cells.indptr, cells.indices, pair)
@@ -164,7 +167,7 @@ class ApproximateIndex:
         scores = np.vstack(spread(lambda span: index.predicted(model, anchors.take(places[span])), jobs))
         overlaps = compress(anchors.halves, _is_read(model))
         halves = {name: index.halves[OVERLAPS[name].half] for name in overlaps}
-        guess = ScoreGuess.fit(anchors, scores, index.vectors, halves)
+        guess = ScoreGuess.fit(anchors, scores, partial(index.predicted_at, model), index.vectors, halves)
         return cls(guess, ProfileClusters.build(index.halves["recent"], index.vectors))
 
     def check(self) -> None:
@@ -230,9 +233,8 @@ class NeighbourSearch:
         def best(targets: Targets) -> Ranked:
             if guess is None:
                 return Ranked.from_dense(index.predicted(self.model, targets), k)
-            score = partial(index.predicted_at, self.model, targets)
-            cells = guess.candidates(targets, score, k)
-            return Ranked.from_cells(cells, score(cells), k)
+            cells = guess.candidates(targets, partial(index.predicted_at, self.model), k)
+            return Ranked.from_cells(cells, index.predicted_at(self.model, targets, cells), k)
 
         targets, rows = self.features.targets(batch), np.arange(len(batch))
         scores_each = max(len(index) if guess is None else min(guess.reads(k), len(index)), 1)

@@ -65,7 +65,7 @@ def _choose(scores: Float32, out: Int32) -> int:
         if count > len(out):
             low = middle
         else:
-            high, spare = middle, len(out) - count
+            high, spare = middle, len(out) - int(count)
         if count > len(out) and count - len(out) + spare <= len(out) // 16:
             break
     size = 0

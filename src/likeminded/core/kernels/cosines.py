@@ -42,7 +42,7 @@ def _replace_least(heap: Array, entry: np.uint64) -> None:
 
 
 @kernel
-def _first_from(users: Int32, low: int, high: int, user: int) -> int:
+def _first_from(users: Int32, low: np.int64, high: np.int64, user: int) -> int:
     """The first place from `low` whose user is at least this one, or `high`."""
     size = high - low
     while size > 1:

@@ -28,20 +28,20 @@ def heaviest_steps(starts: Int32, columns: Int32, scales: Float32, most: int) ->
         last = first + starts[row + 1] - starts[row] + 1
         for cell in range(starts[row], starts[row + 1]):
             other = columns[np.uint32(cell)]
-            at = np.uint32(first + cell - starts[row] + (other > row))
-            users[at], values[at] = other, scales[np.uint32(other)] * scales[row]
+            place = np.uint32(first + cell - starts[row] + (other > row))
+            users[place], values[place] = other, scales[np.uint32(other)] * scales[row]
             before += other <= row
         users[first + before], values[first + before] = row, scales[row] * scales[row]
         if last - first > most:
-            low, high, spare = np.int64(-1), np.int64(2**31 - 1), most  # The last to stay is above `low`.
+            low, high, spare = -1, 2**31 - 1, most  # The last to stay is above `low`.
             while high - low > 1 and spare:
                 middle, above = np.int32((low + high) // 2), np.int32(0)
                 for at in range(first, last):
                     above = np.int32(above + (bits[np.uint32(at)] > middle))
                 if above > most:
-                    low = middle
+                    low = int(middle)
                 else:
-                    high, spare = middle, most - above
+                    high, spare = int(middle), most - int(above)
             kept = first
             for at in range(first, last):
                 is_tied = (bits[at] == high) & (spare > 0)
@@ -63,7 +63,7 @@ def upward_links(starts: Int32, columns: Int32) -> tuple[Int32, Int32]:
         for cell in range(starts[row], starts[row + 1]):
             other = np.uint32(columns[np.uint32(cell)])
             kept[count] = other
-            count += (np.int64(starts[other + 1] - starts[other]) << 32 | np.int64(other)) > own
+            count += int((np.int64(starts[other + 1] - starts[other]) << 32 | np.int64(other)) > own)
         ends[row + 1] = count
     return ends, kept[:count]
 
