@@ -42,7 +42,8 @@ def test_it_finds_nearly_all_of_the_exact_neighbours(wide, users):
     found, exact = (wide.similar(users, 15, exact=exact) for exact in (False, True))
     reached = found["similarity"] >= exact.select(pl.min("similarity").over("user_id")).to_series()
     assert reached.filter(found["basis"] != "recent").mean() >= 0.95
-    assert wide._fitted.cache.approximate_index.measured.saves_work(15)
+    clusters = wide._fitted.cache.approximate_index.measured
+    assert clusters is None if wide.summary["method"] == "paper" else clusters.saves_work(15)
     assert reached.filter(found["basis"] == "recent").mean() >= 0.97
     assert not (found["user_id"] == found["other_id"]).any()
     assert (found["similarity"] <= exact["similarity"]).all()
