@@ -129,9 +129,7 @@ class LikeMindedState(ModelState[Parameters, Cache]):
 
     def link_features(self, batch: UserMatrices) -> LinkFeatures:
         cache = self.cache
-        return LinkFeatures.find(
-            cache.friend_index, self.evidence, cache.all_users, cache.population.recent, batch
-        )
+        return LinkFeatures.find(cache.friend_index, self.evidence, cache.all_users, batch)
 
     def check(self) -> None:
         cache, parameters, shape = (
@@ -168,9 +166,7 @@ def train(settings: ModelSettings, evidence: Evidence) -> Parameters:
     with one_blas_thread():
         learned = _train_pairs_and_items(settings, evidence)
         # After those folds' memory is freed, since it has folds of its own.
-        friend_ranker = fit_friend_ranker(
-            evidence, settings.periods, settings.profile, settings.seed, current_threads()
-        )
+        friend_ranker = fit_friend_ranker(evidence, settings.periods, settings.seed, current_threads())
     return Parameters(*learned, friend_ranker)
 
 

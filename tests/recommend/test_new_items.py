@@ -10,7 +10,8 @@ from fixtures import table
 from polars.testing import assert_frame_equal
 
 import likeminded as lm
-from likeminded.core.arrays import canonical
+from likeminded.core.arrays import canonical, unit_rows
+from likeminded.core.kernels import as_links, csr
 from likeminded.recommend import new_items
 
 GENRES, SIZE = ["space", "cooking", "crime", "sport", "music", "travel"], 20
@@ -60,7 +61,8 @@ def test_a_new_item_reaches_the_lists_of_those_that_it_suits_and_no_others(updat
     lists = updated.recommend(USERS, 20).filter(pl.col("item_id").str.starts_with("new-"))
     suits = [item == f"new-{GENRES[int(user[1:]) % 6]}" for user, item in lists["user_id", "item_id"].rows()]
     assert sum(suits) > 0.7 * len(USERS)
-    assert len(suits) - sum(suits) < 0.1 * 5 * len(USERS)
+    # Each user has only ten items of their genre left, so the rest of a list is arbitrary.
+    assert (lists.filter(~pl.Series(suits))["rank"] > 10).all()
 
 
 def test_an_item_without_content_is_offered_only_when_asked_for(updated):
@@ -95,7 +97,9 @@ def test_a_pair_of_items_that_one_user_alone_has_gives_no_score(fitted):
     model = copy(fitted).update(events=table("user_id item_id", rows))
     person = lm.Person(events=["x"])
     paired, control, twice = (model.explain(person, item=item) for item in ("paired", "control", "twice"))
-    personal = ~pl.col("reason").is_in(["baseline", "popularity", "audience", "amount of evidence"])
+    # Both items have two viewers, who may be among the like-minded.
+    of_viewers = ["baseline", "popularity", "audience", "like-minded users", "amount of evidence"]
+    personal = ~pl.col("reason").is_in(of_viewers)
     assert_frame_equal(paired.filter(personal), control.filter(personal))
     assert "own history" not in paired["reason"]
     assert "own history" in twice["reason"]
@@ -108,18 +112,21 @@ def test_the_ridge_on_terms_is_the_dense_one_with_each_rare_term_by_itself(commo
     known = np.arange(60) < 50
     terms = np.column_stack([rng.permutation(50) < count for count in rng.permutation(20) + 2])
     terms = np.vstack([terms, rng.random((10, 20)) < 0.3]).astype(np.float32)
-    history = (rng.random((7, 60)) * (rng.random((7, 60)) < 0.2) * known).astype(np.float32)
+    history = rng.random((7, 60)) < 0.2
     history[0] = 0
     gram = terms[known].T @ terms[known]
     is_common = np.argsort(np.argsort(-gram.diagonal())) < common
     gram *= np.outer(is_common, is_common) | np.eye(20, dtype=bool)
-    weights = np.linalg.solve(gram + settings.l2 * np.eye(20), terms.T @ history.T).T
+    weights = np.linalg.solve(gram + settings.l2 * np.eye(20), terms.T @ unit_rows(history * known * 1.0).T).T
 
     ridge = new_items.TermRidge.fit(canonical(sp.csr_array(terms)), known)
     cells = canonical(sp.csr_array(np.ones((7, 60), np.float32)))
-    found = ridge.scores(ridge.weights(canonical(sp.csr_array(history))), cells)
+    found, wanted = np.empty((2, 7 * 60), np.float32), np.arange(60) % 4 > 0
+    ridge.scores(found, as_links(csr(canonical(history))), known, cells, wanted)
     for part, some in zip(found, (is_common, ~is_common), strict=True):
-        np.testing.assert_allclose(part.reshape(7, 60), weights[:, some] @ terms[:, some].T, atol=1e-4)
+        np.testing.assert_allclose(
+            part.reshape(7, 60), weights[:, some] @ terms[:, some].T * wanted, atol=1e-4
+        )
 
 
 def test_an_item_that_has_just_arrived_is_offered_before_dead_stock_of_its_kind():

@@ -93,6 +93,6 @@ def test_a_hub_a_bot_and_a_group_of_everyone_add_no_more_than_their_rows():
     evidence, periods = cut(data, Periods())
     all_users = UserMatrices.build(evidence, periods)
     index = InvertedIndex.build(evidence, all_users)
-    links = LinkFeatures.find(index, evidence, all_users, None, all_users.take(np.arange(3)))
+    links = LinkFeatures.find(index, evidence, all_users, all_users.take(np.arange(3)))
     lists = [*index.postings.values(), index.graph.steps, *links.neighbours.values(), links.own.items]
     assert max(np.diff(matrix.indptr).max(initial=0) for matrix in [*lists, links.candidates(100)]) <= 500

@@ -51,7 +51,6 @@ from likeminded.data.periods import Periods
 from likeminded.data.user_matrices import UserMatrices, as_matrix
 from likeminded.recommend.context import LONGEST_HISTORY, last_cells
 from likeminded.similarity.graph import SocialGraph, segment_shares, without_user
-from likeminded.similarity.profiles import Profiler
 
 
 @dataclass(frozen=True)
@@ -204,7 +203,6 @@ class LinkFeatures:
         index: InvertedIndex,
         evidence: Evidence,
         all_users: UserMatrices,
-        profiler: Profiler | None,
         batch: UserMatrices,
     ) -> Self:
         """Find the batch's neighbours of every kind."""
@@ -304,7 +302,7 @@ def suggest_friends(links: LinkFeatures, ranker: Ranker, k: int) -> Ranked:
     return ranker.top_k(candidates, links.features(candidates), k)
 
 
-def fit_friend_ranker(evidence: Evidence, periods: Periods, profile: str, seed: int, threads: int) -> Ranker:
+def fit_friend_ranker(evidence: Evidence, periods: Periods, seed: int, threads: int) -> Ranker:
     """Learn whom users befriend, in folds with some links hidden."""
     rng = np.random.default_rng(seed)
     progress.report("Learning friendships", 0, 1)
@@ -322,7 +320,7 @@ def _lists(fold: Fold, rng: np.random.Generator) -> list[TrainingLists]:
 
     def labelled(job: tuple[slice, np.random.Generator]) -> TrainingLists:
         span, rng = job
-        links = LinkFeatures.find(index, evidence, all_users, None, all_users.take(fold.user_rows[span]))
+        links = LinkFeatures.find(index, evidence, all_users, all_users.take(fold.user_rows[span]))
         candidates, positives = links.candidates(0), truth[span]
         kept = rng.random(candidates.nnz) < SETTINGS.negatives_kept
         drawn = kept & (values_at(known[span], candidates) == 0)

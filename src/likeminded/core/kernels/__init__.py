@@ -1,8 +1,4 @@
-"""How numba kernels are compiled, and the processor instructions that they share.
-
-The instructions are a few that numba does not emit by itself, for loops that wait on memory. They take
-C-contiguous arrays, and places in them as if they were flat.
-"""
+"""How numba kernels are compiled, the forms in which they take matrices, and how they fetch memory ahead."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
@@ -29,9 +25,7 @@ LANES = 16
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 """A check for division by zero would keep loops from being vectorised, and nothing calls a kernel from C."""
 
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _WORD = ir.IntType(32)
-_WORDS = ir.VectorType(_WORD, LANES)
 
 
 def kernel(function: F, **options: Any) -> F:
@@ -78,44 +72,5 @@ def _prefetch(_: Any, array: Any, place: Any) -> Any:
     return types.void(array, place), emit
 
 
-def _scaling(combine: Callable[[Any, Any, Any], None]) -> Any:
-    """An instruction that scales `LANES` values, and has `combine(builder, target, scaled)` store them."""
-
-    def typed(_: Any, out: Any, at: Any, source: Any, start: Any, weight: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-            target, given = (address(context, builder, signature, arguments, one, _FLOATS) for one in (0, 2))
-            first = builder.insert_element(_FLOATS(ir.Undefined), arguments[4], _WORD(0))
-            weights = builder.shuffle_vector(first, first, _WORDS([0] * LANES))
-            combine(builder, target, builder.fmul(weights, builder.load(given, align=4, typ=_FLOATS)))
-
-        if not out.dtype == source.dtype == types.float32 or not out.layout == source.layout == "C":
-            return None
-        return types.void(out, at, source, start, types.float32), emit
-
-    return intrinsic(typed)
-
-
-def _add(builder: Any, target: Any, values: Any) -> None:
-    builder.store(builder.fadd(builder.load(target, align=4, typ=_FLOATS), values), target, align=4)
-
-
-def _and_lanes(_: Any, out: Any, at: Any, left: Any, one: Any, right: Any, other: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        target, *given = (address(context, builder, signature, arguments, one, _WORDS) for one in (0, 2, 4))
-        both = builder.and_(*(builder.load(one, align=4, typ=_WORDS) for one in given))
-        builder.store(both, target, align=4)
-
-    if any(array.dtype != types.uint32 or array.layout != "C" for array in (out, left, right)):
-        return None
-    return types.void(out, at, left, one, right, other), emit
-
-
 prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)
-"""Start loading `array[place]`. A place outside the array does no harm."""
-
-add_scaled: Callable[[Any, Any, Any, Any, Any], None] = _scaling(_add)
-"""`out[at : at + LANES] += weight * source[start : start + LANES]`, rounded as single values would be."""
-
-
-and_lanes: Callable[[Any, Any, Any, Any, Any, Any], None] = intrinsic(_and_lanes)
-"""`out[at : at + LANES] = left[one : one + LANES] & right[other : other + LANES]`"""
+"""Start loading a C-contiguous array at a place, counted as if it were flat. A place outside the array does no harm."""

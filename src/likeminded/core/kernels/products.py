@@ -6,15 +6,7 @@ Unlike SciPy's, they fetch rows ahead of need.
 import numpy as np
 
 from likeminded.core.arrays import Float32, Float64, Int32, Int64
-from likeminded.core.kernels import (
-    LANES,
-    Csr,
-    add_scaled,
-    inlined,
-    kernel,
-    prefetch,
-    reordering_kernel,
-)
+from likeminded.core.kernels import LANES, Csr, inlined, kernel, prefetch, reordering_kernel
 from likeminded.core.kernels.lanes import filled, load, store
 
 _ROWS_AHEAD = 32
@@ -35,7 +27,8 @@ def _add_row(out: Float32, row: int, source: Float32, other: int, weight: float)
     """`out[row] += weight * source[other]`"""
     width = source.shape[1]
     for lane in range(0, width - LANES + 1, LANES):
-        add_scaled(out, row * width + lane, source, other * width + lane, weight)
+        at = row * width + lane
+        store(out, at, load(out, at) + load(source, other * width + lane) * weight)
     for column in range(width - width % LANES, width):
         out[row, column] += weight * source[other, column]
 
@@ -53,9 +46,11 @@ def gather(matrix: Csr, dense: Float32, out: Float32) -> None:
     for row in range(len(starts) - 1):
         # The ridge's case, in which loops over a row would take most of the time.
         if dense.shape[1] == LANES:
+            sums = load(out, row * LANES)
             for cell in range(starts[row], starts[row + 1]):
                 prefetch(dense, _soon(columns, cell) * LANES)
-                add_scaled(out, row * LANES, dense, columns[np.uint32(cell)] * LANES, values[np.uint32(cell)])
+                sums += load(dense, columns[np.uint32(cell)] * LANES) * values[np.uint32(cell)]
+            store(out, row * LANES, sums)
             continue
         for cell in range(starts[row], starts[row + 1]):
             _fetch_row(dense, _soon(columns, cell))
@@ -70,7 +65,8 @@ def scatter(matrix: Csr, dense: Float32, out: Float32) -> None:
         if dense.shape[1] == LANES:
             for cell in range(starts[row], starts[row + 1]):
                 prefetch(out, _soon(columns, cell) * LANES)
-                add_scaled(out, columns[np.uint32(cell)] * LANES, dense, row * LANES, values[np.uint32(cell)])
+                at = columns[np.uint32(cell)] * LANES
+                store(out, at, load(out, at) + load(dense, row * LANES) * values[np.uint32(cell)])
             continue
         for cell in range(starts[row], starts[row + 1]):
             _fetch_row(out, _soon(columns, cell))
