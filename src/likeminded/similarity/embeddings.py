@@ -29,7 +29,6 @@ from likeminded.core.arrays import (
 from likeminded.core.compact import CompactVectors
 from likeminded.core.kernels import LANES
 from likeminded.core.products import chained_matmul, matmul, transposed_matmul, truncated_svd
-from likeminded.core.threads import spread
 from likeminded.data.changes import Earlier
 from likeminded.data.evidence import Evidence
 from likeminded.data.user_matrices import UserMatrices
@@ -174,8 +173,7 @@ def choose_penalties(
         helps = errors[1:] < errors[:-1] * (1 - _ROUNDING)
         return SETTINGS.penalties[int(np.argmin([*helps, False]))]
 
-    names = [name for name, block in blocks.items() if block.nnz]
-    return dict(zip(names, spread(choose, names), strict=True))
+    return {name: choose(name) for name, block in blocks.items() if block.nnz}
 
 
 @dataclass(frozen=True)

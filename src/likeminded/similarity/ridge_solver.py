@@ -130,8 +130,9 @@ class Design:
             for block, strength, part in zip(blocks, strengths, weights, strict=True):
                 gradient = block.gradient(errors)
                 gradient -= strength * part
-                descents.append(gradient / (block.diagonal + strength))
-                size += _inner(gradient, descents[-1])
+                descents.append(block.diagonal + strength)
+                size += _inner(gradient, np.divide(gradient, descents[-1], out=descents[-1]))
+                del gradient  # Each of these arrays may have a row for every user.
             for direction in directions:
                 direction *= size / last
                 direction += descents.pop(0)
@@ -139,15 +140,15 @@ class Design:
             change = fitted * user_weights
             curvature = sum(s * _inner(d, d) for s, d in zip(strengths, directions, strict=True))
             step, last = size / (_inner(fitted, change) + curvature + _TINY), size
+            change *= step
+            errors -= change
+            del fitted, change
             for part, direction in zip(weights, directions, strict=True):
                 part += step * direction
             gain = float(step @ size)
             gained += gain
             if gain <= tolerance * gained:
                 break
-            change *= step
-            errors -= change
-            del gradient, fitted, change
         return weights
 
     def _fitted(self, weights: list[Float32]) -> Float32:
