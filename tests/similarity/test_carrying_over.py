@@ -1,5 +1,7 @@
 """A population that is carried over to changed data."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -7,6 +9,7 @@ from fixtures import changed, features_of
 
 import likeminded as lm
 from likeminded.data.changes import Changes, Earlier
+from likeminded.similarity import embeddings
 from likeminded.similarity.features import PairFeatures
 
 
@@ -23,8 +26,11 @@ def carried_and_fresh(data, later, profile="ptp"):
     return *(PairFeatures.within(before.chosen, after.evidence, users, one) for one in (earlier, None)), users
 
 
-@pytest.mark.parametrize("profile", ["ptp", "item"])
-def test_features_stay_near_those_of_a_fresh_build_when_ids_come_and_go(data, profile):
+@pytest.mark.parametrize(("profile", "many_users"), [("ptp", 100), ("item", 10**6)])
+def test_features_stay_near_those_of_a_fresh_build_when_ids_come_and_go(
+    data, monkeypatch, profile, many_users
+):
+    monkeypatch.setattr(embeddings, "SETTINGS", replace(embeddings.SETTINGS, many_users=many_users))
     ids, items = data.tables["users"]["user_id"], data.tables["events"]["item_id"].unique().sort()
 
     def without(users, item):

@@ -46,8 +46,8 @@ Penalties: TypeAlias = Mapping[str, float]
 @dataclass(frozen=True)
 class UserEmbeddingSettings:
     dimensions: int = 48
-    predicted_dimensions: int = 16
-    """Links, groups and attributes say next to nothing of the later ones."""
+    many_users: int = 50_000
+    """With more, the ridge predicts only the first `LANES` dimensions, which hold 95% of what it can."""
 
     half_shrinkage: int = 10
     """The length of history whose shrinkage factor is a half."""
@@ -256,15 +256,14 @@ class ProfileEmbeddings:
         graph, units = SocialGraph.build(evidence, all_users), profiler.unit_factors(all_users.history)
         if earlier is None:
             (directions, _), ridge = truncated_svd(units, SETTINGS.dimensions), None
+            predicted = LANES if len(all_users) > SETTINGS.many_users else SETTINGS.dimensions
         else:
             state, changes = earlier
             directions = changes.carried(state.directions, "items" if profiler.item_tags is None else "tags")
-            ridge = Earlier(state.predictor.ridge, changes)
+            ridge, predicted = Earlier(state.predictor.ridge, changes), len(state.predictor.ridge.intercept)
         vectors = chained_matmul(units, directions)
         del units
-        predictor = EmbeddingPredictor.fit(
-            vectors, all_users, graph, penalties, SETTINGS.predicted_dimensions, ridge
-        )
+        predictor = EmbeddingPredictor.fit(vectors, all_users, graph, penalties, predicted, ridge)
         vectors -= predictor.mean
         centred = CompactVectors.encode(vectors)
         return cls(directions, centred, shrinkage_of(all_users.history), graph, predictor)
