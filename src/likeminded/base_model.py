@@ -9,6 +9,8 @@ from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from likeminded.core import progress
 from likeminded.core.arrays import NOBODY, Array, Bool, Float64, Sparse, cell_rows
@@ -21,11 +23,21 @@ from likeminded.data.erasure import Erasures
 from likeminded.data.evidence import Evidence, Vocabulary
 from likeminded.data.periods import Instant, Periods
 from likeminded.data.person import Person, unmatched
-from likeminded.data.query import Ids, ItemFilter, ItemList, Query, QueryRows, Rows, Users, items_in
+from likeminded.data.query import (
+    Ids,
+    ItemFilter,
+    ItemList,
+    Query,
+    QueryRows,
+    Rows,
+    UserBatch,
+    Users,
+    items_in,
+)
 from likeminded.data.removal import with_erasures
 from likeminded.data.state import ModelSettings, ModelState, read_erasures, write_state
 from likeminded.data.updating import AMOUNT_RULES, Batch, updated
-from likeminded.data.user_matrices import Basis, UserRecords
+from likeminded.data.user_matrices import BASIS_WORDS, Basis, UserRecords
 from likeminded.io.frames import Frame
 from likeminded.storage.atomic import locked
 
@@ -89,7 +101,8 @@ class BaseModel(ABC, Generic[State, Rows]):
         if erasures_from is not None:
             erasures = erasures.joined(read_erasures(Path(erasures_from)), self._erased_ids)
         ids, (data, notes) = data.erased, without(data, erasures)
-        evidence, periods = self._cut(data)
+        with using(self._threads):
+            evidence, periods = self._cut(data)
         del data  # The tables are larger than the evidence, and are freed here unless the caller keeps them.
         evidence = replace(evidence, erasures=erasures.including(ids, evidence.users.utf8))
         self._train(self._settle(evidence, periods), evidence)
@@ -107,7 +120,7 @@ class BaseModel(ABC, Generic[State, Rows]):
             >>> model.save("model.lm")
         """
         path, evidence = Path(path), self._fitted.evidence
-        with locked(path):
+        with locked(path), using(self._threads):
             if not evidence.erasures.covers(theirs := read_erasures(path)):
                 erasures = evidence.erasures.joined(theirs, self._erased_ids)
                 gone = erasures.holds(evidence.users.series)
@@ -149,12 +162,14 @@ class BaseModel(ABC, Generic[State, Rows]):
         if not isinstance(data, Dataset):
             data = Batch(given if data is None else Path(data), evidence, date_order)
         batch, notes = without(data, evidence.erasures)
-        evidence, periods, changes = updated(evidence, fitted.settings.periods, batch, instant, amounts)
+        with using(self._threads):
+            evidence, periods, changes = updated(evidence, fitted.settings.periods, batch, instant, amounts)
         if erasures := evidence.erasures.including(data.erased, evidence.users.utf8):
             gone = _among(evidence.users, data.erased)
             evidence, more = with_erasures(evidence, erasures, gone)
             notes += more
-        self._rebuild(replace(fitted.settings, periods=periods), evidence, fitted.parameters)
+        if evidence is not fitted.evidence or periods != fitted.settings.periods:
+            self._rebuild(replace(fitted.settings, periods=periods), evidence, fitted.parameters, fitted)
         self.notes = (*data.notes, *changes, *notes)
         self._remember(data.erased)
         return self
@@ -281,8 +296,10 @@ class BaseModel(ABC, Generic[State, Rows]):
         """Train the parameters."""
 
     @abstractmethod
-    def _build(self, settings: ModelSettings, evidence: Evidence, parameters: Any) -> State:
-        """Compute the cache, without training."""
+    def _build(
+        self, settings: ModelSettings, evidence: Evidence, parameters: Any, earlier: State | None
+    ) -> State:
+        """Compute the cache, without training. `earlier` has the same parameters, and other evidence."""
 
     @abstractmethod
     def _describe(self, records: UserRecords) -> Rows:
@@ -307,20 +324,23 @@ class BaseModel(ABC, Generic[State, Rows]):
     def _train(self, settings: ModelSettings, evidence: Evidence) -> None:
         with using(self._threads):
             parameters = self._learn(settings, evidence)
-        self._rebuild(settings, evidence, parameters)
+        self._rebuild(settings, evidence, parameters, None)
 
-    def _rebuild(self, settings: ModelSettings, evidence: Evidence, parameters: Any) -> None:
+    def _rebuild(
+        self, settings: ModelSettings, evidence: Evidence, parameters: Any, earlier: State | None
+    ) -> None:
         progress.report("Indexing", 0, 1)
         with using(self._threads):
-            self._state = self._build(settings, evidence, parameters)
+            self._state = self._build(settings, evidence, parameters, earlier)
         progress.report("Indexing", 1, 1)
 
     def _erase(self, erasures: Erasures, gone: Bool) -> list[str]:
         """Take on these erasures, which hold the users who are `gone`. Give notes on what was removed."""
         state = self._fitted
-        evidence, notes = with_erasures(state.evidence, erasures, gone)
+        with using(self._threads):
+            evidence, notes = with_erasures(state.evidence, erasures, gone)
         if notes:
-            self._rebuild(state.settings, evidence, state.parameters)
+            self._rebuild(state.settings, evidence, state.parameters, state)
         else:  # Nothing is derived from the hashes.
             self._state = replace(state, evidence=evidence)
         return notes
@@ -332,7 +352,7 @@ class BaseModel(ABC, Generic[State, Rows]):
         self,
         users: Users,
         k: int,
-        rank: Callable[[Rows, ItemFilter], Ranked],
+        rank: Callable[[UserBatch[Rows], ItemFilter], Ranked],
         eligible: Bool,
         choice: tuple[Ids | None, Ids | None, bool],
         shown: Callable[[Array], Float64] = rounded,
@@ -342,47 +362,50 @@ class BaseModel(ABC, Generic[State, Rows]):
         only, exclude = (None if given is None else items_in(given) for given in lists)
         item_filter = ItemFilter.from_lists(query.ids, items, eligible, only, exclude)
 
-        def filtered(batch: Rows, places: Array) -> Ranked:
+        def filtered(batch: UserBatch[Rows], places: Array) -> Ranked:
             return rank(batch, item_filter.for_rows(places, None if include_seen else batch.seen))
 
-        return self._lists(query, k, filtered, items, shown, mark_seen=include_seen).rename({"id": "item_id"})
+        return self._lists(query, k, filtered, items, ("item_id", "score"), shown, mark_seen=include_seen)
 
     def _in_parts(self, task: str, work: Callable[[slice], T], jobs: list[slice]) -> list[T]:
         return list(progress.track(task, in_threads(work, jobs, self._threads), len(jobs)))
 
-    def _by_batch(self, query: Query, rows_each: int, work: Callable[[Rows, Array], T]) -> list[T]:
+    def _by_batch(self, query: Query, rows_each: int, work: Callable[[UserBatch[Rows], Array], T]) -> list[T]:
         """The result of `work` for each batch of users, which it is given with their places in `query`."""
         located, places = self._locate(query), np.arange(len(query.ids))
-        jobs = spans(len(places), int(np.clip(_ROWS_PER_JOB // max(rows_each, 1), 1, _USERS_PER_JOB)))
-        return self._in_parts("Ranking", lambda span: work(located.take(places[span]), places[span]), jobs)
+        jobs = spans(len(places), max(min(_ROWS_PER_JOB // max(rows_each, 1), _USERS_PER_JOB), 1))
+        return self._in_parts("Ranking", lambda span: work(located.batch(span), places[span]), jobs)
 
     def _lists(
         self,
         query: Query,
         k: int,
-        rank: Callable[[Rows, Array], Ranked],
+        rank: Callable[[UserBatch[Rows], Array], Ranked],
         names: Vocabulary,
+        headers: tuple[str, str],
         shown: Callable[[Array], Float64] = rounded,
         mark_seen: bool = False,
     ) -> pl.DataFrame:
-        """Rank users in batches: `user_id, rank, id, score, basis, [seen]`, with ids of `names`."""
+        """Rank users in batches: `user_id, rank, *headers, basis, [seen]`, for an id of `names` and a score."""
 
-        def work(batch: Rows, places: Array) -> tuple[Ranked, Array, Bool | None]:
+        def work(batch: UserBatch[Rows], places: Array) -> tuple[Ranked, Array, Bool | None]:
             ranked = rank(batch, places)
             return ranked, batch.basis, _is_in(ranked, batch.seen) if mark_seen else None
 
         lists, bases, seen = zip(*self._by_batch(query, min(k, len(names)), work), strict=True)
         ranked = Ranked.joined(list(lists))
-        return pl.DataFrame(
-            {
-                "user_id": query.ids.gather(ranked.owners),
-                "rank": ranked.ranks,
-                "id": names.texts(ranked.rows),
-                "score": shown(ranked.scores),
-                "basis": Basis.words(np.concatenate(bases)[ranked.owners]),
-                **({"seen": np.concatenate(seen)} if mark_seen else {}),
-            }
-        )
+        # Through Arrow, since Polars' own ways to gather and join columns take as long as one user's list.
+        owners = ranked.owners
+        columns = {
+            "user_id": _taken(query.ids.to_arrow(), owners),
+            "rank": pa.array(ranked.ranks),
+            headers[0]: _taken(names.arrow, ranked.rows),
+            headers[1]: pa.array(shown(ranked.scores)),
+            "basis": _taken(BASIS_WORDS, np.concatenate(bases)[owners]),
+        }
+        if mark_seen:
+            columns["seen"] = pa.array(np.concatenate(seen))
+        return pl.DataFrame(pa.RecordBatch.from_arrays(list(columns.values()), list(columns)))
 
 
 @dataclass(frozen=True)
@@ -404,6 +427,10 @@ class BatchQuestion:
     def batch_size(self) -> int:
         """How many users to ask about at once, so that the answer stays small."""
         return int(np.clip(_MOST_ROWS_AT_ONCE // self.options.get("k", 1), 1, _MOST_USERS_AT_ONCE))
+
+
+def _taken(texts: pa.Array, rows: Array) -> pa.Array:
+    return pc.call_function("array_take", [texts, pa.array(rows)])
 
 
 def _is_in(ranked: Ranked, matrix: Sparse) -> Bool:

@@ -14,14 +14,31 @@ Int32: TypeAlias = np.ndarray[Any, np.dtype[np.int32]]
 Int64: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
 Float32: TypeAlias = np.ndarray[Any, np.dtype[np.float32]]
 Float64: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
+Bfloat16: TypeAlias = np.ndarray[Any, np.dtype[np.uint16]]
+"""The upper halves of float32 values."""
+
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Sparse: TypeAlias = sp.csr_array
 
 NOBODY = -1
 """The row of an id that the data never mentions."""
 
-_NOISE = 1e-5
+NOISE = 1e-5
 """The size of a rounding error. What rounding leaves differs by processor, so nothing may learn from it."""
+
+
+_ones = np.ones(1 << 16, np.float32)
+
+
+def ones(count: int) -> Float32:
+    """Ones, from a buffer that all callers share, so nothing may write to them.
+
+    They are not marked read-only, since numba would compile each kernel again for that.
+    """
+    global _ones
+    if len(buffer := _ones) < count:
+        buffer = _ones = np.ones(count + count // 4, np.float32)
+    return np.frombuffer(buffer.data, np.float32, count)  # SciPy would copy a slice of a larger array.
 
 
 def canonical(matrix: Any) -> Sparse:
@@ -43,6 +60,10 @@ def from_rows(starts: Array, columns: Array, values: Array, width: int) -> Spars
     return matrix
 
 
+def no_cells(height: int, width: int) -> Sparse:
+    return from_rows(np.zeros(height + 1, np.int32), np.empty(0, np.int32), np.empty(0, np.float32), width)
+
+
 def starts_of(sizes: Array) -> Int64:
     """Where lists of these sizes begin when laid end to end, and where the last one ends."""
     starts = np.zeros(len(sizes) + 1, np.int64)
@@ -58,7 +79,45 @@ def sum_cells(rows: Array, columns: Array, values: Array, shape: tuple[int, int]
 
 def indicator(rows: Array, columns: Array, shape: tuple[int, int]) -> Sparse:
     """A matrix with 1 at (rows, columns), however often a cell is named."""
-    return binarize(sum_cells(rows, columns, np.ones(len(rows), np.float32), shape))
+    return from_keys(cell_keys(rows, columns), shape)
+
+
+def cell_keys(rows: Array, columns: Array, out: Int64 | None = None) -> Int64:
+    """One integer for each cell, which sorts as its row and then its column do."""
+    keys: Int64 = np.left_shift(rows, 32, out=out, dtype=np.int64)
+    keys |= columns
+    return keys
+
+
+def from_keys(keys: Int64, shape: tuple[int, int]) -> Sparse:
+    """A matrix with 1 at each of these `cell_keys`, which it sorts in place."""
+    keys.sort()
+    columns, rows = keys.view(np.int32).reshape(-1, 2).T
+    if not (is_last := run_ends(keys)).all():
+        columns, rows = columns[is_last], rows[is_last]
+    starts, lasts = np.zeros(shape[0] + 1, np.int32), run_ends(rows).nonzero()[0]
+    starts[1:][rows[lasts]] = lasts + 1
+    np.maximum.accumulate(starts, out=starts)
+    return from_rows(starts, columns, ones(len(columns)), shape[1])
+
+
+def run_ends(values: Array) -> Bool:
+    """Mark the last of each run of equal values."""
+    is_last = np.empty(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=is_last[:-1])
+    is_last[-1:] = True
+    return is_last
+
+
+def transposed(matrix: Sparse) -> Sparse:
+    """The transpose, with sorted columns. That of a matrix of `ones` shares them too."""
+    is_binary = np.may_share_memory(matrix.data, _ones)
+    source = _shallow_copy(matrix)
+    source.data = np.zeros(matrix.nnz, bool) if is_binary else matrix.data
+    turned = source.tocsc()
+    return from_rows(
+        turned.indptr, turned.indices, matrix.data if is_binary else turned.data, matrix.shape[0]
+    )
 
 
 def union(matrices: list[Sparse]) -> Sparse:
@@ -87,8 +146,8 @@ def with_values(matrix: Sparse, values: Array) -> Sparse:
 
 
 def binarize(matrix: Sparse) -> Sparse:
-    """The same cells holding 1."""
-    return with_values(matrix, np.ones(matrix.nnz, np.float32))
+    """The same cells holding 1. Its values are shared `ones`, so nothing may write to them."""
+    return with_values(matrix, ones(len(matrix.indices)))
 
 
 def row_sizes(matrix: Sparse) -> Int32:
@@ -113,6 +172,11 @@ def filter_cells(matrix: Sparse, keep: Bool) -> Sparse:
     cells = keep.nonzero()[0]
     starts = cells.searchsorted(matrix.indptr)
     return from_rows(starts, matrix.indices[cells], matrix.data[cells], matrix.shape[1])
+
+
+def only_rows(matrix: Sparse, keep: Bool) -> Sparse:
+    """The matrix with every other row empty."""
+    return matrix if keep.all() else take_rows(matrix, np.where(keep, np.arange(len(keep)), NOBODY))
 
 
 def with_columns(matrix: Sparse, places: Int32, width: int) -> Sparse:
@@ -165,7 +229,7 @@ def l2_normalize(matrix: Sparse) -> Sparse:
 def unit_rows(vectors: Float32) -> Float32:
     """As `l2_normalize`, for a dense matrix."""
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))[:, None]
-    return np.asarray(vectors * np.where(lengths > _NOISE, 1 / np.maximum(lengths, _NOISE), 0), np.float32)
+    return np.asarray(vectors * np.where(lengths > NOISE, 1 / np.maximum(lengths, NOISE), 0), np.float32)
 
 
 def take_rows(matrix: Sparse, rows: Array) -> Sparse:
@@ -187,13 +251,25 @@ def take(values: Array, rows: Array, missing: float) -> Array:
 
 def without_noise(values: Array) -> Float32:
     """The values, with 0 for any that rounding could account for in a sum of float32 terms of about 1."""
-    return np.where(np.abs(values) > _NOISE, values, 0).astype(np.float32, copy=False)
+    return np.where(np.abs(values) > NOISE, values, 0).astype(np.float32, copy=False)
+
+
+def as_bfloat16(vectors: Array) -> Bfloat16:
+    """Vectors as the kernels of features take them: rounded, and padded with zeros to whole cache lines."""
+    bits, width = np.ascontiguousarray(vectors, np.float32).view(np.uint32), vectors.shape[1]
+    halves = np.zeros((len(vectors), max(width + -width % 32, 32)), np.uint16)
+    np.right_shift(bits + np.uint32(0x8000), 16, out=halves[:, :width], casting="unsafe")
+    return halves
+
+
+def as_float32(halves: Bfloat16) -> Float32:
+    return np.left_shift(halves, 16, dtype=np.uint32).view(np.float32)
 
 
 def varies(values: Array) -> Bool:
     """For each column, whether its values differ by more than rounding. Missing ones do not count."""
     low, high = (extreme.reduce(values, initial=np.nan, dtype=float) for extreme in (np.fmin, np.fmax))
-    return np.asarray(high - low > _NOISE * np.maximum(np.abs(low), np.abs(high)))
+    return np.asarray(high - low > NOISE * np.maximum(np.abs(low), np.abs(high)))
 
 
 def within(rows: Array, count: int) -> bool:

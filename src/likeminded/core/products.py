@@ -1,6 +1,5 @@
 """Matrix products, whole or in part. Shapes are checked here, since kernels check nothing."""
 
-from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
@@ -18,14 +17,18 @@ from likeminded.core.arrays import (
     filter_cells,
     from_rows,
     places_of,
+    starts_of,
+    take_rows,
     with_columns,
 )
 from likeminded.core.errors import require
-from likeminded.core.kernels import LANES, Csr, csr, products, selection
+from likeminded.core.kernels import LANES, Csr, as_links, csr, products
+from likeminded.core.selection import Selection
 from likeminded.core.threads import aligned_zeros, scratch, spans, spread
 
 _OVERSAMPLING = 8
-_POWER_STEPS = 3
+_POWER_STEPS = 4
+_LEAST_EIGENVALUE = 1e-5
 _CELLS_PER_JOB = 250_000
 _MOST_JOBS = 8
 
@@ -55,34 +58,16 @@ def cell_dots(vectors: list[Float32], right: Float32, cells: Sparse) -> Float32:
     return products.cell_dots(stacked, np.ascontiguousarray(right), cells.indptr, cells.indices)
 
 
-def values_at(matrix: Sparse, cells: Sparse) -> Float32:
-    """The matrix's value at each stored cell of `cells`, and 0 where it has none."""
-    require(matrix.shape == cells.shape, "matrices")
-    return products.values_at(csr(matrix), cells.indptr, cells.indices, _zeros(matrix.shape[1]))
+def values_at(matrix: Sparse, cells: Sparse, rows: Int32 | None = None) -> Float32:
+    """The value of the matrix, or of these rows of it, at each stored cell of `cells`. It is 0 if not stored."""
+    rows = np.arange(matrix.shape[0], dtype=np.int32) if rows is None else rows
+    require((len(rows), matrix.shape[1]) == cells.shape, "matrices")
+    return products.values_at(csr(matrix), rows, cells.indptr, cells.indices, _zeros(matrix.shape[1]))
 
 
 def without_cells(matrix: Sparse, others: Sparse) -> Sparse:
     """The matrix without the cells in which `others` has a value."""
     return filter_cells(matrix, values_at(others, matrix) == 0)
-
-
-def products_at(left: Sparse, weights: Sequence[Array], right: Sparse, cells: Sparse) -> Float32:
-    """Up to `LANES` products `left @ right` at the stored cells, in one pass over `right`.
-
-    Args:
-        left: Only its cells count, and of those, none that holds a zero.
-        weights: For each product, a value for each cell of `left`.
-
-    Returns:
-        (2, products, cells): the largest positive term of each sum, and the total of its other terms.
-    """
-    require(left.shape[1] == right.shape[0] and cells.shape == (left.shape[0], right.shape[1]), "matrices")
-    lanes = np.zeros((left.nnz, LANES), np.float32)
-    for lane, values in enumerate(weights):
-        lanes[:, lane] = values
-    return products.products_at(
-        csr(left), lanes, len(weights), csr(right), csr(cells), scratch(right.shape[1])
-    )
 
 
 def largest_products(
@@ -92,10 +77,9 @@ def largest_products(
     shape = left.shape[0], right.shape[1]
     require(left.shape[1] == right.shape[0] and (allowed is None or len(allowed) == shape[1]), "matrices")
     require(excluded is None or excluded.shape == shape, "matrices")
-    barred = (np.zeros(shape[0] + 1, np.int32), *csr(left)[1:]) if excluded is None else csr(excluded)
-    allowed = np.empty(0, bool) if allowed is None else allowed
-    found = selection.largest_products(csr(left), csr(right), k, allowed, barred, _zeros(shape[1]))
-    return from_rows(*found, shape[1])
+    best = Selection(*shape, k, allowed, excluded)
+    best.add_products(k, as_links(csr(left)), 0, csr(right))
+    return best.matrix()
 
 
 def sparse_matmul(left: Sparse, right: Sparse) -> Sparse:
@@ -152,18 +136,50 @@ def truncated_svd(factors: list[Sparse], rank: int) -> tuple[Float32, Float32]:
     used = np.flatnonzero(column_sizes(factors[-1]))
     factors = [*factors[:-1], with_columns(factors[-1], places_of(used, width), len(used))]
     size = min(rank + _OVERSAMPLING, factors[0].shape[0], len(used))
-    basis = np.random.default_rng(0).standard_normal((len(used), size), np.float32)
-    for _ in range(_POWER_STEPS):
-        image = chained_matmul(factors, basis)
-        for factor in factors:
-            image = transposed_matmul(factor, image)
-        basis, _ = scipy.linalg.qr(image, mode="economic")
-    projected = chained_matmul(factors, basis)
-    squares, rotation = np.linalg.eigh((projected.T @ projected).astype(np.float64))
-    kept = np.flatnonzero(squares > 1e-6 * squares[-1])[::-1][:rank] if squares[-1] > 0 else [0]
-    vectors = np.zeros((width, len(kept)), np.float32)
-    vectors[used] = basis @ rotation[:, kept].astype(np.float32)
-    return vectors, np.sqrt(np.abs(squares[kept])).astype(np.float32)
+    basis = np.random.default_rng(0).random((len(used), size), np.float32) - np.float32(0.5)
+    for _ in range(_POWER_STEPS - 2):
+        basis, _ = scipy.linalg.lu(
+            _gram_product(factors, basis), permute_l=True, overwrite_a=True, check_finite=False
+        )
+    basis, _ = scipy.linalg.qr(
+        _gram_product(factors, basis), mode="economic", overwrite_a=True, check_finite=False
+    )
+    # Nyström's approximation of the Gram matrix, as root @ root.T, gets half a step more from the last product.
+    image = _gram_product(factors, basis)
+    squares, rotation = _leading_eigenvectors(basis.T @ image, size)
+    root = image @ (rotation / np.sqrt(squares))
+    squares, rotation = _leading_eigenvectors(root.T @ root, rank)
+    vectors = np.zeros((width, len(squares)), np.float32)
+    vectors[used] = root @ (rotation / np.sqrt(squares))
+    return vectors, np.sqrt(squares)
+
+
+def folded_in(matrix: Sparse, vectors: Float32, values: Float32, columns: Bool) -> Float32:
+    """For some columns, new rows of a `truncated_svd` of nearly this matrix, by one more step on their rows."""
+    rows = np.flatnonzero(np.diff(starts_of(columns[matrix.indices])[matrix.indptr]))
+    image = _gram_product([take_rows(matrix, rows)], vectors)[columns]
+    return np.asarray(image / np.where(values > 0, values, np.inf) ** 2, np.float32)
+
+
+def _gram_product(factors: list[Sparse], basis: Float32) -> Float32:
+    """`product.T @ product @ basis`. A few columns at a time stay in the processor's cache."""
+    inner = chained_matmul(factors[1:], basis)
+
+    def part(columns: slice) -> Float32:
+        given, out = (aligned_zeros(len(inner), 2 * LANES) for _ in range(2))
+        given[:, : columns.stop - columns.start] = inner[:, columns]
+        products.gram_product(csr(factors[0]), given, out)
+        return out[:, : columns.stop - columns.start]
+
+    image = np.hstack(spread(part, spans(inner.shape[1], 2 * LANES)))
+    return reduce(lambda image, factor: transposed_matmul(factor, image), factors[1:], image)
+
+
+def _leading_eigenvectors(gram: Array, most: int) -> tuple[Float32, Float32]:
+    """The largest eigenvalues first, without any that rounding could account for, and their vectors."""
+    values, vectors = np.linalg.eigh((gram + gram.T).astype(np.float64) / 2)
+    kept = np.flatnonzero(values > _LEAST_EIGENVALUE * values[-1])[::-1][:most] if values[-1] > 0 else [0]
+    return np.maximum(values[kept], 1e-30).astype(np.float32), vectors[:, kept].astype(np.float32)
 
 
 def chained_matmul(factors: list[Sparse], right: Float32) -> Float32:

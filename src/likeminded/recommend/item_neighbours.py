@@ -11,38 +11,36 @@ from typing import Self
 import numpy as np
 
 from likeminded.core.arrays import (
-    Array,
+    Bool,
     Float32,
     Int32,
     Sparse,
     binarize,
     canonical,
+    column_sizes,
     filter_cells,
-    l1_normalize,
-    l2_normalize,
+    no_cells,
     row_sizes,
     scaled_columns,
     scaled_rows,
     take_rows,
+    transposed,
     varies,
     with_values,
 )
 from likeminded.core.errors import counted
-from likeminded.core.kernels import Csr, csr, reordering_kernel
-from likeminded.core.products import products_at
+from likeminded.core.feature_table import FeatureTable, Vote, Votes
+from likeminded.core.kernels import LANES, Csr, csr, prefetch, reordering_kernel
+from likeminded.core.kernels.features import LARGEST
 from likeminded.core.ranker import Feature
 from likeminded.core.ranking import among_largest, largest
 from likeminded.core.threads import scratch, spans, spread
 from likeminded.data.query import ItemFilter
-from likeminded.recommend.component import (
-    SUPPORT,
-    Component,
-    Context,
-    Request,
-    best_products,
-    strongest_titles,
-)
+from likeminded.recommend.component import Component, Offer, by_products
+from likeminded.recommend.context import Context
 from likeminded.recommend.cooccurrence import Sequences
+from likeminded.recommend.last_items import EVEN, FAVOURITE, FAVOURITE_FROM, LIKED, LONG, ONE, RARE, TASTE
+from likeminded.recommend.request import Request
 
 
 @dataclass(frozen=True)
@@ -67,19 +65,28 @@ class ItemNeighbourSettings:
     kept: int = 150
     """The largest weights of each item, for other items."""
 
-    favourite: float = 0.9
-    """The strength above which an item is one of a user's favourites. Their mean is about 1."""
+    strongest: int = 40
+    """And those by which candidates are found."""
 
-    solver_steps: int = 12
-    lately: float = 10.0
-    """The steps in which a recent item's weight falls by e."""
+    solver_steps: int = 8
+    candidates: int = 50
+    few_candidates: int = 25
+    """For users who are cold, or in a visit."""
 
-    candidates: int = 80
     items_at_once: int = 2000
 
 
 SETTINGS = ItemNeighbourSettings()
 _own = partial(Feature, reason="own history", monotone=False)
+_UNDATED = {
+    "item neighbours": Vote(EVEN),
+    "item neighbours, liked": Vote(LIKED),
+    "item neighbours, rare": Vote(RARE),
+    "strongest item neighbour": Vote(ONE, LARGEST),
+}
+_VOTES = {False: Votes(_UNDATED), True: Votes(_UNDATED | {"item neighbours, lately": Vote(LONG)})}
+_FAVOURITES = Votes({"favourites": Vote(FAVOURITE), "favourites, liked": Vote(LIKED)})
+_DISLIKES = Votes({"unlike dislikes": Vote(EVEN)})
 
 
 @dataclass(frozen=True)
@@ -90,83 +97,82 @@ class ItemNeighbours(Component):
         _own("item neighbours, liked", prior=0.2),
         _own("item neighbours, rare"),
         _own("item neighbours, lately"),
-        _own("strongest item neighbour"),
+        _own("strongest item neighbour", supports=True),
         _own("favourites"),
         _own("favourites, liked"),
         Feature("unlike dislikes", "dislikes", prior=0.15, fixed=True, scale=0.1, needs_support=False),
     )
 
     weights: Sparse  # (items, items): how much having the row's item speaks for the column's.
+    strongest: Sparse  # The largest in each row.
     favourites: Sparse  # The same among each user's favourites. Empty where all items are liked alike.
 
     @classmethod
     def build(cls, context: Context) -> Self:
         steps, strengths = context.all_users.steps, context.all_users.strengths.data
-        favourites = filter_cells(steps, (strengths > SETTINGS.favourite) & varies(strengths))
-        return cls(
-            item_weights(steps, context.sequences), item_weights(favourites, Sequences.build(favourites))
-        )
+        favourites = filter_cells(steps, (strengths > FAVOURITE_FROM) & varies(strengths))
+        tables = [no_cells(steps.shape[1], steps.shape[1])] * 2
+        stale = np.ones(steps.shape[1], bool)
+        if carried := context.carried(cls):
+            earlier, changes, stale = carried
+            tables = [changes.carried_table(table) for table in (earlier.weights, earlier.favourites)]
+        if stale.any():
+            tables[0] = item_weights(steps, context.sequences, stale, tables[0])
+            tables[1] = item_weights(favourites, Sequences.build(favourites), stale, tables[1])
+        return cls(tables[0], largest(tables[0], SETTINGS.strongest), tables[1])
 
-    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Sparse]:
-        if (history := request.last_items).nnz:
-            weights = l1_normalize(with_values(history, 1 + history.data)).data + request.lately(
-                SETTINGS.lately
-            )
-            count = SETTINGS.candidates // (1 + request.in_visit)
-            yield best_products(with_values(history, weights), self.weights, item_filter, count)
+    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Offer]:
+        if request.has_history:
+            is_main = request.kind == "warm"
+            size = SETTINGS.candidates if is_main else SETTINGS.few_candidates
+            yield by_products(size, request.last_items, TASTE, csr(self.strongest), fills=is_main)
 
-    def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
-        values: dict[str, Array] = {}
-        if (history := request.last_items).nnz:
-            shares = request.context.popularity.shares[history.indices]
-            rarity = np.where(shares > 0, shares, np.inf) ** -0.5
-
-            def unit(weights: Array) -> Float32:
-                return np.asarray(l2_normalize(with_values(history, weights)).data)
-
-            ones, liked = np.ones(history.nnz, np.float32), unit(history.data)
-            ways = {"": unit(ones), ", liked": liked, ", rare": unit(rarity)}
-            if request.users.is_dated:
-                ways[", lately"] = request.lately(SETTINGS.lately)
-            strongest, others = products_at(history, [*ways.values(), ones], self.weights, candidates)
-            values = {f"item neighbours{way}": strongest[at] + others[at] for at, way in enumerate(ways)}
-            values |= {"strongest item neighbour": strongest[-1], SUPPORT: strongest[-1] > 0}
-            if self.favourites.nnz:
-                weights = [unit(history.data > SETTINGS.favourite), liked]
-                sums = products_at(history, weights, self.favourites, candidates).sum(axis=0)
-                values["favourites"], values["favourites, liked"] = sums
-        if request.users.disliked.nnz:
-            dislikes = l2_normalize(request.dislikes)
-            strongest, others = products_at(dislikes, [dislikes.data], self.weights, candidates)
-            values["unlike dislikes"] = -np.maximum(strongest[0] + others[0], 0)
-        return values
+    def features(self, request: Request, table: FeatureTable) -> None:
+        if request.has_history:
+            table.add_votes(_VOTES[request.is_dated], request.last_items, ONE, csr(self.weights))
+            if len(self.favourites.indices):
+                table.add_votes(_FAVOURITES, request.last_items, FAVOURITE, csr(self.favourites))
+        if dislikes := request.dislikes:
+            likeness = table.add_votes(_DISLIKES, dislikes, ONE, csr(self.weights))
+            np.minimum(-likeness, 0, out=likeness)
 
     def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:
         details = {}
         if count := request.users.history.nnz:
             items = f"their {counted(count, 'item')}"
-            titles = strongest_titles(request, request.last_items, self.weights, item_row)
+            titles = request.strongest_titles(request.last_items, LIKED, self.weights, item_row)
             suits = f"often watched with {titles}" if titles else f"it suits the taste of {items}"
             details["own history"] = (
                 suits if parts.get("own history", 0) > 0 else f"seldom watched with {items}"
             )
-        if titles := strongest_titles(request, request.dislikes, self.weights, item_row):
+        if titles := request.strongest_titles(request.dislikes, EVEN, self.weights, item_row):
             details["dislikes"] = f"it is like {titles}, which they disliked"
         return details
 
     def fits(self, users: int, items: int) -> bool:
-        return {self.weights.shape, self.favourites.shape} == {(items, items)}
+        return {self.weights.shape, self.strongest.shape, self.favourites.shape} == {(items, items)}
 
 
-def item_weights(history: Sparse, sequences: Sequences) -> Sparse:
-    """(items, items): in each column, the item's regression on its neighbours, cut to each row's largest."""
+def item_weights(history: Sparse, sequences: Sequences, items: Bool, earlier: Sparse) -> Sparse:
+    """(items, items): in each column, the item's regression on its neighbours, cut to each row's largest.
+
+    Only the columns of these `items` are worked out, and the others are as `earlier`.
+    """
     by_user = np.maximum(row_sizes(history), 1.0) ** -SETTINGS.user_power
     by_user /= (by_user @ row_sizes(history) or 1) / max(history.nnz, 1)
     viewers = np.maximum(binarize(history).T @ by_user, 1e-6).astype(np.float32)
     by_offset, scales = np.arange(-SETTINGS.reach, SETTINGS.reach + 1) != 0, viewers**-0.5
-    cosines = scaled_rows(sequences.counts(by_offset, by_user, scales, SETTINGS.known_cosines), scales)
-    weights = local_ridge(cosines, largest(cosines, SETTINGS.neighbours), viewers)
-    weights = canonical(scaled_rows(scaled_columns(weights, scales), 1 / scales).T)
+
+    def cosines(rows: Bool) -> Sparse:
+        counts = sequences.of_items(rows).counts(by_offset, by_user, scales, SETTINGS.known_cosines)
+        return scaled_rows(counts, scales)
+
+    nearest = largest(gram := cosines(items), SETTINGS.neighbours)
+    if (others := (column_sizes(nearest) > 0) & ~items).any():
+        gram = canonical(gram + cosines(others))
+    weights = transposed(scaled_rows(scaled_columns(local_ridge(gram, nearest, viewers), scales), 1 / scales))
+    if earlier.nnz:
+        weights = canonical(weights + filter_cells(earlier, ~items[earlier.indices]))
     return filter_cells(weights, among_largest(with_values(weights, np.abs(weights.data)), SETTINGS.kept))
 
 
@@ -192,16 +198,32 @@ def solve_rows(
 ) -> Float32:
     """`local_ridge`, by conjugate gradients. `places` has a zero for each item, and is left so."""
     (starts, columns, values), (row_starts, members, targets) = gram, rows
-    out = np.zeros(len(members), np.float32)
+    out, most = np.zeros(len(members), np.float32), 0
+    for row in range(len(row_starts) - 1):
+        most = max(most, row_starts[row + 1] - row_starts[row])
+    known, system = np.empty((most, most + 1), np.float32), np.empty((most, most), np.float32)
+    floors, inverse, residual = (
+        np.empty(most, np.float32),
+        np.empty(most, np.float32),
+        np.empty(most, np.float32),
+    )
+    direction, image = np.empty(most, np.float32), np.empty(most, np.float32)
     for row in range(len(row_starts) - 1):
         span = slice(row_starts[row], row_starts[row + 1])
-        near, weights, residual = members[span], out[span], targets[span].copy()
+        near, weights = members[span], out[span]
         size = len(near)
-        known, system = np.zeros((size, size + 1), np.float32), np.empty((size, size), np.float32)
-        floors, inverse = unknown[near], 1 / diagonal[near]
+        if not size:
+            continue
         for a in range(size):
-            places[near[a]] = a + 1
+            places[near[a]], direction[a], residual[a] = a + 1, 0, targets[row_starts[row] + a]
+            floors[a], inverse[a] = unknown[near[a]], 1 / diagonal[near[a]]
+            for b in range(size + 1):
+                known[a, b] = 0
         for a in range(size):  # The first column takes the cosines of all other items.
+            soon = near[min(a + 2, size - 1)]
+            for line in range(starts[soon], starts[soon + 1], LANES):
+                prefetch(columns, line)
+                prefetch(values, line)
             for cell in range(starts[near[a]], starts[near[a] + 1]):
                 known[a, np.uint32(places[np.uint32(columns[np.uint32(cell)])])] = values[np.uint32(cell)]
         for a in range(size):
@@ -210,7 +232,7 @@ def solve_rows(
                 cosine = max(known[a, b + 1], known[b, a + 1])
                 system[a, b] = cosine if cosine > 0 else min(floors[a], floors[b])
             system[a, a] = diagonal[near[a]]
-        direction, image, last = np.zeros(size, np.float32), np.empty(size, np.float32), np.float32(1)
+        last = np.float32(1)
         for _ in range(steps):
             error = curvature = np.float32(0)
             for a in range(size):

@@ -9,29 +9,35 @@ import numpy as np
 
 from likeminded.core.arrays import (
     Array,
-    Float32,
+    Bfloat16,
+    Bool,
     Sparse,
+    as_bfloat16,
+    as_float32,
     canonical,
-    filter_cells,
+    column_sizes,
+    no_cells,
+    ones,
+    only_rows,
     row_sums,
     scaled_columns,
     scaled_rows,
+    take_rows,
     unit_rows,
     with_values,
-    without_noise,
 )
-from likeminded.core.products import cell_dots, matmul, products_at, truncated_svd
+from likeminded.core.feature_table import FeatureTable, Vote, Votes
+from likeminded.core.kernels import csr
+from likeminded.core.products import matmul, truncated_svd
 from likeminded.core.ranker import Feature
 from likeminded.core.ranking import largest
+from likeminded.data.changes import Changes
 from likeminded.data.query import ItemFilter
-from likeminded.recommend.component import (
-    SUPPORT,
-    Component,
-    Context,
-    Request,
-    best_products,
-    strongest_titles,
-)
+from likeminded.recommend.component import Component, Offer, by_products, has_vectors
+from likeminded.recommend.context import Context
+from likeminded.recommend.cooccurrence import Sequences
+from likeminded.recommend.last_items import LAST, LATEST, LONG, RECENT, SHORT
+from likeminded.recommend.request import Request, lanes
 
 
 @dataclass(frozen=True)
@@ -48,18 +54,21 @@ class TransitionSettings:
     prior_count: float = 3.0
     """An item's row is divided by its sum plus this, so that a rare item's says less."""
 
-    dimensions: int = 128
-    spans: tuple[tuple[str, float], ...] = (("last", 0.1), ("short", 2.0), ("long", 10.0))
-    """Ways to weigh a user's items, by the steps in which the weight falls by e."""
+    dimensions: int = 120
+    strongest: int = 40
+    """After a pause, only so many of each item's count."""
 
-    least_weight: float = 0.005
-    """An item whose weight is less in every way is passed over."""
-
-    candidates: int = 80
+    predecessors: int = 5
+    candidates: int = 12
+    visit_candidates: int = 45
 
 
 SETTINGS = TransitionSettings()
 _TABLES = "next", "soon", "before"
+_WAYS = {"last": LAST, "short": SHORT, "long": LONG}
+_VOTES = {name: Votes({f"{name}, {way}": Vote(lane) for way, lane in _WAYS.items()}) for name in _TABLES}
+_AFTER_A_PAUSE = Votes({"soon, long": Vote(LONG)})
+_FACTORS, _LANES = tuple(f"order factors, {way}" for way in _WAYS), lanes(*_WAYS.values())
 _order = partial(Feature, reason="order", contrast=True)
 
 
@@ -68,99 +77,109 @@ class Transitions(Component):
     NAME = "transitions"
     FEATURES = (
         *(
-            _order(f"{table}, {way}", prior=0.3 * (way == "short" and table != "before"))
+            _order(
+                f"{table}, {way}", prior=0.3 * (way == "short" and table != "before"), supports=way == "long"
+            )
             for table in _TABLES
-            for way, _ in SETTINGS.spans
+            for way in _WAYS
         ),
-        *(_order(f"order factors, {way}") for way, _ in SETTINGS.spans),
-        _order("forwards"),
-        _order("soon, lift"),
+        *map(_order, [*_FACTORS, "forwards", "soon, lift"]),
     )
 
     tables: dict[str, Sparse]  # (items, items): the share of what came next, soon after and shortly before.
-    sources: Float32  # (items, dimensions), as the earlier item
-    targets: Float32  # and as the later one.
+    strongest: Sparse  # The largest in each row of the second.
+    sources: Bfloat16  # (items, dimensions), as the earlier item
+    targets: Bfloat16  # and as the later one.
 
     @classmethod
     def build(cls, context: Context) -> Self:
-        users, items = context.all_users.history.shape
+        items = len(context.evidence.items)
         if not context.all_users.is_dated:
-            return cls({}, np.zeros((items, 0), np.float32), np.zeros((items, 0), np.float32))
-        offsets = np.arange(-SETTINGS.reach, SETTINGS.reach + 1)
-        near, far = (
-            np.exp((1 - np.abs(offsets)) / span) * (offsets > 0)
-            for span in (SETTINGS.next_span, SETTINGS.soon_span)
-        )
-        counts = {
-            name: context.sequences.counts(by_offset, np.ones(users), np.ones(items), SETTINGS.counted)
-            for name, by_offset in zip(_TABLES, (near * (offsets <= 3), far, far[::-1]), strict=True)
-        }
+            return cls({}, no_cells(items, items), *np.zeros((2, items, 0), np.uint16))
+        if carried := context.carried(cls):
+            return carried[0]._renewed(context, *carried[1:])
+        counts = {name: _counts(context.sequences, name) for name in _TABLES}
         both = canonical(2 * counts["next"] + counts["soon"] + counts["before"] / 2)
         both = with_values(both, np.sqrt(both.data))
         row_scales, column_scales = (np.maximum(both.sum(axis=axis), 1) ** -0.5 for axis in (1, 0))
         both = scaled_rows(scaled_columns(both, column_scales), row_scales)
         right, values = truncated_svd([both], SETTINGS.dimensions)
         roots: Array = np.sqrt(np.maximum(values, 1e-9))
-        tables = {
-            name: largest(scaled_rows(one, 1 / (row_sums(one) + SETTINGS.prior_count)), SETTINGS.kept)
-            for name, one in counts.items()
-        }
-        return cls(tables, unit_rows(matmul(both, right * np.reciprocal(roots))), unit_rows(right * roots))
+        tables = {name: _shares(one) for name, one in counts.items()}
+        factors = unit_rows(matmul(both, right * np.reciprocal(roots))), unit_rows(right * roots)
+        return cls(tables, largest(tables["soon"], SETTINGS.strongest), *map(as_bfloat16, factors))
 
-    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Sparse]:
-        if self.tables and request.last_items.nnz:
-            recent, (_, short, long) = request.once(self._recent)
-            count = SETTINGS.candidates // (1 if request.in_visit else 3)
-            lately, latest = (
-                with_values(recent, short + long / 2),
-                with_values(recent, short * (short > 0.05)),
+    def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Offer]:
+        if not (self.tables and request.has_history):
+            return
+        if request.in_visit:
+            yield by_products(
+                SETTINGS.visit_candidates // 3, request.last_items, LATEST, csr(self.tables["next"])
             )
-            yield best_products(lately, self.tables["soon"], item_filter, count)
-            yield best_products(latest, self.tables["next"], item_filter, count // 3)
+            yield by_products(
+                SETTINGS.visit_candidates, request.last_items, RECENT, csr(self.tables["soon"]), fills=True
+            )
+        else:
+            yield by_products(SETTINGS.candidates, request.last_items, RECENT, csr(self.strongest))
 
-    def features(self, request: Request, candidates: Sparse) -> dict[str, Array]:
-        if not (self.tables and request.last_items.nnz):
-            return {}
-        (recent, weights), ways = request.once(self._recent), [way for way, _ in SETTINGS.spans]
-        vectors = [matmul(with_values(recent, one), self.sources) for one in weights]
-        found = {
-            name: products_at(recent, weights, table, candidates).sum(0)
-            for name, table in self.tables.items()
-        }
-        found["order factors"] = without_noise(cell_dots(vectors, self.targets, candidates))
-        values: dict[str, Array] = {
-            f"{name}, {way}": sums
-            for name, by_way in found.items()
-            for way, sums in zip(ways, by_way, strict=True)
-        }
-        values[SUPPORT] = values["soon, long"] + values["before, long"] > 0
-        if not request.in_visit:  # After a pause, the exact order of their last items is noise.
-            return {name: values[name] for name in ("soon, long", "order factors, long", SUPPORT)}
-        soon, before = values["soon, short"], values["before, short"]
-        values["forwards"] = soon / (soon + before + np.float32(1e-4))
-        values["soon, lift"] = soon / (
-            request.context.popularity.shares[candidates.indices] + np.float32(1e-6)
+    def features(self, request: Request, table: FeatureTable) -> None:
+        if not (self.tables and request.has_history):
+            return
+        items, context = request.last_items, request.context
+        ways = slice(None if request.in_visit else -1, None)  # After a pause, their exact order is noise.
+        vectors = request.embed(items, _LANES[ways], self.sources, unit=False)
+        table.add_dots(_FACTORS[ways], vectors, self.targets, context.every_item)
+        if not request.in_visit:
+            table.add_votes(_AFTER_A_PAUSE, items, RECENT, csr(self.strongest))
+            return
+        _, soon, before = (
+            table.add_votes(_VOTES[name], items, RECENT, csr(self.tables[name]))[1] for name in _TABLES
         )
-        return values
+        table.add("forwards", soon / (soon + before + np.float32(1e-4)))
+        table.add("soon, lift", soon / (context.popularity.shares[table.item_rows] + np.float32(1e-6)))
 
     def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:
-        if not (self.tables and request.last_items.nnz):
+        if not (self.tables and request.has_history):
             return {}
         if parts.get("order", 0) <= 0:
             return {"order": "it seldom follows their last items"}
-        recent, (_, short, long) = request.once(self._recent)
-        titles = strongest_titles(request, with_values(recent, short + long), self.tables["soon"], item_row)
+        titles = request.strongest_titles(request.last_items, RECENT, self.tables["soon"], item_row)
         return {
             "order": f"often watched after {titles}" if titles else "it is like what follows their last items"
         }
 
     def fits(self, users: int, items: int) -> bool:
-        shapes = {table.shape for table in self.tables.values()}
-        return shapes <= {(items, items)} and len(self.sources) == len(self.targets) == items
+        shapes = {table.shape for table in (*self.tables.values(), self.strongest)}
+        return (
+            shapes <= {(items, items)}
+            and self.sources.shape == self.targets.shape
+            and has_vectors(self.sources, items)
+        )
 
-    def _recent(self, request: Request) -> tuple[Sparse, list[Float32]]:
-        """The users' last items, and for each of `spans` a weight for each."""
-        weights = [request.lately(span) for _, span in SETTINGS.spans]
-        # Where a history is one instant, its items all have the same small weight.
-        keep = (weights[-1] > SETTINGS.least_weight) | (weights[0] > 1e-3)
-        return filter_cells(request.last_items, keep), [one[keep] for one in weights]
+    def _renewed(self, context: Context, changes: Changes, stale: Bool) -> Self:
+        """With new rows for the stale items, and for those that most often lead to them."""
+        tables = {name: changes.carried_table(table) for name, table in self.tables.items()}
+        sources, targets = (changes.carried(one, "items").copy() for one in (self.sources, self.targets))
+        if stale.any():
+            before = _shares(_counts(context.sequences.of_items(stale), "before"))
+            rows = stale | (column_sizes(largest(before, SETTINGS.predecessors)) > 0)
+            for name, table in tables.items():
+                new = _shares(_counts(context.sequences.of_items(rows), name))
+                tables[name] = canonical(only_rows(table, ~rows) + new)
+            for vectors, table, others in (sources, "soon", targets), (targets, "before", sources):
+                sums = matmul(take_rows(tables[table], np.flatnonzero(stale)), as_float32(others))
+                vectors[stale] = as_bfloat16(unit_rows(sums))
+        return type(self)(tables, largest(tables["soon"], SETTINGS.strongest), sources, targets)
+
+
+def _counts(sequences: Sequences, table: str) -> Sparse:
+    offsets = np.arange(-SETTINGS.reach, SETTINGS.reach + 1) * (-1 if table == "before" else 1)
+    span, reach = (SETTINGS.next_span, 3) if table == "next" else (SETTINGS.soon_span, SETTINGS.reach)
+    by_offset = np.exp((1 - np.abs(offsets)) / span) * (offsets > 0) * (offsets <= reach)
+    return sequences.counts(
+        by_offset, ones(len(sequences.starts) - 1), ones(sequences.places.shape[0]), SETTINGS.counted
+    )
+
+
+def _shares(counts: Sparse) -> Sparse:
+    return largest(scaled_rows(counts, 1 / (row_sums(counts) + SETTINGS.prior_count)), SETTINGS.kept)

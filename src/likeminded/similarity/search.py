@@ -1,15 +1,15 @@
 """Neighbour search: each user's most similar active users."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from likeminded.core.arrays import (
-    Array,
+    NOBODY,
+    Bool,
     Float32,
     Float64,
     Int32,
@@ -21,26 +21,25 @@ from likeminded.core.arrays import (
     filter_cells,
     from_rows,
     l2_normalize,
-    row_sizes,
+    stacked,
     starts_of,
     take_rows,
-    with_values,
-    within,
+    transposed,
 )
 from likeminded.core.errors import require
-from likeminded.core.kernels import csr
-from likeminded.core.kernels.selection import largest_dots
-from likeminded.core.kernels.trees import Side, Terms, add_tastes, dot_all, score_all, score_listed
-from likeminded.core.products import all_dots, largest_products, paired_dots, values_at
-from likeminded.core.ranking import Ranked, largest
+from likeminded.core.kernels import LANES, csr
+from likeminded.core.kernels.cosines import Viewers
+from likeminded.core.kernels.trees import Side, Terms, add_tastes, score_all, score_listed
+from likeminded.core.products import paired_dots, values_at
+from likeminded.core.ranking import Ranked
 from likeminded.core.threads import spans, spread
 from likeminded.data.user_matrices import UserMatrices
-from likeminded.similarity.embeddings import Neighbourhood, lone_sources
+from likeminded.similarity.embeddings import lone_sources
 from likeminded.similarity.features import OVERLAPS, PairFeatures, Targets
 from likeminded.similarity.graph import without_user
+from likeminded.similarity.guess import ScoreGuess
 from likeminded.similarity.hybrid import HybridScorer
-
-_PREDICTED, _MEASURED = 0, 1
+from likeminded.similarity.measured import ProfileClusters, most_similar, viewers_of
 
 
 @dataclass(frozen=True)
@@ -48,20 +47,11 @@ class SearchSettings:
     most_exact: int = 4000
     """Up to this many active users, predicting for all of them takes about a millisecond a target."""
 
-    scores_at_once: int = 2_000_000
+    scores_at_once: int = 4_000_000
     """The most that one thread holds at a time, unless a single target has more."""
 
-    # Of the `ApproximateIndex`.
-    anchors: int = 192
-    dimensions: int = 32
-    probes: int = 128
-    candidates: int = 600
-    candidates_per_neighbour: int = 6
-    candidates_per_overlap: int = 32
-    most_keys: int = 32
-    """Of a target's friends, groups or past tags, the heaviest are looked up."""
-
-    most_per_key: int = 200
+    anchors: int = 96
+    """The targets whose scores against everyone an approximate index is fitted to."""
 
     interest_neighbours: int = 30
     fewest_holders: int = 2
@@ -92,17 +82,17 @@ class SearchIndex:
     def __len__(self) -> int:
         return len(self.user_rows)
 
-    def measured(self, units: Sparse) -> Float32:
-        """(targets, users) cosines with the targets' recent profiles."""
-        require(units.shape[1] == self._viewers.shape[0], "features")
-        scores = dot_all(Terms(units.indptr[None], units.indices, units.data), csr(self._viewers), len(self))
-        return np.minimum(scores, 1, out=scores)
+    def places(self, user_rows: Int32) -> Int32:
+        """Each user's place in the index, or `NOBODY`."""
+        places = self.user_rows.searchsorted(user_rows)
+        is_indexed = self.user_rows.searchsorted(user_rows, "right") > places
+        return np.where(is_indexed, places, NOBODY).astype(np.int32)
 
     def predicted(self, model: HybridScorer, targets: Targets) -> Float32:
         """(targets, users) predicted similarities."""
         own, others = self._sides(model, targets)
         terms, postings = self._terms(targets), csr(self._postings)
-        scores = score_all(model.pair, own, terms, targets.vectors, others, postings, self._columns)
+        scores = score_all(model.pair, own, terms, targets.vectors, others, postings, self.vectors)
         return np.clip(scores, 0, 1, out=scores)
 
     def predicted_at(self, model: HybridScorer, targets: Targets, cells: Sparse) -> Float32:
@@ -110,12 +100,10 @@ class SearchIndex:
         sides, rows = self._sides(model, targets), cell_rows(cells)
         require(cells.shape == (len(targets.values), len(self)), "active users")
         pair = np.zeros((len(model.pair.slopes), cells.nnz), np.float32)
-        for values, (name, half) in zip(pair, targets.halves.items(), strict=False):
-            # Most targets have no messages, and many no groups.
-            some = slice(None) if row_sizes(half).all() else np.repeat(row_sizes(half) > 0, row_sizes(cells))
-            theirs = self.halves[OVERLAPS[name].half]
-            values[some] = paired_dots(half, theirs, rows[some], cells.indices[some])
-        add_tastes(targets.vectors, self.vectors, cells.indptr, cells.indices, pair[len(targets.halves) :])
+        for values, (name, half), is_read in zip(pair, targets.halves.items(), _is_read(model), strict=False):
+            if is_read and half.nnz:
+                values[:] = paired_dots(half, self.halves[OVERLAPS[name].half], rows, cells.indices)
+        add_tastes(targets.vectors, self.vectors, cells.indptr, cells.indices, pair)
         scores = score_listed(model.pair, *sides, cells.indptr, cells.indices, pair)
         return np.clip(scores, 0, 1, out=scores)
 
@@ -128,6 +116,7 @@ class SearchIndex:
     def _sides(self, model: HybridScorer, targets: Targets) -> tuple[Side, Side]:
         require(self.masks.shape[1] == model.model.forest.mask_width, "trees")
         require(targets.vectors.shape[2] == self.vectors.shape[1], "vectors")
+        require(targets.vectors.shape[1] <= min(LANES, len(model.pair.slopes)), "vectors")
         return model.targets(targets.values), Side(self.masks, self.offsets)
 
     def _terms(self, targets: Targets) -> Terms:
@@ -147,111 +136,69 @@ class SearchIndex:
     @cached_property
     def _postings(self) -> Sparse:
         """(keys, users): all the halves, transposed and stacked."""
-        return canonical(sp.vstack([canonical(half.T) for half in self.halves.values()], "csr"))
+        return stacked([transposed(half) for half in self.halves.values()])
 
     @cached_property
-    def _viewers(self) -> Sparse:
-        return canonical(self.halves["recent"].T)
-
-    @cached_property
-    def _columns(self) -> Float32:
-        return self.vectors.T.copy()
+    def viewers(self) -> Viewers:
+        return viewers_of(self.halves["recent"])
 
 
 @dataclass(frozen=True)
 class ApproximateIndex:
-    """A cheap guess at whom the pair model will score highest, so that only those need to be scored.
+    """Where to look for neighbours, so that a search costs much the same for any number of users."""
 
-    The model's scores of targets against users form a matrix that is close to one of low rank. Some anchor
-    targets are scored against everyone, once, which places each user in a space of few dimensions. A new
-    target is scored against some probe users, and least squares puts them in the same space (a CUR
-    decomposition). Rare ties leave no trace there, so they are looked up in postings.
-    """
-
-    coordinates: Float32  # (dimensions, users)
-    probes: Int32  # Places in the search index, sorted.
-    projection: Float32  # (probes, dimensions) From a target's scores of the probes to their coordinates.
-    candidates: int  # It offers at least this many,
-    per_neighbour: int  # and this many for each neighbour that is asked for.
-    postings: dict[str, Sparse] = field(default_factory=dict)
-    """By half, (keys, users): for each friend, group or past tag, the few users who have most of it."""
+    predicted: ScoreGuess
+    measured: ProfileClusters | None
 
     @classmethod
     def build(cls, search: "NeighbourSearch", all_users: UserMatrices) -> Self | None:
         """Index all of a search's users. None where scoring everyone is quick enough."""
-        if len(search.index) <= SETTINGS.most_exact:
+        index, model = search.index, search.model
+        if len(index) <= SETTINGS.most_exact:
             return None
-        anchors = np.sort(np.random.default_rng(0).permutation(len(all_users))[: SETTINGS.anchors])
-        jobs = spans(SETTINGS.anchors, SETTINGS.anchors // 4)
-        scores = np.vstack(spread(lambda span: search.predicted(all_users.take(anchors[span])), jobs))
-        low_rank = cls.fit(scores, SETTINGS.probes, SETTINGS.candidates, SETTINGS.candidates_per_neighbour)
-        postings = {
-            name: largest(canonical(half.T), SETTINGS.most_per_key)
-            for name, half in search.index.halves.items()
-            if name != "recent"
-        }
-        return replace(low_rank, postings=postings)
-
-    @classmethod
-    def fit(cls, scores: Float32, probe_count: int, candidates: int, per_neighbour: int) -> Self:
-        """An index with no postings, from (anchors, users) scores."""
-        count, dimensions = scores.shape[1], SETTINGS.dimensions
-        squares, rotation = np.linalg.eigh((scores @ scores.T).astype(np.float64))
-        leading = np.flatnonzero(squares > max(1e-6 * squares.max(initial=0), 1e-12))[-dimensions:]
-        whitening = (rotation[:, leading] * np.sqrt(count / squares[leading])).T.astype(np.float32)
-        coordinates = np.zeros((dimensions, count), np.float32)
-        coordinates[: len(leading)] = whitening @ scores
-        probes = np.sort(np.random.default_rng(0).permutation(count)[:probe_count]).astype(np.int32)
-        known = coordinates[:, probes].astype(np.float64)
-        projection = np.linalg.solve(known @ known.T + np.eye(dimensions), known).T.astype(np.float32, "C")
-        return cls(coordinates, probes, projection, candidates, per_neighbour)
-
-    def candidate_count(self, k: int) -> int:
-        return max(self.candidates, self.per_neighbour * k)
-
-    def find(self, targets: Targets, score: Callable[[Sparse], Float32], k: int) -> Sparse:
-        """(targets, users): the cells worth scoring. `score` scores any cells as the anchors were scored."""
-        rows, width, count = len(targets.values), self.coordinates.shape[1], self.candidate_count(k)
-        require(width >= count, "active users")
-        probed = score(_as_cells(np.tile(self.probes, (rows, 1)), width)).reshape(rows, len(self.probes))
-        cells = _as_cells(largest_dots(all_dots(probed, self.projection), self.coordinates, count), width)
-        for name, half in targets.halves.items():
-            if self.postings and half.nnz:
-                keys, postings = largest(half, SETTINGS.most_keys), self.postings[OVERLAPS[name].half]
-                cells = cells + largest_products(keys, postings, SETTINGS.candidates_per_overlap)
-        return cells
+        shuffled = np.random.default_rng(0).permutation(len(all_users))
+        # Those whose similarity is predicted come first.
+        rows = shuffled[np.argsort(all_users.active[shuffled], kind="stable")[: SETTINGS.anchors]]
+        anchors, places = search.features.targets(all_users.take(np.sort(rows))), np.arange(len(rows))
+        jobs = spans(len(rows), SETTINGS.anchors // 4)
+        scores = np.vstack(spread(lambda span: index.predicted(model, anchors.take(places[span])), jobs))
+        overlaps = compress(anchors.halves, _is_read(model))
+        halves = {name: index.halves[OVERLAPS[name].half] for name in overlaps}
+        guess = ScoreGuess.fit(anchors, scores, index.vectors, halves)
+        return cls(guess, ProfileClusters.build(index.halves["recent"], index.vectors))
 
     def check(self) -> None:
-        dimensions, width = len(self.coordinates), self.coordinates.shape[1]
-        require(dimensions == SETTINGS.dimensions and within(self.probes, width), "active users")
-        require(self.projection.shape == (len(self.probes), dimensions), "active users")
-        require(all(users.shape[1] == width for users in self.postings.values()), "active users")
-        require(min(self.candidates, self.per_neighbour) > 0, "settings")
+        require(self.measured is None or len(self.measured.order) == len(self.predicted), "active users")
 
 
 @dataclass(frozen=True)
 class NeighbourSearch:
     """Finds neighbours by measured similarity where the target is active too, and otherwise by predicted.
 
-    Measuring is so cheap that it always covers everyone. So does predicting, without an approximate index.
+    Without an approximate index, it scores everyone. With one, it scores likely candidates in the same way.
     """
 
     model: HybridScorer
     features: PairFeatures
     index: SearchIndex
     approximate_index: ApproximateIndex | None = None
-    mean_scores: Float32 | None = None  # (2, users) To be taken off predicted and off measured scores.
 
-    def neighbours(self, batch: UserMatrices, k: int, neighbourhood: Neighbourhood | None = None) -> Ranked:
-        """Each user's k most similar users. The batch's `neighbourhood` saves work, if it is at hand."""
-        active, inactive = np.flatnonzero(batch.active), np.flatnonzero(~batch.active)
-        parts = [self._best_measured(batch, active[block], k) for block in self._blocks(len(active))]
-        if len(inactive) and neighbourhood:
-            parts += self._best_predicted(self.features.targets(batch, neighbourhood).take(inactive), k)
-        elif len(inactive):
-            parts += self._best_predicted(self.features.targets(batch.take(inactive)), k)
-        ranked = Ranked.joined(parts).take(np.argsort(np.concatenate([active, inactive])))
-        return replace(ranked, rows=self.index.user_rows[ranked.rows])
+    def __post_init__(self) -> None:
+        approximate = self.approximate_index
+        require(approximate is None or len(approximate.predicted) == len(self.index), "active users")
+
+    def neighbours(self, batch: UserMatrices, k: int) -> Ranked:
+        """Each user's k most similar users."""
+        active, inactive = batch.active.nonzero()[0], (~batch.active).nonzero()[0]
+        if not len(inactive):
+            ranked = self._best_measured(batch.recent, batch.user_rows, k)
+        elif not len(active):
+            ranked = self._best_predicted(batch, k)
+        else:
+            measured = self._best_measured(take_rows(batch.recent, active), batch.user_rows[active], k)
+            ranked = Ranked.joined([measured, self._best_predicted(batch.take(inactive), k)])
+            ranked = ranked.take(np.argsort(np.concatenate([active, inactive])))
+        return Ranked(ranked.starts, self.index.user_rows[ranked.rows], ranked.scores)
 
     def eligible_neighbours(self, batch: UserMatrices, k: int, shrinkage: Float32) -> Sparse:
         """(batch, all users): the similarities of those of the k most similar whose history may be used.
@@ -262,43 +209,35 @@ class NeighbourSearch:
         found = self.neighbours(batch, k).as_matrix(len(shrinkage))
         return without_user(filter_cells(found, found.data > 0), lone_sources(batch.contacts, shrinkage))
 
-    def measured(self, batch: UserMatrices) -> Float32:
-        """(batch, users in the index) measured similarities."""
-        return self.index.measured(self.features.population.recent.units(batch.recent))
-
     def predicted(self, batch: UserMatrices) -> Float32:
         """(batch, users in the index) predicted similarities."""
         return self.index.predicted(self.model, self.features.targets(batch))
 
-    def _best_measured(self, batch: UserMatrices, rows: Array, k: int) -> Ranked:
-        """The best places in the index for these rows of the batch, other than their own."""
-        if not len(rows):
-            return Ranked(np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
-        index, user_rows = self.index, batch.user_rows[rows]
-        scores = index.measured(self.features.population.recent.units(take_rows(batch.recent, rows)))
-        places = index.user_rows.searchsorted(user_rows)
-        indexed = index.user_rows.searchsorted(user_rows, "right") > places
-        selves = from_rows(starts_of(indexed), places[indexed], np.ones(indexed.sum()), len(index))
-        return Ranked.from_dense(self._centred(scores, _MEASURED), k, selves)
+    def _best_measured(self, recent: Sparse, user_rows: Int32, k: int) -> Ranked:
+        """The best places in the index for active users, other than their own."""
+        population, selves = self.features.population, self.index.places(user_rows)
+        units = population.recent.units(recent)
+        clusters = self.approximate_index.measured if self.approximate_index else None
+        if clusters and clusters.saves_work(k):
+            return clusters.most_similar(units, population.required_embeddings.embed(units), selves, k)
+        return most_similar(units, selves, self.index.viewers, k)
 
-    def _best_predicted(self, targets: Targets, k: int) -> list[Ranked]:
-        """The best places in the index for each target, in one or more parts."""
-        index, approximate, rows = self.index, self.approximate_index, np.arange(len(targets.values))
-        if approximate is None or 2 * approximate.candidate_count(k) > len(index):
-            parts = (index.predicted(self.model, targets.take(rows[one])) for one in self._blocks(len(rows)))
-            return [Ranked.from_dense(self._centred(scores, _PREDICTED), k) for scores in parts]
+    def _best_predicted(self, batch: UserMatrices, k: int) -> Ranked:
+        """The best places in the index for users who are not active."""
+        index, approximate = self.index, self.approximate_index
+        guess = approximate.predicted if approximate and approximate.predicted.saves_work(k) else None
 
-        def score(cells: Sparse) -> Float32:
-            return self._centred(index.predicted_at(self.model, targets, cells), _PREDICTED, cells.indices)
+        def best(targets: Targets) -> Ranked:
+            if guess is None:
+                return Ranked.from_dense(index.predicted(self.model, targets), k)
+            score = partial(index.predicted_at, self.model, targets)
+            cells = guess.candidates(targets, score, k)
+            return Ranked.from_cells(cells, score(cells), k)
 
-        cells = approximate.find(targets, score, k)
-        return [Ranked.from_sparse(with_values(cells, score(cells)), k)]
-
-    def _centred(self, scores: Float32, kind: int, places: Array | slice = slice(None)) -> Float32:
-        return scores if self.mean_scores is None else scores - self.mean_scores[kind, places]
-
-    def _blocks(self, count: int) -> list[slice]:
-        return spans(count, max(SETTINGS.scores_at_once // max(len(self.index), 1), 1))
+        targets, rows = self.features.targets(batch), np.arange(len(batch))
+        scores_each = max(len(index) if guess is None else min(guess.reads(k), len(index)), 1)
+        blocks = spans(len(rows), max(SETTINGS.scores_at_once // scores_each, 1))
+        return Ranked.joined([best(targets.take(rows[block])) for block in blocks])
 
 
 def interests(search: NeighbourSearch, batch: UserMatrices, k: int, shrinkage: Float32) -> Ranked:
@@ -315,7 +254,6 @@ def interests(search: NeighbourSearch, batch: UserMatrices, k: int, shrinkage: F
     return Ranked.from_sparse(filter_cells(found, found.data > 0), k)
 
 
-def _as_cells(columns: Int32, width: int) -> Sparse:
-    """A matrix with 1 at the columns in each row of `columns`."""
-    starts = np.arange(len(columns) + 1) * columns.shape[1]
-    return from_rows(starts, columns.ravel(), np.ones(columns.size, np.float32), width)
+def _is_read(model: HybridScorer) -> Bool:
+    """Which pair features can change a score. One that no tree splits on has one bin, and one for missing."""
+    return np.asarray((np.diff(model.pair.bins.starts) > 2) | (model.pair.slopes != 0))

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -22,11 +21,12 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from likeminded import options
 from likeminded.base_model import BaseModel, BatchQuestion
 from likeminded.core.errors import ModelFileError, UsageError
+from likeminded.core.threads import spans
 from likeminded.data.query import ItemList, items_in
 from likeminded.io.cleaning import read_ids
 from likeminded.io.raw import match_columns
 from likeminded.io.schema import Settings, Table
-from likeminded.loading import read
+from likeminded.loading import read, save_for_mapping
 from likeminded.model import LikeMinded
 from likeminded.spark.sessions import columns_at, one_by_one, packed, unpacked
 
@@ -36,6 +36,7 @@ Batches = Iterator[pa.RecordBatch]
 
 _MOST_OPEN = 4  # Models in one worker.
 _TASKS_PER_CORE = 4
+_GROUPS_PER_TASK, _ROWS_PER_TASK = 8, 1_000_000
 _NOBODY = pl.Series("user_id", dtype=pl.String)
 
 
@@ -90,7 +91,11 @@ def in_order(
     """The answer to each group of clean ids, in order, as `model`, opened from `path`, would give it."""
     context = spark.sparkContext
     name, sent = ship(context, path, model), context.broadcast(ask)
-    tasks = context.parallelize([packed(group.to_frame()) for group in groups], len(groups))
+    # A task costs about as much as a group's answers, so it gets several, unless their lists are long.
+    fair_share = len(groups) // (_TASKS_PER_CORE * context.defaultParallelism)
+    each = min(_GROUPS_PER_TASK, fair_share, _ROWS_PER_TASK // (ask.batch_size * ask.options.get("k", 1)))
+    shares = [[packed(ids.to_frame()) for ids in groups[span]] for span in spans(len(groups), max(each, 1))]
+    tasks = context.parallelize(shares, len(shares)).flatMap(iter)
     answers = tasks.map(lambda group: packed(sent.value(shipped(name), unpacked(group).to_series())))
     return map(unpacked, one_by_one(answers))
 
@@ -106,13 +111,7 @@ def ship(context: SparkContext, path: ModelPath, model: BaseModel[Any, Any]) -> 
         if not any(sent.endswith(name) for sent in context.listFiles):
             # Spark removes its folder when the session ends.
             copy = Path(tempfile.mkdtemp(dir=SparkFiles.getRootDirectory()), name)
-            if model.notes:  # It was stale, and no executor should have to train it again.
-                model.save(copy)
-            else:
-                copy.touch(0o600)
-                file.seek(0)
-                with copy.open("wb") as target:
-                    shutil.copyfileobj(file, target)
+            save_for_mapping(model, copy)
             context.addFile(str(copy))
     return name
 

@@ -5,7 +5,7 @@ Arrays must be C-contiguous, and a place in one counts as if it were flat. Nothi
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -18,6 +18,7 @@ Lanes: TypeAlias = Any
 
 _WORD = ir.IntType(32)
 _FLOATS, _WORDS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_WORD, LANES)
+_HALVES = ir.VectorType(ir.IntType(16), LANES)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -61,16 +62,27 @@ def _of_two(emit: Callable[..., Any]) -> Any:
     return intrinsic(typed)
 
 
+def _first_address(given: Sequence[Any], kind: Any) -> Any:
+    """A pointer to the element that an instruction's first two arguments name."""
+    context, builder, signature, arguments = given
+    return address(context, builder, signature, arguments, 0, kind)
+
+
 def _load(_: Any, array: Any, place: Any) -> Any:
     def emit(*given: Any) -> Any:
-        return given[1].load(address(*given, 0, _FLOATS), align=4, typ=_FLOATS)
+        builder = given[1]
+        if array.dtype == types.float32:
+            return builder.load(_first_address(given, _FLOATS), align=4, typ=_FLOATS)
+        halves = builder.load(_first_address(given, _HALVES), align=2, typ=_HALVES)
+        return builder.bitcast(builder.shl(builder.zext(halves, _WORDS), _WORDS([16] * LANES)), _FLOATS)
 
-    return (_TYPE(array, place), emit) if array.dtype == types.float32 and array.layout == "C" else None
+    fits = array.dtype in (types.float32, types.uint16) and array.layout == "C"
+    return (_TYPE(array, place), emit) if fits else None
 
 
 def _store(_: Any, array: Any, place: Any, value: Any) -> Any:
     def emit(*given: Any) -> None:
-        given[1].store(given[3][2], address(*given, 0, _FLOATS), align=4)
+        given[1].store(given[3][2], _first_address(given, _FLOATS), align=4)
 
     fits = array.dtype == types.float32 and array.layout == "C"
     return (types.void(array, place, _TYPE), emit) if fits else None
@@ -92,16 +104,51 @@ def _total(_: Any, value: Any) -> Any:
     return types.float32(_TYPE), emit
 
 
+def _totals(_: Any, array: Any, place: Any) -> Any:
+    def emit(*given: Any) -> Any:
+        builder, first = given[1], _first_address(given, _FLOATS)
+        rows = [builder.load(builder.gep(first, [_WORD(row)]), align=4, typ=_FLOATS) for row in range(LANES)]
+        while width := len(rows) // 2:  # Each step adds the two halves of every run of lanes that is one sum.
+            firsts = [lane for lane in range(2 * LANES) if lane // width % 2 == 0]
+            halves = [_WORDS([lane + shift for lane in firsts]) for shift in (0, width)]
+            pairs = zip(rows[::2], rows[1::2], strict=True)
+            rows = [builder.fadd(*(builder.shuffle_vector(*pair, half) for half in halves)) for pair in pairs]
+        return rows[0]
+
+    return (_TYPE(array, place), emit) if array.dtype == types.float32 and array.layout == "C" else None
+
+
+def _marks(builder: Any, values: Any, floor: Any) -> Any:
+    marks = builder.fcmp_ordered(">", values, floor)
+    return builder.zext(builder.bitcast(marks, ir.IntType(LANES)), ir.IntType(64))
+
+
 def _bits_above(_: Any, values: Any, floor: Any) -> Any:
+    return types.int64(_TYPE, _TYPE), lambda context, builder, signature, given: _marks(builder, *given)
+
+
+def _count_above(_: Any, values: Any, floor: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        marks = builder.fcmp_ordered(">", *arguments)
-        return builder.zext(builder.bitcast(marks, ir.IntType(LANES)), ir.IntType(64))
+        return builder.ctpop(_marks(builder, *arguments))
 
     return types.int64(_TYPE, _TYPE), emit
 
 
+def _cleared_above(_: Any, bits: Any, values: Any, floor: Any, cleared: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        before, values, floor, cleared = arguments
+        words = builder.bitcast(before, _WORDS)
+        mask = builder.bitcast(_as_lanes(builder, builder.bitcast(cleared, ir.FloatType())), _WORDS)
+        is_above = builder.fcmp_ordered(">", values, floor)
+        return builder.bitcast(
+            builder.select(is_above, builder.and_(words, builder.not_(mask)), words), _FLOATS
+        )
+
+    return _TYPE(_TYPE, _TYPE, _TYPE, types.uint32), emit
+
+
 load: Callable[[Any, Any], Lanes] = intrinsic(_load)
-"""`array[place : place + LANES]`"""
+"""`array[place : place + LANES]`, of float32 or bfloat16."""
 
 store: Callable[[Any, Any, Lanes], None] = intrinsic(_store)
 """`array[place : place + LANES] = value`"""
@@ -112,8 +159,17 @@ filled: Callable[[Any], Lanes] = intrinsic(_filled)
 total: Callable[[Lanes], Any] = intrinsic(_total)
 """The sum of the lanes, added in the same order on every processor."""
 
+totals: Callable[[Any, Any], Lanes] = intrinsic(_totals)
+"""The `total` of each of `LANES` values that lie in a row from this place on."""
+
 bits_above: Callable[[Lanes, Lanes], int] = intrinsic(_bits_above)
 """A bit for each lane in which the first is larger."""
+
+count_above: Callable[[Lanes, Lanes], int] = intrinsic(_count_above)
+"""In how many lanes the first is larger."""
+
+cleared_above: Callable[[Lanes, Lanes, Lanes, Any], Lanes] = intrinsic(_cleared_above)
+"""Of `bits, values, floor, cleared`: the bits, without the `cleared` ones where a value is above the floor."""
 
 larger: Callable[[Lanes, Lanes], Lanes] = _of_two(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
 smaller: Callable[[Lanes, Lanes], Lanes] = _of_two(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
