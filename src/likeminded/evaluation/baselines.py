@@ -3,17 +3,14 @@
 Each chooses its own settings on held-out training data, as the models do.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 from numpy.random import Generator
-from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.tree import DecisionTreeRegressor
 
 from likeminded.core.arrays import (
     Array,
-    Float32,
     Float64,
     Int32,
     Sparse,
@@ -29,15 +26,12 @@ from likeminded.core.arrays import (
 from likeminded.core.metrics import SMALLEST_CELL
 from likeminded.core.ranking import Ranked
 from likeminded.core.threads import spans
-from likeminded.core.trees import Examples, boost, no_trees
 from likeminded.data.fold import BacktestFolds
 from likeminded.data.periods import DAY, Periods
 from likeminded.data.query import ItemFilter
 from likeminded.evaluation.backtest import Backtest
 from likeminded.ratings.fitting import RatingsState
 from likeminded.ratings.training import Holdout
-from likeminded.similarity.hybrid import REGRESSION, TrainingSet, encode
-from likeminded.similarity.linear import Task
 
 _TREND_SPANS = (DAY // 24, DAY // 4, *(days * DAY for days in (1, 3, 7, 14, 30, 90, 365)))
 _USERS_PER_BLOCK = 256
@@ -45,22 +39,6 @@ _USERS_PER_BLOCK = 256
 _BIAS_PENALTIES = (1, 3, 10, 30)
 _UNTUNED_BIAS_PENALTIES = (10, 10)
 _BIAS_ROUNDS = 10
-
-_TREE = {"min_samples_leaf": 20, "max_depth": 20}
-_PRUNINGS = 0.1 / 2.0 ** np.arange(17)
-"""As shares of the labels' variance, strongest first."""
-
-_FOREST_LEAVES = (1000, 100, 10)
-_FOREST_TREES, _TUNING_TREES = 100, 15
-_FOREST = {
-    "boosting": "rf",
-    "bagging_freq": 1,
-    "bagging_fraction": 0.5,
-    "feature_fraction_bynode": 0.4,
-    "num_leaves": 512,
-    "num_threads": 1,
-}
-"""LightGBM's forest. scikit-learn's resets the warning filters, which all threads share, for each tree."""
 
 
 def baseline_lists(backtest: Backtest, k: int, trend_span: int | None) -> Iterator[tuple[str, Sparse]]:
@@ -145,98 +123,3 @@ def _biases(ratings: Sparse, penalties: tuple[int, int], users: Int32, items: In
         residuals = ratings.data - biases[1 - side][sides[1 - side]]
         biases[side] = np.bincount(sides[side], residuals, ratings.shape[side]) / weights[side]
     return np.asarray(take(biases[0], users, 0) + take(biases[1], items, 0))
-
-
-def plain_linear(task: Task, training_set: TrainingSet, values: Float32) -> Array:
-    """Score the pairs with these feature `values` by least squares, or by unpenalised logistic regression."""
-    forest, examples = no_trees(training_set.category_counts), training_set.examples
-    known, asked = (encode(forest, training_set.scaling, rows) for rows in (examples.values, values))
-    if task is REGRESSION:
-        return np.asarray(LinearRegression().fit(known, examples.labels).predict(asked))
-    return np.asarray(LogisticRegression(C=np.inf).fit(known, examples.labels).decision_function(asked))
-
-
-def pruned_tree(training_set: TrainingSet, values: Float32, seed: int) -> Array:
-    """Score pairs by one tree with cost-complexity pruning.
-
-    On labels of 0 and 1, a regression tree makes the splits of a classification tree and gives its
-    probabilities, so the same trees serve both tasks.
-    """
-    alphas = _PRUNINGS * training_set.examples.labels.var()
-
-    def scores(examples: Examples, asked: Float32) -> Array:
-        order = _ordering(examples, training_set.category_counts)
-        tree = DecisionTreeRegressor(**_TREE, random_state=seed)
-        tree.fit(order(examples.values), examples.labels)
-        return np.asarray(pruned_values(tree, alphas)[tree.apply(order(asked))])
-
-    return np.asarray(scores(training_set.examples, values)[:, _least_error(training_set, scores)])
-
-
-def random_forest(training_set: TrainingSet, values: Float32, seed: int) -> Array:
-    """Score pairs by a random forest, whose smallest leaf is chosen with fewer trees."""
-
-    def scores(examples: Examples, asked: Float32, leaf: int, trees: int) -> Array:
-        settings = {**_FOREST, "min_data_in_leaf": leaf, "num_iterations": trees, "seed": seed}
-        forest = boost(examples, training_set.category_counts, settings)
-        return np.asarray(forest.predict(asked, num_threads=1))
-
-    def by_leaf(examples: Examples, asked: Float32) -> Array:
-        return np.column_stack([scores(examples, asked, leaf, _TUNING_TREES) for leaf in _FOREST_LEAVES])
-
-    leaf = _FOREST_LEAVES[_least_error(training_set, by_leaf)]
-    return scores(training_set.examples, values, leaf, _FOREST_TREES)
-
-
-def pruned_values(model: DecisionTreeRegressor, alphas: Array) -> Float64:
-    """Prune one grown tree at many strengths, where scikit-learn would grow it again for each `ccp_alpha`.
-
-    Returns:
-        (nodes, alphas): the prediction for a row that ends in each node.
-    """
-    tree = model.tree_
-    left, right, depths = tree.children_left, tree.children_right, tree.compute_node_depths()
-    levels = [np.flatnonzero((depths == depth) & (left >= 0)) for depth in np.unique(depths)]
-    sizes = tree.weighted_n_node_samples
-    costs = (tree.impurity * sizes / sizes[0])[:, None] + alphas
-    cut = np.zeros(costs.shape, bool)
-    for splits in reversed(levels):
-        below = costs[left[splits]] + costs[right[splits]]
-        cut[splits] = costs[splits] <= below
-        costs[splits] = np.minimum(costs[splits], below)
-    values = np.tile(tree.value[:, 0], len(alphas))
-    for splits in levels:
-        for children in left[splits], right[splits]:
-            values[children] = np.where(cut[splits], values[splits], values[children])
-            cut[children] |= cut[splits]
-    return values
-
-
-def _least_error(training_set: TrainingSet, scores: Callable[[Examples, Float32], Array]) -> int:
-    """Which column of `scores`, one for each setting, has the least squared error over the folds."""
-    errors = [
-        np.square(scores(tuning, held_out.values) - held_out.labels[:, None]).sum(axis=0)
-        for tuning, held_out in training_set.trials()
-    ]
-    return int(np.argmin(np.sum(errors, axis=0)))
-
-
-def _ordering(examples: Examples, category_counts: Int32) -> Callable[[Float32], Float32]:
-    """A target encoder: each category becomes its mean label, so that numeric splits can part them best."""
-    means, overall = {}, examples.labels.mean()
-    for column in np.flatnonzero(category_counts):
-        codes, count = _codes(examples.values[:, column]), category_counts[column] + 1
-        sums, sizes = np.bincount(codes, examples.labels, count), np.bincount(codes, minlength=count)
-        means[column] = (sums + overall) / (sizes + 1)
-
-    def order(values: Float32) -> Float32:
-        values = values.copy()
-        for column, mean in means.items():
-            values[:, column] = mean[_codes(values[:, column])]
-        return values
-
-    return order
-
-
-def _codes(categories: Float32) -> Array:
-    return np.nan_to_num(categories + 1).astype(int)

@@ -307,14 +307,14 @@ class PairFeatures:
         population = Population.build(evidence, all_users, method, profile, chosen.penalties, earlier)
         return cls(chosen, evidence, population)
 
-    def targets(self, batch: UserMatrices, neighbourhood: Neighbourhood | None = None) -> Targets:
-        """The batch's features as targets. Their `neighbourhood` saves work, if it is at hand."""
+    def targets(self, batch: UserMatrices) -> Targets:
+        """The batch's features as targets."""
         chosen, population = self.chosen, self.population
         halves = {name: OVERLAPS[name].target(batch, population) for name in chosen.overlaps}
         attributes = self._coder(batch.attributes)
         if population.embeddings is None or not chosen.tastes:
             return Targets(attributes, halves, np.empty((len(batch), 0, 0), np.float32))
-        neighbourhood = neighbourhood or Neighbourhood.find(population.embeddings, population.recent, batch)
+        neighbourhood = Neighbourhood.find(population.embeddings, population.recent, batch)
         amounts = [TARGET_FEATURES[name](neighbourhood).astype(np.float32) for name in chosen.amounts]
         tastes = [TASTE_FEATURES[name](neighbourhood) for name in chosen.tastes]
         return Targets(np.column_stack([attributes, *amounts]), halves, np.stack(tastes, axis=1))

@@ -252,15 +252,6 @@ def fit_line(task: Task, training_set: TrainingSet, encoder: Encoder) -> Hybrid:
     return Hybrid(forest, scaling, weights, linear.intercept, linear.penalty)
 
 
-def fit_trees_alone(examples: Examples, category_counts: Int32, seed: int, threads: int) -> Hybrid:
-    """A quick regression model that keeps the trees' own leaf values, and has no linear term."""
-    scaling, forest = Scaling.fit(examples.values, category_counts), no_trees(category_counts)
-    if len(examples.labels) >= _FEWEST_PAIRS:
-        settings = {**TREES, "num_iterations": 50, "seed": seed, "num_threads": threads}
-        forest = as_forest(boost(examples, category_counts, settings), category_counts)
-    return Hybrid(forest, scaling, np.zeros(scaling.starts[-1]))
-
-
 def _settings(task: Task, seed: int, threads: int) -> dict[str, Any]:
     return {**TREES, "objective": task.objective, "seed": seed, "num_threads": threads}
 

@@ -27,11 +27,9 @@ from likeminded.similarity.features import OVERLAPS, FeatureSet, Others, PairFea
 from likeminded.similarity.hybrid import (
     CLASSIFICATION,
     REGRESSION,
-    Hybrid,
     TrainingSet,
     ValidationSplit,
     fit_hybrid,
-    fit_trees_alone,
 )
 from likeminded.similarity.linear import quiet_solvers
 from likeminded.similarity.profiles import Profiler, mean_similarity
@@ -93,16 +91,7 @@ class PairTraining:
 
     chosen: FeatureSet
     training_set: TrainingSet
-    user_rows: Int32  # Each pair's target.
     mean: float  # The mean similarity of active users.
-
-    @classmethod
-    def sample(
-        cls, features: PairFeatures, all_users: UserMatrices, periods: Periods, seed: int, threads: int
-    ) -> Self:
-        """As `draw`, for features that are already chosen."""
-        evidence, chosen = features.evidence, features.chosen
-        return cls.draw(evidence, all_users, periods, chosen.method, chosen.profile, seed, threads, chosen)
 
     @classmethod
     def draw(
@@ -114,11 +103,10 @@ class PairTraining:
         profile: str,
         seed: int,
         threads: int,
-        chosen: FeatureSet | None = None,
     ) -> Self:
         """Draw the pairs, a fold of targets at a time, and label them.
 
-        Unless they are `chosen`, the first fold chooses the features, which saves building a population.
+        The first fold chooses the features, which saves building a population.
         """
         rng, active = np.random.default_rng(seed), np.flatnonzero(all_users.active).astype(np.int32)
         folds = target_folds(all_users, rng)
@@ -136,7 +124,7 @@ class PairTraining:
 
         first, *later = zip(folds, rng.spawn(len(folds)), strict=True)
         progress.report("Drawing pairs", 0, len(folds))
-        chosen, pairs = in_fold(chosen, first)
+        chosen, pairs = in_fold(None, first)
         parts = chain([pairs], (some for _, some in in_threads(partial(in_fold, chosen), later, threads)))
         drawn = progress.track("Drawing pairs", parts, len(folds))
         pairs = Pairs(*map(np.concatenate, zip(*drawn, strict=True)))
@@ -149,7 +137,7 @@ class PairTraining:
         held_out = targets[: round(SETTINGS.held_out_share * len(targets))]
         split = fold_of_users(pairs.user_rows, pairs.other_rows, held_out)
         training_set = TrainingSet(examples, pairs.weights, chosen.category_counts, (split,))
-        return cls(chosen, training_set, pairs.user_rows, mean_similarity(units[active]))
+        return cls(chosen, training_set, mean_similarity(units[active]))
 
     def pair_model(self, seed: int, threads: int) -> PairModel:
         """Fit the regression model and the classification model, side by side."""
@@ -161,12 +149,6 @@ class PairTraining:
             models = in_threads(lambda job: fit_hybrid(*job, seed, each), jobs, threads)
             regression, classification = progress.track("Learning similarity", models, len(jobs))
         return PairModel(self.chosen, regression, classification, self.mean)
-
-    def out_of_fold_models(self, seed: int, threads: int) -> list[Hybrid]:
-        """Regression models for even and for odd user rows, each of which never had those as targets."""
-        halves = (self.training_set.examples.take(self.user_rows % 2 != parity) for parity in (0, 1))
-        counts, each = self.chosen.category_counts, max(threads // 2, 1)
-        return list(in_threads(lambda half: fit_trees_alone(half, counts, seed, each), halves, threads))
 
 
 def target_folds(all_users: UserMatrices, rng: Generator) -> list[Int32]:

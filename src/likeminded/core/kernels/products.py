@@ -9,7 +9,7 @@ from likeminded.core.arrays import Float32, Float64, Int32, Int64
 from likeminded.core.kernels import LANES, Csr, inlined, kernel, prefetch, reordering_kernel
 from likeminded.core.kernels.lanes import filled, load, store
 
-_ROWS_AHEAD = 32
+_ROWS_AHEAD, _LINES_AHEAD = 32, 128
 _PAIRS_AHEAD = 4
 _ROWS_PER_TILE = 2000
 _LOPSIDED = 16
@@ -17,9 +17,9 @@ _LOPSIDED = 16
 
 
 @inlined
-def _soon(columns: Int32, cell: int) -> int:
+def _soon(columns: Int32, cell: int, ahead: int) -> int:
     """The column of a cell some way ahead, whose dense row is worth fetching now."""
-    return int(columns[np.uint32(min(cell + _ROWS_AHEAD, len(columns) - 1))])
+    return int(columns[np.uint32(min(cell + ahead, len(columns) - 1))])
 
 
 @inlined
@@ -48,12 +48,12 @@ def gather(matrix: Csr, dense: Float32, out: Float32) -> None:
         if dense.shape[1] == LANES:
             sums = load(out, row * LANES)
             for cell in range(starts[row], starts[row + 1]):
-                prefetch(dense, _soon(columns, cell) * LANES)
+                prefetch(dense, _soon(columns, cell, _LINES_AHEAD) * LANES)
                 sums += load(dense, columns[np.uint32(cell)] * LANES) * values[np.uint32(cell)]
             store(out, row * LANES, sums)
             continue
         for cell in range(starts[row], starts[row + 1]):
-            _fetch_row(dense, _soon(columns, cell))
+            _fetch_row(dense, _soon(columns, cell, _ROWS_AHEAD))
             _add_row(out, row, dense, columns[cell], values[cell])
 
 
@@ -64,12 +64,12 @@ def scatter(matrix: Csr, dense: Float32, out: Float32) -> None:
     for row in range(len(starts) - 1):
         if dense.shape[1] == LANES:
             for cell in range(starts[row], starts[row + 1]):
-                prefetch(out, _soon(columns, cell) * LANES)
+                prefetch(out, _soon(columns, cell, _LINES_AHEAD) * LANES)
                 at = columns[np.uint32(cell)] * LANES
                 store(out, at, load(out, at) + load(dense, row * LANES) * values[np.uint32(cell)])
             continue
         for cell in range(starts[row], starts[row + 1]):
-            _fetch_row(out, _soon(columns, cell))
+            _fetch_row(out, _soon(columns, cell, _ROWS_AHEAD))
             _add_row(out, columns[cell], dense, row, values[cell])
 
 
@@ -247,7 +247,7 @@ def gram_product(matrix: Csr, dense: Float32, out: Float32) -> None:
     for row in range(len(starts) - 1):
         low = high = filled(0)
         for cell in range(starts[row], starts[row + 1]):
-            soon, at = _soon(columns, cell) * 2 * LANES, columns[np.uint32(cell)] * 2 * LANES
+            soon, at = _soon(columns, cell, _ROWS_AHEAD) * 2 * LANES, columns[np.uint32(cell)] * 2 * LANES
             for line in range(0, 2 * LANES, LANES):
                 prefetch(dense, soon + line)
                 prefetch(out, soon + line)
