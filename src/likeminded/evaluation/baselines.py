@@ -1,4 +1,4 @@
-"""The simple methods that a model has to beat: for lists, for ratings, and for the similarity of pairs.
+"""The simple methods that a model has to beat: for lists, and for ratings.
 
 Each chooses its own settings on held-out training data, as the models do.
 """

@@ -1,7 +1,7 @@
 """How numba kernels are compiled, the forms in which they take matrices, and how they fetch memory ahead."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Annotated, Any, TypeAlias, TypeVar, cast
 
 import numba
 from llvmlite import ir
@@ -13,10 +13,16 @@ from likeminded.core.arrays import Float32, Int32, Sparse
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+A = TypeVar("A")
+
+Matrix: TypeAlias = Annotated[A, 2]
+Cube: TypeAlias = Annotated[A, 3]
+"""Arrays of two and of three dimensions, for the annotations of kernels that are compiled ahead."""
+
 Csr: TypeAlias = tuple[Int32, Int32, Float32]
 """A sparse matrix as a kernel takes it: row starts, columns, values."""
 
-Links: TypeAlias = tuple[Int32, Int32, Float32]
+Links: TypeAlias = tuple[Int32, Int32, Matrix[Float32]]
 """As `Csr`, with a row of weights for each cell. A weight's place in that row is its lane."""
 
 LANES = 16

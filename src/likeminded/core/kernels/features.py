@@ -7,7 +7,7 @@ Candidates are the cells of a sparse matrix, given as its row starts and columns
 import numpy as np
 
 from likeminded.core.arrays import NOISE, Bfloat16, Float32, Int32
-from likeminded.core.kernels import LANES, Csr, Links, kernel, prefetch
+from likeminded.core.kernels import LANES, Csr, Cube, Links, Matrix, kernel, prefetch
 from likeminded.core.kernels.lanes import cleared_above, filled, larger, load, store, total, totals
 
 SUM, LARGEST, CAPPED = range(3)
@@ -19,10 +19,10 @@ _EVERY_BIT = np.uint32(2**32 - 1)
 
 @kernel
 def votes(
-    out: Float32,
+    out: Matrix[Float32],
     cell_starts: Int32,
     cells: Int32,
-    ways: Int32,
+    ways: Matrix[Int32],
     left: Links,
     gate: int,
     right: Csr,
@@ -99,7 +99,9 @@ def votes(
 
 
 @kernel
-def embed(left: Links, rows: Int32, lanes: Int32, vectors: Bfloat16, width: int, unit: bool) -> Float32:
+def embed(
+    left: Links, rows: Int32, lanes: Int32, vectors: Matrix[Bfloat16], width: int, unit: bool
+) -> Float32:
     """(rows, lanes, width): `left[rows] @ vectors[:, :width]` for some lanes, and perhaps scaled to length 1."""
     (starts, links, weights), stride = left, vectors.shape[1]
     out = np.empty((len(rows), len(lanes), width), np.float32)
@@ -133,7 +135,12 @@ def embed(left: Links, rows: Int32, lanes: Int32, vectors: Bfloat16, width: int,
 
 @kernel
 def dots(
-    out: Float32, cell_starts: Int32, cells: Int32, left: Float32, right: Bfloat16, scales: Float32
+    out: Matrix[Float32],
+    cell_starts: Int32,
+    cells: Int32,
+    left: Cube[Float32],
+    right: Matrix[Bfloat16],
+    scales: Float32,
 ) -> None:
     """The products of (rows, ways, dimensions) vectors with each candidate's, times its scale.
 
@@ -186,7 +193,7 @@ def dots(
 
 
 @kernel
-def looked_up(out: Float32, table: Float32, rows: Int32) -> None:
+def looked_up(out: Matrix[Float32], table: Matrix[Float32], rows: Int32) -> None:
     """`table[rows].T`"""
     for first in range(0, len(rows), 8 * LANES):
         for column in range(len(out)):
@@ -195,7 +202,7 @@ def looked_up(out: Float32, table: Float32, rows: Int32) -> None:
 
 
 @kernel
-def clear_unsupported(values: Float32, supporting: Int32, needing: Int32) -> None:
+def clear_unsupported(values: Matrix[Float32], supporting: Int32, needing: Int32) -> None:
     """Set the `needing` rows to 0 in each column where none of the `supporting` rows is positive."""
     for cell in range(values.shape[1]):
         is_supported = False

@@ -6,7 +6,7 @@ Unlike SciPy's, they fetch rows ahead of need.
 import numpy as np
 
 from likeminded.core.arrays import Float32, Float64, Int32, Int64
-from likeminded.core.kernels import LANES, Csr, inlined, kernel, prefetch, reordering_kernel
+from likeminded.core.kernels import LANES, Csr, Cube, Matrix, inlined, kernel, prefetch, reordering_kernel
 from likeminded.core.kernels.lanes import filled, load, store
 
 _ROWS_AHEAD, _LINES_AHEAD = 32, 128
@@ -143,7 +143,7 @@ def all_dots(left: Float32, right: Float32) -> Float32:
 
 
 @reordering_kernel
-def cell_dots(vectors: Float32, right: Float32, starts: Int32, columns: Int32) -> Float32:
+def cell_dots(vectors: Cube[Float32], right: Matrix[Float32], starts: Int32, columns: Int32) -> Float32:
     """out[j, cell] = vectors[row, j] · right[column], for each cell of a sparse matrix."""
     out = np.empty((vectors.shape[1], len(columns)), np.float32)
     for row in range(len(starts) - 1):

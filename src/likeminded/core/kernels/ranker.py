@@ -6,10 +6,10 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from likeminded.core.arrays import Float32, Int32, UInt32
-from likeminded.core.kernels import LANES, inlined, kernel
+from likeminded.core.kernels import LANES, Cube, Matrix, inlined, kernel
 from likeminded.core.kernels.lanes import cleared_above, filled, load, store
 
-Splits: TypeAlias = tuple[Int32, Float32, UInt32, Float32]
+Splits: TypeAlias = tuple[Matrix[Int32], Matrix[Float32], Matrix[UInt32], Matrix[Float32]]
 """Trees on numbers that are never missing. For each tree and split: its feature (negative past the last), its
 threshold, and a bit for each leaf that a larger value rules out. Then the (trees, leaves) values."""
 
@@ -28,7 +28,7 @@ def _concave(value: np.float32) -> np.float32:
 
 
 @kernel
-def fill_design(out: Float32, values: Float32, rows: Int32, inverse_scales: Float32) -> None:
+def fill_design(out: Matrix[Float32], values: Matrix[Float32], rows: Int32, inverse_scales: Float32) -> None:
     """Fill (candidates, 2 * features): each feature scaled, and then each with diminishing returns."""
     for cell in range(len(out)):
         for feature in range(len(rows)):
@@ -40,7 +40,12 @@ def fill_design(out: Float32, values: Float32, rows: Int32, inverse_scales: Floa
 
 @kernel
 def ranker_scores(
-    values: Float32, rows: Int32, history: int, inverse_scales: Float32, weights: Float32, trees: Splits
+    values: Matrix[Float32],
+    rows: Int32,
+    history: int,
+    inverse_scales: Float32,
+    weights: Cube[Float32],
+    trees: Splits,
 ) -> Float32:
     """The linear start plus the trees, for each column of `values`. `Ranker` describes the rest.
 

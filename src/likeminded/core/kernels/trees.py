@@ -20,7 +20,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
 from likeminded.core.arrays import Float32, Float64, Int32, UInt8, UInt32
-from likeminded.core.kernels import LANES, Csr, inlined, kernel, prefetch
+from likeminded.core.kernels import LANES, Csr, Cube, Matrix, inlined, kernel, prefetch
 from likeminded.core.kernels.lanes import Lanes, count_above, filled, load, store
 
 LEAVES = 32
@@ -38,7 +38,7 @@ class Bins(NamedTuple):
 
     starts: Int32
     edges: Float32  # (bins,) The largest value in each bin.
-    masks: UInt32  # (bins, T) The leaves that a value in the bin leaves within reach.
+    masks: Matrix[UInt32]  # (bins, T) The leaves that a value in the bin leaves within reach.
 
 
 @inlined
@@ -83,7 +83,7 @@ def lowest_leaves(masks: UInt32) -> UInt8:
 class Side(NamedTuple):
     """One user's part of a pair's score: what their own features settle."""
 
-    masks: UInt32  # (users, T)
+    masks: Matrix[UInt32]  # (users, T)
     offsets: Float64  # (users,) Their part of the linear term.
 
 
@@ -101,7 +101,7 @@ class PairTerms(NamedTuple):
 class Terms(NamedTuple):
     """Targets' halves of the sparse features: feature f of (b, v) = Σ weight · postings[key, v]."""
 
-    starts: Int32  # (P, B + 1) Where each target's terms for each feature begin.
+    starts: Matrix[Int32]  # (P, B + 1) Where each target's terms for each feature begin.
     keys: Int32
     weights: Float32
 
@@ -250,10 +250,10 @@ def score_all(
     model: PairTerms,
     targets: Side,
     terms: Terms,
-    tastes: Float32,
+    tastes: Cube[Float32],
     others: Side,
     postings: Csr,
-    vectors: Float32,
+    vectors: Matrix[Float32],
 ) -> Float32:
     """(B, N) raw scores, with the features made a tile at a time.
 
