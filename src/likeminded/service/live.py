@@ -1,5 +1,6 @@
 """The model in use, which follows its file."""
 
+import ctypes
 import gc
 import logging
 import os
@@ -17,11 +18,14 @@ from typing import TypeAlias
 import polars as pl
 
 import likeminded as lm
+from likeminded.base_model import thread_count
 from likeminded.service import monitoring
 
 _POLL_SECONDS = 0.25
 _RETRY_SECONDS = 30
-_NICENESS = 10  # Reading and checking a model would otherwise take a whole core from the answers for seconds.
+# Loading gives way to the answers, but only a little: on a busy machine, a thread of low priority waits long
+# for a core while it holds the interpreter's lock.
+_NICENESS = 4
 _log = logging.getLogger(__name__)
 
 AnyModel: TypeAlias = lm.LikeMinded | lm.SharedInterests
@@ -42,7 +46,7 @@ class Live:
     """Holds the `current` model, and swaps in a new one when the file changes."""
 
     def __init__(self, path: Path, threads: int | None) -> None:
-        self._path, self._threads, self._stopping = path, threads, Event()
+        self._path, self._threads, self._stopping = path, thread_count(threads), Event()
         self.stale = False
         self.current = self._load(1, self._stamp())
         self.kind = type(self.current.model)
@@ -88,6 +92,7 @@ class Live:
         else:
             settled = True
         gc.collect()  # A cycle through a traceback would keep a whole model in memory.
+        _give_back_memory()
         return settled
 
     def _swap(self, stamp: Stamp) -> None:
@@ -109,8 +114,10 @@ class Live:
     def _load(self, generation: int, stamp: Stamp) -> Served:
         if not self._path.is_file():  # Opening a pipe would wait for ever.
             raise lm.ModelFileError(f"{self._path} is not a file. Give the file that `likeminded fit` wrote")
-        model = lm.load(self._path, threads=self._threads)
+        # A swap takes one core, and leaves the others to the answers.
+        model = lm.load(self._path, threads=self._threads if generation == 1 else 1)
         _warm_up(model)
+        model._threads = self._threads
         return Served(model, generation, time.time(), stamp)
 
     def _stamp(self) -> Stamp:
@@ -125,6 +132,12 @@ class Live:
 def examples(model: AnyModel) -> pl.DataFrame:
     """A user of each basis."""
     return model.users.unique("basis", keep="first", maintain_order=True)
+
+
+def _give_back_memory() -> None:
+    """glibc would keep much of a freed model for later."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _warm_up(model: AnyModel) -> None:
