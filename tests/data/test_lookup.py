@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 
 from likeminded.core.arrays import NOBODY
 from likeminded.data.evidence import Vocabulary
-from likeminded.data.lookup import rows_of, unknown_among
 
 IDS = st.lists(st.text("ab\0é😀", max_size=3))
 
@@ -12,7 +11,5 @@ IDS = st.lists(st.text("ab\0é😀", max_size=3))
 @given(IDS, IDS)
 def test_rows_are_places_among_the_sorted_ids(known, asked):
     vocabulary, rows = Vocabulary.gather(pl.Series(known, dtype=pl.String)), sorted(set(known))
-    assert rows_of(asked, vocabulary).tolist() == [
-        rows.index(one) if one in rows else NOBODY for one in asked
-    ]
-    assert unknown_among(asked, vocabulary) == [one for one in dict.fromkeys(asked) if one not in rows]
+    assert vocabulary.find(asked).tolist() == [rows.index(one) if one in rows else NOBODY for one in asked]
+    assert vocabulary.unknown(asked) == [one for one in dict.fromkeys(asked) if one not in rows]

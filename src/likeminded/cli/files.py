@@ -17,7 +17,6 @@ from likeminded.core.progress import track
 from likeminded.io.files import find_tables
 from likeminded.io.schema import SETTINGS_FILE, TABLES, read_settings
 from likeminded.io.text import inert_table
-from likeminded.reports import figures_path
 from likeminded.storage.atomic import check_writable, filling, replacing
 
 _MOST_ON_TERMINAL = 1000
@@ -134,6 +133,8 @@ def write_folder(data: lm.Dataset, folder: Path, ending: str, comments: Sequence
 
 def report(kind: str, data: Path, output: Path, work: Callable[[lm.Dataset], Any]) -> None:
     """Run `work` on a data folder, save its result as a report, and say its summary."""
+    from likeminded.reports import figures_path  # This takes a second, which other commands need not wait.
+
     figures = figures_path(output)
     check_target(output)
     check_target(figures)

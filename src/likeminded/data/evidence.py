@@ -1,9 +1,9 @@
 """A data set as id-coded arrays: what a model keeps of the tables."""
 
-from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +27,7 @@ from likeminded.core.arrays import (
 )
 from likeminded.core.errors import require
 from likeminded.core.kernels.events import mark_overruled
+from likeminded.core.kernels.texts import find_texts
 from likeminded.core.threads import cached, spread
 from likeminded.data.dataset import Dataset, compact_tables
 from likeminded.data.erasure import Erasures
@@ -137,7 +138,7 @@ class Vocabulary(Texts):
     def rows(self, ids: pl.Series) -> Int32:
         """The row of each id, or `NOBODY`."""
         if len(ids) <= FEW_IDS and ids.dtype == pl.String and not ids.has_nulls():
-            return np.array([self._row(one.encode()) for one in ids.to_list()], np.int32)
+            return self.find(ids.to_list())
         if len(ids) >= len(self):  # Hashing pays once the ids outnumber the vocabulary.
             codes = ids.cast(pl.Enum(self.series), strict=False).to_physical().cast(pl.Int32)
             return codes.fill_null(NOBODY).to_numpy(writable=True)
@@ -145,14 +146,19 @@ class Vocabulary(Texts):
         found = (self.series.gather(near) == ids).fill_null(False)
         return np.where(found.to_numpy(), near.to_numpy().astype(np.int32), np.int32(NOBODY))
 
-    def _row(self, wanted: bytes) -> int:
-        utf8, starts = self.utf8.data, self.starts.data
+    def find(self, ids: Iterable[str]) -> Int32:
+        """As `rows`, for Python's texts."""
+        encoded = list(map(str.encode, ids))
+        starts = np.array(list(accumulate(map(len, encoded), initial=0)), np.int64)
+        rows, utf8 = np.empty(len(encoded), np.int32), self.utf8.view()
+        utf8.setflags(write=False)  # Some are and some are not, and the kernel would be compiled for each.
+        find_texts(utf8, self.starts, b"".join(encoded), starts, rows)
+        return rows
 
-        def text(row: int) -> bytes:
-            return utf8[starts[row] : starts[row + 1]].tobytes()
-
-        row = bisect_left(range(len(self)), wanted, key=text)
-        return row if row < len(self) and text(row) == wanted else NOBODY
+    def unknown(self, ids: Iterable[str]) -> list[str]:
+        """The distinct ids that have no row, in order."""
+        distinct = dict.fromkeys(ids)
+        return [one for one, row in zip(distinct, self.find(distinct).tolist(), strict=True) if row == NOBODY]
 
     def check(self) -> None:
         require((self.series[1:] > self.series[:-1]).all(), "ids")

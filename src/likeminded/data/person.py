@@ -15,7 +15,6 @@ from likeminded.core.errors import DataError, UsageError, listed
 from likeminded.core.process import refuse_if_forked
 from likeminded.data.evidence import Attribute, CodedTable, Evidence, Vocabulary, attribute_values
 from likeminded.data.feedback import UNTYPED, Role
-from likeminded.data.lookup import rows_of, unknown_among
 from likeminded.data.periods import Periods
 from likeminded.data.user_matrices import UserRecords
 from likeminded.io.attributes import Kind, clean_attribute
@@ -84,10 +83,10 @@ def records_of(people: Sequence[Person], evidence: Evidence, periods: Periods) -
 def unmatched(person: Person, evidence: Evidence) -> Iterator[str]:
     """A phrase for each part of the description that names what the data does not know."""
     for name in person.tables:
-        if lost := unknown_among(ids := _ids(person, name), _vocabulary(evidence, name)):
+        if lost := _vocabulary(evidence, name).unknown(ids := _ids(person, name)):
             yield f"{len(lost):,} of {len(set(ids)):,} {name} ({listed(lost[:3])})"
     events, feedback = person.tables.get("events", {}), evidence.feedback
-    if "type" in events and (words := sorted(unknown_among(events["type"], evidence.event_types))):
+    if "type" in events and (words := sorted(evidence.event_types.unknown(events["type"]))):
         unknown = [word for word, role in feedback.role_names(words).items() if role == "neutral"]
         yield from [f"types of event ({listed(unknown)})"] * bool(unknown)
     if not (all(map(math.isnan, events.get("rating", ()))) or feedback.rating_scale or feedback.all_goals):
@@ -141,7 +140,7 @@ def _coded_table(people: Sequence[Person], name: str, evidence: Evidence, time: 
     if not owners:
         return None
     ids = [one for _, person in owners for one in _ids(person, name)]
-    found, rows = iter(rows_of(ids, _vocabulary(evidence, name)).tolist()), list[tuple[Any, ...]]()
+    found, rows = iter(_vocabulary(evidence, name).find(ids).tolist()), list[tuple[Any, ...]]()
     defaults = {
         "time": time,
         "type": UNTYPED,
@@ -176,7 +175,7 @@ def _type_columns(words: Sequence[str], evidence: Evidence) -> dict[str, Array]:
     """The `type` and `type_role` of people's events. A word counts even if the data lacks it."""
     named = list(set(words) - {UNTYPED})
     roles = dict(zip(named, evidence.feedback.type_roles(named).tolist(), strict=True))
-    types = {"type": rows_of(words, evidence.event_types)} if len(evidence.event_types) else {}
+    types = {"type": evidence.event_types.find(words)} if len(evidence.event_types) else {}
     return {**types, "type_role": np.array([roles.get(word, Role.GOAL.value) for word in words], np.uint8)}
 
 
@@ -194,7 +193,7 @@ def _value(given: object, attribute: Attribute) -> float:
     value = _clean_value(given if isinstance(given, bytes) else str(given), attribute.name, attribute.kind)
     if isinstance(value, float) or attribute.categories is None:
         return float(value)
-    (row,) = rows_of([value], attribute.categories).tolist()
+    (row,) = attribute.categories.find([value]).tolist()
     return math.nan if row == NOBODY else float(row)
 
 

@@ -216,13 +216,14 @@ class ItemFilter:
         """
 
         def for_each_user(rows: pl.DataFrame) -> Sparse:
-            places = rows["user_id"].cast(pl.Enum(user_ids), strict=False).to_physical().cast(pl.Int32)
-            users, found = places.fill_null(NOBODY).to_numpy(), items.rows(rows["item_id"])
+            users, found = _places(rows["user_id"], user_ids), items.rows(rows["item_id"])
             both = (users != NOBODY) & (found != NOBODY)
             return indicator(users[both], found[both], (len(user_ids), len(items)))
 
         def for_all(rows: pl.DataFrame) -> Bool:
-            return np.isin(np.arange(len(items)), items.rows(rows["item_id"]))
+            marks, found = np.zeros(len(items), bool), items.rows(rows["item_id"])
+            marks[found[found != NOBODY]] = True
+            return marks
 
         allowed, excluded, listed = eligible, no_cells(len(user_ids), len(items)), None
         if only is not None:
@@ -321,6 +322,14 @@ def items_in(given: object) -> pl.DataFrame:
     if _is_table(given):
         return read_ids(given, ["item_id"], ["user_id"], may_be_empty=True)
     return ids_in(given, "item_id").to_frame()
+
+
+def _places(ids: pl.Series, among: pl.Series) -> Int32:
+    """The place of each id among distinct ones, or `NOBODY`."""
+    if len(ids) + len(among) <= FEW_IDS:
+        places = {one: place for place, one in enumerate(among.to_list())}
+        return np.array([places.get(one, NOBODY) for one in ids.to_list()], np.int32)
+    return ids.cast(pl.Enum(among), strict=False).to_physical().cast(pl.Int32).fill_null(NOBODY).to_numpy()
 
 
 def _is_table(given: object) -> bool:

@@ -237,6 +237,13 @@ def read_ids(
     """Read and clean the id columns of a file or a frame, row for row, with any repeats."""
     refuse_if_forked()
     table = Table("request", tuple(columns), tuple(optional))
+    if (
+        isinstance(source, pl.DataFrame)
+        and source.height
+        and {*columns} <= {*source.columns} <= {*table.columns}
+        and all(map(few_and_clean, source))
+    ):
+        return pl.DataFrame([source[name] for name in table.columns if name in source])
     if table.required == ("user_id", "other_id"):
         table = link_table("request", "other_id")
     if isinstance(source, str | os.PathLike):

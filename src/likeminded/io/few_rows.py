@@ -16,14 +16,12 @@ import polars as pl
 from likeminded.io.cleaning import clean_ids, clean_rows
 from likeminded.io.frames import read_frame, series_of
 from likeminded.io.schema import Table, frame_settings, type_word
-from likeminded.io.text import MAX_FIELD_LENGTH
 from likeminded.io.times import MICROSECONDS, parse_instant
-from likeminded.io.values import _LARGEST, _PLAIN
+from likeminded.io.values import LARGEST, are_plain
 
 Columns: TypeAlias = dict[str, list[Any]]
 """A table as a list for each column. Times are microseconds since 1970, and a missing rating is NaN."""
 
-_PLAIN_TEXT = re.compile(_PLAIN)
 _TIME = re.compile(
     r"""(?ax) (?P<seconds> [1-3]\d{9} (\.\d+)? ) | (?P<milliseconds> [1-3]\d{12} )
     | (19|20)\d\d-\d\d-\d\d ( [T\ ] ([01]\d|2[0-3]) :\d\d:\d\d (\.\d{1,6})? (Z | [+-][01]\d:[0-5]\d)? )?"""
@@ -68,9 +66,7 @@ def clean_frame(frame: object, table: Table) -> Columns:
 
 def _plain_ids(cells: Sequence[Any]) -> list[str]:
     ids = [cell if type(cell) is str else str(cell) if type(cell) is int else "" for cell in cells]
-    if ids and not (
-        all(ids) and max(map(len, ids)) <= MAX_FIELD_LENGTH and _PLAIN_TEXT.fullmatch("".join(ids))
-    ):
+    if not are_plain(ids):
         raise ValueError
     return ids
 
@@ -88,7 +84,7 @@ def _plain_type(cell: object) -> str:
 
 
 def _plain_amount(cell: Any) -> float:
-    if type(cell) not in (int, float) or not 0 <= cell <= _LARGEST:
+    if type(cell) not in (int, float) or not 0 <= cell <= LARGEST:
         raise ValueError
     return float(cell) + 0.0
 

@@ -17,11 +17,11 @@ _ROUNDED_FROM = 1e11
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
 # Printable ASCII with no point, comma or plus sign has no padding, and has been through no float.
 _PLAIN = r"^[!-*\-/-~]+$"
-FEW_IDS = 32
+FEW_IDS = 2048
 """Up to here Python is quicker than Polars, which wakes a pool of threads for each step."""
 
 # Keeps sums and squares of any number of rows finite.
-_LARGEST = 1e18
+LARGEST = 1e18
 
 
 def plain_cells(cells: pl.Series) -> pl.Series:
@@ -73,7 +73,13 @@ def few_and_clean(cells: pl.Series) -> bool:
     """Whether the cells are a few ids that cleaning would leave as they are."""
     if cells.dtype != pl.String or len(cells) > FEW_IDS or cells.has_nulls():
         return False
-    return all(len(text) <= MAX_FIELD_LENGTH and re.fullmatch(_PLAIN, text) for text in cells.to_list())
+    return are_plain(cells.to_list())
+
+
+def are_plain(ids: list[str]) -> bool:
+    """Whether cleaning is sure to leave these ids as they are."""
+    fit = all(ids) and max(map(len, ids), default=0) <= MAX_FIELD_LENGTH
+    return fit and (not ids or re.fullmatch(_PLAIN, "".join(ids)) is not None)
 
 
 def clean_label_column(cells: pl.Series) -> Cleaned:
@@ -129,9 +135,9 @@ def clean_measure(cells: pl.Series, column: str, decimal: str | None, separator:
     # Adding zero turns -0.0 into 0.0, which would otherwise depend on the order of rows.
     values = parsed.values + 0.0
     empty = cells.is_null() if cells.dtype.is_numeric() else as_text(cells).is_null()
-    usable = (values.abs() <= _LARGEST).fill_null(False)
+    usable = (values.abs() <= LARGEST).fill_null(False)
     fix = "Write a plain number" + (", or nothing for an unrated event." if column == "rating" else ".")
-    faults = [*parsed.faults, Fault(values.is_finite() & ~usable, f"is beyond {_LARGEST:g}. Scale it down.")]
+    faults = [*parsed.faults, Fault(values.is_finite() & ~usable, f"is beyond {LARGEST:g}. Scale it down.")]
     if not any(fault.rows.any() for fault in parsed.faults):
         faults.append(Fault(~values.is_finite().fill_null(False) & ~empty, f"is not a finite number. {fix}"))
     if column != "rating":

@@ -12,7 +12,6 @@ from pydantic_core import to_json
 
 import likeminded as lm
 from likeminded import options
-from likeminded.data.lookup import unknown_among
 from likeminded.data.query import Users, default_label
 from likeminded.io.few_rows import clean_id_list
 from likeminded.service import bodies, replies, sharing
@@ -87,10 +86,10 @@ class Exchange:
         self.unmatched += _entries("item", self.unknown_items(named), where)
 
     def unknown_users(self, named: Iterable[str]) -> list[str]:
-        return unknown_among(named, self.model._fitted.evidence.users)
+        return self.model._fitted.evidence.users.unknown(named)
 
     def unknown_items(self, named: Iterable[str]) -> list[str]:
-        return unknown_among(named, self.model._fitted.evidence.items)
+        return self.model._fitted.evidence.items.unknown(named)
 
     def asked(self, body: bodies.Lists) -> Asked:
         """Whom a body is about, and its `only` and `exclude`. Their unknown ids are added to `unmatched`."""
