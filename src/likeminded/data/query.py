@@ -200,6 +200,7 @@ class ItemFilter:
     excluded: Sparse  # (users, items)
     listed: Sparse | None = None  # (users, items) If given, nothing else is offered.
     is_narrow: bool = False  # Only some chosen items are allowed, so they must be looked for further down.
+    bars_seen: bool = False  # All that each user has seen is among the excluded.
 
     @classmethod
     def from_lists(
@@ -242,10 +243,11 @@ class ItemFilter:
     def for_rows(self, rows: Array, seen: Sparse | None = None) -> Self:
         """The filter for some of the users, which also excludes what they have `seen`, if that is given."""
         listed = None if self.listed is None else take_rows(self.listed, rows)
+        bars_seen = self.bars_seen or seen is not None
         if seen is None or len(self.excluded.indices):
             excluded = take_rows(self.excluded, rows)
             seen = excluded if seen is None else union([excluded, seen])
-        return type(self)(self.allowed, seen, listed, self.is_narrow)
+        return type(self)(self.allowed, seen, listed, self.is_narrow, bars_seen)
 
     def allows_over(self, count: int, items: Bool) -> bool:
         """Whether over so many of these items are allowed. A large catalogue's first few usually settle it."""

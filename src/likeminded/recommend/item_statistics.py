@@ -20,6 +20,7 @@ from likeminded.core.arrays import (
 from likeminded.core.errors import counted
 from likeminded.core.feature_table import FeatureTable
 from likeminded.core.ranker import Feature
+from likeminded.core.threads import cached
 from likeminded.data.query import ItemFilter
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.recommend.component import Component, Offer, by_order
@@ -39,8 +40,11 @@ class StatisticsSettings:
     """For each, the share of all events over which a view fades by a factor of e."""
 
     candidates: int = 8
-    away_candidates: int = 20
-    cold_candidates: int = 30
+    many_candidates: tuple[int, int] = (15, 70)
+    """The range for users whose own history says less: those with hardly any, and those who have been away."""
+
+    plausible: float = 0.45
+    """Within it, the items count whose trend is this share of the first ten's. A flat top has more of them."""
 
     prior_views: int = 5
     """An item's reception is shrunk as if it had this many neutral views too."""
@@ -104,8 +108,12 @@ class ItemStatistics(Component):
         return cls(tuple(values), np.column_stack(list(values.values())), trending)
 
     def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Offer]:
-        size = SETTINGS.away_candidates if request.is_dated and not request.in_visit else SETTINGS.candidates
-        size = SETTINGS.cold_candidates if request.is_cold else size
+        is_away = request.is_dated and not request.in_visit
+        size = (
+            self._plausible + SETTINGS.candidates * request.is_cold
+            if is_away or request.is_cold
+            else SETTINGS.candidates
+        )
         yield by_order(size, self.trending)
         if request.is_dated:
             yield by_order(size // 3, request.context.popularity.order)
@@ -126,6 +134,14 @@ class ItemStatistics(Component):
 
     def fits(self, users: int, items: int) -> bool:
         return self.values.shape == (items, len(self.names)) and within(self.trending, items)
+
+    @cached
+    def _plausible(self) -> int:
+        fewest, most = SETTINGS.many_candidates
+        trends = self.values[
+            self.trending[:most], self.names.index("trend" if "trend" in self.names else "popularity")
+        ]
+        return max(int(np.count_nonzero(trends >= SETTINGS.plausible * trends[:10].mean())), fewest)
 
 
 def popularity_text(all_users: UserMatrices, item_row: int) -> str:

@@ -37,7 +37,7 @@ class OwnEvents(Component):
         return cls()
 
     def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Offer]:
-        if request.has_history:
+        if request.has_history and request.may_repeat:
             yield by_products(_CANDIDATES, request.last_items, AGAIN, request.context.identity)
 
     def features(self, request: Request, table: FeatureTable) -> None:
@@ -45,6 +45,8 @@ class OwnEvents(Component):
             return values_at(matrix, table.candidates, request.rows)
 
         users = request.side.matrices
+        if not request.may_repeat:
+            return
         if request.has_history and np.count_nonzero(strengths := own(users.strengths)):
             table.add("seen", own(users.seen) * (strengths > 0))
             table.add("own strength", strengths)

@@ -111,6 +111,7 @@ class TwoStageRecommender:
         lists, order, k_found = [], [], min(max(k, _SAME_UP_TO), len(self.offered))
         for places, request in self._requests(users):
             own = item_filter if len(places) == len(users.rows) else item_filter.for_rows(places)
+            request.may_repeat = not own.bars_seen or bool(self.context.evidence.feedback.goals)
             candidates = candidates_of(request, own, k_found)
             lists.append(self.rankers[request.kind].top_k(candidates, features_of(request, candidates), k))
             order.append(places)

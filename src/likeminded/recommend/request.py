@@ -100,6 +100,9 @@ class Request:
         self.has_history = len(self.last_items[1]) > 0
         """Whether any of them has."""
 
+        self.may_repeat = True
+        """Whether an item that a user has had, or disliked, may be among their candidates."""
+
     @classmethod
     def split(cls, context: Context, side: UserSide, rows: Int32) -> Iterator[tuple[Array, Self]]:
         """For each kind of user among the rows: their places there, and the request for them."""

@@ -1,6 +1,7 @@
 """Training the item rankers: build the components within each fold, and label their candidates."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
@@ -41,6 +42,9 @@ RANKER = RankerSettings(
     head=40,
     penalty=0.005,
 )
+_MANY_LISTS, _MORE_TREES = 4000, {"num_iterations": 60, "num_leaves": 32, "learning_rate": 0.1}
+"""A ranker with fewer lists has the time to grow more trees."""
+
 _USERS_AT_ONCE = 256
 _CANDIDATES = 100
 
@@ -71,7 +75,8 @@ def fit_item_rankers(
         while is_needed and others and count < RANKER.fewest_lists_for_trees:
             own.append(others.pop(0))
             count += len(own[-1].sizes)
-        return Ranker.fit(own, list(FEATURES.values()), RANKER, seed, max(threads // len(KINDS), 1))
+        settings = RANKER if count > _MANY_LISTS else replace(RANKER, trees={**RANKER.trees, **_MORE_TREES})
+        return Ranker.fit(own, list(FEATURES.values()), settings, seed, max(threads // len(KINDS), 1))
 
     rankers = progress.track("Learning to rank", in_threads(fit, KINDS, threads), len(KINDS))
     return dict(zip(KINDS, rankers, strict=True))
