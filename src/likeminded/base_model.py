@@ -10,7 +10,6 @@ from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from likeminded.core import progress
 from likeminded.core.arrays import NOBODY, Array, Bool, Float64, Sparse, cell_rows
@@ -42,9 +41,10 @@ from likeminded.io.frames import Frame
 from likeminded.storage.atomic import locked
 
 PAIRS_PER_JOB = 20_000
-_USERS_PER_JOB = 256
-_ROWS_PER_JOB = 100_000
-_MOST_USERS_AT_ONCE = 4096
+_FEWEST_USERS_PER_JOB = 256
+_FEWEST_CANDIDATES = 100
+_ROWS_PER_JOB = 200_000
+_MOST_USERS_AT_ONCE = 16_000
 _MOST_ROWS_AT_ONCE = 1_000_000
 
 
@@ -360,20 +360,23 @@ class BaseModel(ABC, Generic[State, Rows]):
         """Rank items for each user. `choice` is the caller's `only`, `exclude` and `include_seen`."""
         query, items, (*lists, include_seen) = Query.users(users), self._fitted.evidence.items, choice
         only, exclude = (None if given is None else items_in(given) for given in lists)
-        item_filter = ItemFilter.from_lists(query.ids, items, eligible, only, exclude)
+        item_filter = ItemFilter.from_lists(query, items, eligible, only, exclude)
 
         def filtered(batch: UserBatch[Rows], places: Array) -> Ranked:
             return rank(batch, item_filter.for_rows(places, None if include_seen else batch.seen))
 
-        return self._lists(query, k, filtered, items, ("item_id", "score"), shown, mark_seen=include_seen)
+        own_items = 0 if item_filter.listed is None else item_filter.listed.nnz // max(len(query), 1)
+        return self._lists(query, k, filtered, items, ("item_id", "score"), shown, include_seen, own_items)
 
     def _in_parts(self, task: str, work: Callable[[slice], T], jobs: list[slice]) -> list[T]:
         return list(progress.track(task, in_threads(work, jobs, self._threads), len(jobs)))
 
     def _by_batch(self, query: Query, rows_each: int, work: Callable[[UserBatch[Rows], Array], T]) -> list[T]:
         """The result of `work` for each batch of users, which it is given with their places in `query`."""
-        located, places = self._locate(query), np.arange(len(query.ids))
-        jobs = spans(len(places), max(min(_ROWS_PER_JOB // max(rows_each, 1), _USERS_PER_JOB), 1))
+        located, places = self._locate(query), np.arange(len(query))
+        # A large batch reads each table while it is in the processor's cache, but every thread needs work.
+        share = max(len(places) // (4 * self._threads), _FEWEST_USERS_PER_JOB)
+        jobs = spans(len(places), max(min(_ROWS_PER_JOB // max(rows_each, _FEWEST_CANDIDATES), share), 1))
         return self._in_parts("Ranking", lambda span: work(located.batch(span), places[span]), jobs)
 
     def _lists(
@@ -385,23 +388,29 @@ class BaseModel(ABC, Generic[State, Rows]):
         headers: tuple[str, str],
         shown: Callable[[Array], Float64] = rounded,
         mark_seen: bool = False,
+        own_items: int = 0,
     ) -> pl.DataFrame:
-        """Rank users in batches: `user_id, rank, *headers, basis, [seen]`, for an id of `names` and a score."""
+        """Rank users in batches: `user_id, rank, *headers, basis, [seen]`, for an id of `names` and a score.
+
+        Where users bring their own candidates, `own_items` is the mean number.
+        """
 
         def work(batch: UserBatch[Rows], places: Array) -> tuple[Ranked, Array, Bool | None]:
             ranked = rank(batch, places)
             return ranked, batch.basis, _is_in(ranked, batch.seen) if mark_seen else None
 
-        lists, bases, seen = zip(*self._by_batch(query, min(k, len(names)), work), strict=True)
+        lists, bases, seen = zip(
+            *self._by_batch(query, max(min(k, len(names)), own_items), work), strict=True
+        )
         ranked = Ranked.joined(list(lists))
         # Through Arrow, since Polars' own ways to gather and join columns take as long as one user's list.
         owners = ranked.owners
         columns = {
-            "user_id": _taken(query.ids.to_arrow(), owners),
+            "user_id": query.texts.arrow(owners),
             "rank": pa.array(ranked.ranks),
-            headers[0]: _taken(names.arrow, ranked.rows),
+            headers[0]: names.arrow(ranked.rows),
             headers[1]: pa.array(shown(ranked.scores)),
-            "basis": _taken(BASIS_WORDS, np.concatenate(bases)[owners]),
+            "basis": BASIS_WORDS.arrow(np.concatenate(bases)[owners]),
         }
         if mark_seen:
             columns["seen"] = pa.array(np.concatenate(seen))
@@ -427,10 +436,6 @@ class BatchQuestion:
     def batch_size(self) -> int:
         """How many users to ask about at once, so that the answer stays small."""
         return int(np.clip(_MOST_ROWS_AT_ONCE // self.options.get("k", 1), 1, _MOST_USERS_AT_ONCE))
-
-
-def _taken(texts: pa.Array, rows: Array) -> pa.Array:
-    return pc.call_function("array_take", [texts, pa.array(rows)])
 
 
 def _is_in(ranked: Ranked, matrix: Sparse) -> Bool:

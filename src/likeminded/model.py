@@ -356,7 +356,7 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
     def _audience(self, seeds: Users, exclude: Ids | None) -> Audience:
         state, query = self._fitted, Query.users(seeds)
         users, located = state.evidence.users, self._locate(query)
-        rows = np.unique(located.user_rows[(located.user_rows != NOBODY) & (located.people_rows == NOBODY)])
+        rows = np.unique(located.user_rows[located.user_rows != NOBODY])
         if not len(rows) and not query.people:
             given = f"the list has {query.ids[0]!r}" if len(query.ids) else "the list is empty"
             raise DataError(

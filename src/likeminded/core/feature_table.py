@@ -52,11 +52,10 @@ class FeatureTable(Mapping[str, Float32]):
 
     def rows(self, *names: str) -> Float32:
         """Add features, and give their rows for the caller to fill."""
-        first = len(self.names)
-        self.names += names
-        if len(self.names) > len(self.matrix):
+        first, self.names = len(self.names), self.names + names
+        if len(rows := self.matrix[first : len(self.names)]) < len(names):
             raise ValueError(f"there is no room for {names}")
-        return self.matrix[first : len(self.names)]
+        return rows
 
     def add(self, name: str, values: Array) -> None:
         self.rows(name)[0] = values

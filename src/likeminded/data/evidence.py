@@ -27,7 +27,7 @@ from likeminded.core.arrays import (
 )
 from likeminded.core.errors import require
 from likeminded.core.kernels.events import mark_overruled
-from likeminded.core.kernels.texts import find_texts
+from likeminded.core.kernels.texts import find_texts, take_texts
 from likeminded.core.threads import cached, spread
 from likeminded.data.dataset import Dataset, compact_tables
 from likeminded.data.erasure import Erasures
@@ -54,6 +54,7 @@ SIDES = {
 ATTRIBUTES = {"users": "attributes", "items": "item_attributes"}
 """For each table that has attributes, and the vocabulary of its name: their field of `Evidence`."""
 
+_TEXT = pa.large_string()
 _LARGEST = 1e18
 """Numeric attributes are clipped to this, whose square still fits a float32."""
 
@@ -74,6 +75,12 @@ class Texts:
         return cls(utf8, starts_of(texts.str.len_bytes().to_numpy()))
 
     @classmethod
+    def from_list(cls, texts: Iterable[str]) -> Self:
+        encoded = list(map(str.encode, texts))
+        starts = np.array(list(accumulate(map(len, encoded), initial=0)), np.int64)
+        return cls(np.frombuffer(b"".join(encoded), np.uint8), starts)
+
+    @classmethod
     def empty(cls) -> Self:
         return cls(np.empty(0, np.uint8), np.zeros(1, np.int64))
 
@@ -81,16 +88,25 @@ class Texts:
         return len(self.starts) - 1
 
     @cached_property
-    def arrow(self) -> pa.Array:
-        """All the texts, without a copy. Bytes that are not UTF-8 raise an error."""
-        starts, utf8 = pa.py_buffer(self.starts), pa.py_buffer(self.utf8)
-        texts = pa.LargeStringArray.from_buffers(len(self), starts, utf8)
-        texts.validate(full=True)
-        return texts
-
-    @cached_property
     def series(self) -> pl.Series:
-        return pl.Series(self.arrow)
+        """All the texts, without a copy. Bytes that are not UTF-8 raise an error."""
+        texts = _as_arrow(self.utf8, self.starts)
+        texts.validate(full=True)
+        return pl.Series(texts)
+
+    def arrow(self, rows: Array) -> pa.Array:
+        """As `texts`, for rows that exist. For a few, it takes a fraction of the time."""
+        starts = np.empty(len(rows) + 1, np.int64)
+        return _as_arrow(
+            take_texts(self.fixed_utf8, self.starts, rows.astype(np.int32, copy=False), starts), starts
+        )
+
+    @cached
+    def fixed_utf8(self) -> UInt8:
+        """`utf8`, read-only. Some are and some are not, and kernels would be compiled for each."""
+        utf8 = self.utf8.view()
+        utf8.setflags(write=False)
+        return utf8
 
     def texts(self, rows: Array) -> pl.Series:
         """The texts in these rows."""
@@ -148,11 +164,12 @@ class Vocabulary(Texts):
 
     def find(self, ids: Iterable[str]) -> Int32:
         """As `rows`, for Python's texts."""
-        encoded = list(map(str.encode, ids))
-        starts = np.array(list(accumulate(map(len, encoded), initial=0)), np.int64)
-        rows, utf8 = np.empty(len(encoded), np.int32), self.utf8.view()
-        utf8.setflags(write=False)  # Some are and some are not, and the kernel would be compiled for each.
-        find_texts(utf8, self.starts, b"".join(encoded), starts, rows)
+        return self.rows_of(Texts.from_list(ids))
+
+    def rows_of(self, ids: Texts) -> Int32:
+        """As `rows`."""
+        rows = np.empty(len(ids), np.int32)
+        find_texts(self.fixed_utf8, self.starts, ids.fixed_utf8, ids.starts, rows)
         return rows
 
     def unknown(self, ids: Iterable[str]) -> list[str]:
@@ -443,6 +460,10 @@ class Evidence:
                 known = one.values[~np.isnan(one.values)]
                 require(one.values.shape == (len(getattr(self, kind)),), "attributes")
                 require(one.categories is None or within(known, len(one.categories)), "categories")
+
+
+def _as_arrow(utf8: UInt8, starts: Int64) -> pa.Array:
+    return pa.Array.from_buffers(_TEXT, len(starts) - 1, [None, pa.py_buffer(starts), pa.py_buffer(utf8)])
 
 
 def attribute_values(column: pl.Series, categories: Vocabulary | None) -> Float32:

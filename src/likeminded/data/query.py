@@ -24,11 +24,13 @@ from likeminded.core.arrays import (
 from likeminded.core.errors import DataError, UsageError
 from likeminded.core.products import values_at
 from likeminded.core.selection import Selection
-from likeminded.data.evidence import Evidence, Vocabulary
+from likeminded.core.threads import cached
+from likeminded.data.evidence import Evidence, Texts, Vocabulary
 from likeminded.data.periods import Periods
 from likeminded.data.person import Person, records_of
 from likeminded.data.user_matrices import UserRecords
 from likeminded.io.cleaning import clean_ids, read_ids
+from likeminded.io.few_rows import clean_id_list
 from likeminded.io.files import has_table_ending
 from likeminded.io.frames import Frame
 from likeminded.io.values import FEW_IDS
@@ -64,8 +66,21 @@ Rows = TypeVar("Rows", bound=UserRows)
 class Query:
     """Whom a question is about: distinct users, known or not, and people, in the order first named."""
 
-    ids: pl.Series
+    given: list[str] | pl.Series
+    """Their clean ids. A list stays one, since a series takes a tenth of an answer's time to make and read."""
+
     people: dict[int, Person]  # By their place in `ids`.
+
+    def __len__(self) -> int:
+        return len(self.given)
+
+    @cached
+    def ids(self) -> pl.Series:
+        return pl.Series("user_id", self.given, pl.String)
+
+    @cached
+    def texts(self) -> Texts:
+        return Texts.from_list(self.given) if isinstance(self.given, list) else Texts.from_series(self.given)
 
     @classmethod
     def users(cls, given: object, *, may_be_empty: bool = False) -> Self:
@@ -82,7 +97,7 @@ class Query:
         """
         if isinstance(given, str) or _is_table(given):
             users, others = read_ids(given, ["user_id", "other_id"])
-            query, places = cls._numbered(pl.concat([users, others]), {})
+            query, places = cls._numbered(pl.concat([users, others]))
         else:
             pairs = _as_pairs(given, '("ana", "bo")', "other_id")
             query, places = cls._distinct([one for one, _ in pairs] + [other for _, other in pairs])
@@ -96,7 +111,7 @@ class Query:
         """
         if isinstance(given, str) or _is_table(given):
             users, items = read_ids(given, ["user_id", "item_id"])
-            return *cls._numbered(users, {}), items
+            return *cls._numbered(users), items
         pairs = _as_pairs(given, '("ana", "dune")', "item_id")
         return *cls._distinct([user for user, _ in pairs]), clean_ids([item for _, item in pairs], "item_id")
 
@@ -105,35 +120,31 @@ class Query:
         """The query for ids and people that may repeat, and the place of each in it."""
         people = dict.fromkeys(one for one in named if isinstance(one, Person))
         labels = {person: person.user_id or default_label(number) for number, person in enumerate(people, 1)}
-        ids = clean_ids([labels[one] if isinstance(one, Person) else one for one in named], "user_id")
+        ids = clean_id_list([labels[one] if isinstance(one, Person) else one for one in named], "user_id")
         by_label = {label: person for person, label in labels.items()}
         for one, label in zip(named, ids, strict=True) if people else ():
             if by_label.get(label, one) is not one:
                 raise UsageError(
                     f"two of those asked about are called {label!r}: give each person a user_id of their own"
                 )
-        return cls._numbered(ids, by_label)
+        found: dict[str, int] = {}
+        places = np.array([found.setdefault(one, len(found)) for one in ids], np.int32)
+        return cls(list(found), {found[label]: person for label, person in by_label.items()}), places
 
     @classmethod
-    def _numbered(cls, ids: pl.Series, people: dict[str, Person]) -> tuple[Self, Int32]:
-        """The query for clean ids that may repeat, and the place of each. `people` is by label."""
-        if len(ids) <= FEW_IDS:
-            found: dict[str, int] = {}
-            places = np.array([found.setdefault(one, len(found)) for one in ids.to_list()], np.int32)
-            distinct = pl.Series("user_id", list(found), pl.String)
-        else:
-            distinct = ids.unique(maintain_order=True).alias("user_id")
-            places = ids.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).to_numpy(writable=True)
-        described = {at: people[i] for at, i in enumerate(distinct) if i in people} if people else {}
-        return cls(distinct, described), places
+    def _numbered(cls, ids: pl.Series) -> tuple[Self, Int32]:
+        """The query for a column of clean ids that may repeat, and the place of each."""
+        distinct = ids.unique(maintain_order=True).alias("user_id")
+        return cls(distinct, {}), _places(ids, distinct)
 
     def locate(
         self, evidence: Evidence, periods: Periods, all_users: Rows, describe: Callable[[UserRecords], Rows]
     ) -> "QueryRows[Rows]":
         """Find each user's row. `describe` makes the people's rows, as those of `all_users` were made."""
-        rows, described = evidence.users.rows(self.ids), np.full(len(self.ids), NOBODY)
+        rows = evidence.users.rows_of(self.texts)
         if not self.people:
-            return QueryRows(all_users=all_users, user_rows=rows, people=None, people_rows=described)
+            return QueryRows(all_users, rows)
+        described = np.full(len(rows), NOBODY)
         labels = (one.user_id for at, one in self.people.items() if one.user_id and rows[at] != NOBODY)
         if taken := next(labels, None):
             raise UsageError(f"{taken!r} is a user in the data: ask by that id, or give the person another")
@@ -171,20 +182,27 @@ class QueryRows(Generic[Rows]):
 
     all_users: Rows
     user_rows: Int32  # By place in the query: a row of `all_users`, or `NOBODY`.
-    people: Rows | None
-    people_rows: Array  # By place in the query: a row of `people`, or `NOBODY`.
+    people: Rows | None = None
+    people_rows: Array | None = None  # By place in the query: a row of `people`, or `NOBODY`.
 
     def batch(self, places: Array | slice) -> UserBatch[Rows]:
         """The users at these places in the query, in that order."""
-        if NOBODY in (rows := self.user_rows[places]).tolist() or self.people is not None:
-            return UserBatch.whole(self.take(np.arange(len(self.user_rows))[places]))
-        return UserBatch(self.all_users, rows)
+        if NOBODY not in (rows := self.user_rows[places]).tolist():
+            return UserBatch(self.all_users, rows)
+        if (
+            self.people is not None
+            and self.people_rows is not None
+            and (self.people_rows[places] != NOBODY).all()
+        ):
+            return UserBatch(self.people, self.people_rows[places].astype(np.int32))
+        return UserBatch.whole(self.take(np.arange(len(self.user_rows))[places]))
 
     def take(self, places: Array) -> Rows:
         """The rows of the users at these places in the query, in that order."""
-        known, described = self.all_users.take(self.user_rows[places]), self.people_rows[places]
-        if self.people is None:
+        known = self.all_users.take(self.user_rows[places])
+        if self.people is None or self.people_rows is None:
             return known
+        described = self.people_rows[places]
         rows = np.where(described == NOBODY, 0, len(places)) + np.arange(len(places))
         return known.followed_by(self.people.take(described)).take(rows)
 
@@ -205,7 +223,7 @@ class ItemFilter:
     @classmethod
     def from_lists(
         cls,
-        user_ids: pl.Series,
+        query: Query,
         items: Vocabulary,
         eligible: Bool,
         only: pl.DataFrame | None,
@@ -217,16 +235,16 @@ class ItemFilter:
         """
 
         def for_each_user(rows: pl.DataFrame) -> Sparse:
-            users, found = _places(rows["user_id"], user_ids), items.rows(rows["item_id"])
+            users, found = _places(rows["user_id"], query.ids), items.rows(rows["item_id"])
             both = (users != NOBODY) & (found != NOBODY)
-            return indicator(users[both], found[both], (len(user_ids), len(items)))
+            return indicator(users[both], found[both], (len(query), len(items)))
 
         def for_all(rows: pl.DataFrame) -> Bool:
             marks, found = np.zeros(len(items), bool), items.rows(rows["item_id"])
             marks[found[found != NOBODY]] = True
             return marks
 
-        allowed, excluded, listed = eligible, no_cells(len(user_ids), len(items)), None
+        allowed, excluded, listed = eligible, no_cells(len(query), len(items)), None
         if only is not None:
             allowed, listed = for_all(only), for_each_user(only) if "user_id" in only else None
             if only.height and not allowed.any():

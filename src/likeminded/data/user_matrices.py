@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from likeminded.core.arrays import (
     NOBODY,
@@ -33,7 +32,7 @@ from likeminded.core.arrays import (
 from likeminded.core.errors import require
 from likeminded.core.kernels.cells import find_cells, locate_cells
 from likeminded.core.threads import cached, side_by_side
-from likeminded.data.evidence import CodedTable, Evidence
+from likeminded.data.evidence import CodedTable, Evidence, Texts
 from likeminded.data.history import build_history, clock_of, longest_pause
 from likeminded.data.periods import DAY, Periods
 
@@ -51,10 +50,10 @@ class Basis(IntEnum):
     @classmethod
     def words(cls, codes: Array) -> pl.Series:
         """The `basis` column of a result, from codes."""
-        return pl.Series("basis", BASIS_WORDS.take(codes))
+        return pl.Series("basis", BASIS_WORDS.arrow(codes))
 
 
-BASIS_WORDS = pa.array([basis.name.lower() for basis in Basis])
+BASIS_WORDS = Texts.from_list(basis.name.lower() for basis in Basis)
 
 
 @dataclass(frozen=True)

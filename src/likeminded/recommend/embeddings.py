@@ -48,7 +48,7 @@ class EmbeddingSettings:
 
     shortlist: int = 1024
     shortlist_dimensions: int = 32
-    candidates: int = 20
+    candidates: int = 25
 
 
 SETTINGS = EmbeddingSettings()

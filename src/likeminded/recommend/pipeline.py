@@ -136,6 +136,9 @@ class TwoStageRecommender:
         yield from gathered(parts.items(), details, user)
 
     def _requests(self, users: UserBatch[UserMatrices]) -> Iterator[tuple[Array, Request]]:
-        is_stored = users.source is self.all_users.matrices
-        side = self.all_users if is_stored else UserSide.build(self.context, users.source)
-        return Request.split(self.context, side, users.rows)
+        if users.source is self.all_users.matrices:
+            return Request.split(self.context, self.all_users, users.rows)
+        own = (
+            users.source if len(users.rows) == len(users.source) else users.taken()
+        )  # A batch keeps their order.
+        return Request.split(self.context, UserSide.build(self.context, own), UserBatch.whole(own).rows)

@@ -39,7 +39,7 @@ RANKER = RankerSettings(
     },
     history_feature="items seen",
     fewest_lists_for_trees=300,
-    head=40,
+    head=30,
     penalty=0.005,
 )
 _MANY_LISTS, _MORE_TREES = 4000, {"num_iterations": 60, "num_leaves": 32, "learning_rate": 0.1}
