@@ -1,6 +1,5 @@
 """The state of a fitted `LikeMinded`, and the steps that train and build it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,8 +9,9 @@ import numpy as np
 from likeminded.core import progress
 from likeminded.core.arrays import Float32
 from likeminded.core.errors import require
+from likeminded.core.process import give_back_memory
 from likeminded.core.ranker import Ranker
-from likeminded.core.threads import current_threads, one_blas_thread, side_by_side
+from likeminded.core.threads import at_once, current_threads, one_blas_thread, side_by_side
 from likeminded.data.changes import Changes, Drift, Earlier
 from likeminded.data.event_folds import event_folds
 from likeminded.data.evidence import Evidence
@@ -165,8 +165,9 @@ def train(settings: ModelSettings, evidence: Evidence) -> Parameters:
     """Learn the pair model, the item ranker and the friend ranker, on the threads that `using` gives."""
     with one_blas_thread():
         learned = _train_pairs_and_items(settings, evidence)
-        # After those folds' memory is freed, since it has folds of its own.
+        give_back_memory()  # What comes next has folds of its own.
         friend_ranker = fit_friend_ranker(evidence, settings.periods, settings.seed, current_threads())
+    give_back_memory()
     return Parameters(*learned, friend_ranker)
 
 
@@ -180,51 +181,43 @@ def build(
 
     Where the evidence differs little from that of an `earlier` state, the costliest parts are carried over.
     """
-    drift, population, components, stale = Drift.none(evidence), None, None, None
-    if earlier is not None:
-        changes = Changes.between(earlier.evidence, evidence)
-        if moved := earlier.cache.drift.after(earlier.evidence, evidence, changes):
-            (drift, stale), population = moved, Earlier(earlier.cache.population, changes)
-            components = Earlier[Mapping[str, Any]](earlier.cache.components, changes)
     parameters, all_users = (
         parameters.without_erased(evidence),
         UserMatrices.build(evidence, settings.periods),
     )
-    feature_set = parameters.pair_model.features
-    model = HybridScorer.from_model(parameters.pair_model.regression, feature_set)
-    with one_blas_thread():
-        features = PairFeatures.within(feature_set, evidence, all_users, population)
-        popularity, built, circles = Popularity.count(all_users), {}, None
-        if embeddings := features.population.embeddings:
-            context = Context(
-                evidence,
-                all_users,
-                settings.periods,
-                popularity,
-                embeddings.graph,
-                parameters.tuned,
-                earlier=components,
-                stale=stale,
-            )
-            built, circles = with_components(context).built, Circles.build(context, all_users)
+    graph, popularity = SocialGraph.build(evidence, all_users), Popularity.count(all_users)
+    context = Context(evidence, all_users, settings.periods, popularity, graph, parameters.tuned)
+    drift, population = Drift.none(evidence), None
+    if earlier is not None:
+        changes = Changes.between(earlier.evidence, evidence)
+        if moved := earlier.cache.drift.after(earlier.evidence, evidence, changes):
+            (drift, stale), population = moved, Earlier(earlier.cache.population, changes)
+            context = replace(context, earlier=Earlier(earlier.cache.components, changes), stale=stale)
+
+    def for_items() -> dict[str, Any]:
+        if parameters.item_rankers is None:
+            return {"components": {}, "circles": None}
+        return {"circles": Circles.build(context, all_users), "components": with_components(context).built}
+
+    def for_users() -> dict[str, Any]:
+        feature_set = parameters.pair_model.features
+        model = HybridScorer.from_model(parameters.pair_model.regression, feature_set)
+        features = PairFeatures.within(feature_set, evidence, all_users, population, graph)
         index = SearchIndex.build(model, features, all_users.take(np.flatnonzero(all_users.active)))
-        graph = None if features.population.embeddings is None else features.population.embeddings.graph
         approximate_index, friend_index = side_by_side(
             # What a copy of the index caches is let go.
             lambda: ApproximateIndex.build(NeighbourSearch(model, features, replace(index)), all_users),
             lambda: InvertedIndex.build(evidence, all_users, graph),
         )
-    cache = Cache(
-        all_users=all_users,
-        population=features.population,
-        index=index,
-        approximate_index=approximate_index,
-        popularity=popularity,
-        components=built,
-        circles=circles,
-        friend_index=friend_index,
-        drift=drift,
-    )
+        indexes = {"index": index, "approximate_index": approximate_index, "friend_index": friend_index}
+        return {"population": features.population, **indexes}
+
+    with one_blas_thread():
+        # The parts of a whole build each keep the threads busy, and together would take too much memory.
+        of_items, of_users = (
+            (for_items(), for_users()) if population is None else at_once(for_items, for_users)
+        )
+    cache = Cache(all_users=all_users, popularity=popularity, drift=drift, **of_items, **of_users)
     return LikeMindedState(settings, evidence, parameters, cache)
 
 
@@ -234,11 +227,13 @@ def _train_pairs_and_items(
     periods, seed, threads = _with_active_users(settings.periods, evidence), settings.seed, current_threads()
     all_users = UserMatrices.build(evidence, periods)
     folds_at_once = most_folds_at_once(all_users, threads)
+    give_back_memory()
     progress.report("Preparing", 1, 1)
     pairs = PairTraining.draw(
         evidence, all_users, periods, settings.method, settings.profile, seed, folds_at_once
     )
     pair_model = pairs.pair_model(seed, threads)
+    give_back_memory()
     if settings.method == "paper":
         return pair_model, None, {}
     context = Context(
@@ -251,6 +246,7 @@ def _train_pairs_and_items(
     tuned = {kind.NAME: kind.tune(context) for kind in COMPONENTS}
     folds = event_folds(evidence, periods, all_users, described(context.content), np.random.default_rng(seed))
     del all_users, pairs, context  # Each fold needs as much memory again.
+    give_back_memory()
     return pair_model, fit_item_rankers(tuned, folds, folds_at_once, seed, threads), tuned
 
 

@@ -1,5 +1,6 @@
-"""Guards against two traps of a host process: Polars after a fork, and OpenMP's spinning threads."""
+"""Guards against traps of a host process: Polars after a fork, OpenMP's spinning threads, and kept memory."""
 
+import ctypes
 import os
 import sys
 import threading
@@ -62,3 +63,9 @@ def _note_fork() -> None:
 
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_note_fork)
+
+
+def give_back_memory() -> None:
+    """glibc would keep much of what was freed, each thread's apart."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

@@ -90,6 +90,17 @@ def side_by_side(*works: Callable[[], Any]) -> list[Any]:
     return spread(lambda work: work(), works)
 
 
+def at_once(*works: Callable[[], Any]) -> list[Any]:
+    """As `side_by_side`, but each has all the threads to spread its own work over, for when the others idle."""
+    threads = current_threads()
+
+    def with_threads(work: Callable[[], Any]) -> Any:
+        with using(threads):
+            return work()
+
+    return spread(with_threads, works)
+
+
 def scratch(length: int) -> Int32:
     """This thread's zeros, which a kernel must leave as zeros. New ones would cost more than an answer."""
     if len(getattr(_local, "zeros", ())) <= length:

@@ -12,6 +12,7 @@ import numpy as np
 from likeminded.core.arrays import Array, Bool, Int32, Sparse
 from likeminded.core.feature_table import FeatureTable
 from likeminded.core.kernels.features import clear_unsupported
+from likeminded.core.process import give_back_memory
 from likeminded.core.ranker import Ranker
 from likeminded.core.ranking import Ranked
 from likeminded.core.threads import cached
@@ -35,12 +36,12 @@ from likeminded.similarity.features import AMOUNTS
 from likeminded.similarity.reasons import BASELINE, Reason, gathered
 
 COMPONENTS: tuple[type[Component], ...] = (
+    ItemEmbeddings,
+    UserNeighbours,
     ItemNeighbours,
     Transitions,
     EventTypes,
     OwnEvents,
-    ItemEmbeddings,
-    UserNeighbours,
     Niches,
     Content,
     NewItems,
@@ -52,6 +53,8 @@ FEATURES = {feature.name: feature for component in COMPONENTS for feature in com
 # The annotation tells a model file which class each component has.
 Components: TypeAlias = Annotated[dict[str, Component], {kind.NAME: kind for kind in COMPONENTS}]
 
+_MANY_CELLS = 5_000_000
+
 _SAME_UP_TO = 100
 """The candidates are the same for any k up to this, so that a shorter list is the start of a longer one."""
 
@@ -60,6 +63,8 @@ def with_components(context: Context) -> Context:
     context = replace(context, built={})
     for kind in COMPONENTS:
         context.built[kind.NAME] = kind.build(context)
+        if len(context.all_users.strengths.indices) > _MANY_CELLS:
+            give_back_memory()
     return replace(context, earlier=None)  # Without the cached matrices, which are freed.
 
 

@@ -1,6 +1,5 @@
 """The model in use, which follows its file."""
 
-import ctypes
 import gc
 import logging
 import os
@@ -19,6 +18,7 @@ import polars as pl
 
 import likeminded as lm
 from likeminded.base_model import thread_count
+from likeminded.core.process import give_back_memory
 from likeminded.service import monitoring
 
 _POLL_SECONDS = 0.25
@@ -92,7 +92,7 @@ class Live:
         else:
             settled = True
         gc.collect()  # A cycle through a traceback would keep a whole model in memory.
-        _give_back_memory()
+        give_back_memory()
         return settled
 
     def _swap(self, stamp: Stamp) -> None:
@@ -132,12 +132,6 @@ class Live:
 def examples(model: AnyModel) -> pl.DataFrame:
     """A user of each basis."""
     return model.users.unique("basis", keep="first", maintain_order=True)
-
-
-def _give_back_memory() -> None:
-    """glibc would keep much of a freed model for later."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
 
 
 def _warm_up(model: AnyModel) -> None:

@@ -24,13 +24,13 @@ from likeminded.core.arrays import (
     row_sums,
     scaled_columns,
     scaled_rows,
+    take_rows,
     without_noise,
 )
 from likeminded.core.compact import CompactVectors
 from likeminded.core.kernels import LANES
 from likeminded.core.products import chained_matmul, matmul, transposed_matmul, truncated_svd
 from likeminded.data.changes import Earlier
-from likeminded.data.evidence import Evidence
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.similarity.graph import SocialGraph, without_user
 from likeminded.similarity.profiles import Profiler
@@ -62,6 +62,9 @@ class UserEmbeddingSettings:
     """A group or segment is drawn towards the mean as if it had this many average members too."""
 
     penalties: tuple[float, ...] = (3000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3)
+    most_to_carry: int = 100_000
+    """When a ridge is carried over, its few other weights are fitted on so many users."""
+
     tuning_folds: int = 3
     enough_held_out: int = 2000
     """With this many users for each tuning fold, one fold is enough."""
@@ -131,6 +134,13 @@ class Ridge:
         }
         if "groups" in kept:  # As in a fit, a group that the block leaves out has no weight.
             kept["groups"] = kept["groups"] * (column_sizes(blocks["groups"]) > 0)[:, None]
+        if len(vectors) > SETTINGS.most_to_carry:
+            rows = np.linspace(0, len(vectors) - 1, SETTINGS.most_to_carry).astype(np.int32)
+            blocks, vectors, weights = (
+                {n: take_rows(b, rows) for n, b in blocks.items()},
+                vectors[rows],
+                weights[rows],
+            )
         rest = vectors - cls(np.zeros_like(earlier.state.intercept), kept).predict(blocks)
         others = {name: penalty for name, penalty in penalties.items() if name not in _VOCABULARIES}
         fitted = cls.fit(blocks, None, rest, weights, others)
@@ -243,7 +253,7 @@ class ProfileEmbeddings:
     @classmethod
     def fit(
         cls,
-        evidence: Evidence,
+        graph: SocialGraph,
         all_users: UserMatrices,
         profiler: Profiler,
         penalties: Penalties | None,
@@ -253,7 +263,7 @@ class ProfileEmbeddings:
 
         The directions and the ridge's weights of `earlier` are carried over, and all else is counted again.
         """
-        graph, units = SocialGraph.build(evidence, all_users), profiler.unit_factors(all_users.history)
+        units = profiler.unit_factors(all_users.history)
         if earlier is None:
             (directions, _), ridge = truncated_svd(units, SETTINGS.dimensions), None
             predicted = LANES if len(all_users) > SETTINGS.many_users else SETTINGS.dimensions

@@ -34,6 +34,7 @@ from likeminded.data.changes import Earlier
 from likeminded.data.evidence import Attribute, Evidence, Vocabulary, attribute_values
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.similarity.embeddings import Neighbourhood, Penalties, ProfileEmbeddings
+from likeminded.similarity.graph import SocialGraph
 from likeminded.similarity.profiles import Profiler
 
 AMOUNTS = "amount of evidence"
@@ -168,13 +169,20 @@ class Population:
         profile: str,
         penalties: Penalties | None,
         earlier: Earlier["Population"] | None = None,
+        graph: SocialGraph | None = None,
     ) -> Self:
         recent = Profiler.build(evidence, profile, all_users.recent)
         past = Profiler.build(evidence, profile, all_users.past)
         if method == "paper":
             return cls(recent, past, None)
         carried = None if earlier is None else Earlier(earlier.state.required_embeddings, earlier.changes)
-        return cls(recent, past, ProfileEmbeddings.fit(evidence, all_users, recent, penalties, carried))
+        return cls(
+            recent,
+            past,
+            ProfileEmbeddings.fit(
+                graph or SocialGraph.build(evidence, all_users), all_users, recent, penalties, carried
+            ),
+        )
 
     @property
     def required_embeddings(self) -> ProfileEmbeddings:
@@ -297,14 +305,15 @@ class PairFeatures:
         evidence: Evidence,
         all_users: UserMatrices,
         earlier: Earlier[Population] | None = None,
+        graph: SocialGraph | None = None,
     ) -> Self:
         """Features that were chosen before, with their population built from this data.
 
         `earlier` is their population in nearly the same data, and saves most of the work: see
-        `ProfileEmbeddings.fit`.
+        `ProfileEmbeddings.fit`. Their `graph` is shared, if it is at hand.
         """
         method, profile = chosen.method, chosen.profile
-        population = Population.build(evidence, all_users, method, profile, chosen.penalties, earlier)
+        population = Population.build(evidence, all_users, method, profile, chosen.penalties, earlier, graph)
         return cls(chosen, evidence, population)
 
     def targets(self, batch: UserMatrices) -> Targets:
