@@ -77,7 +77,7 @@ class Cache:
 class LikeMindedState(ModelState[Parameters, Cache]):
     """It puts its stored parts together into what answers each question."""
 
-    VERSION = 2
+    VERSION = 3
 
     parameters: Parameters
     cache: Cache
@@ -165,9 +165,9 @@ def train(settings: ModelSettings, evidence: Evidence) -> Parameters:
     """Learn the pair model, the item ranker and the friend ranker, on the threads that `using` gives."""
     with one_blas_thread():
         learned = _train_pairs_and_items(settings, evidence)
-        give_back_memory()  # What comes next has folds of its own.
+        give_back_memory(evidence.row_count)  # What comes next has folds of its own.
         friend_ranker = fit_friend_ranker(evidence, settings.periods, settings.seed, current_threads())
-    give_back_memory()
+    give_back_memory(evidence.row_count)
     return Parameters(*learned, friend_ranker)
 
 
@@ -187,6 +187,7 @@ def build(
     )
     graph, popularity = SocialGraph.build(evidence, all_users), Popularity.count(all_users)
     context = Context(evidence, all_users, settings.periods, popularity, graph, parameters.tuned)
+    give_back_memory(evidence.row_count)
     drift, population = Drift.none(evidence), None
     if earlier is not None:
         changes = Changes.between(earlier.evidence, evidence)
@@ -197,9 +198,10 @@ def build(
     def for_items() -> dict[str, Any]:
         if parameters.item_rankers is None:
             return {"components": {}, "circles": None}
-        return {"circles": Circles.build(context, all_users), "components": with_components(context).built}
+        return {"components": with_components(context).built, "circles": Circles.build(context, all_users)}
 
     def for_users() -> dict[str, Any]:
+        give_back_memory(evidence.row_count)
         feature_set = parameters.pair_model.features
         model = HybridScorer.from_model(parameters.pair_model.regression, feature_set)
         features = PairFeatures.within(feature_set, evidence, all_users, population, graph)
@@ -217,6 +219,7 @@ def build(
         of_items, of_users = (
             (for_items(), for_users()) if population is None else at_once(for_items, for_users)
         )
+    give_back_memory(evidence.row_count)
     cache = Cache(all_users=all_users, popularity=popularity, drift=drift, **of_items, **of_users)
     return LikeMindedState(settings, evidence, parameters, cache)
 
@@ -227,13 +230,13 @@ def _train_pairs_and_items(
     periods, seed, threads = _with_active_users(settings.periods, evidence), settings.seed, current_threads()
     all_users = UserMatrices.build(evidence, periods)
     folds_at_once = most_folds_at_once(all_users, threads)
-    give_back_memory()
+    give_back_memory(evidence.row_count)
     progress.report("Preparing", 1, 1)
     pairs = PairTraining.draw(
         evidence, all_users, periods, settings.method, settings.profile, seed, folds_at_once
     )
     pair_model = pairs.pair_model(seed, threads)
-    give_back_memory()
+    give_back_memory(evidence.row_count)
     if settings.method == "paper":
         return pair_model, None, {}
     context = Context(
@@ -246,7 +249,7 @@ def _train_pairs_and_items(
     tuned = {kind.NAME: kind.tune(context) for kind in COMPONENTS}
     folds = event_folds(evidence, periods, all_users, described(context.content), np.random.default_rng(seed))
     del all_users, pairs, context  # Each fold needs as much memory again.
-    give_back_memory()
+    give_back_memory(evidence.row_count)
     return pair_model, fit_item_rankers(tuned, folds, folds_at_once, seed, threads), tuned
 
 

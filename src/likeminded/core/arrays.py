@@ -206,7 +206,9 @@ def scaled_columns(matrix: Sparse, factors: Array) -> Sparse:
 def row_sums(matrix: Sparse, values: Array | None = None) -> Float64:
     """Each row's sum of the stored cells, or of `values` given for those cells."""
     values = matrix.data if values is None else values
-    return np.bincount(cell_rows(matrix), values, matrix.shape[0]).astype(np.float64, copy=False)
+    sums, has_cells = np.zeros(matrix.shape[0]), matrix.indptr[1:] > matrix.indptr[:-1]
+    sums[has_cells] = np.add.reduceat(values, matrix.indptr[:-1][has_cells], dtype=np.float64)
+    return sums
 
 
 def places_in_lists(sizes: Array) -> Int64:

@@ -11,6 +11,7 @@ from functools import cache
 from likeminded.core.errors import UsageError
 
 _PATIENCE_SECONDS = 2
+_MANY_CELLS = 5_000_000
 _POLICY = "OMP_WAIT_POLICY"
 _inherited_polars = False
 
@@ -65,7 +66,7 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_note_fork)
 
 
-def give_back_memory() -> None:
-    """glibc would keep much of what was freed, each thread's apart."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+def give_back_memory(cells: int = _MANY_CELLS) -> None:
+    """glibc would keep much of what was freed, each thread's apart. After work on few cells, it may."""
+    if cells >= _MANY_CELLS and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)

@@ -21,6 +21,7 @@ from likeminded.core.arrays import (
 from likeminded.core.feature_table import FeatureTable
 from likeminded.core.kernels import LANES, as_links, csr
 from likeminded.core.kernels.features import embed
+from likeminded.core.process import give_back_memory
 from likeminded.core.products import folded_in, matmul, truncated_svd
 from likeminded.core.ranker import Feature
 from likeminded.core.selection import Shortlist
@@ -104,6 +105,7 @@ class ItemEmbeddings(Component):
             width = SETTINGS.dimensions // (1 + is_large)
         halves = as_bfloat16(vectors)
         leading = as_float32(halves[:, :width])
+        give_back_memory(history.nnz)
         predictor = EmbeddingPredictor.fit(
             matmul(history, leading), context.all_users, graph, context.tuned[cls.NAME], earlier=ridge
         )

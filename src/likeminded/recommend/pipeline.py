@@ -53,8 +53,6 @@ FEATURES = {feature.name: feature for component in COMPONENTS for feature in com
 # The annotation tells a model file which class each component has.
 Components: TypeAlias = Annotated[dict[str, Component], {kind.NAME: kind for kind in COMPONENTS}]
 
-_MANY_CELLS = 5_000_000
-
 _SAME_UP_TO = 100
 """The candidates are the same for any k up to this, so that a shorter list is the start of a longer one."""
 
@@ -63,8 +61,7 @@ def with_components(context: Context) -> Context:
     context = replace(context, built={})
     for kind in COMPONENTS:
         context.built[kind.NAME] = kind.build(context)
-        if len(context.all_users.strengths.indices) > _MANY_CELLS:
-            give_back_memory()
+        give_back_memory(context.all_users.strengths.nnz)
     return replace(context, earlier=None)  # Without the cached matrices, which are freed.
 
 

@@ -28,6 +28,7 @@ from likeminded.core.arrays import (
 )
 from likeminded.core.feature_table import FeatureTable, Vote, Votes
 from likeminded.core.kernels import csr
+from likeminded.core.process import give_back_memory
 from likeminded.core.products import matmul, truncated_svd
 from likeminded.core.ranker import Feature
 from likeminded.core.ranking import largest
@@ -98,14 +99,19 @@ class Transitions(Component):
             return cls({}, no_cells(items, items), *np.zeros((2, items, 0), np.uint16))
         if carried := context.carried(cls):
             return carried[0]._renewed(context, *carried[1:])
-        counts = {name: _counts(context.sequences, name) for name in _TABLES}
-        both = canonical(2 * counts["next"] + counts["soon"] + counts["before"] / 2)
+        tables, both = {}, no_cells(items, items)
+        for name, weight in zip(_TABLES, (2, 1, 0.5), strict=True):
+            counts = _counts(context.sequences, name)
+            tables[name] = _shares(counts)
+            counts.data *= weight
+            both = canonical(both + counts)
+            del counts
+            give_back_memory(both.nnz)
         both = with_values(both, np.sqrt(both.data))
         row_scales, column_scales = (np.maximum(both.sum(axis=axis), 1) ** -0.5 for axis in (1, 0))
         both = scaled_rows(scaled_columns(both, column_scales), row_scales)
         right, values = truncated_svd([both], SETTINGS.dimensions)
         roots: Array = np.sqrt(np.maximum(values, 1e-9))
-        tables = {name: _shares(one) for name, one in counts.items()}
         factors = unit_rows(matmul(both, right * np.reciprocal(roots))), unit_rows(right * roots)
         return cls(tables, largest(tables["soon"], SETTINGS.strongest), *map(as_bfloat16, factors))
 
