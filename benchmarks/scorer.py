@@ -30,7 +30,8 @@ PAIRS_FOR_LIGHTGBM = 600_000
 def same_trees(features, all_users, periods):
     """A booster with the pair model's settings, and our scorer over it, with a linear term of zero."""
     counts = features.chosen.category_counts
-    examples = PairTraining.draw(features.evidence, all_users, periods, "paper", "ptp", 0, 2).training_set.examples
+    pairs = PairTraining.draw(features.evidence, all_users, periods, "paper", "ptp", 0, 2)
+    examples = pairs.training_set.examples
     booster, scaling = boost(examples, counts, TREES), Scaling.fit(examples.values, counts)
     model = Hybrid(as_forest(booster, counts), scaling, np.zeros(scaling.starts[-1]))
     return booster, HybridScorer.from_model(model, features.chosen)

@@ -118,7 +118,7 @@ class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
         Args:
             users: An id or a `Person`, a list of them, a frame with `user_id`, or the `Path` of such a file.
             k: The length of each list.
-            exact: With over 4,000 active users, predict the similarity of all, not only of likely candidates.
+            exact: Score every active user. By default, among thousands, only likely candidates are.
 
         Returns:
             `user_id, rank, other_id, similarity, basis`. Similarity is measured if the user is active too,

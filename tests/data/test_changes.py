@@ -88,3 +88,24 @@ def test_a_change_of_nothing_builds_nothing(best_model, community):
     assert np.array_equal(
         model._fitted.cache.drift.event_counts, changes.Drift.none(model._fitted.evidence).event_counts
     )
+
+
+def test_an_erased_users_contacts_keep_no_weight_that_their_taste_went_into(best_model):
+    def weights(model, ids):
+        rows, cache = model._fitted.evidence.users.rows(ids), model._fitted.cache
+        ridge = cache.population.embeddings.predictor.ridge
+        return np.hstack([cache.components["embeddings"].network[rows], ridge.weights["network"][rows]]).any(
+            axis=1
+        )
+
+    state = best_model._fitted
+    contacts, ids = state.cache.all_users.contacts, state.evidence.users.series
+    sizes, is_contact = contacts.sum(axis=1), contacts[ids.index_of("u9")].toarray() > 0
+    theirs, others = (
+        ids.filter(is_contact & (sizes < 30)),
+        ids.filter(~is_contact & (sizes > 0) & (ids != "u9").to_numpy()),
+    )
+    model = copy(best_model).forget("u9")
+    assert weights(best_model, theirs).all()
+    assert len(theirs) > 0 == weights(model, theirs).sum()
+    assert weights(model, others).mean() > 0.9

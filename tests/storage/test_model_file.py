@@ -130,7 +130,7 @@ def test_arrays_that_would_send_a_kernel_out_of_bounds_are_refused_despite_a_goo
 
 def test_a_pool_of_users_who_do_not_exist_is_refused(best_model, tmp_path):
     fitted = with_part(
-        best_model._fitted, "cache.components.neighbours.pool.index.user_rows", lambda rows: rows + 10**9
+        best_model._fitted, "cache.components.neighbours.pool.members", lambda rows: rows + 10**9
     )
     write_state(tmp_path / "m.lm", "LikeMinded", fitted)
     with pytest.raises(lm.ModelFileError, match="components do not fit"):

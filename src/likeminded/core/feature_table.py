@@ -15,7 +15,7 @@ WHOLE_TABLE_ROWS = 1000
 
 
 class Vote(NamedTuple):
-    """A feature that is a product of users' weighted links and a table, such as items times their neighbours."""
+    """A feature that is users' weighted links times a table, such as their items times item neighbours."""
 
     lane: int
     combined: int = SUM
@@ -69,7 +69,7 @@ class FeatureTable(Mapping[str, Float32]):
         seconds: Float32 | None = None,
         depth: int = WHOLE_TABLE_ROWS,
     ) -> Float32:
-        """Only the links with a weight in lane `gate` count, and up to `depth` cells of each row of the table."""
+        """Only links with a weight in lane `gate` count, and up to `depth` cells of a row of the table."""
         rows, seconds = self.rows(*kinds.names), table[2] if seconds is None else seconds
         votes(
             rows, self._starts, self.item_rows, kinds.ways, links, gate, table, seconds, depth, self._places

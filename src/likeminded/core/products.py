@@ -59,7 +59,7 @@ def cell_dots(vectors: list[Float32], right: Float32, cells: Sparse) -> Float32:
 
 
 def values_at(matrix: Sparse, cells: Sparse, rows: Int32 | None = None) -> Float32:
-    """The value of the matrix, or of these rows of it, at each stored cell of `cells`. It is 0 if not stored."""
+    """The value of the matrix, or of these rows of it, at each stored cell of `cells`, or else 0."""
     rows = np.arange(matrix.shape[0], dtype=np.int32) if rows is None else rows
     require((len(rows), matrix.shape[1]) == cells.shape, "matrices")
     return products.values_at(csr(matrix), rows, cells.indptr, cells.indices, _zeros(matrix.shape[1]))
@@ -144,7 +144,7 @@ def truncated_svd(factors: list[Sparse], rank: int) -> tuple[Float32, Float32]:
     basis, _ = scipy.linalg.qr(
         _gram_product(factors, basis), mode="economic", overwrite_a=True, check_finite=False
     )
-    # Nyström's approximation of the Gram matrix, as root @ root.T, gets half a step more from the last product.
+    # Nyström's approximation of the Gram matrix, root @ root.T, makes use of the last product too.
     image = _gram_product(factors, basis)
     squares, rotation = _leading_eigenvectors(basis.T @ image, size)
     root = image @ (rotation / np.sqrt(squares))
@@ -155,7 +155,7 @@ def truncated_svd(factors: list[Sparse], rank: int) -> tuple[Float32, Float32]:
 
 
 def folded_in(matrix: Sparse, vectors: Float32, values: Float32, columns: Bool) -> Float32:
-    """For some columns, new rows of a `truncated_svd` of nearly this matrix, by one more step on their rows."""
+    """For some columns, new rows of a `truncated_svd` of nearly this matrix, by one more step."""
     rows = np.flatnonzero(np.diff(starts_of(columns[matrix.indices])[matrix.indptr]))
     image = _gram_product([take_rows(matrix, rows)], vectors)[columns]
     return np.asarray(image / np.where(values > 0, values, np.inf) ** 2, np.float32)

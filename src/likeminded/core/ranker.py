@@ -120,7 +120,7 @@ class TrainingLists:
         return cls(names, values[: len(names)].copy(), values_at(truth, candidates) > 0, sizes, positives)
 
     def best(self, ranker: "Ranker", count: int) -> tuple[Float32, Bool, Float32, Array]:
-        """Each list's best by a ranker, if it has a positive there: their features, labels, scores and sizes."""
+        """Each list's best by a ranker, if any is positive: their features, labels, scores and sizes."""
         rows = _rows_of(ranker.names, self.names)
         scores = ranker_scores(self.values, rows, *ranker.kernel_arguments)
         cells, starts = top_k(scores, starts_of(self.sizes), count)
@@ -172,7 +172,7 @@ class Ranker:
         return ranker
 
     def top_k(self, candidates: Sparse, values: FeatureValues, k: int) -> Ranked:
-        """The k best stored cells in each row of `candidates`, which is sorted, and whose features are `values`."""
+        """The k best stored cells in each sorted row of `candidates`, whose features are `values`."""
         return Ranked.from_cells(candidates, self.scores(values), k)
 
     def scores(self, values: FeatureValues) -> Float32:

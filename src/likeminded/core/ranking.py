@@ -105,7 +105,7 @@ def largest(matrix: Sparse, k: int) -> Sparse:
 def largest_in_rows(
     matrix: Sparse, rows: Int32, k: int, scales: Float32 = _UNSCALED, sign: float = 1.0
 ) -> tuple[Csr, Int32]:
-    """The k largest cells in these rows, once columns are scaled, or the smallest; and where those cells lie."""
+    """The k largest or smallest cells in these rows, once columns are scaled; and where they lie."""
     return largest_cells(csr(matrix), rows, k, scales, sign)
 
 

@@ -34,7 +34,7 @@ class Shortlist:
 
 
 class Selection:
-    """A list for each row, with `room` for all that will be added. No column is added twice, nor a barred one.
+    """A list for each row, with `room` for all that will be added. No column comes twice, nor a barred one.
 
     `fill` asks for more than k where a list would otherwise be shorter than that.
     """

@@ -91,7 +91,7 @@ def side_by_side(*works: Callable[[], Any]) -> list[Any]:
 
 
 def at_once(*works: Callable[[], Any]) -> list[Any]:
-    """As `side_by_side`, but each has all the threads to spread its own work over, for when the others idle."""
+    """As `side_by_side`, but each may spread its own work over all the threads."""
     threads = current_threads()
 
     def with_threads(work: Callable[[], Any]) -> Any:

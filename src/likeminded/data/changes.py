@@ -1,16 +1,17 @@
 """How today's evidence differs from that of a stored model, so that a build can keep what still holds.
 
-A small change to a large model hardly moves its factorisations, regressions and item tables. So those are carried
-over, and only the items that changed much are worked out again, until the changes add up.
+A small change to a large model hardly moves its factorisations, regressions and item tables. So those are
+carried over, and only the items that changed much are worked out again, until the changes add up.
 """
 
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from likeminded.core.arrays import NOBODY, Array, Bool, Int32, Sparse, take, take_rows, with_columns
-from likeminded.data.evidence import VOCABULARIES, Evidence
+from likeminded.data.evidence import SIDES, VOCABULARIES, Evidence
 
 T = TypeVar("T")
 
@@ -32,11 +33,21 @@ class Changes:
     """By vocabulary, each id's row in the earlier evidence, or `NOBODY`. Rows keep their order."""
 
     earlier_sizes: dict[str, int]
+    of_erased: dict[str, Bool]
+    """By vocabulary, which of the earlier ids share a row with a user who is gone."""
 
     @classmethod
     def between(cls, earlier: Evidence, now: Evidence) -> Self:
         rows = {kind: getattr(earlier, kind).rows(getattr(now, kind).series) for kind in VOCABULARIES}
-        return cls(rows, {kind: len(getattr(earlier, kind)) for kind in VOCABULARIES})
+        sizes = {kind: len(getattr(earlier, kind)) for kind in VOCABULARIES}
+        of_erased = {kind: np.zeros(size, bool) for kind, size in sizes.items()}
+        is_gone = np.isin(np.arange(sizes["users"]), rows["users"], invert=True, kind="table")
+        for name, table in earlier.tables.items() if is_gone.any() else ():
+            left, right = SIDES[name]
+            for (own, users), (kind, others) in permutations([(left, table.left), (right, table.right)]):
+                if own == "users":
+                    of_erased[kind][others[is_gone[users]]] = True
+        return cls(rows, sizes, of_erased)
 
     def keeps_rows(self, kind: str) -> bool:
         """Whether the vocabulary is as it was."""
@@ -74,12 +85,14 @@ class Drift:
 
     def after(self, earlier: Evidence, now: Evidence, changes: Changes) -> tuple[Self, Bool] | None:
         """The drift after a change, and the items to work out again. None if it is time for a whole build."""
-        events, is_gone = earlier.events, changes.places("users") == NOBODY
-        erased = events.right[is_gone[events.left]] if is_gone.any() else events.right[:0]
+        gone = np.flatnonzero(changes.places("users") == NOBODY).astype(np.int32)
+        erased = int(
+            np.sum(earlier.events.left.searchsorted(gone + 1) - earlier.events.left.searchsorted(gone))
+        )
         if (earlier.tables.keys(), earlier.feedback) != (now.tables.keys(), now.feedback):
             return None
         shares = (  # Of the events, and of the rows of each other large table.
-            (abs(len(now.tables[name].left) - len(table.left)) + len(erased) * (name == "events"))
+            (abs(len(now.tables[name].left) - len(table.left)) + erased * (name == "events"))
             / max(len(table.left), earlier.row_count / 10)
             for name, table in earlier.tables.items()
         )
@@ -88,7 +101,7 @@ class Drift:
             return None
         before, counts = changes.carried(self.event_counts, "items"), self.none(now).event_counts
         is_stale = np.abs(counts - before) > _MOST_ITEM_DRIFT * before
-        is_stale |= changes.carried(np.bincount(erased, minlength=len(earlier.items)) > 0, "items")
+        is_stale |= changes.carried(changes.of_erased["items"], "items")
         return type(self)(share, np.where(is_stale, counts, before)), is_stale
 
 

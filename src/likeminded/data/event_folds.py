@@ -41,7 +41,7 @@ class EventFoldSettings:
 
     users_on_cuts: int = 6000
     events_for_one_cut: int = 5_000_000
-    """From so many on, a fold is so costly, and has so many items to learn from, that one may take all users."""
+    """From so many on, a fold is so costly that one may take all the targets."""
 
     visits: int = 12_000
     fewest_visits: int = 1000

@@ -67,7 +67,7 @@ class Query:
     """Whom a question is about: distinct users, known or not, and people, in the order first named."""
 
     given: list[str] | pl.Series
-    """Their clean ids. A list stays one, since a series takes a tenth of an answer's time to make and read."""
+    """Their clean ids. A list stays one, since a series would add a tenth to one user's answer."""
 
     people: dict[int, Person]  # By their place in `ids`.
 
@@ -268,7 +268,7 @@ class ItemFilter:
         return type(self)(self.allowed, seen, listed, self.is_narrow, bars_seen)
 
     def allows_over(self, count: int, items: Bool) -> bool:
-        """Whether over so many of these items are allowed. A large catalogue's first few usually settle it."""
+        """Whether over so many of these items are allowed. The first few usually settle it."""
         spans = slice(8 * count), slice(None)
         return any(np.count_nonzero(self.allowed[span] & items[span]) > count for span in spans)
 

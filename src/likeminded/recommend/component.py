@@ -67,7 +67,7 @@ class Component(ABC):
         """Compute the state. This runs for every training fold, and again on each `update` and `forget`."""
 
     def candidates(self, request: Request, item_filter: ItemFilter) -> Iterable[Offer]:
-        """What is worth scoring. The sizes may depend on the kind of user, but not on who is in the request."""
+        """What is worth scoring. Sizes may depend on the kind of user, but not on who is in the request."""
         return ()
 
     @abstractmethod

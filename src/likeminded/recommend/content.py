@@ -111,7 +111,7 @@ class Content(Component):
         return has_vectors(self.vectors, items) and len(self.freshness) == self.known_freshness.size == items
 
     def own(self, request: Request) -> Float32:
-        """(users, ways, dimensions): the direction of the content that each has liked, and if dated, lately."""
+        """(users, ways, dimensions): the direction of the content that each liked, and if dated, lately."""
         return request.embed(request.last_items, _LANES[: 1 + request.is_dated], self.vectors, unit=True)
 
     @cached

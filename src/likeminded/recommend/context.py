@@ -74,7 +74,7 @@ class Popularity:
 class Context:
     """What components are built from: all the evidence, or in training only a fold's.
 
-    The cached matrices are as large as the data, and are for `build` alone. The cached vectors serve answers too.
+    The cached histories and sequences are as large as the data, and are for `build` alone.
     """
 
     evidence: Evidence
@@ -87,7 +87,7 @@ class Context:
     tuned: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     built: dict[str, Any] = field(default_factory=dict)  # The components, by name.
     earlier: Earlier[Mapping[str, Any]] | None = None
-    """After a small change, the components as they were. What they keep must be renewed for the `stale` items."""
+    """After a small change, the components as they were. They must be renewed for the `stale` items."""
 
     stale: Bool | None = None
 

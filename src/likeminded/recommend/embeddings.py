@@ -179,7 +179,7 @@ class ItemEmbeddings(Component):
         )
 
     def own(self, request: Request) -> Float32:
-        """(users, 2, dimensions): the embedding of their history as a row of length 1, and that by importance."""
+        """(users, 2, dimensions): the embedding of their unit history, and that by importance."""
         return request.embed(request.last_items, _EVEN, self.item_vectors, unit=False) * self._importances
 
     def predicted(self, request: Request) -> Float32:

@@ -134,7 +134,7 @@ class EventTypes(Component):
 
     @cached
     def _used(self) -> tuple[Votes, Votes, tuple[str, ...], tuple[str, ...], Float32]:
-        """The features of the slots in use: own events, near ones, the user's counts, and the items' values."""
+        """The features of the slots in use: own events, near ones, users' counts, and items' values."""
         used = {_NAMES[slot]: slot for slot in np.unique(self.slots).tolist()}
         return (
             Votes({f"own {name}": Vote(len(_NAMES) + slot) for name, slot in used.items()}),

@@ -41,10 +41,10 @@ class StatisticsSettings:
 
     candidates: int = 8
     many_candidates: tuple[int, int] = (15, 70)
-    """The range for users whose own history says less: those with hardly any, and those who have been away."""
+    """The range for users whose own history says less: those with hardly any, or who have been away."""
 
     plausible: float = 0.45
-    """Within it, the items count whose trend is this share of the first ten's. A flat top has more of them."""
+    """Within it, the items count whose trend is this share of the first ten's. A flat top has more."""
 
     prior_views: int = 5
     """An item's reception is shrunk as if it had this many neutral views too."""

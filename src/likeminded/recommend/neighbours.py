@@ -31,7 +31,6 @@ from likeminded.core.ranking import largest, largest_in_rows
 from likeminded.core.selection import Selection, Shortlist
 from likeminded.core.threads import scratch
 from likeminded.data.query import ItemFilter
-from likeminded.data.user_matrices import Basis
 from likeminded.recommend.component import Component, Offer, by_products, user_feature
 from likeminded.recommend.context import Context
 from likeminded.recommend.cooccurrence import FEWEST_USERS
@@ -225,8 +224,8 @@ class UserNeighbours(Component):
         """Those in the pool whose taste is nearest to the one that is predicted, and to any history."""
         embeddings, width = request.context.component(ItemEmbeddings), self.pool.vectors.shape[1]
         # With nothing known of a user, nobody is more like them than anyone else.
-        is_known = request.side.matrices.basis[request.rows] < Basis.NONE.value
-        tastes = request.once(embeddings.predicted)[:, :width] * is_known[:, None]
+        predicted = request.once(embeddings.predicted)
+        tastes = predicted[:, :width] * (predicted != embeddings.intercept).any(axis=1, keepdims=True)
         if request.has_history:
             tastes += request.once(embeddings.own)[:, 0, :width]
         found = Selection(len(tastes), len(request.context.shrinkage), size)
@@ -242,7 +241,7 @@ def _counts(request: Request) -> NeighbourCounts:
 def merge_neighbours(
     kinds: tuple[Csr, Csr, Csr, Csr, Csr, Csr], selves: Int32, lone: Int32, shrinkage: Float32, places: Int32
 ) -> tuple[Links, Float32]:
-    """Merge (users, all users) weights of `KINDS`, so that each neighbour's history is read once for all kinds.
+    """Merge (users, all users) weights of `KINDS`, so that each neighbour's history is read only once.
 
     Weights are multiplied by `shrinkage`, so those without history drop out, as do the user and their lone
     contact. `places` has a zero for each neighbour, and is left so.

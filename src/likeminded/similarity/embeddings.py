@@ -62,6 +62,9 @@ class UserEmbeddingSettings:
     """A group or segment is drawn towards the mean as if it had this many average members too."""
 
     penalties: tuple[float, ...] = (3000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3)
+    fewest_to_hide: int = 30
+    """An erased user's contact or group loses its carried weights, unless so many others share it."""
+
     most_to_carry: int = 100_000
     """When a ridge is carried over, its few other weights are fitted on so many users."""
 
@@ -127,13 +130,16 @@ class Ridge:
         penalties: Penalties,
     ) -> Self:
         """Keep the weights of users and groups, and fit only the intercept and the segments again."""
-        kept = {
-            name: earlier.changes.carried(earlier.state.weights[name], kind)
-            for name, kind in _VOCABULARIES.items()
-            if name in earlier.state.weights
-        }
-        if "groups" in kept:  # As in a fit, a group that the block leaves out has no weight.
-            kept["groups"] = kept["groups"] * (column_sizes(blocks["groups"]) > 0)[:, None]
+        kept, changes = {}, earlier.changes
+        for name, kind in _VOCABULARIES.items():
+            if name in earlier.state.weights:
+                holders, is_touched = (
+                    column_sizes(blocks[name]),
+                    changes.carried(changes.of_erased[kind], kind),
+                )
+                # As in a fit, what the block leaves out has no weight.
+                stays = (holders > 0) & ~(is_touched & (holders < SETTINGS.fewest_to_hide))
+                kept[name] = changes.carried(earlier.state.weights[name], kind) * stays[:, None]
         if len(vectors) > SETTINGS.most_to_carry:
             rows = np.linspace(0, len(vectors) - 1, SETTINGS.most_to_carry).astype(np.int32)
             blocks, vectors, weights = (

@@ -79,4 +79,4 @@ def _prefetch(_: Any, array: Any, place: Any) -> Any:
 
 
 prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)
-"""Start loading a C-contiguous array at a place, counted as if it were flat. A place outside the array does no harm."""
+"""Start loading a C-contiguous array at a place, as if it were flat. A place outside it does no harm."""

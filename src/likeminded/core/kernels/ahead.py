@@ -1,6 +1,6 @@
 """Compiling kernels ahead of need, on another core. numba compiles one at a time in each process.
 
-As a script, it compiles the kernels that it is given, as `module:name`, into numba's cache, where others find them.
+As a script, it compiles each `module:name` that it is given into numba's cache, where others find it.
 """
 
 import subprocess

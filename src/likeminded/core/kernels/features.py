@@ -102,7 +102,7 @@ def votes(
 def embed(
     left: Links, rows: Int32, lanes: Int32, vectors: Matrix[Bfloat16], width: int, unit: bool
 ) -> Float32:
-    """(rows, lanes, width): `left[rows] @ vectors[:, :width]` for some lanes, and perhaps scaled to length 1."""
+    """(rows, lanes, width): `left[rows] @ vectors[:, :width]` for some lanes, perhaps of length 1."""
     (starts, links, weights), stride = left, vectors.shape[1]
     out = np.empty((len(rows), len(lanes), width), np.float32)
     for row in range(len(rows)):

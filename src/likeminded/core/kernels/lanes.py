@@ -169,7 +169,7 @@ count_above: Callable[[Lanes, Lanes], int] = intrinsic(_count_above)
 """In how many lanes the first is larger."""
 
 cleared_above: Callable[[Lanes, Lanes, Lanes, Any], Lanes] = intrinsic(_cleared_above)
-"""Of `bits, values, floor, cleared`: the bits, without the `cleared` ones where a value is above the floor."""
+"""Of `bits, values, floor, cleared`: the bits, less the `cleared` ones where a value is above the floor."""
 
 larger: Callable[[Lanes, Lanes], Lanes] = _of_two(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
 smaller: Callable[[Lanes, Lanes], Lanes] = _of_two(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))

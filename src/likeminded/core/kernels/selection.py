@@ -85,7 +85,7 @@ def _float(rank: int) -> np.float32:
 
 @kernel
 def _keep_largest(values: Float32, keys: Int32, size: int, k: int, positive: np.bool_) -> int:
-    """Move the k largest of the first `size` values to the front, with their keys, and say how many there are.
+    """Move the k largest of the first `size` values to the front, with their keys, and count them.
 
     Counting is far cheaper than sorting, so the least value to keep is found by bisection.
     `values` needs `LANES` more places. Minus infinity is never kept.
@@ -119,7 +119,7 @@ def _keep_largest(values: Float32, keys: Int32, size: int, k: int, positive: np.
 def largest_cells(matrix: Csr, rows: Int32, k: int, scales: Float32, sign: float) -> tuple[Csr, Int32]:
     """The k largest cells in each of these rows, and where each lies in the matrix.
 
-    Values are multiplied by their column's scale, unless `scales` is empty. A `sign` of -1 gives the smallest.
+    Values are multiplied by their column's scale, unless `scales` is empty. A `sign` of -1 gives the least.
     """
     starts, columns, values = matrix
     ends, longest = np.empty(len(rows) + 1, np.int32), 0
@@ -202,7 +202,7 @@ def add_largest_dots(
 ) -> None:
     """Add the k members with the largest dot products with each row of `left`.
 
-    `right` is (blocks, dimensions, DOTS_AT_ONCE), and only so many of the leading dimensions count. `marks` has
+    `right` is (blocks, dimensions, DOTS_AT_ONCE), and only so many leading dimensions count. `marks` has
     a zero for each column of the lists, and is left so.
     """
     allowed, barred_starts, barred, chosen, scores, sizes = lists

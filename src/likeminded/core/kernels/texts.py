@@ -32,7 +32,7 @@ def find_texts(utf8: UInt8, starts: Int64, wanted: UInt8, wanted_starts: Int64, 
 
 @kernel
 def take_texts(utf8: UInt8, starts: Int64, rows: Int32, ends: Int64) -> UInt8:
-    """The bytes of the texts in these rows, end to end. `ends` is filled with where each starts, and one more."""
+    """The bytes of the texts in these rows, end to end. `ends` is filled with their `starts`."""
     ends[0] = 0
     for at in range(len(rows)):
         ends[at + 1] = ends[at] + starts[rows[at] + 1] - starts[rows[at]]
