@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from likeminded.data.periods import Periods, active_count
 from likeminded.data.state import ModelSettings, ModelState
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.recommend.context import Context, Popularity
+from likeminded.recommend.embeddings import ItemEmbeddings
 from likeminded.recommend.item_content import described
 from likeminded.recommend.paper import PaperRecommender
 from likeminded.recommend.pipeline import (
@@ -145,7 +146,12 @@ class LikeMindedState(ModelState[Parameters, Cache]):
             (len(cache.friend_index.in_degree), len(cache.friend_index.rarity)) == shape, "users and items"
         )
         require(cache.drift.event_counts.shape == shape[1:], "users and items")
-        require(cache.circles is None or len(cache.circles.lone) == shape[0], "users")
+        if (circles := cache.circles) is not None:
+            blocks = cast(ItemEmbeddings, cache.components[ItemEmbeddings.NAME]).blocks
+            require(len(circles.lone) == shape[0], "users")
+            require(
+                all(len(one) == getattr(circles, name).shape[1] for name, one in blocks.items()), "groups"
+            )
         require(all(one.fits(*shape) for one in cache.components.values()), "components")
         stored = {feature.name for one in cache.components.values() for feature in one.FEATURES}
         require(
@@ -191,7 +197,8 @@ def build(
     drift, population = Drift.none(evidence), None
     if earlier is not None:
         changes = Changes.between(earlier.evidence, evidence)
-        if moved := earlier.cache.drift.after(earlier.evidence, evidence, changes):
+        histories = earlier.cache.all_users.history, all_users.history
+        if moved := earlier.cache.drift.after(earlier.evidence, evidence, changes, histories):
             (drift, stale), population = moved, Earlier(earlier.cache.population, changes)
             context = replace(context, earlier=Earlier(earlier.cache.components, changes), stale=stale)
 

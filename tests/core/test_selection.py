@@ -30,7 +30,7 @@ def test_each_source_adds_its_best_among_those_allowed_and_not_yet_chosen(seed, 
     members, order = rng.permutation(WIDTH)[: rng.integers(WIDTH)], rng.permutation(WIDTH).astype(np.int32)
     products, dots = left @ right, np.where(np.isin(np.arange(WIDTH), members), left @ right[::-1], -np.inf)
     lists, shortlist = (
-        Selection(ROWS, WIDTH, 3 * k + fill, allowed, canonical(excluded)),
+        Selection(ROWS, WIDTH, 4 * k + fill, allowed, canonical(excluded)),
         Shortlist.build(members, right[::-1].T[members]),
     )
     sources = [
@@ -41,6 +41,13 @@ def test_each_source_adds_its_best_among_those_allowed_and_not_yet_chosen(seed, 
             ),
             np.where(products > 0, products, -np.inf),
             fill,
+        ),
+        (
+            lambda: lists.add_products(
+                k, as_links(csr(canonical(left))), 0, csr(canonical(np.abs(right))), shared=True
+            ),
+            np.where(np.sign(left) @ np.abs(np.sign(right)) > 1, left @ np.abs(right), -np.inf),
+            0,
         ),
         (lambda: lists.add_first(k, order, fill), np.tile(-np.argsort(order), (ROWS, 1)), fill),
     ]

@@ -106,6 +106,21 @@ def test_an_erased_users_contacts_keep_no_weight_that_their_taste_went_into(best
         ids.filter(~is_contact & (sizes > 0) & (ids != "u9").to_numpy()),
     )
     model = copy(best_model).forget("u9")
+    assert model._fitted.cache.drift.share > 0
     assert weights(best_model, theirs).all()
     assert len(theirs) > 0 == weights(model, theirs).sum()
     assert weights(model, others).mean() > 0.9
+
+
+def test_a_pair_of_items_goes_when_the_second_user_takes_one_back(best_model, community):
+    histories = {"ana": ["x", "y"], "bo": ["x", "y"]} | {
+        f"{item}{n}": [item] for item in "xy" for n in range(20)
+    }
+    model = copy(best_model).update(events=events_of(community, histories))
+    later = events_of(community, {"bo": ["y"]}).with_columns(
+        pl.col("time") + pl.duration(minutes=5), rating=1.0
+    )
+    assert model.update(events=later)._fitted.cache.drift.share > 0
+    assert not any(
+        table_cell(model, "weights", *pair) or table_cell(model, "soon", *pair) for pair in ("xy", "yx")
+    )

@@ -1,5 +1,7 @@
 """A described person, for every method."""
 
+import copy
+
 import numpy as np
 import polars as pl
 import pytest
@@ -118,3 +120,9 @@ def test_a_persons_rows_are_merged_by_key(paper_model):
     assert found.left.tolist() == [1, 1, 3]
     assert state.evidence.items.texts(found.right).to_list() == ["v1", "v2", "v1"]
     np.testing.assert_array_equal([found.amount, found.rating], [[2, 5, 2], [np.nan, 3.5, np.nan]])
+
+
+def test_a_person_is_not_taken_for_a_user_whose_id_is_the_default_label(paper_model, community):
+    added = community.tables["events"].sort("time").tail(5).with_columns(user_id=pl.lit("person-1"))
+    model = copy.copy(paper_model).update(events=added)
+    assert set(model.recommend(lm.Person(age=20))["basis"]) == {"attributes"}

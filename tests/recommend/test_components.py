@@ -44,7 +44,7 @@ def test_the_manuals_component_is_trained_saved_and_explained(tmp_path):
 
 
 def test_the_manual_names_only_files_that_exist():
-    paths = re.findall(r"`((?!tests/)[a-z_/]+\.py)`", PAGE)
+    paths = re.findall(r"`((?!tests/|benchmarks/)[a-z_/]+\.py)`", PAGE)
     assert len(paths) > 15
     assert [path for path in paths if not (PACKAGE / path).exists()] == ["recommend/tag_counts.py"]
 

@@ -1,3 +1,5 @@
+import copy
+
 import polars as pl
 import pytest
 from fixtures import one_of_each_basis
@@ -62,4 +64,19 @@ def test_a_shorter_list_is_the_start_of_a_longer_one(any_model):
         any_model.recommend(any_model.users, k=100)
         .filter(pl.col("rank") <= 5)
         .equals(any_model.recommend(any_model.users, k=5))
+    )
+
+
+def test_an_exclusion_for_all_is_the_same_as_one_for_each(best_model, community):
+    tags = community.tables["item_tags"].head(200).with_columns(item_id="new " + pl.col("item_id"))
+    model, users = copy.copy(best_model).update(item_tags=tags), best_model.users.head(40).select("user_id")
+    items = (
+        community.tables["events"]["item_id"]
+        .value_counts()
+        .sort("count", "item_id")
+        .tail(450)
+        .select("item_id")
+    )
+    assert model.recommend(users, exclude=items).equals(
+        model.recommend(users, exclude=users.join(items, how="cross"))
     )

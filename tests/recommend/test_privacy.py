@@ -121,3 +121,24 @@ def test_ratings_lists_do_not_show_one_followees_taste(ratings_model, community)
         return ratings_model.recommend(person)["item_id"].to_list(), tags.to_list()
 
     assert lists(first) == lists(second) == lists(first, puppet) != lists(first, second)
+
+
+@pytest.mark.parametrize("way", ["group", "two hops"])
+def test_no_list_follows_a_sole_group_mate_or_a_sole_friend_of_a_friend(best_model, community, way):
+    events = community.tables["events"]
+    viewers = events.group_by("item_id").agg(pl.col("user_id").n_unique())
+    items, now = (
+        viewers.filter(pl.col("user_id").is_between(5, 15))["item_id"].sort()[:60],
+        {"time": [events["time"].min()]},
+    )
+    tables = {
+        "groups": pl.DataFrame({"user_id": ["pal"], "group_id": ["alone"], **now}),
+        "friends": pl.DataFrame({"user_id": ["pal"], "friend_id": ["puppet"], **now}),
+    }
+    person = lm.Person(groups=["alone"]) if way == "group" else lm.Person(friends=["puppet"])
+    first, second, lead = items[::2].to_list(), items[1::2].to_list(), 0
+    for pals, strangers in (first, second), (second, first):
+        model = with_pal(best_model, community, pals, strangers).update(**tables)
+        for found in model.recommend(person, 50), model.recommend(person, 30, only=items):
+            lead += found["item_id"].is_in(pals).sum() - found["item_id"].is_in(strangers).sum()
+    assert lead < 10

@@ -82,6 +82,7 @@ def test_each_request_is_told_only_its_own_unknown_ids(paper_model):
     ("request_", "field"),
     [
         ({"user_id": "u7", "only": ["typo"]}, "only"),
+        ({"user_ids": ["u7"], "only": {"u7": ["typo"]}}, "only"),
         ({"person": {"user_id": "u7"}, "only": ["v1"]}, "person"),
     ],
 )

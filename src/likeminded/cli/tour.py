@@ -13,34 +13,31 @@ import likeminded as lm
 from likeminded.cli.files import with_titles, write_folder
 from likeminded.cli.terminal import progress_bars, say, show
 from likeminded.core.errors import UsageError
-from likeminded.core.kernels import features, links, ranker, selection, trees
 from likeminded.core.kernels.ahead import compiling
-from likeminded.recommend.cooccurrence import count_near
-from likeminded.recommend.item_neighbours import solve_rows
-from likeminded.recommend.last_items import weigh
-from likeminded.recommend.neighbours import merge_neighbours
-from likeminded.recommend.new_items import term_scores
 
 _USERS = 1200
 _FRIENDS = 4
 
 LATE_KERNELS = (
-    count_near,
-    solve_rows,
-    weigh,
-    merge_neighbours,
-    features.embed,
-    selection.add_largest_dots,
-    selection.add_first,
-    features.votes,
-    features.dots,
-    features.looked_up,
-    term_scores,
-    ranker.fill_design,
-    selection.top_k,
-    ranker.ranker_scores,
-    links.linked_sums,
-    trees.score_all,
+    "core.kernels.features:embed",
+    "recommend.cooccurrence:count_near",
+    "recommend.item_neighbours:solve_rows",
+    "recommend.last_items:weigh",
+    "recommend.neighbours:merge_neighbours",
+    "core.kernels.selection:add_largest_dots",
+    "core.kernels.selection:add_first",
+    "core.kernels.features:votes",
+    "core.kernels.features:dots",
+    "core.kernels.features:looked_up",
+    "core.kernels.features:clear_unsupported",
+    "recommend.new_items:term_scores",
+    "core.kernels.ranker:fill_design",
+    "core.kernels.products:cell_dots",
+    "core.kernels.selection:top_k",
+    "core.kernels.ranker:ranker_scores",
+    "core.kernels.links:upward_links",
+    "core.kernels.links:linked_sums",
+    "core.kernels.trees:score_all",
 )
 """Those that a fit and its answers need only after the pair model, in that order."""
 

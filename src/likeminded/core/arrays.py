@@ -244,6 +244,12 @@ def take_rows(matrix: Sparse, rows: Array) -> Sparse:
     return from_rows(starts, matrix.indices[cells], matrix.data[cells], matrix.shape[1])
 
 
+def column_at(matrix: Sparse, rows: Array, column: int) -> Float64:
+    """One column of these rows, without a pass over the whole matrix."""
+    some = take_rows(matrix, rows)
+    return row_sums(some, some.data * (some.indices == column))
+
+
 def take(values: Array, rows: Array, missing: float) -> Array:
     """The given rows of a dense array, in order. `NOBODY` has a row of `missing`."""
     result = np.full((len(rows), *values.shape[1:]), missing, values.dtype)

@@ -56,11 +56,21 @@ class Selection:
         self._lists: Any = (_ALL_ALLOWED if allowed is None else allowed, *barred, *self._chosen)
 
     def add_products(
-        self, k: int, left: Links, lane: int, right: Csr, depth: int = _WHOLE_ROWS, fill: int = 0
+        self,
+        k: int,
+        left: Links,
+        lane: int,
+        right: Csr,
+        depth: int = _WHOLE_ROWS,
+        shared: bool = False,
+        fill: int = 0,
     ) -> None:
-        """The largest positive cells of `left @ right`. Of a row of `right`, up to `depth` cells are read."""
+        """The largest positive cells of `left @ right`. Of a row of `right`, up to `depth` cells are read.
+
+        If `shared`, only the cells count that at least two rows of `right` have.
+        """
         selection.add_largest_products(
-            self._lists, k, fill, left, lane, right, depth, self._marks.view(np.float32)
+            self._lists, k, fill, left, lane, right, depth, shared, self._marks.view(np.float32)
         )
 
     def add_dots(self, k: int, left: Float32, shortlist: Shortlist, fill: int = 0) -> None:

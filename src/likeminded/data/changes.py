@@ -10,7 +10,19 @@ from typing import Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from likeminded.core.arrays import NOBODY, Array, Bool, Int32, Sparse, take, take_rows, with_columns
+from likeminded.core.arrays import (
+    NOBODY,
+    Array,
+    Bool,
+    Int32,
+    Sparse,
+    column_sizes,
+    row_sums,
+    take,
+    take_rows,
+    with_columns,
+)
+from likeminded.core.products import values_at
 from likeminded.data.evidence import SIDES, VOCABULARIES, Evidence
 
 T = TypeVar("T")
@@ -25,6 +37,7 @@ _LEAST_STEP = 0.005
 """Any change counts for this share, since new amounts and ratings add no rows."""
 
 _MOST_ITEM_DRIFT = 0.2
+_FEW_VIEWERS = 5
 
 
 @dataclass(frozen=True)
@@ -58,12 +71,11 @@ class Changes:
         """An array with a row for each earlier id, for today's ids. A new id has zeros."""
         return values if self.keeps_rows(kind) else take(values, self.earlier_rows[kind], 0)
 
-    def carried_table(self, table: Sparse) -> Sparse:
-        """An (earlier items, earlier items) matrix for today's items."""
-        if self.keeps_rows("items"):
-            return table
-        rows = self.earlier_rows["items"]
-        return with_columns(take_rows(table, rows), self.places("items"), len(rows))
+    def carried_table(self, table: Sparse, kind: str = "items") -> Sparse:
+        """A matrix with a column for each earlier item, and a row for each id of a kind, for today's ids."""
+        table = table if self.keeps_rows(kind) else take_rows(table, self.earlier_rows[kind])
+        count = len(self.earlier_rows["items"])
+        return table if self.keeps_rows("items") else with_columns(table, self.places("items"), count)
 
     def places(self, kind: str) -> Int32:
         """Each earlier id's row today, or `NOBODY`."""
@@ -83,8 +95,13 @@ class Drift:
     def none(cls, evidence: Evidence) -> Self:
         return cls(0.0, np.bincount(evidence.events.right, minlength=len(evidence.items)).astype(np.int32))
 
-    def after(self, earlier: Evidence, now: Evidence, changes: Changes) -> tuple[Self, Bool] | None:
-        """The drift after a change, and the items to work out again. None if it is time for a whole build."""
+    def after(
+        self, earlier: Evidence, now: Evidence, changes: Changes, histories: tuple[Sparse, Sparse]
+    ) -> tuple[Self, Bool] | None:
+        """The drift after a change, and the items to work out again. None if it is time for a whole build.
+
+        `histories` are all users', as they were and as they are.
+        """
         gone = np.flatnonzero(changes.places("users") == NOBODY).astype(np.int32)
         erased = int(
             np.sum(earlier.events.left.searchsorted(gone + 1) - earlier.events.left.searchsorted(gone))
@@ -102,6 +119,12 @@ class Drift:
         before, counts = changes.carried(self.event_counts, "items"), self.none(now).event_counts
         is_stale = np.abs(counts - before) > _MOST_ITEM_DRIFT * before
         is_stale |= changes.carried(changes.of_erased["items"], "items")
+        was, history = changes.carried_table(histories[0], "users"), histories[1]
+        # A pair of items must not rest on one user, as it might once another dislikes either.
+        losers = np.flatnonzero(row_sums(was, values_at(history, was) == 0))
+        is_stale[take_rows(was, losers).indices] = True
+        viewers = column_sizes(was)
+        is_stale |= (viewers < _FEW_VIEWERS) & (viewers != column_sizes(history))
         return type(self)(share, np.where(is_stale, counts, before)), is_stale
 
 

@@ -148,6 +148,7 @@ class Query:
         labels = (one.user_id for at, one in self.people.items() if one.user_id and rows[at] != NOBODY)
         if taken := next(labels, None):
             raise UsageError(f"{taken!r} is a user in the data: ask by that id, or give the person another")
+        rows[list(self.people)] = NOBODY  # A user may happen to have a default label as their id.
         described[list(self.people)] = range(len(self.people))
         people = describe(records_of(list(self.people.values()), evidence, periods))
         return QueryRows(all_users=all_users, user_rows=rows, people=people, people_rows=described)
@@ -217,7 +218,7 @@ class ItemFilter:
     allowed: Bool  # (items,) For all of them.
     excluded: Sparse  # (users, items)
     listed: Sparse | None = None  # (users, items) If given, nothing else is offered.
-    is_narrow: bool = False  # Only some chosen items are allowed, so they must be looked for further down.
+    among: Bool | None = None  # (items,) Those that were asked for, before any was excluded.
     bars_seen: bool = False  # All that each user has seen is among the excluded.
 
     @classmethod
@@ -252,11 +253,12 @@ class ItemFilter:
                     f"None of the items to choose from is in the data: the list has {only['item_id'][0]!r}, "
                     f"and the data has {items.series[0]!r}. Use the same ids as in events."
                 )
+        among = None if only is None else allowed
         if exclude is not None and "user_id" in exclude:
             excluded = for_each_user(exclude)
         elif exclude is not None:
             allowed = allowed & ~for_all(exclude)
-        return cls(allowed, excluded, listed, only is not None)
+        return cls(allowed, excluded, listed, among)
 
     def for_rows(self, rows: Array, seen: Sparse | None = None) -> Self:
         """The filter for some of the users, which also excludes what they have `seen`, if that is given."""
@@ -265,12 +267,12 @@ class ItemFilter:
         if seen is None or len(self.excluded.indices):
             excluded = take_rows(self.excluded, rows)
             seen = excluded if seen is None else union([excluded, seen])
-        return type(self)(self.allowed, seen, listed, self.is_narrow, bars_seen)
+        return type(self)(self.allowed, seen, listed, self.among, bars_seen)
 
-    def allows_over(self, count: int, items: Bool) -> bool:
-        """Whether over so many of these items are allowed. The first few usually settle it."""
-        spans = slice(8 * count), slice(None)
-        return any(np.count_nonzero(self.allowed[span] & items[span]) > count for span in spans)
+    def is_among_over(self, count: int, items: Bool) -> bool:
+        """Whether over so many of these items were asked for. The first few usually settle it."""
+        spans, among = (slice(8 * count), slice(None)), items if self.among is None else self.among
+        return any(np.count_nonzero(among[span] & items[span]) > count for span in spans)
 
     def selection(self, room: int) -> Selection:
         """Empty lists, to which only what may be offered can be added. It does not heed `listed`."""

@@ -18,6 +18,7 @@ from likeminded.core.arrays import (
     UInt8,
     binarize,
     cell_keys,
+    column_sizes,
     filter_cells,
     from_keys,
     from_rows,
@@ -156,6 +157,11 @@ class UserMatrices:
     def history(self) -> Sparse:
         """(users, items) ones for all that was viewed or liked, at any time, and is not disliked."""
         return binarize(self.strengths)
+
+    @cached
+    def item_counts(self) -> Int64:
+        """(3, items): how many have each in their history, in the window, and among their dislikes."""
+        return np.array([column_sizes(one) for one in (self.strengths, self.recent, self.disliked)])
 
     @property
     def is_dated(self) -> bool:

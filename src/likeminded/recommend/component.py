@@ -28,10 +28,17 @@ class Offer(NamedTuple):
 
 
 def by_products(
-    size: int, links: Links, lane: int, table: Csr, *, depth: int = WHOLE_TABLE_ROWS, fills: bool = False
+    size: int,
+    links: Links,
+    lane: int,
+    table: Csr,
+    *,
+    depth: int = WHOLE_TABLE_ROWS,
+    shared: bool = False,
+    fills: bool = False,
 ) -> Offer:
-    """The items with the largest positive products of a lane of users' links and a table."""
-    return Offer(Selection.add_products, (links, lane, table, depth), size, fills)
+    """The best items by the product of a lane of links and a table: see `Selection.add_products`."""
+    return Offer(Selection.add_products, (links, lane, table, depth, shared), size, fills)
 
 
 def by_dots(size: int, users: Float32, shortlist: Shortlist) -> Offer:

@@ -23,7 +23,6 @@ from likeminded.core.products import matmul, truncated_svd
 from likeminded.core.ranker import Feature
 from likeminded.core.threads import cached
 from likeminded.data.periods import DAY
-from likeminded.data.user_matrices import as_matrix
 from likeminded.recommend.component import Component, has_vectors
 from likeminded.recommend.context import Context
 from likeminded.recommend.item_content import terms_of
@@ -87,8 +86,7 @@ class Content(Component):
             np.minimum(np.maximum(liked, 0) - disliked, 0, out=disliked)
 
     def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:
-        evidence = request.context.evidence
-        tags = as_matrix(evidence.item_tags, len(evidence.items), len(evidence.tags))
+        evidence, tags = request.context.evidence, request.context.item_tags
 
         def likeness(own: Sparse, verb: str) -> str:
             shared = shared_tags((own @ tags).toarray()[0], tags[[item_row]], evidence.tags.series)

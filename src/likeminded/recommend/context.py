@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self, TypeVar, cast
 
 import numpy as np
+import polars as pl
 
 from likeminded.core.arrays import (
     Bool,
@@ -26,11 +27,12 @@ from likeminded.core.threads import cached
 from likeminded.data.changes import Changes, Earlier
 from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods
-from likeminded.data.user_matrices import UserMatrices
+from likeminded.data.user_matrices import UserMatrices, as_matrix
 from likeminded.recommend.cooccurrence import FEWEST_USERS, Sequences
 from likeminded.recommend.item_content import content_blocks
 from likeminded.similarity.embeddings import shrinkage_of
 from likeminded.similarity.graph import SocialGraph
+from likeminded.similarity.reasons import tag_names
 
 LONGEST_HISTORY = 500
 _RECENCY = 0.05
@@ -142,6 +144,14 @@ class Context:
     def eligible_history(self) -> Sparse:
         """`history` without the items that too few have seen."""
         return filter_cells(self.history, known_counts(self.history)[self.history.indices] > 0)
+
+    @cached
+    def item_tags(self) -> Sparse:
+        return as_matrix(self.evidence.item_tags, len(self.evidence.items), len(self.evidence.tags))
+
+    @cached
+    def item_names(self) -> pl.Series:
+        return tag_names(self.evidence, "item")
 
     @cached
     def content(self) -> dict[str, Sparse]:

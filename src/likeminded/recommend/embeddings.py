@@ -28,7 +28,7 @@ from likeminded.core.selection import Shortlist
 from likeminded.core.threads import cached
 from likeminded.data.changes import Changes, Earlier
 from likeminded.data.query import ItemFilter
-from likeminded.data.user_matrices import Basis, as_matrix
+from likeminded.data.user_matrices import Basis
 from likeminded.recommend.component import Component, Offer, by_dots, has_vectors
 from likeminded.recommend.context import Context
 from likeminded.recommend.last_items import EVEN
@@ -54,7 +54,6 @@ class EmbeddingSettings:
 
 SETTINGS = EmbeddingSettings()
 _PREDICTED = "predicted taste", *(f"{band} predicted taste" for band, _, _ in SETTINGS.bands)
-_BLOCKS = "groups", "segments"
 _FIRST, _EVEN = lanes(0), lanes(EVEN)
 _own = partial(Feature, reason="own history", monotone=False, needs_support=False)
 
@@ -218,7 +217,7 @@ class ItemEmbeddings(Component):
         """The item's tags whose items are favoured most by what is predicted for a single user."""
         evidence, (predicted,) = request.context.evidence, request.once(self.predicted)
         tags, head = (
-            as_matrix(evidence.item_tags, len(evidence.items), len(evidence.tags)),
+            request.context.item_tags,
             self.shortlist.members,
         )
         scores = as_float32(self.item_vectors[head, : len(predicted)]) @ predicted

@@ -129,7 +129,7 @@ class ItemStatistics(Component):
             "popularity": popularity_text(all_users, item_row) + discount,
             "audience": "from how long it has had viewers, and how much else they watch",
             "reception": f"its viewers liked it {received} than their other items",
-            "others' dislikes": f"{counted(all_users.disliked[:, [item_row]].nnz, 'user')} disliked it",
+            "others' dislikes": f"{counted(int(all_users.item_counts[2, item_row]), 'user')} disliked it",
         }
 
     def fits(self, users: int, items: int) -> bool:
@@ -146,6 +146,6 @@ class ItemStatistics(Component):
 
 def popularity_text(all_users: UserMatrices, item_row: int) -> str:
     """How many watched the item, in words."""
-    ever, recent = (matrix[:, [item_row]].nnz for matrix in (all_users.history, all_users.recent))
+    ever, recent = all_users.item_counts[:2, item_row].tolist()
     text = f"{recent:,} of {counted(int(all_users.active.sum()), 'active user')} watched it"
     return f"{text} in the window, and {counted(ever, 'user')} ever" if all_users.older.nnz else text

@@ -11,7 +11,7 @@ from likeminded.core.arrays import (
     Int32,
     Sparse,
     as_float32,
-    binarize,
+    column_at,
     filter_cells,
     from_rows,
     scaled_columns,
@@ -136,11 +136,11 @@ class UserNeighbours(Component):
         if not len((links := request.once(self.neighbours)[0])[1]):
             return
         context, size, fills = request.context, _counts(request).candidates, request.kind == "cold"
-        if request.is_cold and not item_filter.is_narrow:
+        if request.is_cold and item_filter.among is None:
             yield by_products(size, request.once(self.circle_items), 0, context.identity, fills=fills)
         else:
             lane, history = _ALL_KINDS if request.is_cold else _CONTACTS, csr(context.all_users.history)
-            yield by_products(size, links, lane, history, depth=SETTINGS.depth, fills=fills)
+            yield by_products(size, links, lane, history, depth=SETTINGS.depth, shared=True, fills=fills)
 
     def features(self, request: Request, table: FeatureTable) -> None:
         (links, facts), all_users = request.once(self.neighbours), request.context.all_users
@@ -155,15 +155,14 @@ class UserNeighbours(Component):
 
     def details(self, request: Request, item_row: int, parts: Mapping[str, float]) -> dict[str, str]:
         user, ((starts, neighbours, weights), _) = request.users, request.once(self.neighbours)
-        viewers = request.context.all_users.history[:, [item_row]]
+        history = request.context.all_users.history
 
         def counts(*kinds: tuple[Sparse, str]) -> str:
             """How many of each kind watched it. A count that could be about one person is not given."""
             phrases = []
             for some, noun in kinds:
-                watched = int(
-                    (binarize(without_user(some, request.side.circles.lone[request.rows])) @ viewers).sum()
-                )
+                others = without_user(some, request.side.circles.lone[request.rows]).indices
+                watched = int(column_at(history, others, item_row).sum())
                 how_many = f"{watched:,}" if watched >= FEWEST_USERS else "few"
                 if some.nnz > FEWEST_USERS:
                     phrases.append(f"{how_many} of {counted(some.nnz, noun)}")
@@ -171,7 +170,7 @@ class UserNeighbours(Component):
 
         def of_kind(lane: int) -> Sparse:
             return filter_cells(
-                from_rows(starts, neighbours, weights[:, lane], viewers.shape[0]), weights[:, lane] > 0
+                from_rows(starts, neighbours, weights[:, lane], history.shape[0]), weights[:, lane] > 0
             )
 
         contacts = [(user.contacts, "direct contact")] if user.contacts.nnz > user.friends.nnz else []
@@ -214,10 +213,12 @@ class UserNeighbours(Component):
         )
 
     def circle_items(self, request: Request) -> Links:
-        """The items that each user's neighbours like most, which can stand in for a history."""
+        """The best liked of the items that two of a user's neighbours have. They stand in for a history."""
         links, strengths = request.once(self.neighbours)[0], request.context.all_users.strengths
         found = Selection(len(request.rows), strengths.shape[1], SETTINGS.circle_items)
-        found.add_products(SETTINGS.circle_items, links, _ALL_KINDS, csr(strengths), SETTINGS.depth)
+        found.add_products(
+            SETTINGS.circle_items, links, _ALL_KINDS, csr(strengths), SETTINGS.depth, shared=True
+        )
         return as_links(found.unsorted())
 
     def _like_minded(self, request: Request, size: int) -> Csr:

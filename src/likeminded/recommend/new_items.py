@@ -164,7 +164,7 @@ class NewItems(Component):
         taste = request.once(embeddings.own)[:, 0].copy()
         if request.is_cold:
             taste[:, : len(embeddings.mean)] += request.once(embeddings.predicted) + embeddings.mean
-        if item_filter.allows_over(SETTINGS.candidates_among_new, request.context.popularity.eligible):
+        if item_filter.is_among_over(SETTINGS.candidates_among_new, request.context.popularity.eligible):
             if len(self.shortlists["fresh"].members):
                 yield by_dots(SETTINGS.fresh_candidates, taste, self.shortlists["fresh"])
             yield by_dots(SETTINGS.candidates, taste, self.shortlists["most promising"])

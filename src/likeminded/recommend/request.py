@@ -14,8 +14,8 @@ from likeminded.core.arrays import (
     Int32,
     Sparse,
     UInt8,
+    column_at,
     row_sizes,
-    take_rows,
     within,
 )
 from likeminded.core.errors import require
@@ -27,7 +27,6 @@ from likeminded.recommend.context import Context
 from likeminded.recommend.last_items import LastItems
 from likeminded.similarity.embeddings import lone_sources
 from likeminded.similarity.graph import segment_shares
-from likeminded.similarity.reasons import tag_names
 
 T = TypeVar("T")
 
@@ -140,9 +139,9 @@ class Request:
         if links is None:
             return ""
         _, items, weights = links
-        terms = weights[:, lane] * take_rows(table, items)[:, [item_row]].toarray()[:, 0]
+        terms = weights[:, lane] * column_at(table, items, item_row)
         best = np.argsort(-terms, kind="stable")[: min(2, int((terms > 0).sum()))]
-        return " and ".join(tag_names(self.context.evidence, "item").gather(items[best]))
+        return " and ".join(self.context.item_names[items[best]])
 
 
 def lanes(*numbers: int) -> Int32:

@@ -91,7 +91,9 @@ def _lists(tuned: Mapping[str, Mapping[str, float]], event_fold: EventFold) -> l
 
 def _labelled(context: Context, questions: Questions) -> Iterator[Labelled]:
     item_filter = ItemFilter(
-        offered_items(context) & questions.among, questions.excluded, is_narrow=not questions.among.all()
+        offered_items(context) & questions.among,
+        questions.excluded,
+        among=None if questions.among.all() else questions.among,
     )
     side, rows = UserSide.build(context, questions.users), np.arange(len(questions.users), dtype=np.int32)
     for span in spans(len(rows), _USERS_AT_ONCE):

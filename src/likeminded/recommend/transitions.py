@@ -13,7 +13,6 @@ from likeminded.core.arrays import (
     Bool,
     Sparse,
     as_bfloat16,
-    as_float32,
     canonical,
     column_sizes,
     no_cells,
@@ -22,12 +21,12 @@ from likeminded.core.arrays import (
     row_sums,
     scaled_columns,
     scaled_rows,
-    take_rows,
     unit_rows,
     with_values,
 )
 from likeminded.core.feature_table import FeatureTable, Vote, Votes
-from likeminded.core.kernels import csr
+from likeminded.core.kernels import as_links, csr
+from likeminded.core.kernels.features import embed
 from likeminded.core.process import give_back_memory
 from likeminded.core.products import matmul, truncated_svd
 from likeminded.core.ranker import Feature
@@ -173,8 +172,10 @@ class Transitions(Component):
                 new = _shares(_counts(context.sequences.of_items(rows), name))
                 tables[name] = canonical(only_rows(table, ~rows) + new)
             for vectors, table, others in (sources, "soon", targets), (targets, "before", sources):
-                sums = matmul(take_rows(tables[table], np.flatnonzero(stale)), as_float32(others))
-                vectors[stale] = as_bfloat16(unit_rows(sums))
+                links, some = as_links(csr(tables[table])), np.flatnonzero(stale).astype(np.int32)
+                vectors[stale] = as_bfloat16(
+                    embed(links, some, lanes(0), others, others.shape[1], True)[:, 0]
+                )
         return type(self)(tables, largest(tables["soon"], SETTINGS.strongest), sources, targets)
 
 

@@ -112,9 +112,9 @@ class Exchange:
 
     def would_be_refused(self, asked: Asked) -> bool:
         """Whether the model finds a fault in this alone that a shared call would hide from it."""
-        only = set(_all_items(asked.item_lists.get("only", [])))
+        only = {item for user in asked.users for item in asked.own_lists(user).get("only", [])}
         label = None if asked.person is None else asked.person.user_id
-        is_foreign = bool(only) and len(self.unknown_items(only)) == len(only)
+        is_foreign = bool(asked.item_lists.get("only")) and len(self.unknown_items(only)) == len(only)
         return is_foreign or (label is not None and not self.unknown_users([label]))
 
     def reply(self, rows: pl.DataFrame | sharing.Rows, **more: object) -> str:

@@ -63,7 +63,7 @@ class UserEmbeddingSettings:
 
     penalties: tuple[float, ...] = (3000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3)
     fewest_to_hide: int = 30
-    """An erased user's contact or group loses its carried weights, unless so many others share it."""
+    """An erased user's contact, group or tag loses its carried weights, unless so many others share it."""
 
     most_to_carry: int = 100_000
     """When a ridge is carried over, its few other weights are fitted on so many users."""
@@ -139,7 +139,7 @@ class Ridge:
                 )
                 # As in a fit, what the block leaves out has no weight.
                 stays = (holders > 0) & ~(is_touched & (holders < SETTINGS.fewest_to_hide))
-                kept[name] = changes.carried(earlier.state.weights[name], kind) * stays[:, None]
+                kept[name] = np.where(stays[:, None], changes.carried(earlier.state.weights[name], kind), 0)
         if len(vectors) > SETTINGS.most_to_carry:
             rows = np.linspace(0, len(vectors) - 1, SETTINGS.most_to_carry).astype(np.int32)
             blocks, vectors, weights = (
@@ -276,6 +276,12 @@ class ProfileEmbeddings:
         else:
             state, changes = earlier
             directions = changes.carried(state.directions, "items" if profiler.item_tags is None else "tags")
+            counts = np.array(
+                [changes.carried(changes.of_erased["items"], "items"), column_sizes(all_users.history)]
+            )
+            touched, holders = counts if profiler.item_tags is None else counts @ profiler.item_tags
+            stays = (touched == 0) | (holders >= SETTINGS.fewest_to_hide)
+            directions = np.where(stays[:, None], directions, 0)
             ridge, predicted = Earlier(state.predictor.ridge, changes), len(state.predictor.ridge.intercept)
         vectors = chained_matmul(units, directions)
         del units

@@ -16,9 +16,8 @@ from numba import types
 
 
 @contextmanager
-def compiling(kernels: Iterable[Any]) -> Iterator[None]:
-    """While the block runs, another process compiles these kernels, in order."""
-    names = [f"{kernel.__module__}:{kernel.__name__}" for kernel in kernels]
+def compiling(names: Iterable[str]) -> Iterator[None]:
+    """While the block runs, another process compiles these kernels of the package, each `module:name`."""
     nowhere = subprocess.DEVNULL  # Whatever it fails at is compiled when it is needed.
     with subprocess.Popen(
         [sys.executable, "-P", "-m", __name__, *names], stdin=nowhere, stderr=nowhere
@@ -27,6 +26,10 @@ def compiling(kernels: Iterable[Any]) -> Iterator[None]:
             yield
         finally:
             child.kill()
+
+
+def kernel_named(name: str) -> Any:
+    return resolve_name(f"likeminded.{name}")
 
 
 def signature_of(kernel: Any) -> tuple[Any, ...]:
@@ -50,5 +53,5 @@ def _numba_type(hint: Any, dimensions: int = 1) -> Any:
 
 
 if __name__ == "__main__":
-    for one in map(resolve_name, sys.argv[1:]):
+    for one in map(kernel_named, sys.argv[1:]):
         one.compile(signature_of(one))

@@ -149,12 +149,20 @@ def largest_cells(matrix: Csr, rows: Int32, k: int, scales: Float32, sign: float
 
 @kernel
 def add_largest_products(
-    lists: Lists, k: int, fill: int, left: Links, lane: int, right: Csr, depth: int, sums: Float32
+    lists: Lists,
+    k: int,
+    fill: int,
+    left: Links,
+    lane: int,
+    right: Csr,
+    depth: int,
+    shared: bool,
+    sums: Float32,
 ) -> None:
     """Add the k largest positive cells in each row of `left @ right`, or more to fill the list that far.
 
-    Of a row of `right`, at most `depth` cells are read, evenly spaced. `sums` has a zero for each column, and
-    is left so.
+    Of a row of `right`, at most `depth` cells are read, evenly spaced. If `shared`, a cell needs two terms,
+    and none may be negative. `sums` has a zero for each column, and is left so.
     """
     allowed, barred_starts, barred, chosen, scores, sizes = lists
     (link_starts, links, weights), (starts, columns, values) = left, right
@@ -178,8 +186,12 @@ def add_largest_products(
             while cell < end and weight > 0:
                 column = np.uint32(columns[np.uint64(cell)])
                 touched[np.uint64(count)] = column
-                count += sums[column] == 0
-                sums[column] += weight * values[np.uint64(cell)]
+                before, term = sums[column], weight * values[np.uint64(cell)]
+                count += before == 0
+                if shared:  # A first term is kept as its negative.
+                    sums[column] = abs(before) + term if before else -term
+                else:
+                    sums[column] = before + term
                 cell += step
         for cell in range(barred_starts[row], barred_starts[row + 1] if count else 0):
             sums[np.uint32(barred[np.uint32(cell)])] = 0
