@@ -1,7 +1,7 @@
 """The state of a fitted `LikeMinded`, and the steps that train and build it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, cast
 
 import numpy as np
@@ -13,7 +13,7 @@ from likeminded.core.process import give_back_memory
 from likeminded.core.ranker import Ranker
 from likeminded.core.threads import at_once, current_threads, one_blas_thread, side_by_side
 from likeminded.data.changes import Changes, Drift, Earlier
-from likeminded.data.event_folds import event_folds
+from likeminded.data.event_folds import EventFold, event_folds
 from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods, active_count
 from likeminded.data.state import ModelSettings, ModelState
@@ -169,12 +169,36 @@ class LikeMindedState(ModelState[Parameters, Cache]):
 
 def train(settings: ModelSettings, evidence: Evidence) -> Parameters:
     """Learn the pair model, the item ranker and the friend ranker, on the threads that `using` gives."""
+    periods, seed, threads = _with_active_users(settings.periods, evidence), settings.seed, current_threads()
+    shared = [UserMatrices.build(evidence, periods)]  # Its last user takes it out, to make room for folds.
+    folds_at_once = most_folds_at_once(shared[0], threads)
+    progress.report("Preparing", 1, 1)
+
+    def pair_model(all_users: UserMatrices) -> PairModel:
+        give_back_memory(evidence.row_count)
+        method, profile = settings.method, settings.profile
+        pairs = PairTraining.draw(evidence, all_users, periods, method, profile, seed, folds_at_once)
+        return pairs.pair_model(seed, threads)
+
+    def item_rankers() -> tuple[dict[str, Ranker] | None, dict[str, dict[str, float]]]:
+        if settings.method == "paper":
+            return None, {}
+        give_back_memory(evidence.row_count)
+        tuned, folds = _tuned_and_folds(evidence, periods, shared.pop(), seed)
+        give_back_memory(evidence.row_count)
+        return fit_item_rankers(tuned, folds, folds_at_once, seed, threads), tuned
+
+    def friend_ranker() -> Ranker:
+        give_back_memory(evidence.row_count)
+        return fit_friend_ranker(evidence, settings.periods, seed, threads)
+
     with one_blas_thread():
-        learned = _train_pairs_and_items(settings, evidence)
-        give_back_memory(evidence.row_count)  # What comes next has folds of its own.
-        friend_ranker = fit_friend_ranker(evidence, settings.periods, settings.seed, current_threads())
-    give_back_memory(evidence.row_count)
-    return Parameters(*learned, friend_ranker)
+        if settings.method == "paper" or folds_at_once == 1:
+            return Parameters(pair_model(shared[0]), *item_rankers(), friend_ranker())
+        # With room for several folds, there is room for these to fill each other's idle cores.
+        for_pairs = partial(pair_model, shared[0])
+        items, (pairs, friends) = at_once(item_rankers, lambda: (for_pairs(), friend_ranker()))
+        return Parameters(pairs, *items, friends)
 
 
 def build(
@@ -187,6 +211,7 @@ def build(
 
     Where the evidence differs little from that of an `earlier` state, the costliest parts are carried over.
     """
+    give_back_memory(evidence.row_count)
     parameters, all_users = (
         parameters.without_erased(evidence),
         UserMatrices.build(evidence, settings.periods),
@@ -231,33 +256,16 @@ def build(
     return LikeMindedState(settings, evidence, parameters, cache)
 
 
-def _train_pairs_and_items(
-    settings: ModelSettings, evidence: Evidence
-) -> tuple[PairModel, dict[str, Ranker] | None, dict[str, dict[str, float]]]:
-    periods, seed, threads = _with_active_users(settings.periods, evidence), settings.seed, current_threads()
-    all_users = UserMatrices.build(evidence, periods)
-    folds_at_once = most_folds_at_once(all_users, threads)
-    give_back_memory(evidence.row_count)
-    progress.report("Preparing", 1, 1)
-    pairs = PairTraining.draw(
-        evidence, all_users, periods, settings.method, settings.profile, seed, folds_at_once
-    )
-    pair_model = pairs.pair_model(seed, threads)
-    give_back_memory(evidence.row_count)
-    if settings.method == "paper":
-        return pair_model, None, {}
-    context = Context(
-        evidence,
-        all_users,
-        periods,
-        Popularity.count(all_users),
-        SocialGraph.build(evidence, all_users),
-    )
+def _tuned_and_folds(
+    evidence: Evidence, periods: Periods, all_users: UserMatrices, seed: int
+) -> tuple[dict[str, dict[str, float]], list[EventFold]]:
+    """Each component's hyperparameters, and the folds in which the item rankers learn."""
+    graph = SocialGraph.build(evidence, all_users)
+    context = Context(evidence, all_users, periods, Popularity.count(all_users), graph)
     tuned = {kind.NAME: kind.tune(context) for kind in COMPONENTS}
-    folds = event_folds(evidence, periods, all_users, described(context.content), np.random.default_rng(seed))
-    del all_users, pairs, context  # Each fold needs as much memory again.
-    give_back_memory(evidence.row_count)
-    return pair_model, fit_item_rankers(tuned, folds, folds_at_once, seed, threads), tuned
+    return tuned, event_folds(
+        evidence, periods, all_users, described(context.content), np.random.default_rng(seed)
+    )
 
 
 def _with_active_users(periods: Periods, evidence: Evidence) -> Periods:

@@ -3,14 +3,14 @@ import subprocess
 import sys
 
 import likeminded as lm
-from likeminded.cli.tour import LATE_KERNELS
+from likeminded.cli.tour import KERNELS_AHEAD
 from likeminded.core.kernels import ahead
 
 
 def test_the_demos_kernels_are_compiled_ahead_for_the_types_that_they_are_called_with():
     model = lm.LikeMinded().fit(lm.synthesize(100))
     model.similar(lm.Person(friends=["u2"]))
-    for kernel in map(ahead.kernel_named, LATE_KERNELS):
+    for kernel in map(ahead.kernel_named, KERNELS_AHEAD):
         assert ahead.signature_of(kernel) in kernel.signatures, kernel.__name__
 
 
@@ -22,5 +22,5 @@ from {module} import looked_up
 looked_up(np.zeros((1, 1), "f4"), np.zeros((1, 1), "f4"), np.zeros(1, "i4"))
 assert looked_up.stats.cache_hits
 """
-    for words in ["-m", ahead.__name__, "core.kernels.features:looked_up"], ["-c", use]:
+    for words in ["-m", ahead.__name__, "features:looked_up"], ["-c", use]:
         assert subprocess.run([sys.executable, *words], env=variables).returncode == 0

@@ -18,31 +18,31 @@ from likeminded.core.kernels.ahead import compiling
 _USERS = 1200
 _FRIENDS = 4
 
-LATE_KERNELS = (
-    "core.kernels.features:embed",
-    "recommend.cooccurrence:count_near",
-    "recommend.item_neighbours:solve_rows",
-    "recommend.last_items:weigh",
-    "recommend.neighbours:merge_neighbours",
-    "core.kernels.selection:add_largest_dots",
-    "core.kernels.selection:add_first",
-    "core.kernels.features:votes",
-    "core.kernels.features:dots",
-    "core.kernels.features:looked_up",
-    "core.kernels.features:clear_unsupported",
-    "recommend.new_items:term_scores",
-    "core.kernels.ranker:fill_design",
-    "core.kernels.products:cell_dots",
-    "core.kernels.selection:top_k",
-    "core.kernels.ranker:ranker_scores",
-    "core.kernels.links:upward_links",
-    "core.kernels.links:linked_sums",
-    "core.kernels.trees:score_all",
+KERNELS_AHEAD = (
+    "products:product_sizes",
+    "products:product",
+    "codes:gather_codes",
+    "products:paired_dots",
+    "products:row_dots",
+    "trees:narrow",
+    "trees:lowest_leaves",
+    "products:upper_gram",
+    "features:votes",
+    "features:dots",
+    "features:looked_up",
+    "features:clear_unsupported",
+    "links:upward_links",
+    "links:linked_sums",
+    "ranker:fill_design",
+    "products:cell_dots",
+    "selection:top_k",
+    "ranker:ranker_scores",
+    "trees:score_all",
 )
-"""Those that a fit and its answers need only after the pair model, in that order."""
+"""Another process compiles these, in the order of need. They take about as long as the rest do here."""
 
 
-@compiling(LATE_KERNELS)
+@compiling(KERNELS_AHEAD)
 def give_tour(folder: Path, seed: int, threads: int | None) -> None:
     """Write the data and the model to `folder`, show some answers, and suggest commands to try."""
     data_path, model_path = folder / "data", folder / "model.lm"

@@ -6,6 +6,7 @@ Trees alone rank coarsely at the very top of a list, and a linear model alone mi
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
+from math import ceil
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -40,6 +41,9 @@ FeatureValues: TypeAlias = Mapping[str, Float32]
 """By feature name, a value for each candidate. A feature that is left out is 0 for all."""
 
 _NEWTON_STEPS = 10
+_ENOUGH_POSITIVES = 20_000
+"""For the linear start."""
+
 _DRAWS = 5000
 _TOLERANCE = 1e-3
 
@@ -104,7 +108,7 @@ class TrainingLists:
     """Labelled candidate lists, end to end. Each holds at least one positive."""
 
     names: tuple[str, ...]
-    values: Float32  # (names, candidates)
+    values: Float32  # (names, candidates), and perhaps spare columns.
     labels: Bool
     sizes: Int32
     positives: Int32
@@ -118,6 +122,13 @@ class TrainingLists:
         sizes, positives = (row_sizes(matrix)[has_positive] for matrix in (candidates, truth))
         names, values = _as_matrix(describe(candidates))
         return cls(names, values[: len(names)].copy(), values_at(truth, candidates) > 0, sizes, positives)
+
+    def first(self, share: float) -> Self:
+        """This share of the lists, rounded up."""
+        sizes = self.sizes[: ceil(share * len(self.sizes))]
+        return replace(
+            self, labels=self.labels[: sizes.sum()], sizes=sizes, positives=self.positives[: len(sizes)]
+        )
 
     def best(self, ranker: "Ranker", count: int) -> tuple[Float32, Bool, Float32, Array]:
         """Each list's best by a ranker, if any is positive: their features, labels, scores and sizes."""
@@ -277,7 +288,8 @@ def _linear_weights(
     weights[:, 1] = [one.prior for one in features]
     if not free.any():
         return weights
-    signed = np.empty(weights.shape, bool)
+    share = _ENOUGH_POSITIVES / sum(int(part.labels.sum()) for part in parts)
+    parts, signed = [part.first(share) for part in parts], np.empty(weights.shape, bool)
     signed[0] = [not one.monotone for one in features]
     signed[1] = [not one.monotone or one.contrast for one in features]
     labels, sizes, positives = map(

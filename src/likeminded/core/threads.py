@@ -90,15 +90,18 @@ def side_by_side(*works: Callable[[], Any]) -> list[Any]:
     return spread(lambda work: work(), works)
 
 
-def at_once(*works: Callable[[], Any]) -> list[Any]:
-    """As `side_by_side`, but each may spread its own work over all the threads."""
-    threads = current_threads()
+def at_once(first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
+    """Do one job here and one in another thread. Each may spread its own work over all the threads."""
+    if (threads := current_threads()) == 1:
+        return first(), second()
 
-    def with_threads(work: Callable[[], Any]) -> Any:
+    def with_threads() -> R:
         with using(threads):
-            return work()
+            return second()
 
-    return spread(with_threads, works)
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(with_threads)
+        return first(), other.result(_FOREVER)
 
 
 def scratch(length: int) -> Int32:

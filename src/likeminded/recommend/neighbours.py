@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import Self
 
 import numpy as np
 
@@ -208,9 +208,7 @@ class UserNeighbours(Component):
         if most.like_minded:
             kinds[_ALIKE] = self._like_minded(request, most.like_minded)
         selves, places = users.user_rows[rows], scratch(count)
-        return merge_neighbours(
-            cast(Any, tuple(kinds)), selves, circles.lone[rows], context.shrinkage, places
-        )
+        return merge_neighbours(tuple(kinds), selves, circles.lone[rows], context.shrinkage, places)
 
     def circle_items(self, request: Request) -> Links:
         """The best liked of the items that two of a user's neighbours have. They stand in for a history."""
@@ -240,7 +238,7 @@ def _counts(request: Request) -> NeighbourCounts:
 
 @kernel
 def merge_neighbours(
-    kinds: tuple[Csr, Csr, Csr, Csr, Csr, Csr], selves: Int32, lone: Int32, shrinkage: Float32, places: Int32
+    kinds: tuple[Csr, ...], selves: Int32, lone: Int32, shrinkage: Float32, places: Int32
 ) -> tuple[Links, Float32]:
     """Merge (users, all users) weights of `KINDS`, so that each neighbour's history is read only once.
 

@@ -29,7 +29,7 @@ from likeminded.core.arrays import (
 )
 from likeminded.core.errors import require
 from likeminded.core.feature_table import FeatureTable
-from likeminded.core.kernels import Csr, Links, Matrix, as_links, csr, kernel, prefetch
+from likeminded.core.kernels import Csr, Links, as_links, csr, kernel, prefetch
 from likeminded.core.products import sparse_matmul
 from likeminded.core.ranker import Feature
 from likeminded.core.ranking import largest
@@ -221,14 +221,14 @@ def _targets(context: Context, vectors: Float32) -> Float32:
 
 @kernel
 def term_scores(
-    out: Matrix[Float32],
+    out: Float32,
     cell_starts: Int32,
     cells: Int32,
     wanted: Bool,
     history: Links,
     known: Bool,
     terms: Csr,
-    inverse: Matrix[Float32],
+    inverse: Float32,
     diagonal: Float32,
     counts: Float32,
 ) -> None:

@@ -17,7 +17,7 @@ from numba import types
 
 @contextmanager
 def compiling(names: Iterable[str]) -> Iterator[None]:
-    """While the block runs, another process compiles these kernels of the package, each `module:name`."""
+    """While the block runs, another process compiles these kernels of this folder, each `module:name`."""
     nowhere = subprocess.DEVNULL  # Whatever it fails at is compiled when it is needed.
     with subprocess.Popen(
         [sys.executable, "-P", "-m", __name__, *names], stdin=nowhere, stderr=nowhere
@@ -29,7 +29,7 @@ def compiling(names: Iterable[str]) -> Iterator[None]:
 
 
 def kernel_named(name: str) -> Any:
-    return resolve_name(f"likeminded.{name}")
+    return resolve_name(f"likeminded.core.kernels.{name}")
 
 
 def signature_of(kernel: Any) -> tuple[Any, ...]:

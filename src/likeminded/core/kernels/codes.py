@@ -3,7 +3,7 @@
 import numpy as np
 
 from likeminded.core.arrays import Float32, UInt8
-from likeminded.core.kernels import Csr, kernel, prefetch
+from likeminded.core.kernels import Csr, Matrix, kernel, prefetch
 
 ZERO = 128
 """The code that stands for 0."""
@@ -12,7 +12,7 @@ _CELLS_AHEAD = 32
 
 
 @kernel
-def gather_codes(matrix: Csr, codes: UInt8, scales: Float32, out: Float32) -> None:
+def gather_codes(matrix: Csr, codes: Matrix[UInt8], scales: Float32, out: Matrix[Float32]) -> None:
     """`out += matrix @ ((codes - ZERO) * scales[:, None])`"""
     (starts, columns, values), width = matrix, codes.shape[1]
     for row in range(len(starts) - 1):

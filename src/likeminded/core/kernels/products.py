@@ -118,7 +118,7 @@ def paired_dots(left: Csr, right: Csr, left_rows: Int32, right_rows: Int32, dens
 
 
 @kernel
-def row_dots(left: Float32, right: Float32, left_rows: Int32, right_rows: Int32) -> Float32:
+def row_dots(left: Matrix[Float32], right: Matrix[Float32], left_rows: Int32, right_rows: Int32) -> Float32:
     """The same for dense rows. Unlike BLAS, it adds in one order, whatever else is in the batch."""
     out = np.empty(len(left_rows), np.float32)
     for pair in range(len(out)):

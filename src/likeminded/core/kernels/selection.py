@@ -9,10 +9,10 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from likeminded.core.arrays import Bool, Float32, Int32, Int64
-from likeminded.core.kernels import LANES, Csr, Cube, Links, Matrix, inlined, kernel, prefetch
+from likeminded.core.kernels import LANES, Csr, Links, inlined, kernel, prefetch
 from likeminded.core.kernels.lanes import bits_above, count_above, filled, load, store
 
-Lists: TypeAlias = tuple[Bool, Int32, Int32, Matrix[Int32], Matrix[Float32], Int32]
+Lists: TypeAlias = tuple[Bool, Int32, Int32, Int32, Float32, Int32]
 """A list for each row, which kernels add to: the allowed columns (empty for all), the row starts and columns
 that are excluded, the (rows, room) columns and values so far, and each list's size. No column comes twice."""
 
@@ -193,8 +193,8 @@ def add_largest_products(
                 else:
                     sums[column] = before + term
                 cell += step
-        for cell in range(barred_starts[row], barred_starts[row + 1] if count else 0):
-            sums[np.uint32(barred[np.uint32(cell)])] = 0
+        for at in range(barred_starts[row], barred_starts[row + 1] if count else 0):
+            sums[np.uint32(barred[np.uint32(at)])] = 0
         for at in range(sizes[row] if count else 0):
             sums[np.uint32(chosen[row, at])] = 0
         for at in range(count):
@@ -210,7 +210,7 @@ def add_largest_products(
 
 @kernel
 def add_largest_dots(
-    lists: Lists, k: int, fill: int, left: Matrix[Float32], right: Cube[Float32], members: Int32, marks: Int32
+    lists: Lists, k: int, fill: int, left: Float32, right: Float32, members: Int32, marks: Int32
 ) -> None:
     """Add the k members with the largest dot products with each row of `left`.
 

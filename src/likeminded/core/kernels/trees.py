@@ -56,7 +56,7 @@ def _bin(starts: Int32, edges: Float32, feature: int, value: float) -> int:
 
 
 @kernel
-def narrow(bins: Bins, values: Float32) -> UInt32:
+def narrow(bins: Bins, values: Matrix[Float32]) -> UInt32:
     """(rows, T) masks of the leaves that each row of `values` (rows, features) leaves within reach."""
     starts, edges, masks = bins
     out = np.empty((len(values), masks.shape[1]), np.uint32)
@@ -71,7 +71,7 @@ def narrow(bins: Bins, values: Float32) -> UInt32:
 
 
 @kernel
-def lowest_leaves(masks: UInt32) -> UInt8:
+def lowest_leaves(masks: Matrix[UInt32]) -> UInt8:
     """(rows, T): the leaf that each mask leads to."""
     out = np.empty(masks.shape, np.uint8)
     for row in range(masks.shape[0]):
