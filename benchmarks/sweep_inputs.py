@@ -183,7 +183,7 @@ def draws(rows, count, seed=0):
 
 
 def next_events(events):
-    """A twentieth more events: the last ones once more, later on, or without times, by other users."""
+    """A twentieth more events: by other users, the last ones once more later on, or any without times."""
     if "time" not in events:
         some = draws(events, events.height // 20).with_columns(
             draws(events["user_id"], events.height // 20, 1)
@@ -191,7 +191,7 @@ def next_events(events):
         return some.join(events, ["user_id", "item_id"], how="anti")
     time = pl.col("time")
     later = time + (time.max() - time.min()) + pl.duration(seconds=1)
-    return events.top_k(events.height // 20, by="time").with_columns(later)
+    return events.top_k(events.height // 20, by="time").with_columns(later, pl.col("user_id").shuffle(0))
 
 
 def write(tables, folder):

@@ -40,7 +40,7 @@ from likeminded.recommend.component import Component, Offer, by_products
 from likeminded.recommend.context import Context
 from likeminded.recommend.cooccurrence import Sequences
 from likeminded.recommend.last_items import EVEN, FAVOURITE, FAVOURITE_FROM, LIKED, LONG, ONE, RARE, TASTE
-from likeminded.recommend.request import Request
+from likeminded.recommend.request import KINDS, Request
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,8 @@ class ItemNeighbourSettings:
     """And those by which candidates are found."""
 
     solver_steps: int = 8
-    candidates: int = 50
-    few_candidates: int = 25
-    """For users who are cold, or in a visit."""
+    candidates: tuple[int, int, int] = (45, 12, 25)
+    """For each of `KINDS`."""
 
     items_at_once: int = 2000
 
@@ -123,8 +122,7 @@ class ItemNeighbours(Component):
 
     def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Offer]:
         if request.has_history:
-            is_main = request.kind == "warm"
-            size = SETTINGS.candidates if is_main else SETTINGS.few_candidates
+            size, is_main = SETTINGS.candidates[KINDS.index(request.kind)], request.kind == "warm"
             yield by_products(size, request.last_items, TASTE, csr(self.strongest), fills=is_main)
 
     def features(self, request: Request, table: FeatureTable) -> None:

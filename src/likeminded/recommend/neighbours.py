@@ -52,6 +52,7 @@ class NeighbourCounts:
     """The most of each kind that a user has."""
 
     contacts: int
+    bridges: int  # The contacts through whom two hops are taken.
     two_hops: int
     group_mates: int
     like_minded: int
@@ -60,8 +61,8 @@ class NeighbourCounts:
 
 @dataclass(frozen=True)
 class NeighbourSettings:
-    cold: NeighbourCounts = NeighbourCounts(100, 60, 60, 30, 45)
-    warm: NeighbourCounts = NeighbourCounts(50, 20, 20, 0, 8)
+    cold: NeighbourCounts = NeighbourCounts(100, 30, 60, 60, 30, 45)
+    warm: NeighbourCounts = NeighbourCounts(50, 12, 20, 20, 0, 8)
     """Beside a user's own history, their neighbours add little."""
 
     circle_items: int = 128
@@ -199,7 +200,8 @@ class UserNeighbours(Component):
         if len(users.contacts.indices):
             kinds[_FRIENDS], _ = largest_in_rows(users.friends, rows, most.contacts, graph.scales)
             kinds[_CONTACTS], _ = largest_in_rows(users.contacts, rows, most.contacts, graph.scales)
-            kinds[_TWO_HOPS] = nearest(most.two_hops + 1, kinds[_CONTACTS], graph.steps)
+            bridges, _ = largest_in_rows(users.contacts, rows, most.bridges, graph.scales)
+            kinds[_TWO_HOPS] = nearest(most.two_hops + 1, bridges, graph.steps)
         if len(users.partners.indices):
             kinds[_PARTNERS], _ = largest_in_rows(users.partners, rows, most.contacts)
         if len(circles.groups.indices):

@@ -56,7 +56,10 @@ class TransitionSettings:
 
     dimensions: int = 120
     strongest: int = 40
-    """After a pause, only so many of each item's count."""
+    """After a pause, only so many of each item's count,"""
+
+    broad_dimensions: int = 64
+    """and so many dimensions."""
 
     predecessors: int = 5
     candidates: int = 12
@@ -125,14 +128,17 @@ class Transitions(Component):
                 SETTINGS.visit_candidates, request.last_items, RECENT, csr(self.tables["soon"]), fills=True
             )
         else:
-            yield by_products(SETTINGS.candidates, request.last_items, RECENT, csr(self.strongest))
+            yield by_products(
+                SETTINGS.candidates // (1 + request.is_cold), request.last_items, RECENT, csr(self.strongest)
+            )
 
     def features(self, request: Request, table: FeatureTable) -> None:
         if not (self.tables and request.has_history):
             return
         items, context = request.last_items, request.context
         ways = slice(None if request.in_visit else -1, None)  # After a pause, their exact order is noise.
-        vectors = request.embed(items, _LANES[ways], self.sources, unit=False)
+        width = 0 if request.in_visit else min(SETTINGS.broad_dimensions, self.sources.shape[1])
+        vectors = request.embed(items, _LANES[ways], self.sources, unit=False, width=width)
         table.add_dots(_FACTORS[ways], vectors, self.targets, context.every_item)
         if not request.in_visit:
             table.add_votes(_AFTER_A_PAUSE, items, RECENT, csr(self.strongest))

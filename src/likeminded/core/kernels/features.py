@@ -58,6 +58,9 @@ def votes(
             places[np.uint32(cells[np.uint64(first + at)])] = place
             store(sums, place, filled(0))
             store(sums, place + LANES, filled(0))
+        for way in range(len(ways)):
+            for line in range(0, size + LANES, LANES):
+                prefetch(out, way * len(cells) + first + line)
         for link in range(link_starts[row], link_starts[row + 1]):
             next_link = np.uint32(min(link + _AHEAD, len(links) - 1))
             prefetch(starts, links[np.uint32(min(link + 2 * _AHEAD, len(links) - 1))])
@@ -107,9 +110,11 @@ def embed(
     out = np.empty((len(rows), len(lanes), width), np.float32)
     for row in range(len(rows)):
         first, last = starts[rows[row]], starts[rows[row] + 1]
-        for link in range(first, last):
+        soon = rows[min(row + 1, len(rows) - 1)]
+        for link in range(starts[soon], starts[soon + 1]):
             for line in range(0, width, 2 * LANES):
                 prefetch(vectors, links[link] * stride + line)
+        prefetch(links, starts[rows[min(row + 4, len(rows) - 1)]])
         for way in range(len(lanes)):
             place, squares = (row * len(lanes) + way) * width, filled(0)
             for part in range(0, width, 2 * LANES):

@@ -6,7 +6,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from likeminded.core.arrays import Float32, Int32, UInt32
-from likeminded.core.kernels import LANES, Cube, Matrix, inlined, kernel
+from likeminded.core.kernels import LANES, Cube, Matrix, inlined, kernel, prefetch
 from likeminded.core.kernels.lanes import cleared_above, filled, load, store
 
 Splits: TypeAlias = tuple[Matrix[Int32], Matrix[Float32], Matrix[UInt32], Matrix[Float32]]
@@ -69,6 +69,8 @@ def ranker_scores(
                 tile[np.uint64(feature * _TILE + at)] = values[
                     np.uint32(rows[feature]), np.uint64(first + at)
                 ]
+            for line in range(_TILE, 2 * _TILE, LANES):
+                prefetch(values, rows[feature] * len(out) + first + line)
             cold_linear, cold_concave = weights[0, 0, feature], weights[0, 1, feature]
             warm_linear, warm_concave = weights[1, 0, feature], weights[1, 1, feature]
             inverse = inverse_scales[feature]

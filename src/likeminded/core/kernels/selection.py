@@ -176,8 +176,10 @@ def add_largest_products(
     for row in range(len(sizes)):
         count = 0
         for link in range(link_starts[row], link_starts[row + 1]):
-            soon = starts[np.uint32(links[np.uint32(min(link + _AHEAD, len(links) - 1))])]
-            for line in range(0, 3 * LANES, LANES):
+            next_link = np.uint32(min(link + _AHEAD, len(links) - 1))
+            prefetch(starts, links[np.uint32(min(link + 2 * _AHEAD, len(links) - 1))])
+            soon = starts[np.uint32(links[next_link])]
+            for line in range(0, 3 * LANES if weights[next_link, lane] > 0 else 0, LANES):
                 prefetch(columns, soon + line)
                 prefetch(values, soon + line)
             weight, key = weights[np.uint32(link), lane], np.uint32(links[np.uint32(link)])
