@@ -162,7 +162,12 @@ def cell_rows(matrix: Sparse) -> Int32:
 
 def column_sizes(matrix: Sparse) -> Int64:
     """How many cells each column stores."""
-    return np.bincount(matrix.indices, minlength=matrix.shape[1])
+    sizes, step = np.zeros(matrix.shape[1], np.int64), max(2 * matrix.shape[1], 1 << 20)
+    for first in range(
+        0, len(matrix.indices), step
+    ):  # `bincount` copies them, and holds the interpreter's lock.
+        sizes += np.bincount(matrix.indices[first : first + step], minlength=len(sizes))
+    return sizes
 
 
 def filter_cells(matrix: Sparse, keep: Bool) -> Sparse:

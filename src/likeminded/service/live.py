@@ -20,12 +20,14 @@ import likeminded as lm
 from likeminded.base_model import thread_count
 from likeminded.core.process import give_back_memory
 from likeminded.service import monitoring
+from likeminded.storage.model_file import flatten
 
 _POLL_SECONDS = 0.25
 _RETRY_SECONDS = 30
+_LARGE_ARRAY_BYTES, _PAUSE_SECONDS = 10_000_000, 0.01
 # Loading gives way to the answers, but only a little: on a busy machine, a thread of low priority waits long
 # for a core while it holds the interpreter's lock.
-_NICENESS = 4
+_NICENESS = 8
 _log = logging.getLogger(__name__)
 
 AnyModel: TypeAlias = lm.LikeMinded | lm.SharedInterests
@@ -106,10 +108,15 @@ class Live:
         self.current, self.stale = new, False
         monitoring.LOADED.inc()
         _log.info("Model %d is in use", new.generation)
-        # Freeing gigabytes takes a second, which would otherwise fall on the last request to use them.
+        # Freeing gigabytes would otherwise fall on the last request to use them.
         while not self._stopping.wait(_POLL_SECONDS) and in_use() is not None:
             gc.collect()
+        # It holds the interpreter's lock, so it is done an array at a time.
+        arrays = list(flatten(old._fitted)[1].values())
         del old
+        while arrays:
+            if arrays.pop().nbytes > _LARGE_ARRAY_BYTES:
+                time.sleep(_PAUSE_SECONDS)
 
     def _load(self, generation: int, stamp: Stamp) -> Served:
         if not self._path.is_file():  # Opening a pipe would wait for ever.

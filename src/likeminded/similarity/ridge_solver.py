@@ -22,6 +22,9 @@ class SolverSettings:
     most_visits: int = 30_000_000
     """Within that range, the steps times the stored cells stay below this."""
 
+    most_rows_at_once: int = 500_000
+    """With more, the columns are solved a few at a time, to save memory."""
+
     tolerance: float = 3e-3
     """The solver stops after a step that gains only this share of what all steps have."""
 
@@ -105,7 +108,9 @@ class Design:
                 weights[name][:, columns] = part = block.propagate(part)
                 intercept[columns] -= block.means @ part
 
-        spread(solve_columns, zip(parts, variances, strict=True))
+        jobs = list(zip(parts, variances, strict=True))
+        for some in spans(len(jobs), 1 if len(vectors) > SETTINGS.most_rows_at_once else max(len(jobs), 1)):
+            spread(solve_columns, jobs[some])
         return intercept, weights
 
     def _means(self, values: Float32) -> Float32:

@@ -24,6 +24,7 @@ from likeminded.core.arrays import (
     row_sizes,
     scaled_columns,
     scaled_rows,
+    stacked,
     starts_of,
     take_rows,
     transposed,
@@ -43,7 +44,7 @@ from likeminded.core.products import (
     without_cells,
 )
 from likeminded.core.ranker import Feature, Ranker, RankerSettings, TrainingLists
-from likeminded.core.ranking import Ranked, largest
+from likeminded.core.ranking import Ranked, largest, largest_in_rows
 from likeminded.core.threads import spans, spread
 from likeminded.data.evidence import Attribute, Evidence
 from likeminded.data.fold import Fold, LinkFolds
@@ -115,6 +116,7 @@ _MONOTONE = {
 """Each feature's weight in the linear start. More of these never counts against a candidate."""
 
 _ONE_AT_A_TIME = threading.Lock()
+_USERS_AT_ONCE = 20_000
 _SIZES = ("their friends", "their history", "their recent items", "own friends", "own history")
 
 
@@ -349,4 +351,9 @@ def _likeness(attribute: Attribute) -> str:
 
 def _rarest(seen: Sparse, index: InvertedIndex) -> Sparse:
     """Each user's rarest items, weighted by rarity, in rows of length 1."""
-    return l2_normalize(largest(scaled_columns(seen, index.rarity), SETTINGS.most_items))
+    # A share of the users at a time, since all at once would hold up a service's other threads.
+    shares = (
+        np.arange(span.start, span.stop, dtype=np.int32) for span in spans(seen.shape[0], _USERS_AT_ONCE)
+    )
+    parts = (largest_in_rows(seen, rows, SETTINGS.most_items, index.rarity)[0] for rows in shares)
+    return stacked([l2_normalize(from_rows(*part, seen.shape[1])) for part in parts])
