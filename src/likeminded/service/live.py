@@ -27,7 +27,7 @@ _RETRY_SECONDS = 30
 _LARGE_ARRAY_BYTES, _PAUSE_SECONDS = 10_000_000, 0.01
 # Loading gives way to the answers, but only a little: on a busy machine, a thread of low priority waits long
 # for a core while it holds the interpreter's lock.
-_NICENESS = 8
+_NICENESS = 4
 _log = logging.getLogger(__name__)
 
 AnyModel: TypeAlias = lm.LikeMinded | lm.SharedInterests
