@@ -19,7 +19,7 @@ from likeminded.core.ranking import Ranked, rounded
 from likeminded.core.threads import core_count, in_threads, spans, using
 from likeminded.data.dataset import Dataset, without
 from likeminded.data.erasure import Erasures
-from likeminded.data.evidence import Evidence, Vocabulary
+from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Instant, Periods
 from likeminded.data.person import Person, unmatched
 from likeminded.data.query import (
@@ -37,6 +37,7 @@ from likeminded.data.removal import with_erasures
 from likeminded.data.state import ModelSettings, ModelState, read_erasures, write_state
 from likeminded.data.updating import AMOUNT_RULES, Batch, updated
 from likeminded.data.user_matrices import BASIS_WORDS, Basis, UserRecords
+from likeminded.data.vocabulary import Vocabulary
 from likeminded.io.frames import Frame
 from likeminded.storage.atomic import locked
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from likeminded.core.arrays import NOBODY
-from likeminded.data.evidence import Vocabulary
+from likeminded.data.vocabulary import Vocabulary
 
 IDS = st.lists(st.text("ab\0é😀", max_size=3))
 

@@ -2,7 +2,7 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from likeminded.data.evidence import Vocabulary
+from likeminded.data.vocabulary import Vocabulary
 from likeminded.io.values import FEW_IDS
 
 IDS = st.lists(st.text("07aZé\0😀", max_size=3), max_size=12)

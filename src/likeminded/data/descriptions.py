@@ -9,15 +9,8 @@ import polars as pl
 from likeminded.core.arrays import Array, Int32, places_of, take
 from likeminded.core.errors import DataError, listed
 from likeminded.data.dataset import Dataset, compact_tables
-from likeminded.data.evidence import (
-    ATTRIBUTES,
-    Attribute,
-    Evidence,
-    Texts,
-    Vocabulary,
-    attribute_values,
-    narrowed_attribute,
-)
+from likeminded.data.evidence import ATTRIBUTES, Attribute, Evidence, attribute_values, narrowed_attribute
+from likeminded.data.vocabulary import Texts, Vocabulary
 from likeminded.io.attributes import clean_attribute
 
 FEW_VALUES = 10

@@ -11,10 +11,11 @@ from likeminded.core.arrays import Array, column_sizes, row_sizes
 from likeminded.core.errors import DataError, argument, listed
 from likeminded.core.threads import core_count, using
 from likeminded.data.dataset import Dataset, compact_tables
-from likeminded.data.evidence import Attribute, Evidence, Vocabulary
+from likeminded.data.evidence import Attribute, Evidence
 from likeminded.data.feedback import Feedback, Role
 from likeminded.data.periods import Instant, Periods, Span, cut
 from likeminded.data.user_matrices import Basis, UserMatrices, as_matrix
+from likeminded.data.vocabulary import Vocabulary
 from likeminded.io.cleaning import unrelated_tables
 from likeminded.io.files import Readers
 from likeminded.io.schema import LOGS, TABLES

@@ -13,10 +13,11 @@ import numpy as np
 from likeminded.core.arrays import NOBODY, Array
 from likeminded.core.errors import DataError, UsageError, listed
 from likeminded.core.process import refuse_if_forked
-from likeminded.data.evidence import Attribute, CodedTable, Evidence, Vocabulary, attribute_values
+from likeminded.data.evidence import Attribute, CodedTable, Evidence, attribute_values
 from likeminded.data.feedback import UNTYPED, Role
 from likeminded.data.periods import Periods
 from likeminded.data.user_matrices import UserRecords
+from likeminded.data.vocabulary import Vocabulary
 from likeminded.io.attributes import Kind, clean_attribute
 from likeminded.io.few_rows import Columns, clean_cells, clean_frame, clean_id_list
 from likeminded.io.frames import Frame, series_of

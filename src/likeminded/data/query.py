@@ -25,10 +25,11 @@ from likeminded.core.errors import DataError, UsageError
 from likeminded.core.products import values_at
 from likeminded.core.selection import Selection
 from likeminded.core.threads import cached
-from likeminded.data.evidence import Evidence, Texts, Vocabulary
+from likeminded.data.evidence import Evidence
 from likeminded.data.periods import Periods
 from likeminded.data.person import Person, records_of
 from likeminded.data.user_matrices import UserRecords
+from likeminded.data.vocabulary import Texts, Vocabulary
 from likeminded.io.cleaning import clean_ids, read_ids
 from likeminded.io.few_rows import clean_id_list
 from likeminded.io.files import has_table_ending

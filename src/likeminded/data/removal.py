@@ -17,12 +17,11 @@ from likeminded.data.evidence import (
     Attribute,
     CodedTable,
     Evidence,
-    Texts,
-    Vocabulary,
     narrowed_attribute,
     narrowed_words,
     renumbered_tables,
 )
+from likeminded.data.vocabulary import Texts, Vocabulary
 
 
 def with_erasures(evidence: Evidence, erasures: Erasures, gone: Bool) -> tuple[Evidence, list[str]]:

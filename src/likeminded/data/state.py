@@ -16,9 +16,10 @@ import numpy as np
 from likeminded.core.arrays import Array, Float32, Float64, Int32, Int64, UInt8
 from likeminded.core.errors import ModelFileError, require
 from likeminded.data.erasure import Erasures
-from likeminded.data.evidence import SIDES, Attribute, CodedTable, Evidence, Texts, Vocabulary
+from likeminded.data.evidence import SIDES, Attribute, CodedTable, Evidence
 from likeminded.data.feedback import Feedback, usual_scale
 from likeminded.data.periods import Periods
+from likeminded.data.vocabulary import Texts, Vocabulary
 from likeminded.io.schema import READINGS, TABLES
 from likeminded.storage.model_file import Manifest, NoModelError, peek_model, read_model, restore, write_model
 

@@ -13,16 +13,7 @@ from likeminded.core.errors import DataError, UsageError, argument, brief, count
 from likeminded.core.threads import side_by_side, spread
 from likeminded.data.dataset import Dataset, compact_tables, subset
 from likeminded.data.descriptions import FEW_VALUES, merged_descriptions
-from likeminded.data.evidence import (
-    ATTRIBUTES,
-    SIDES,
-    VOCABULARIES,
-    CodedTable,
-    Evidence,
-    Texts,
-    Vocabulary,
-    renumbered_tables,
-)
+from likeminded.data.evidence import ATTRIBUTES, SIDES, VOCABULARIES, CodedTable, Evidence, renumbered_tables
 from likeminded.data.feedback import UNTYPED, roles_text
 from likeminded.data.periods import (
     DAY,
@@ -36,6 +27,7 @@ from likeminded.data.periods import (
     refuse_strays,
     usual_range,
 )
+from likeminded.data.vocabulary import Texts, Vocabulary
 from likeminded.io.attributes import Kind
 from likeminded.io.cleaning import merged_rows
 from likeminded.io.compact import CompactTable

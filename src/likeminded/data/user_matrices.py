@@ -33,9 +33,10 @@ from likeminded.core.arrays import (
 from likeminded.core.errors import require
 from likeminded.core.kernels.cells import find_cells, locate_cells
 from likeminded.core.threads import cached, side_by_side
-from likeminded.data.evidence import CodedTable, Evidence, Texts
+from likeminded.data.evidence import CodedTable, Evidence
 from likeminded.data.history import build_history, clock_of, longest_pause
 from likeminded.data.periods import DAY, Periods
+from likeminded.data.vocabulary import Texts
 
 
 class Basis(IntEnum):

@@ -16,11 +16,12 @@ from likeminded.core.errors import DataError, one_of, seed_number, whole_number
 from likeminded.core.metrics import SMALLEST_CELL, Estimate, Verdict
 from likeminded.core.progress import track
 from likeminded.data.dataset import Dataset
-from likeminded.data.evidence import Evidence, Vocabulary
+from likeminded.data.evidence import Evidence
 from likeminded.data.feedback import Feedback
 from likeminded.data.fold import BacktestFolds, Fold
 from likeminded.data.periods import Instant, Periods, Span, cut, instant, instant_text, span_text
 from likeminded.data.user_matrices import Basis
+from likeminded.data.vocabulary import Vocabulary
 from likeminded.evaluation.backtest import (
     DEFAULT,
     MOST_K,

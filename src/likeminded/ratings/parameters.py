@@ -22,7 +22,8 @@ from likeminded.core.arrays import (
     with_values,
 )
 from likeminded.core.errors import require
-from likeminded.data.evidence import Evidence, Vocabulary
+from likeminded.data.evidence import Evidence
+from likeminded.data.vocabulary import Vocabulary
 from likeminded.ratings.adoption import Adoption
 from likeminded.ratings.raters import (
     COUNTS,

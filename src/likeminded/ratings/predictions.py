@@ -25,8 +25,8 @@ from likeminded.core.arrays import (
 from likeminded.core.products import all_dots, row_dots
 from likeminded.core.ranking import Ranked, rounded
 from likeminded.core.threads import spans
-from likeminded.data.evidence import Vocabulary
 from likeminded.data.query import ItemFilter
+from likeminded.data.vocabulary import Vocabulary
 from likeminded.ratings.fitting import RatingsState
 from likeminded.ratings.raters import Raters
 from likeminded.ratings.uncertainty import RatingMoments, error_features

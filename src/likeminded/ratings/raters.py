@@ -26,9 +26,10 @@ from likeminded.core.arrays import (
     within,
 )
 from likeminded.core.errors import require
-from likeminded.data.evidence import Attribute, CodedTable, Evidence, Vocabulary
+from likeminded.data.evidence import Attribute, CodedTable, Evidence
 from likeminded.data.periods import Periods
 from likeminded.data.user_matrices import Basis, UserRecords, as_matrix
+from likeminded.data.vocabulary import Vocabulary
 
 # The kinds of side term of the default method. One definition serves training, users and described people.
 INTERCEPT, COUNTS, SEEN, TAGS = "intercept", "counts", "seen", "tags"

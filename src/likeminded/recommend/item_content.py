@@ -20,8 +20,9 @@ from likeminded.core.arrays import (
     without_noise,
 )
 from likeminded.core.ranking import among_largest
-from likeminded.data.evidence import Evidence, Vocabulary
+from likeminded.data.evidence import Evidence
 from likeminded.data.user_matrices import as_matrix
+from likeminded.data.vocabulary import Vocabulary
 from likeminded.similarity.graph import Segments, segment_shares
 
 _MOST_TERMS = 64

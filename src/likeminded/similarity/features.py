@@ -31,8 +31,9 @@ from likeminded.core.products import paired_dots, row_dots
 from likeminded.core.threads import cached
 from likeminded.core.trees import MOST_CATEGORIES
 from likeminded.data.changes import Earlier
-from likeminded.data.evidence import Attribute, Evidence, Vocabulary, attribute_values
+from likeminded.data.evidence import Attribute, Evidence, attribute_values
 from likeminded.data.user_matrices import UserMatrices
+from likeminded.data.vocabulary import Vocabulary
 from likeminded.similarity.embeddings import Neighbourhood, Penalties, ProfileEmbeddings
 from likeminded.similarity.graph import SocialGraph
 from likeminded.similarity.profiles import Profiler
