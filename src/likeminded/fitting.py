@@ -197,8 +197,8 @@ def train(settings: ModelSettings, evidence: Evidence) -> Parameters:
             return Parameters(pair_model(shared[0]), *item_rankers(), friend_ranker())
         # With room for several folds, there is room for these to fill each other's idle cores.
         for_pairs = partial(pair_model, shared[0])
-        items, (pairs, friends) = at_once(item_rankers, lambda: (for_pairs(), friend_ranker()))
-        return Parameters(pairs, *items, friends)
+        items, others = at_once(item_rankers, lambda: (for_pairs(), friend_ranker()))
+        return Parameters(others[0], *items, others[1])
 
 
 def build(
