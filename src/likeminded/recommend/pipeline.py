@@ -140,7 +140,6 @@ class TwoStageRecommender:
     def _requests(self, users: UserBatch[UserMatrices]) -> Iterator[tuple[Array, Request]]:
         if users.source is self.all_users.matrices:
             return Request.split(self.context, self.all_users, users.rows)
-        own = (
-            users.source if len(users.rows) == len(users.source) else users.taken()
-        )  # A batch keeps their order.
+        # A batch keeps the order of its source, so one of all its rows needs no copy.
+        own = users.source if len(users.rows) == len(users.source) else users.taken()
         return Request.split(self.context, UserSide.build(self.context, own), UserBatch.whole(own).rows)
