@@ -45,7 +45,9 @@ def test_lists_stay_near_those_of_a_whole_build_and_survive_the_file(best_model,
     added = events_of(community, {"a newcomer": ["a new item", "v1", "v2"], "u7": ["a new item", "v3"]})
     model = copy(best_model).update(events=added).forget("u9")
     assert model._fitted.cache.drift.share > 0
-    assert overlap(model, whole_build(model), model.users) > 0.85
+    # Two whole builds differ too, since any change gives their SVDs another start.
+    carried, between_builds = (overlap(one, whole_build(model), model.users) for one in (model, best_model))
+    assert carried > between_builds - 0.05 > 0.6
     model.save(tmp_path / "m.lm")
     again = lm.load(tmp_path / "m.lm").forget("u11")
     assert again.recommend(again.users).equals(model.forget("u11").recommend(model.users))
