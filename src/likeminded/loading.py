@@ -74,7 +74,7 @@ def read(path: Path, threads: int | None, *, mapped: bool) -> LikeMinded | Share
     return model
 
 
-def save_for_mapping(model: BaseModel[Any, Any], path: Path) -> None:
+def save_for_mapping(model: BaseModel[Any], path: Path) -> None:
     """Write a new file with no array packed, so that processes that read it `mapped` share all of it."""
     write_state(path, model.KIND, model._fitted, packed=False)
 

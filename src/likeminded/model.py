@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from likeminded import fitting, options
-from likeminded.base_model import PAIRS_PER_JOB, BaseModel
+from likeminded.answering import PAIRS_PER_JOB, AnsweringModel
 from likeminded.core.arrays import NOBODY, Array
 from likeminded.core.errors import DataError, UsageError, argument, one_of, seed_number
 from likeminded.core.ranking import Ranked, rounded
@@ -32,7 +32,7 @@ from likeminded.social.friends import suggest_friends
 METHODS = ("best", "paper")
 
 
-class LikeMinded(BaseModel[LikeMindedState, UserMatrices]):
+class LikeMinded(AnsweringModel[LikeMindedState, UserMatrices]):
     """Learns which users are alike in taste, and what to show them.
 
     Args:

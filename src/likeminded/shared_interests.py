@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from likeminded import options
-from likeminded.base_model import PAIRS_PER_JOB, BaseModel
+from likeminded.answering import PAIRS_PER_JOB, AnsweringModel
 from likeminded.core.arrays import Array
 from likeminded.core.errors import DataError, one_of, seed_number
 from likeminded.core.ranking import Ranked
@@ -27,7 +27,7 @@ from likeminded.ratings.raters import Raters
 METHODS = ("best", "paper")
 
 
-class SharedInterests(BaseModel[RatingsState, Raters]):
+class SharedInterests(AnsweringModel[RatingsState, Raters]):
     """Predicts ratings as the sum of a user's own taste and the taste that they share with their links.
 
     Args:

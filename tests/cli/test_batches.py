@@ -11,7 +11,7 @@ import likeminded as lm
 
 @pytest.mark.parametrize("option", ["only", "exclude"])
 def test_lists_for_each_user_give_the_same_rows_in_batches(likeminded, model, monkeypatch, option):
-    monkeypatch.setattr("likeminded.base_model._MOST_USERS_AT_ONCE", 2)
+    monkeypatch.setattr("likeminded.answering._MOST_USERS_AT_ONCE", 2)
     model.save("m.lm")
     users = model.users.head(7).select("user_id")
     listed = model.recommend(users.head(4), 6).gather_every(2).select("user_id", "item_id").reverse()

@@ -24,7 +24,7 @@ def test_synth_then_fit_gives_the_model_that_python_gives(likeminded, model_path
 def test_lists_stream_to_a_file_as_python_gives_them(
     likeminded, model_path, monkeypatch, command, name, read
 ):
-    monkeypatch.setattr("likeminded.base_model._MOST_USERS_AT_ONCE", 200)
+    monkeypatch.setattr("likeminded.answering._MOST_USERS_AT_ONCE", 200)
     model = lm.load(model_path)
     assert likeminded(command, model_path, "--all", "-k", 3, "-o", name).code == 0
     assert read(name).equals(getattr(model, command)(model.users, k=3))

@@ -19,7 +19,7 @@ def run_apart(words, first="", **environment):
 
 @pytest.mark.parametrize("command", ["recommend", "similar"])
 def test_output_is_that_of_a_local_run(likeminded, spark, master, model_path, monkeypatch, command):
-    monkeypatch.setattr("likeminded.base_model._MOST_USERS_AT_ONCE", 2)
+    monkeypatch.setattr("likeminded.answering._MOST_USERS_AT_ONCE", 2)
     Path("users.csv").write_text("user_id\nu9\n=1+1\nu2\nu9\nu7\nu1\n")
     words = [command, model_path, "--users", "users.csv", "--person", '{"age": 24}']
     local = likeminded(*words)
@@ -28,7 +28,7 @@ def test_output_is_that_of_a_local_run(likeminded, spark, master, model_path, mo
 
 
 def test_tasks_of_several_batches_keep_the_order(likeminded, spark, master, model_path, monkeypatch):
-    monkeypatch.setattr("likeminded.base_model._MOST_USERS_AT_ONCE", 15)
+    monkeypatch.setattr("likeminded.answering._MOST_USERS_AT_ONCE", 15)
     words = ["recommend", model_path, "--all", "-k", 2]
     assert likeminded(*words, "--spark", master) == likeminded(*words)
 

@@ -17,7 +17,7 @@ import polars as pl
 
 import likeminded as lm
 from likeminded import options
-from likeminded.base_model import BatchQuestion
+from likeminded.answering import BatchQuestion
 from likeminded.cli.files import check_output, deliver
 from likeminded.cli.terminal import note, progress_bars
 from likeminded.core.errors import DataError, ModelFileError, UsageError

@@ -163,9 +163,8 @@ def cell_rows(matrix: Sparse) -> Int32:
 def column_sizes(matrix: Sparse) -> Int64:
     """How many cells each column stores."""
     sizes, step = np.zeros(matrix.shape[1], np.int64), max(2 * matrix.shape[1], 1 << 20)
-    for first in range(
-        0, len(matrix.indices), step
-    ):  # `bincount` copies them, and holds the interpreter's lock.
+    # In steps, since `bincount` copies its input and holds the interpreter's lock.
+    for first in range(0, len(matrix.indices), step):
         sizes += np.bincount(matrix.indices[first : first + step], minlength=len(sizes))
     return sizes
 
@@ -180,7 +179,7 @@ def filter_cells(matrix: Sparse, keep: Bool) -> Sparse:
 
 
 def only_rows(matrix: Sparse, keep: Bool) -> Sparse:
-    """The matrix with every other row empty."""
+    """The matrix with the rows that `keep` does not mark emptied."""
     return matrix if keep.all() else take_rows(matrix, np.where(keep, np.arange(len(keep)), NOBODY))
 
 

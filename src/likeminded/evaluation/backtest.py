@@ -51,7 +51,7 @@ Keys: TypeAlias = tuple[Any, ...]
 
 Answers = TypeVar("Answers")
 Group = TypeVar("Group")
-Model = TypeVar("Model", bound=BaseModel[Any, Any])
+Model = TypeVar("Model", bound=BaseModel[Any])
 AnyScore = TypeVar("AnyScore", bound="Score")
 
 

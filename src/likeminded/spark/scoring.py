@@ -19,7 +19,8 @@ from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from likeminded import options
-from likeminded.base_model import BaseModel, BatchQuestion
+from likeminded.answering import BatchQuestion
+from likeminded.base_model import BaseModel
 from likeminded.core.errors import ModelFileError, UsageError
 from likeminded.core.threads import spans
 from likeminded.data.query import ItemList, items_in
@@ -84,7 +85,7 @@ def recommend(model: ModelPath, users: DataFrame, k: int = options.K.default, **
 def in_order(
     spark: SparkSession,
     path: ModelPath,
-    model: BaseModel[Any, Any],
+    model: BaseModel[Any],
     ask: BatchQuestion,
     groups: Sequence[pl.Series],
 ) -> Iterator[pl.DataFrame]:
@@ -100,7 +101,7 @@ def in_order(
     return map(unpacked, one_by_one(answers))
 
 
-def ship(context: SparkContext, path: ModelPath, model: BaseModel[Any, Any]) -> str:
+def ship(context: SparkContext, path: ModelPath, model: BaseModel[Any]) -> str:
     """Send the file at `path`, which `model` was opened from, and give the name that executors know it by.
 
     Spark knows a file by its name alone, so the name is made from the content. It also reads the file
