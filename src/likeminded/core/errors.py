@@ -78,6 +78,17 @@ class UsageError(LikeMindedError, ValueError):
     """
 
 
+class OptionError(UsageError):
+    """A fault in one option of a question, which `option` names."""
+
+    def __init__(self, option: str, message: str) -> None:
+        super().__init__(option, message)
+        self.option = option
+
+    def __str__(self) -> str:
+        return str(self.args[1])
+
+
 class SparkError(LikeMindedError):
     """Spark is not installed, did not start, or gave up on a job."""
 
