@@ -60,6 +60,18 @@ class BaseModel(ABC, Generic[State]):
         self.notes: tuple[str, ...] = ()
         """What the last `fit`, `update` or `forget` did or left out, and `save` after it, as sentences."""
 
+    @property
+    def id(self) -> str:
+        """A short name for exactly this model, which its file keeps and any change replaces.
+
+        Example:
+            >>> model.save("model.lm")
+            >>> lm.load("model.lm").id == model.id != model.forget("u3").id
+            True
+        """
+        with using(self._threads):
+            return self._fitted.id
+
     def fit(self, data: Dataset, *, erasures_from: str | os.PathLike[str] | None = None) -> Self:
         """Learn from a data set.
 
@@ -150,8 +162,7 @@ class BaseModel(ABC, Generic[State]):
             gone = _among(evidence.users, data.erased)
             evidence, more = with_erasures(evidence, erasures, gone)
             notes += more
-        if evidence is not fitted.evidence or periods != fitted.settings.periods:
-            self._rebuild(replace(fitted.settings, periods=periods), evidence, fitted.parameters, fitted)
+        self._change(evidence, periods)
         self.notes = (*data.notes, *changes, *notes)
         self._remember(data.erased)
         return self
@@ -249,11 +260,16 @@ class BaseModel(ABC, Generic[State]):
         state = self._fitted
         with using(self._threads):
             evidence, notes = with_erasures(state.evidence, erasures, gone)
-        if notes:
-            self._rebuild(state.settings, evidence, state.parameters, state)
-        else:  # Nothing is derived from the hashes.
-            self._state = replace(state, evidence=evidence)
+        self._change(evidence, state.settings.periods)
         return notes
+
+    def _change(self, evidence: Evidence, periods: Periods) -> None:
+        """Take on changed evidence, and build again if the cache depends on what changed."""
+        state = self._fitted
+        if evidence.differs_in_substance(state.evidence) or periods != state.settings.periods:
+            self._rebuild(replace(state.settings, periods=periods), evidence, state.parameters, state)
+        elif evidence is not state.evidence:
+            self._state = replace(state, evidence=evidence)
 
     def _remember(self, erased_ids: pl.Series) -> None:
         self._erased_ids = pl.concat([self._erased_ids, erased_ids])

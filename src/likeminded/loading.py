@@ -15,7 +15,7 @@ from likeminded.base_model import BaseModel, thread_count
 from likeminded.core.process import refuse_if_forked
 from likeminded.core.threads import using
 from likeminded.data.removal import with_erasures
-from likeminded.data.state import current_erasures, read_state, write_state
+from likeminded.data.state import current_erasures, read_info, read_state, write_state
 from likeminded.model import LikeMinded
 from likeminded.shared_interests import SharedInterests
 
@@ -77,6 +77,11 @@ def read(path: Path, threads: int | None, *, mapped: bool) -> LikeMinded | Share
 def save_for_mapping(model: BaseModel[Any], path: Path) -> None:
     """Write a new file with no array packed, so that processes that read it `mapped` share all of it."""
     write_state(path, model.KIND, model._fitted, packed=False)
+
+
+def describe(path: Path) -> dict[str, Any]:
+    """A model file's id, kind, sizes and the like, from its manifest alone."""
+    return read_info(path, _STATES)
 
 
 def has_forgotten(path: Path, user_ids: pl.Series) -> bool:

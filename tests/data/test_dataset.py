@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from pages import Parsed
 
 from likeminded.core.errors import DataError, UsageError
 from likeminded.core.progress import watch
@@ -178,3 +179,7 @@ def test_reading_reports_progress_and_prints_nothing(capfd):
         Dataset(EVENTS, users=EVENTS.select("user_id"))
     assert steps == [(0, 2), (1, 2), (2, 2)]
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_notebook_shows_each_tables_columns(community):
+    assert "user_id, friend_id, time" in Parsed(community._repr_html_()).texts

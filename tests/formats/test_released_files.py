@@ -174,15 +174,15 @@ def test_a_write_over_a_file_of_format_1_keeps_its_erasures(paper_model, tmp_pat
 def test_a_table_of_a_later_release_is_refused_and_never_dropped(paper_model, tmp_path, monkeypatch):
     lasting = state._lasting
 
-    def with_blocks(*given):
+    def with_mutes(*given):
         parts = lasting(*given)
-        parts["evidence"]["tables"]["blocks"] = {"user_id": np.zeros(2, np.int32)}
+        parts["evidence"]["tables"]["mutes"] = {"user_id": np.zeros(2, np.int32)}
         return parts
 
     with monkeypatch.context() as patch:
-        patch.setattr(state, "_lasting", with_blocks)
+        patch.setattr(state, "_lasting", with_mutes)
         paper_model.save(tmp_path / "m.lm")
-    with pytest.raises(lm.ModelFileError, match=r"evidence\.tables\.blocks.*upgrade likeminded"):
+    with pytest.raises(lm.ModelFileError, match=r"evidence\.tables\.mutes.*upgrade likeminded"):
         lm.load(tmp_path / "m.lm")
 
 

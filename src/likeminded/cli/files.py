@@ -103,7 +103,7 @@ def fit_folder(model: "lm.LikeMinded | lm.SharedInterests", folder: Path, output
         model.fit(read_folder(folder, output), erasures_from=output).save(output)
     pass_on(model.notes)
     yield
-    note(f"Wrote {output}. It holds personal data, so only its owner may read it.")
+    note(f"Wrote {output}, with id {model.id}. It holds personal data, so only its owner may read it.")
 
 
 def check_folder(folder: Path, ending: str) -> list[str]:

@@ -1,12 +1,13 @@
 """The commands that make, change and serve a model file."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Option, echo
 
 import likeminded as lm
 from likeminded.cli import arguments
@@ -142,6 +143,32 @@ def upgrade(model: arguments.AnyModel, output: Target, threads: arguments.Thread
             note(f"{model} is up to date.")
 
 
+def info(
+    model: arguments.AnyModel,
+    as_json: Annotated[bool, Option("--json", help="One JSON object, for scripts.")] = False,
+) -> None:
+    """A model file's id, kind, sizes and date, without loading it."""
+    from likeminded.cli.terminal import say
+    from likeminded.loading import describe
+
+    facts = describe(model)
+    if as_json:
+        echo(json.dumps(facts))
+        return
+    lines = {
+        "Id": facts["id"] or "none until `likeminded upgrade` saves it",
+        "Kind": "{kind}, method {method}, seed {seed}".format(**facts),
+        "Periods": facts["periods"],
+        "Sizes": ", ".join(f"{name.replace('_', ' ')} {size:,}" for name, size in facts["sizes"].items()),
+        "Tables": ", ".join(facts["tables"]),
+        "Journals": ", ".join(f"{name} up to {position:,}" for name, position in facts["journals"].items()),
+        "Format": f"{facts['format']}, " + ("stale" if facts["stale"] else f"version {facts['version']}"),
+    }
+    for name, text in lines.items():
+        if text:
+            say(f"{name}: {text}")
+
+
 def serve(
     model: arguments.AnyModel,
     host: Annotated[
@@ -152,12 +179,16 @@ def serve(
         Path | None,
         Option(metavar="FILE", help="Holds the token that callers must send. Or set LIKEMINDED_TOKEN."),
     ] = None,
+    journal: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Take POST /events and /forget, and keep them in this SQLite file."),
+    ] = None,
     threads: arguments.Threads = None,
 ) -> None:
     """Answer over HTTP, following the model file."""
     from likeminded.service.server import serve
 
-    serve(model, host, port, token_file, threads)
+    serve(model, host, port, token_file, threads, journal)
 
 
 @contextmanager
@@ -183,7 +214,7 @@ def _changing(
         if is_written := has_changed() or not _is_same_file(path, output):
             model.save(output)
     note(*model.notes)
-    note(f"Wrote {output}." if is_written else _unchanged(output))
+    note(f"Wrote {output}, with id {model.id}." if is_written else _unchanged(output))
 
 
 def _is_same_file(path: Path, output: Path) -> bool:

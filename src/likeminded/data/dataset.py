@@ -11,13 +11,14 @@ from typing import Self
 import polars as pl
 import pyarrow as pa
 
+from likeminded.core import display
 from likeminded.core.errors import DataError, counted
 from likeminded.core.process import refuse_if_forked
 from likeminded.core.progress import track
 from likeminded.core.threads import core_count, using
 from likeminded.data.erasure import Erasures, compact_tables_without
 from likeminded.io.attributes import Kind
-from likeminded.io.cleaning import clean_compactly, clean_id_table, unrelated_tables
+from likeminded.io.cleaning import clean_compactly, clean_id_table, unrelated_blocks, unrelated_tables
 from likeminded.io.compact import CompactTable
 from likeminded.io.files import Readers
 from likeminded.io.frames import Frame
@@ -43,6 +44,7 @@ class Dataset:
         follows: One-way links: `user_id, followee_id, [time]`.
         messages: `user_id, other_id, [time], [count]`.
         groups: Memberships: `user_id, group_id, [time]`.
+        blocks: Users who are never shown to each other: `user_id, other_id`.
         erased: The `user_id` of users to leave out of every table.
         date_order: "day-first" or "month-first", which settles dates such as 01/02/2024.
         event_types: How to read some types of event: "positive", "neutral", "negative" or "ignored" for each
@@ -70,6 +72,7 @@ class Dataset:
         follows: Frame | None = None,
         messages: Frame | None = None,
         groups: Frame | None = None,
+        blocks: Frame | None = None,
         erased: Frame | None = None,
         date_order: str | None = None,
         event_types: Mapping[str, str] | None = None,
@@ -77,7 +80,7 @@ class Dataset:
     ) -> None:
         social = {"friends": friends, "follows": follows, "messages": messages, "groups": groups}
         of_items = {"item_tags": item_tags, "items": items, "item_vectors": item_vectors}
-        optional = {**of_items, "users": users, **social, "erased": erased}
+        optional = {**of_items, "users": users, **social, "blocks": blocks, "erased": erased}
         given = {name: frame for name, frame in optional.items() if frame is not None}
         settings = frame_settings(date_order, event_types, rating_scale)
         self._load(Readers.from_frames({"events": events, **given}, settings))
@@ -164,6 +167,11 @@ class Dataset:
         sizes = ", ".join(f"{name}: {table.rows.height:,}" for name, table in self._tables.items())
         return f"<Dataset {sizes}>"
 
+    def _repr_html_(self) -> str:
+        rows = [(name, one.rows.height, ", ".join(one.rows.columns)) for name, one in self._tables.items()]
+        tables = display.table(pl.DataFrame(rows, ["Table", "Rows", "Columns"], orient="row"))
+        return display.notebook_html("Dataset", tables, display.sentences(self.notes, folded_under="Notes"))
+
     def _load(self, readers: Readers) -> None:
         """Read and clean every table, and then raise one error for the problems of them all."""
         refuse_if_forked()
@@ -204,6 +212,7 @@ class Dataset:
         self._notes += notes
 
     def _unrelated(self) -> tuple[str, ...]:
+        self._notes += tuple(unrelated_blocks(self._tables))
         return unrelated_tables(self._tables, self._sources)
 
 

@@ -1,7 +1,7 @@
 """Erased users: the hashes that stand for their ids, and the places in the data where those ids appear."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Self
@@ -19,6 +19,8 @@ from likeminded.io.values import as_text
 _SALT_BYTES = 16
 _AS_ATTRIBUTE = b"attribute"
 """Keeps the hash of `U7` as an attribute spells it, `u7`, apart from the hash of another user called `u7`."""
+
+_AS_ITEM = b"item"
 
 _WORD = r"\w(?:[\w.@+-]*\w)?"
 _NAMES_A_USER = re.compile(
@@ -77,9 +79,17 @@ class Erasures:
         """Whether these hold every hash of the other."""
         return bool(np.isin(other.hashes, self.hashes).all())
 
-    def holds(self, ids: pl.Series) -> Bool:
-        """Which of the ids were erased."""
+    def holds(self, ids: Iterable[str]) -> Bool:
+        """Which of the users were erased."""
         return self._has(ids, b"")
+
+    def holds_items(self, ids: Iterable[str]) -> Bool:
+        """Which of the items were taken down."""
+        return self._has(ids, _AS_ITEM)
+
+    def digests(self, ids: Iterable[str]) -> Int64:
+        """The hashes that `including` would keep of these users. There must be a salt."""
+        return _hashes(ids, self._salts[0], b"")
 
     def holds_as_attribute(self, values: pl.Series) -> Bool:
         """Which of an attribute's values, as text, spell an erased id."""
@@ -118,11 +128,13 @@ class Erasures:
     def _from_salts(cls, salts: list[bytes], hashes: Int64) -> Self:
         return cls(np.frombuffer(b"".join(salts), np.uint8), hashes)
 
-    def _has(self, texts: pl.Series, purpose: bytes) -> Bool:
+    def _has(self, texts: Iterable[str], purpose: bytes) -> Bool:
         """Which texts have a hash among these, under any of the salts."""
+        texts = texts if isinstance(texts, pl.Series) else list(texts)
         found = np.zeros(len(texts), bool)
-        for salt in self._salts:
-            found |= np.isin(_hashes(texts, salt, purpose), self.hashes)
+        for salt in self._salts if self else ():
+            hashes = _hashes(texts, salt, purpose)
+            found |= self.hashes.take(self.hashes.searchsorted(hashes), mode="clip") == hashes
         return found
 
 
@@ -218,6 +230,6 @@ def _all_hashes(ids: pl.Series, salt: bytes) -> Int64:
     return np.append(_hashes(ids, salt, b""), _hashes(pl.concat(spellings), salt, _AS_ATTRIBUTE))
 
 
-def _hashes(texts: pl.Series, salt: bytes, purpose: bytes) -> Int64:
+def _hashes(texts: Iterable[str], salt: bytes, purpose: bytes) -> Int64:
     digests = (blake2b(text.encode(), digest_size=8, salt=salt, person=purpose).digest() for text in texts)
     return np.frombuffer(b"".join(digests), "<i8")

@@ -1,7 +1,7 @@
 """A data set as id-coded arrays: what a model keeps of the tables."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -43,11 +43,15 @@ SIDES = {
     "follows": ("users", "users"),
     "messages": ("users", "users"),
     "groups": ("users", "group_ids"),
+    "blocks": ("users", "users"),
 }
 """The vocabularies of each table's two id columns."""
 
 ATTRIBUTES = {"users": "attributes", "items": "item_attributes"}
 """For each table that has attributes, and the vocabulary of its name: their field of `Evidence`."""
+
+_BOOKKEEPING = {"blocks", "erasures", "journals"}
+"""The fields of `Evidence` from which nothing is trained or built."""
 
 _LARGEST = 1e18
 """Numeric attributes are clipped to this, whose square still fits a float32."""
@@ -199,6 +203,8 @@ class Evidence:
     item_attributes: tuple[Attribute, ...] = ()
     published: Float64 | None = None  # One per item, in microseconds since 1970. NaN is missing.
     item_vectors: Float32 | None = None  # (items, dimensions), with zeros for an item that has none.
+    blocks: CodedTable | None = None  # As they were given. They say nothing of taste, and are no link.
+    journals: Mapping[str, int] = field(default_factory=dict)  # By id, the position up to which it is folded.
 
     @classmethod
     def from_dataset(cls, data: Dataset, feedback: Feedback | None = None) -> Self:
@@ -289,6 +295,11 @@ class Evidence:
     @property
     def row_count(self) -> int:
         return sum(len(table.left) for table in self.tables.values())
+
+    def differs_in_substance(self, earlier: "Evidence") -> bool:
+        """Whether a part that caches are built from is another object than in `earlier`."""
+        names = {one.name for one in fields(self)} - _BOOKKEEPING
+        return any(getattr(self, name) is not getattr(earlier, name) for name in names)
 
     @property
     def given_titles(self) -> pl.Series:

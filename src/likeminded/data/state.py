@@ -8,6 +8,7 @@ the method that made them.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, get_type_hints
 
@@ -18,10 +19,18 @@ from likeminded.core.errors import ModelFileError, require
 from likeminded.data.erasure import Erasures
 from likeminded.data.evidence import SIDES, Attribute, CodedTable, Evidence
 from likeminded.data.feedback import Feedback, usual_scale
-from likeminded.data.periods import Periods
+from likeminded.data.periods import Periods, instant_text
 from likeminded.data.vocabulary import Texts, Vocabulary
 from likeminded.io.schema import READINGS, TABLES
-from likeminded.storage.model_file import Manifest, NoModelError, peek_model, read_model, restore, write_model
+from likeminded.storage.model_file import (
+    Manifest,
+    NoModelError,
+    fingerprint,
+    peek_model,
+    read_model,
+    restore,
+    write_model,
+)
 
 P = TypeVar("P")
 C = TypeVar("C")
@@ -56,6 +65,11 @@ class ModelState(ABC, Generic[P, C]):
     cache: C
     """What follows from the evidence and the parameters without training. It makes a model open fast."""
 
+    @cached_property
+    def id(self) -> str:
+        """A digest of all that the model holds. One that was opened has the id that its file gives."""
+        return fingerprint(_parts(self))
+
     @property
     @abstractmethod
     def sizes(self) -> dict[str, int]:
@@ -77,9 +91,7 @@ class StoredModel(NamedTuple):
 
 
 def write_state(path: Path, kind: str, state: ModelState[Any, Any], *, packed: bool = True) -> None:
-    trained = {"version": state.VERSION, "parameters": state.parameters, "cache": state.cache}
-    parts = {"kind": kind, "sizes": state.sizes, **_lasting(state.settings, state.evidence), **trained}
-    write_model(path, parts, packed=packed)
+    write_model(path, {"id": state.id, "kind": kind, "sizes": state.sizes, **_parts(state)}, packed=packed)
 
 
 def read_state(path: Path, kinds: Mapping[str, type[ModelState[Any, Any]]], *, mapped: bool) -> StoredModel:
@@ -94,6 +106,8 @@ def read_state(path: Path, kinds: Mapping[str, type[ModelState[Any, Any]]], *, m
             parts = (restore(types[name], manifest[name], arrays) for name in ("parameters", "cache"))
             state = kind(settings, evidence, *parts)
             state.check()
+            if "id" in manifest:
+                vars(state)["id"] = restore(str, manifest["id"], {})
         known = _lasting(settings, evidence)
         unknown = _keys({name: manifest[name] for name in known}) - _keys(known)
         return StoredModel(manifest["format"], manifest["kind"], settings, evidence, state), unknown
@@ -104,6 +118,31 @@ def read_state(path: Path, kinds: Mapping[str, type[ModelState[Any, Any]]], *, m
             f"{path} holds {min(unknown)!r}, which is new to this release: upgrade likeminded"
         )
     return stored
+
+
+def read_info(path: Path, kinds: Mapping[str, type[ModelState[Any, Any]]]) -> dict[str, Any]:
+    """What the manifest says of the model at `path`. A stale one gets its id when it is trained again."""
+
+    def build(stored: Manifest, _: object) -> dict[str, Any]:
+        manifest = _migrated(stored)
+        settings = _settings(manifest["settings"])
+        is_stale, as_of = manifest["version"] != kinds[manifest["kind"]].VERSION, settings.periods.as_of
+        return {
+            "id": None if is_stale else manifest.get("id"),
+            "kind": manifest["kind"],
+            "method": settings.method,
+            "seed": settings.seed,
+            "as_of": None if as_of is None else instant_text(as_of),
+            "periods": str(settings.periods),
+            "sizes": dict(stored.get("sizes", {})),
+            "tables": list(manifest["evidence"]["tables"]),
+            "journals": dict(manifest["evidence"].get("journals", {})),
+            "format": manifest["format"],
+            "version": manifest["version"],
+            "stale": is_stale,
+        }
+
+    return peek_model(path, build)
 
 
 def current_erasures(path: Path, kinds: Mapping[str, type[ModelState[Any, Any]]]) -> Erasures | None:
@@ -127,6 +166,11 @@ def read_erasures(path: Path) -> Erasures:
             f"{error}. So we cannot tell who was erased from it, and replacing it could bring them back. "
             "List them in the data's erased table, and delete that file or choose another path"
         ) from error
+
+
+def _parts(state: ModelState[Any, Any]) -> dict[str, Any]:
+    trained = {"version": state.VERSION, "parameters": state.parameters, "cache": state.cache}
+    return _lasting(state.settings, state.evidence) | trained
 
 
 def _lasting(settings: ModelSettings, evidence: Evidence) -> dict[str, Any]:
@@ -166,6 +210,7 @@ def _lasting(settings: ModelSettings, evidence: Evidence) -> dict[str, Any]:
             "item_vectors": evidence.item_vectors,
             "tables": {name: columns(name, table) for name, table in evidence.tables.items()},
             "time_steps": evidence.time_steps,
+            "journals": dict(evidence.journals),
             "event_types": texts(evidence.event_types),
             "feedback": {
                 "types": dict(feedback.types),
@@ -217,6 +262,7 @@ def _evidence(manifest: Manifest, arrays: Mapping[str, Array]) -> Evidence:
         published=read(Float64 | None, stored.get("published_at")),
         item_vectors=read(Float32 | None, stored.get("item_vectors")),
         time_steps=stored["time_steps"],
+        journals=restore(dict[str, int], stored.get("journals", {}), {}),
         erasures=_erasures(manifest["erasures"], arrays),
     )
     if "event_types" in stored:

@@ -122,7 +122,7 @@ def updated(
         now, window_notes = _moved_periods(then, old, evidence, np.asarray(new.events.time), step, source)
         notes += window_notes
     first_vectors = {"item_vectors"} if old.item_vectors is None and new.item_vectors is not None else set()
-    if first := listed(sorted(evidence.tables.keys() - old.tables.keys() | first_vectors)):
+    if first := listed(sorted(evidence.tables.keys() - {*old.tables, "blocks"} | first_vectors)):
         notes.append(f"The model was fitted without {first}, and will make full use of it after a new fit.")
     evidence = _with_arrivals(old, evidence, now)
     evidence = old.with_changes({field.name: getattr(evidence, field.name) for field in fields(evidence)})

@@ -155,7 +155,7 @@ def clean_columns(
 def with_plain_cells(raw: RawTable) -> RawTable:
     """Refuse a table with no rows, or with cells that no column can take; turn bytes and labels into text."""
     problems, columns = [], []
-    if raw.cells.is_empty() and not raw.problems:
+    if raw.cells.is_empty() and not raw.problems and not raw.table.may_be_empty:
         problems.append(f"{raw.header.where}: there is a header but no rows. Export it again with its rows.")
     for cells in raw.cells:
         if raw.table.is_cleaned_apart(cells.name):
@@ -210,16 +210,14 @@ def merge_notes(table: Table, dropped: int, merged: int) -> list[str]:
 
 
 def unrelated_tables(tables: Mapping[str, CompactTable], sources: Mapping[str, Source]) -> tuple[str, ...]:
-    """A message for each table that shares no user, or no item, with any other table that names them."""
+    """A message for each table that shares no user, or no item, with any other table that names them.
+
+    Blocks may well be of users who have done nothing yet, and they relate no other tables.
+    """
     names = {name: f"{name} frame" if one.name == "frame" else one.name for name, one in sources.items()}
     problems = []
     for noun, columns in (("user", USER_COLUMNS), ("item", ("item_id",))):
-        ids = {
-            name: pl.concat([table.distinct(column) for column in own])
-            for name, table in tables.items()
-            if table.rows.height
-            and (own := [column for column in TABLES[name].required if column in columns])
-        }
+        ids = _ids_by_table({name: table for name, table in tables.items() if name != "blocks"}, columns)
         alone = [name for name in ids if len(ids) > 1 and not _shares_ids(name, ids)]
         # When events and one other table miss each other, that is one fault.
         for name in [name for name in alone if name != "events"] or alone:
@@ -229,6 +227,16 @@ def unrelated_tables(tables: Mapping[str, CompactTable], sources: Mapping[str, S
                 f"{names[other]} has {_samples(ids[other])}. Export both with the same ids, or leave one out."
             )
     return tuple(problems)
+
+
+def unrelated_blocks(tables: Mapping[str, CompactTable]) -> list[str]:
+    """A note if no other table has a user whom the blocks name, since with wrong ids they hide nobody."""
+    if "blocks" not in tables or tables["blocks"].rows.is_empty():
+        return []
+    ids = _ids_by_table(tables, USER_COLUMNS)
+    if _shares_ids("blocks", ids):
+        return []
+    return [f"No other table has a user whom blocks names, such as {_samples(ids['blocks'])}. Check its ids."]
 
 
 def read_ids(
@@ -375,6 +383,15 @@ def _collapse(rows: pl.DataFrame, key: list[str]) -> pl.DataFrame:
 
 def _sums(values: pl.Series, starts: np.ndarray) -> pl.Series:
     return pl.Series(np.add.reduceat(values.cast(pl.Float64).fill_null(0).to_numpy(), starts))
+
+
+def _ids_by_table(tables: Mapping[str, CompactTable], columns: Sequence[str]) -> dict[str, pl.Series]:
+    """The ids in any of these columns, for each table that has some."""
+    return {
+        name: pl.concat([table.distinct(column) for column in own])
+        for name, table in tables.items()
+        if table.rows.height and (own := [column for column in TABLES[name].required if column in columns])
+    }
 
 
 def _shares_ids(name: str, ids: Mapping[str, pl.Series]) -> bool:

@@ -102,6 +102,11 @@ _SPELLINGS: Mapping[str, tuple[str, ...]] = {
 }
 _LINK_SOURCE = _ids("user u user1 userid1 usera source from fromuser sender follower truster trustor")
 
+_BLOCK_SPELLINGS = {
+    "user_id": (_ids("blocker blockinguser")[0], *_LINK_SOURCE, "blocker blockedby"),
+    "other_id": (_ids("blocked blockeduser blockee")[0], *_SPELLINGS["other_id"], "blocked blockeduser"),
+}
+
 
 @dataclass(frozen=True)
 class Table:
@@ -112,6 +117,7 @@ class Table:
     optional: tuple[str, ...] = ()
     attributes: bool = False
     own_spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    may_be_empty: bool = False
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -155,6 +161,7 @@ TABLES: Mapping[str, Table] = {
         link_table("follows", "followee_id", ("time",)),
         link_table("messages", "other_id", ("time", "count")),
         Table("groups", ("user_id", "group_id"), ("time",)),
+        Table("blocks", ("user_id", "other_id"), own_spellings=_BLOCK_SPELLINGS, may_be_empty=True),
         Table("erased", ("user_id",)),
     )
 }

@@ -23,7 +23,9 @@ _SWITCH_SECONDS = 0.0002
 _log = logging.getLogger(__name__)
 
 
-def serve(path: Path, host: str, port: int, token_file: Path | None, threads: int | None) -> None:
+def serve(
+    path: Path, host: str, port: int, token_file: Path | None, threads: int | None, journal: Path | None
+) -> None:
     """Answer until SIGTERM or Ctrl-C, and then finish the requests under way."""
     token = read_token(token_file)
     check_address(host, token)

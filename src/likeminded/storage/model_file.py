@@ -185,8 +185,17 @@ def _checksum(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> str:
     return digest.hexdigest()
 
 
-def flatten(record: object) -> tuple[Any, dict[str, Array]]:
+def fingerprint(record: object) -> str:
+    """A short digest of all the values in nested dataclasses, mappings and tuples."""
+    outline, arrays = flatten(record, shared=False)
+    digests = spread(lambda name: _checksum({}, {name: np.ascontiguousarray(arrays[name])}), sorted(arrays))
+    return xxhash.xxh3_64_hexdigest(json.dumps([outline, *digests], sort_keys=True).encode())
+
+
+def flatten(record: object, *, shared: bool = True) -> tuple[Any, dict[str, Array]]:
     """Split nested dataclasses, mappings and tuples into JSON and arrays.
+
+    An array that two parts have is given once, if `shared`.
 
     Returns:
         The outline, in which each array is replaced by its name, and the arrays by name.
@@ -197,8 +206,8 @@ def flatten(record: object) -> tuple[Any, dict[str, Array]]:
     def outline(value: Any, path: str) -> Any:
         if isinstance(value, np.ndarray):
             memory = (value.ctypes.data, value.shape, value.strides, value.dtype) if value.size else path
-            # An array that two parts share is stored once. Which ones share memory is a matter of chance.
-            name = names.setdefault(value.size if _is_ones(value) else memory, path)
+            # Which arrays of ones share memory is a matter of chance.
+            name = names.setdefault(value.size if _is_ones(value) else memory, path) if shared else path
             arrays[name] = value
             return name
         if sp.issparse(value):
