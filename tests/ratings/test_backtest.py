@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 from fixtures import changed, table
+from pages import Parsed
 
 import likeminded as lm
 from likeminded.data.periods import Periods
@@ -103,3 +104,9 @@ def test_on_filmtrust_the_default_beats_biases_and_its_intervals_hold(real_data)
     assert (
         result.coverage.filter(group="all").select((pl.col("value") - pl.col("level")).abs().max()).item()
     ) < 0.05
+
+
+def test_a_notebook_shows_the_findings_and_the_errors(result):
+    texts = Parsed(result._repr_html_()).texts
+    assert texts[texts.index("the mean") + 1] == result.rmse("mean").text()
+    assert set(result.summary) < set(texts)

@@ -72,3 +72,13 @@ def test_a_browser_shows_every_chart_and_asks_for_nothing_else(report):
     assert page.tags.count("svg") == 3 + bases + bands + (1 + bases) + 2
     assert HOSTILE in page.texts
     assert asked == ["/"]
+
+
+def test_a_notebook_shows_the_findings_and_the_scores(report):
+    result, _ = report
+    html = result._repr_html_()
+    texts = Parsed(html).texts
+    ndcg = result.scores.filter(by="all", method="trending", metric="ndcg")["value"].item()
+    assert texts[texts.index("trending") + 1].startswith(f"{ndcg:.3f}")
+    assert set(result.summary) < set(texts)
+    assert len(html) < 10_000

@@ -4,6 +4,7 @@ from itertools import product
 import numpy as np
 import polars as pl
 import pytest
+from pages import Parsed
 from polars.testing import assert_frame_equal
 
 import likeminded as lm
@@ -38,6 +39,14 @@ def test_every_figure_has_ten_users_and_lies_in_its_interval(study):
     figures = pl.concat(frame.select("users", "value", "low", "high") for frame in study.frames.values())
     assert figures["users"].min() >= 10
     assert figures["value"].is_between(figures["low"], figures["high"]).all()
+
+
+def test_a_notebook_shows_the_findings_and_the_signs(study):
+    texts = Parsed(study._repr_html_()).texts
+    friends = study["comparisons"].filter(name="friends", profile="ptp")["value"].item()
+    reference, difference, _, verdict = texts[texts.index("friends") + 1 :][:4]
+    assert (reference, difference.split()[0], verdict) == ("random pairs", f"{friends:+.0%}", "higher")
+    assert set(study.summary) < set(texts)
 
 
 def test_the_findings_give_the_figures(study):

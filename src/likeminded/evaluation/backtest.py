@@ -18,6 +18,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 import polars as pl
 
 from likeminded.base_model import BaseModel
+from likeminded.core import display
 from likeminded.core.arrays import NOBODY, Bool, Float64, Sparse, column_sizes
 from likeminded.core.errors import DataError, UsageError
 from likeminded.core.metrics import Estimate, Verdict, list_metrics
@@ -220,6 +221,11 @@ class Result(ABC):
     def __str__(self) -> str:
         return "\n".join(self.summary)
 
+    def _repr_html_(self) -> str:
+        """For a notebook: the findings and the main table, with the notes folded."""
+        findings, notes = display.sentences(self.findings), display.sentences(self.notes, "Notes")
+        return display.notebook_html(repr(self).strip("<>"), findings, self._main_table(), notes)
+
     def _frames(self) -> dict[str, pl.DataFrame]:
         return {name: part for name, part in vars(self).items() if isinstance(part, pl.DataFrame)}
 
@@ -229,10 +235,24 @@ class Result(ABC):
     @abstractmethod
     def _notes(self) -> Iterator[str]: ...
 
+    @abstractmethod
+    def _main_table(self) -> str:
+        """The chief figures, from `display.table`."""
+
 
 def check_dataset(caller: str, data: object) -> None:
     if not isinstance(data, Dataset):
         raise UsageError(f"{caller} takes a Dataset: use Dataset.read(folder) or Dataset(events=frame)")
+
+
+def by_method(frame: pl.DataFrame, headings: Mapping[str, str]) -> pl.DataFrame:
+    """One group's figures as text: a row for each method, and a column for each metric in `headings`."""
+    methods = frame["method"].unique(maintain_order=True)
+    columns = {
+        heading: [estimate(frame, method=method, metric=metric).text() for method in methods]
+        for metric, heading in headings.items()
+    }
+    return pl.DataFrame({"Method": [*map(label, methods)], **columns})
 
 
 def label(method: str) -> str:

@@ -11,6 +11,7 @@ import polars as pl
 from numpy.random import Generator
 
 from likeminded.base_model import thread_count
+from likeminded.core import display
 from likeminded.core.arrays import Bool, Sparse, row_sizes, sum_cells
 from likeminded.core.errors import DataError, one_of, seed_number, whole_number
 from likeminded.core.metrics import SMALLEST_CELL, Estimate, Verdict
@@ -29,6 +30,7 @@ from likeminded.evaluation.backtest import (
     Keys,
     Result,
     as_frame,
+    by_method,
     check_dataset,
     estimate,
     in_words,
@@ -196,6 +198,10 @@ class Evaluation(Result):
 
     def __repr__(self) -> str:
         return f"<Evaluation of {self.setup.test_users:,} users: {self.verdict}>"
+
+    def _main_table(self) -> str:
+        headings = {"ndcg": f"NDCG@{self.setup.k}", "recall": "Recall", "coverage": "Coverage"}
+        return display.table(by_method(self.scores.filter(by="all"), headings))
 
     def _findings(self) -> Iterator[str]:
         best, lead = self.best_baseline(), self.lead()

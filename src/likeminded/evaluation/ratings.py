@@ -9,6 +9,7 @@ import polars as pl
 from numpy.random import Generator
 
 from likeminded.base_model import thread_count
+from likeminded.core import display
 from likeminded.core.arrays import NOBODY, Array, Bool, Float64, Int32, column_sizes, row_sizes, take
 from likeminded.core.errors import DataError, one_of, seed_number, whole_number
 from likeminded.core.metrics import SMALLEST_CELL, Estimate, Verdict, aucs, sum_replicates
@@ -25,6 +26,7 @@ from likeminded.evaluation.backtest import (
     Result,
     Score,
     as_frame,
+    by_method,
     check_dataset,
     estimate,
     label,
@@ -183,6 +185,9 @@ class RatingsEvaluation(Result):
 
     def __repr__(self) -> str:
         return f"<RatingsEvaluation of {self.setup.hidden_ratings:,} ratings: {self.verdict}>"
+
+    def _main_table(self) -> str:
+        return display.table(by_method(self.errors.filter(group="all"), {"rmse": "RMSE", "mae": "MAE"}))
 
     def _findings(self) -> Iterator[str]:
         for group in self.errors["group"].unique(maintain_order=True):

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeAlias
 
 import polars as pl
 
+from likeminded.core import display
 from likeminded.core.metrics import SMALLEST_CELL
 from likeminded.evaluation.backtest import ESTIMATE, Result, as_frame, estimate, in_words
 from likeminded.studies.lists import NEIGHBOURS, STRATEGIES
@@ -120,6 +121,29 @@ class Study(Result):
 
     def _frames(self) -> dict[str, pl.DataFrame]:
         return {"omissions": self.omissions, **self.frames}
+
+    def _main_table(self) -> str:
+        """Every sign of being alike under the first profile: the clear ones first, and then by strength."""
+        profile, order = self.setup.profiles[0], (~pl.col("verdict").is_in(CLEAR), -pl.col("adjusted").abs())
+        signs = self["comparisons"].filter(_SIGNS, profile=profile).sort(order, maintain_order=True)
+        rows = [
+            (
+                row["subject"],
+                row["reference"],
+                "{value:+.0%} ({low:+.0%} to {high:+.0%})".format(**row),
+                f"{row['adjusted']:+.1%}",
+                row["verdict"] if row["verdict"] in CLEAR else "unclear",
+            )
+            for row in signs.iter_rows(named=True)
+        ]
+        headings = [
+            "Pairs",
+            "Compared with",
+            f"Similarity ({PROFILE_LABELS[profile]})",
+            "Adjusted",
+            "Verdict",
+        ]
+        return display.table(pl.DataFrame(rows, headings, orient="row"))
 
     def _findings(self) -> Iterator[str]:
         """The strongest signs of being alike, and then each later section's main result."""
