@@ -21,7 +21,7 @@ import polars as pl
 
 from likeminded.core.arrays import Int64
 from likeminded.core.errors import DataError
-from likeminded.data.erasure import Erasures, _hashes
+from likeminded.data.erasure import Erasures
 from likeminded.io.times import INSTANT
 from likeminded.storage.atomic import locked, replacing
 
@@ -124,7 +124,7 @@ class Journal:
         self._inode, self._last_receipt = self._real.stat().st_ino, 0
         found = self._rows("SELECT id, salt FROM journal")[0]
         self.id: str = found[0]
-        self._salt: bytes = found[1]
+        self._nobody = Erasures(np.frombuffer(found[1], np.uint8), np.empty(0, np.int64))
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], create: bool = False) -> Self:
@@ -190,7 +190,7 @@ class Journal:
         After an error they may be forgotten without their bytes being gone, which calling again mends.
         """
         users = json.dumps(self.hashes(user_ids).tolist())
-        erasures = self._erasures([]).including(pl.Series(user_ids, dtype=pl.String), np.empty(0, np.uint8))
+        erasures = self._nobody.including(pl.Series(user_ids, dtype=pl.String), np.empty(0, np.uint8))
         with self._writing():
             hashes = [(one,) for one in erasures.hashes.tolist()]
             if self._insert("forgotten_users", hashes, "IGNORE") or item_ids:
@@ -250,7 +250,7 @@ class Journal:
 
     def hashes(self, ids: Iterable[str]) -> Int64:
         """What stands for each id here, and among the hashes of `Forgotten.users`."""
-        return _hashes(ids, self._salt, b"")  # type: ignore[arg-type]
+        return self._nobody.digests(ids)
 
     def catch_up(self, position: int, restored: Sequence[str] = ()) -> None:
         """Follow a model in use that has the entries up to a position, and has `restored` some items since.
@@ -314,7 +314,7 @@ class Journal:
         return _to_json(dict(zip(_COLUMNS, (*event[:-1], position), strict=True))).encode()
 
     def _erasures(self, hashes: list[int]) -> Erasures:
-        return Erasures(np.frombuffer(self._salt, np.uint8), np.sort(np.array(hashes, np.int64)))
+        return Erasures(self._nobody.salt, np.sort(np.array(hashes, np.int64)))
 
     def _pieces(self, position: int, last: int) -> Iterator[pl.DataFrame]:
         query = "SELECT min(position) FROM events WHERE position > ? AND position <= ?"

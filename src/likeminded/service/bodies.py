@@ -19,6 +19,8 @@ from likeminded import options
 MOST_K = 1_000
 BATCH = 1_000  # Users or pairs.
 ROWS = 100_000  # Users times k.
+OFFSET = 10_000
+RULE_LENGTH = 10_000  # Characters in `where`.
 LIST = 10_000  # Ids in a list of items, or in one of a person's lists.
 SEEDS = 100_000  # Also for those excluded from an audience.
 AUDIENCE = 200_000
@@ -31,7 +33,12 @@ CONNECTIONS = 10_000
 CLIENT_SECONDS = 20  # For a client to finish a request or take a reply, or else to move `PROGRESS_BYTES`.
 PROGRESS_BYTES = 100_000
 _MOST_OF_OPTION = {options.AUDIENCE_K: AUDIENCE, options.FANS: ROWS // MOST_K}
-_FORM_HELP = {"items": " A list, or an object with a list for each user's id."}
+_MOST_OF_NAME = {"k": MOST_K, "offset": OFFSET}
+_FORM_HELP = {
+    **dict.fromkeys(["items", "others"], " A list, or an object with a list for each user's id."),
+    "caps": " An object with a count for each column.",
+    "events": " Rows, each with `user_id` if several are asked about. For one user, also as in a person.",
+}
 
 # Pydantic puts the tag of a union's member into the place of an error, where it names no field.
 FORMS = _IDS, _MAPPING, _ROWS = "<ids>", "<mapping>", "<rows>"
@@ -107,6 +114,10 @@ class Event(Body):
     rating: Number | None = None
 
 
+class UserEvent(Event):
+    user_id: Id | None = None
+
+
 class Message(Body):
     other_id: Id
     time: Value | None = None
@@ -114,6 +125,9 @@ class Message(Body):
 
 
 _Events = Annotated[_Listed | _Amounts | Annotated[list[Event], _LIST, Tag(_ROWS)], Discriminator(_form)]
+_UserEvents = Annotated[
+    _Listed | _Amounts | Annotated[list[UserEvent], _LIST, Tag(_ROWS)], Discriminator(_form)
+]
 _Messages = Annotated[_Listed | _Amounts | Annotated[list[Message], _LIST, Tag(_ROWS)], Discriminator(_form)]
 
 
@@ -239,13 +253,18 @@ def with_options(base: type[Body], *questions: options.Question) -> type[Body]:
 
 def _field_type(option: options.Option[Any]) -> Any:
     """A declared option as Pydantic reads it, within the service's own limits."""
-    most = _MOST_OF_OPTION.get(option, MOST_K if option.name == "k" else option.high)
-    forms: dict[options.OptionKind, Any] = {
+    most = _MOST_OF_OPTION.get(option, _MOST_OF_NAME.get(option.name, option.high))
+    forms: dict[str, Any] = {
         "count": Annotated[int, Field(strict=True, ge=option.low, le=most)],
         "share": Annotated[Number, Field(ge=option.low, le=option.high)],
         "flag": Flag,
         "choice": Literal[option.choices or ("",)],
+        "text": Annotated[str, Field(max_length=RULE_LENGTH)],
+        "caps": Annotated[dict[Id, Annotated[int, Field(strict=True, ge=1)]], Field(max_length=LIST)],
         "items": Items,
+        "others": Items,
+        "catalogue": Ids,
+        "events": _UserEvents,
         "users": Annotated[list[Id], Field(max_length=SEEDS, fail_fast=True)],
     }
     return forms[option.kind]
