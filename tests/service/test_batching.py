@@ -7,9 +7,12 @@ from service.servers import PATIENCE
 
 import likeminded as lm
 from likeminded.service import bodies
-from likeminded.service.app import Queue, Route
-from likeminded.service.questions import Endpoint
+from likeminded.service.app import Route
+from likeminded.service.endpoints import Endpoint
+from likeminded.service.exchange import Answer
+from likeminded.service.queues import Queue
 from likeminded.service.replies import Refusal
+from likeminded.service.view import View
 
 
 def behind_a_busy_call(jobs):
@@ -51,12 +54,14 @@ def test_a_full_queue_turns_requests_away():
 def test_a_large_request_does_not_hold_up_a_small_one(paper_model):
     small_done = Event()
 
-    def answer(model, requests):
+    def answer(view, requests):
         assert requests[0].k == 1 or small_done.wait(PATIENCE)
-        return ["{}"]
+        return [Answer("{}")]
 
     async def both():
-        live = SimpleNamespace(kind=lm.LikeMinded, current=SimpleNamespace(model=paper_model, generation=1))
+        live = SimpleNamespace(
+            kind=lm.LikeMinded, current=SimpleNamespace(view=View(paper_model), generation=1)
+        )
         with closing(Route(Endpoint("/", "", bodies.Lists, None, answer), live)) as route:
             large = asyncio.create_task(route.handler()(bodies.Lists(user_id="a", k=bodies.MOST_K)))
             await asyncio.sleep(0)

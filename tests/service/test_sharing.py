@@ -8,9 +8,11 @@ import pytest
 from fixtures import one_of_each_basis
 
 import likeminded as lm
-from likeminded.service.questions import ENDPOINTS, lists
+from likeminded.service.endpoints import ENDPOINTS
+from likeminded.service.questions import lists
 from likeminded.service.replies import Refusal
 from likeminded.service.sharing import SMALL_ONLY, shared_options
+from likeminded.service.view import View
 
 RECOMMEND = next(endpoint for endpoint in ENDPOINTS if endpoint.path == "/recommend")
 
@@ -25,7 +27,7 @@ def replies(model, *requests):
         calls.append(users)
         return model.recommend(users, bodies[0].k, **item_lists)
 
-    return list(map(json.loads, lists(model, bodies, ask))), len(calls)
+    return [json.loads(answer.text) for answer in lists(View(model), bodies, ask)], len(calls)
 
 
 def in_python(model, k, user_ids=None, person=None, **item_lists):
@@ -89,7 +91,7 @@ def test_each_request_is_told_only_its_own_unknown_ids(paper_model):
 def test_company_hides_no_fault(paper_model, request_, field):
     bodies = [RECOMMEND.body(user_id="u2", only=["v1"]), RECOMMEND.body(**request_)]
     with pytest.raises(Refusal) as refused:
-        RECOMMEND.answer(paper_model, bodies)
+        RECOMMEND.answer(View(paper_model), bodies)
     assert refused.value.field == field
 
 

@@ -1,41 +1,34 @@
-"""The ASGI application: a route for each question, with queues that batch requests."""
+"""The ASGI application: a route for each question, the page, and what operators ask."""
 
-import asyncio
-import logging
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from threading import Lock
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from fastapi import FastAPI, Response
+from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
-from polars.exceptions import PanicException
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from likeminded.service import bodies, monitoring
 from likeminded.service.access import Guard
+from likeminded.service.endpoints import ENDPOINTS, Endpoint
+from likeminded.service.exchange import Answer
 from likeminded.service.live import Live
 from likeminded.service.monitoring import Measured
-from likeminded.service.questions import ENDPOINTS, Endpoint
-from likeminded.service.replies import FAILED, HANDLERS, Health, Refusal, Refused, SayingTheLimit
+from likeminded.service.queues import Queue
+from likeminded.service.replies import HANDLERS, Health, Refusal, Refused, SayingTheLimit
 from likeminded.service.sharing import shared_options
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
-
-GENERATION = "X-Model-Generation"
-_MOST_JOBS = 128  # In one call.
+_GENERATION, _MODEL_ID = "X-Model-Generation", b"x-model-id"
 _PAGE = Path(__file__).parent / "page"
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 _REFUSED: dict[int | str, dict[str, Any]] = {"4XX": {"model": Refused, "description": "Refused"}}
-_log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -45,9 +38,11 @@ def application(live: Live, token: str | None) -> Iterator[ASGIApp]:
         title="likeminded",
         version=version("likeminded-users"),
         summary="Which users are alike in taste, and what to show them.",
+        # Every address is relative, so that a proxy may put the service under any path.
+        servers=[{"url": "."}],
+        docs_url=None,
         redoc_url=None,
         static_url="/swagger",
-        swagger_ui_parameters={"validatorUrl": None},
         exception_handlers=HANDLERS,
         redirect_slashes=False,
         # Where OpenTelemetry is set up, FastAPI would export URLs and exception messages, which hold ids.
@@ -71,7 +66,9 @@ def application(live: Live, token: str | None) -> Iterator[ASGIApp]:
         if token is not None:  # `Guard` checks it. A dependency would do so only after the body was read.
             app.openapi()["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
             app.openapi()["security"] = [{"token": []}]
-        yield Measured(Guard(SayingTheLimit(app), token), {"/", *app.openapi()["paths"]})
+        yield Measured(
+            NamingTheModel(Guard(SayingTheLimit(app), token), live), {"/", *app.openapi()["paths"]}
+        )
 
 
 class Route:
@@ -106,63 +103,32 @@ class Route:
         outcome = await (self._small.answer(body, key) if key else self._large.answer(body, object()))
         if isinstance(outcome, Refusal):
             return outcome.response()
-        generation, reply = outcome
-        return Response(reply, headers={GENERATION: str(generation)}, media_type="application/json")
+        headers, answer = outcome
+        if answer.lists:
+            monitoring.count_lists(
+                self._endpoint.path, answer.lists, answer.empty_lists, answer.unknown_users
+            )
+        return Response(answer.text, headers=headers, media_type="application/json")
 
-    def _work(self, requests: list[Any]) -> list[tuple[int, str]]:
+    def _work(self, requests: list[Any]) -> list[tuple[dict[str, str], Answer]]:
         served = self._live.current
-        return [(served.generation, reply) for reply in self._endpoint.answer(served.model, requests)]
+        headers = {_GENERATION: str(served.generation), _MODEL_ID.decode(): served.view.model_id}
+        return [(headers, answer) for answer in self._endpoint.answer(served.view, requests)]
 
 
-class Queue(Generic[Job, Result]):
-    """Calls to the model, in which requests that wait together are answered together.
+class NamingTheModel:
+    """Middleware that gives the id of the model in use to each reply that no model has put its own on."""
 
-    Most of the cost of a call does not depend on how many users it is about. No request waits for company: a
-    batch is whatever arrived while the call before it ran. Each queue has a thread of its own, so that it
-    holds up neither the event loop nor another queue.
-    """
+    def __init__(self, app: ASGIApp, live: Live) -> None:
+        self._app, self._live = app, live
 
-    def __init__(self, work: Callable[[list[Job]], Sequence[Result]]) -> None:
-        self._work, self._thread, self._lock = work, ThreadPoolExecutor(1, "answering"), Lock()
-        self._open: dict[Hashable, tuple[list[Job], asyncio.Future[list[Result | Refusal]]]] = {}
-        self._waiting = 0
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def naming(message: Message) -> None:
+            if "status" in message and _MODEL_ID not in dict(headers := message.get("headers", ())):
+                message["headers"] = [*headers, (_MODEL_ID, self._live.current.view.model_id.encode())]
+            await send(message)
 
-    async def answer(self, job: Job, key: Hashable) -> Result | Refusal:
-        """Wait for the job's outcome. Jobs with equal keys may share a call."""
-        if self._waiting >= bodies.WAITING:
-            return Refusal(None, "Too many requests are waiting. Try again shortly.", 429)
-        with self._lock:
-            if key not in self._open or len(self._open[key][0]) == _MOST_JOBS:
-                jobs: list[Job] = []
-                self._open[key] = jobs, asyncio.wrap_future(self._thread.submit(self._run, key, jobs))
-            jobs, outcomes = self._open[key]
-            place = len(jobs)
-            jobs.append(job)
-        self._waiting += 1
-        try:
-            return (await asyncio.shield(outcomes))[place]
-        finally:
-            self._waiting -= 1
-
-    def close(self) -> None:
-        self._thread.shutdown(wait=False, cancel_futures=True)
-
-    def _run(self, key: Hashable, jobs: list[Job]) -> list[Result | Refusal]:
-        with self._lock:
-            if key in self._open and self._open[key][0] is jobs:
-                del self._open[key]
-        monitoring.BATCHES.observe(len(jobs))
-        return self._outcomes(jobs)
-
-    def _outcomes(self, jobs: list[Job]) -> list[Result | Refusal]:
-        """Each job's result or refusal. A batch that fails is halved until the job at fault stands alone."""
-        try:
-            return [*self._work(jobs)]
-        except (Exception, PanicException) as error:
-            if len(jobs) == 1:
-                return [_as_refusal(error)]
-        half = len(jobs) // 2
-        return self._outcomes(jobs[:half]) + self._outcomes(jobs[half:])
+        await self._app(scope, receive, naming)
 
 
 def _add_page_and_operations(app: FastAPI, live: Live) -> None:
@@ -172,22 +138,30 @@ def _add_page_and_operations(app: FastAPI, live: Live) -> None:
     async def page() -> Response:
         return FileResponse(_PAGE / "index.html", headers={"Content-Security-Policy": _POLICY})
 
+    @app.get("/docs", include_in_schema=False)
+    async def reference() -> Response:
+        return get_swagger_ui_html(
+            openapi_url="openapi.json",
+            title="likeminded: API reference",
+            swagger_js_url="swagger/swagger-ui-bundle.js",
+            swagger_css_url="swagger/swagger-ui.css",
+            swagger_favicon_url="assets/icon.svg",
+            swagger_ui_parameters={"validatorUrl": None},
+        )
+
     @app.get("/health", tags=["Operations"], responses=_REFUSED, openapi_extra={"security": []})
     async def health() -> Health:
         """Whether the service answers, and with which model. It needs no token."""
         served = live.current
-        loaded_at = datetime.fromtimestamp(served.loaded_at, UTC)
-        return Health(status="ok", generation=served.generation, loaded_at=loaded_at, stale=live.stale)
+        return Health(
+            status="ok",
+            model_id=served.view.model_id,
+            generation=served.generation,
+            loaded_at=datetime.fromtimestamp(served.loaded_at, UTC),
+            stale=live.stale,
+        )
 
     @app.get("/metrics", tags=["Operations"], responses=_REFUSED, response_class=Response)
     async def metrics() -> Response:
         """Counts and times, in Prometheus's text format."""
         return Response(generate_latest(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-
-def _as_refusal(error: BaseException) -> Refusal:
-    """The error as a new refusal, since the frames of a traceback would keep the model alive."""
-    if isinstance(error, Refusal):
-        return Refusal(error.field, str(error), error.status)
-    _log.error("A question failed", exc_info=error)
-    return Refusal(None, FAILED, 500)

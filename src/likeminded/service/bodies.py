@@ -229,6 +229,14 @@ class Titles(Body):
     item_ids: Ids
 
 
+class Search(Body):
+    model_config = _example(kind="items", text="v1", k=10)
+
+    kind: Literal["items", "groups", "users"]
+    text: str = Field("", max_length=ID_LENGTH, description="Any part of an id, or of an item's title.")
+    k: int = Field(10, strict=True, ge=1, le=MOST_K)
+
+
 def with_options(base: type[Body], *questions: options.Question) -> type[Body]:
     """The body with a field for each declared option of a route's question, or of its two.
 

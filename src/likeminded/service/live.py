@@ -9,17 +9,15 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from threading import Event, Thread
-from typing import TypeAlias
-
-import polars as pl
 
 import likeminded as lm
 from likeminded.base_model import thread_count
 from likeminded.core.process import give_back_memory
 from likeminded.service import monitoring
+from likeminded.service.view import View
+from likeminded.service.warming import warm_up
 from likeminded.storage.model_file import flatten
 
 _POLL_SECONDS = 0.25
@@ -30,7 +28,6 @@ _LARGE_ARRAY_BYTES, _PAUSE_SECONDS = 10_000_000, 0.01
 _NICENESS = 4
 _log = logging.getLogger(__name__)
 
-AnyModel: TypeAlias = lm.LikeMinded | lm.SharedInterests
 Stamp = tuple[int, ...] | None  # What tells one version of a file from another. None if there is no file.
 
 
@@ -38,7 +35,7 @@ Stamp = tuple[int, ...] | None  # What tells one version of a file from another.
 class Served:
     """One generation of the model. A request holds on to it for as long as it uses the model."""
 
-    model: AnyModel
+    view: View
     generation: int
     loaded_at: float
     stamp: Stamp
@@ -51,8 +48,8 @@ class Live:
         self._path, self._threads, self._stopping = path, thread_count(threads), Event()
         self.stale = False
         self.current = self._load(1, self._stamp())
-        self.kind = type(self.current.model)
-        monitoring.LOADED.inc()
+        self.kind = type(self.current.view.model)
+        monitoring.count_load(self.current.view)
         monitoring.LOADED_AT.set_function(lambda: self.current.loaded_at)
         monitoring.STALE.set_function(lambda: self.stale)
 
@@ -99,14 +96,14 @@ class Live:
 
     def _swap(self, stamp: Stamp) -> None:
         new = self._load(self.current.generation + 1, stamp)
-        if not isinstance(new.model, self.kind):
+        if not isinstance(new.view.model, self.kind):
             raise lm.ModelFileError(
-                f"{self._path} now holds a {new.model.KIND} model, which answers other questions. "
+                f"{self._path} now holds a {new.view.model.KIND} model, which answers other questions. "
                 "Restart the service to change the kind"
             )
-        in_use, old = weakref.ref(self.current), self.current.model
+        in_use, old = weakref.ref(self.current), self.current.view.model
         self.current, self.stale = new, False
-        monitoring.LOADED.inc()
+        monitoring.count_load(new.view)
         _log.info("Model %d is in use", new.generation)
         # Freeing gigabytes would otherwise fall on the last request to use them.
         while not self._stopping.wait(_POLL_SECONDS) and in_use() is not None:
@@ -123,9 +120,9 @@ class Live:
             raise lm.ModelFileError(f"{self._path} is not a file. Give the file that `likeminded fit` wrote")
         # A swap takes one core, and leaves the others to the answers.
         model = lm.load(self._path, threads=self._threads if generation == 1 else 1)
-        _warm_up(model)
+        warm_up(view := View(model))
         model._threads = self._threads
-        return Served(model, generation, time.time(), stamp)
+        return Served(view, generation, time.time(), stamp)
 
     def _stamp(self) -> Stamp:
         """The file's stamp. Its change time shows even a copy in place that keeps all the rest."""
@@ -134,32 +131,3 @@ class Live:
         except OSError:
             return None
         return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
-
-
-def examples(model: AnyModel) -> pl.DataFrame:
-    """A user of each basis."""
-    return model.users.unique("basis", keep="first", maintain_order=True)
-
-
-def _warm_up(model: AnyModel) -> None:
-    """Ask each question once. First answers compile kernels and build indexes, so they are slow."""
-    users, item = [*examples(model)["user_id"]], model.items["item_id"][0]
-    people = [lm.Person(events=[item]), lm.Person(friends=users)]
-    own_lists = pl.DataFrame({"user_id": users, "item_id": item})
-    questions = [
-        *(partial(model.recommend, some) for some in (users, people, users + people)),
-        partial(model.recommend, users + people, exclude=own_lists),
-        partial(model.recommend, users + people, only=own_lists),
-    ]
-    if isinstance(model, lm.LikeMinded):
-        questions += [
-            *(partial(ask, users) for ask in (model.similar, model.interests, model.suggest_friends)),
-            partial(model.score, [(users[0], user) for user in users]),
-            partial(model.explain, users[0], other=users[-1]),
-            partial(model.explain, users[0], item=item),
-        ]
-    else:
-        questions.append(partial(model.predict, [(user, item) for user in users]))
-    for question in questions:
-        with suppress(lm.DataError, lm.UsageError):  # Some data cannot answer some questions.
-            question()

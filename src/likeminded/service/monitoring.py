@@ -1,11 +1,15 @@
-"""The log and the Prometheus metrics. Neither holds anything from a request or the data."""
+"""The log and the Prometheus metrics. Neither holds any id or text from a request or the data."""
 
 import logging
+import math
 import time
 import traceback
+from functools import cache
 
-from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client import Counter, Gauge, Histogram, Info
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from likeminded.service.view import View
 
 # Labels come from the list of routes and never from a request, so they are bounded.
 REQUESTS = Counter("likeminded_requests", "Requests answered.", ["route", "status"])
@@ -15,10 +19,34 @@ BATCHES = Histogram(
     "Requests answered by one call of the model.",
     buckets=(1, 2, 4, 8, 16, 32, 64, 128),
 )
+LISTS = Counter("likeminded_lists", "Lists given: one for each user or item asked about.", ["route"])
+EMPTY_LISTS = Counter("likeminded_empty_lists", "Those lists that had no entry.", ["route"])
+UNKNOWN_USERS = Counter("likeminded_unknown_users", "Those lists that were for an unknown id.", ["route"])
+MODEL = Info("likeminded_model", "The id of the model in use.")
+DATA_AGE = Gauge("likeminded_data_age_seconds", "Since the latest event in the model. NaN without times.")
 LOADS = Counter("likeminded_model_loads", "Attempts to load the model file.", ["outcome"])
 LOADED, FAILED = LOADS.labels("loaded"), LOADS.labels("failed")
 LOADED_AT = Gauge("likeminded_model_loaded_timestamp_seconds", "When the model in use was loaded.")
 STALE = Gauge("likeminded_model_stale", "1 while the model in use is not the one in the file.")
+
+
+def count_lists(route: str, lists: int, empty: int, unknown: int) -> None:
+    for counter, count in zip(_list_counters(route), (lists, empty, unknown), strict=True):
+        counter.inc(count)
+
+
+def count_load(view: View) -> None:
+    """Note that this model is now in use."""
+    times = view.evidence.events.time
+    latest = math.nan if times is None or not len(times) else int(times.max()) / 1e6
+    LOADED.inc()
+    MODEL.info({"id": view.model_id})
+    DATA_AGE.set_function(lambda: time.time() - latest)
+
+
+@cache
+def _list_counters(route: str) -> list[Counter]:
+    return [counter.labels(route) for counter in (LISTS, EMPTY_LISTS, UNKNOWN_USERS)]
 
 
 class Measured:

@@ -127,14 +127,23 @@ class Title(Row):
     title: str | None
 
 
-class Results(Row, Generic[R]):
-    results: list[R]
+class Match(Row):
+    id: str
+    title: str | None = Field(description="Null but for an item that has one.")
+
+
+class Answered(Row):
+    model_id: str = Field(description="The id of the model that answered, as in the header `X-Model-Id`.")
     unmatched: list[str] = Field(
         [],
         description="Each id in the request that the data does not know, and likewise for a person. "
         "Left out if there is none.",
         examples=[["user 'u0'", "item 'v0' in only", "1 of 2 friends ('u0')"]],
     )
+
+
+class Results(Answered, Generic[R]):
+    results: list[R]
 
 
 class Lift(Row):
@@ -163,15 +172,26 @@ class User(Row):
     basis: Basis
 
 
-class Description(Row):
+class ItemColumn(Row):
+    name: str
+    kind: Literal["text", "category", "number", "flag", "date", "tags"]
+    example: str | float | bool | None = Field(description="A common value. Null for a text.")
+
+
+class Description(Answered):
+    id: str
     kind: Literal["LikeMinded", "SharedInterests"]
     summary: dict[str, Any]
     attributes: list[Attribute]
     examples: list[User] = Field(description="A user of each basis.")
+    item_columns: list[ItemColumn] = Field(description="What `where` and `max_per` can name.")
+    dislike: dict[str, str | float] | None = Field(description="The fields that make an event a dislike.")
+    journal: bool = Field(description="Whether `/events` and `/forget` are on.")
 
 
 class Health(Row):
     status: Literal["ok"]
+    model_id: str
     generation: int = Field(description="1 for the first model, and one more for each that replaced it.")
     loaded_at: datetime
     stale: bool = Field(description="The file has changed or gone, and the earlier model still answers.")
