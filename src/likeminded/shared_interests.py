@@ -1,24 +1,27 @@
 """The public model of ratings: ids in, frames out."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from likeminded import options
-from likeminded.answering import PAIRS_PER_JOB, AnsweringModel
-from likeminded.core.arrays import Array
+from likeminded.answering import PAIRS_PER_JOB, AnsweringModel, Layout, once_per_state
+from likeminded.core.arrays import Array, Int32
 from likeminded.core.errors import DataError, one_of, seed_number
 from likeminded.core.ranking import Ranked
 from likeminded.core.threads import spans
 from likeminded.data.dataset import Dataset
-from likeminded.data.evidence import Evidence
+from likeminded.data.evidence import CodedTable, Evidence
+from likeminded.data.fresh_events import Events
 from likeminded.data.periods import Instant, Periods
 from likeminded.data.person import Person
 from likeminded.data.query import Id, IdPairs, Ids, ItemFilter, Query, UserBatch, Users, item_row
 from likeminded.data.state import ModelSettings
 from likeminded.data.user_matrices import Basis, UserRecords
+from likeminded.options import MaxPer
 from likeminded.ratings import fitting, influence, predictions
 from likeminded.ratings.fitting import RatingsState, rated_evidence
 from likeminded.ratings.predictions import best_items, predicted_columns
@@ -54,13 +57,16 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
         super().__init__(threads)
 
     @options.PREDICT
-    def predict(self, pairs: IdPairs, *, level: float = options.LEVEL.default) -> pl.DataFrame:
+    def predict(
+        self, pairs: IdPairs, *, level: float = options.LEVEL.default, events: Events = None
+    ) -> pl.DataFrame:
         """Predict the rating that each user would give an item.
 
         Args:
             pairs: Pairs of a user or `Person` and an item, a frame with `user_id` and `item_id`, or such a
                 file.
             level: The share of true ratings that should lie from `low` to `high`: 0.5 to 0.99.
+            events: The users' newest ratings, as for `LikeMinded.recommend`.
 
         Returns:
             `user_id, item_id, rating, baseline, individual, shared, low, high, basis`, row for row. `rating`
@@ -73,7 +79,7 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
         """
         state = self._fitted
         query, places, item_ids = Query.with_items(pairs)
-        located, order = self._locate(query), np.argsort(places, kind="stable")
+        located, order = self._locate(query.with_events(events)), np.argsort(places, kind="stable")
         items = state.evidence.items.rows(item_ids)
 
         def work(span: slice) -> pl.DataFrame:
@@ -95,6 +101,11 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
         only: Ids | None = None,
         exclude: Ids | None = None,
         include_seen: bool = options.INCLUDE_SEEN.default,
+        events: Events = None,
+        where: str | None = None,
+        max_per: MaxPer | None = None,
+        offset: int = options.OFFSET.default,
+        titles: bool = options.TITLES.default,
         min_ratings: int = options.MIN_RATINGS.default,
     ) -> pl.DataFrame:
         """Choose the items that each user would rate highest.
@@ -107,6 +118,11 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
             only: Offer only these items, given as for `LikeMinded.recommend`.
             exclude: Never offer these items.
             include_seen: Also offer what the user has seen, marked in a last column, `seen`.
+            events: The users' newest ratings, as for `LikeMinded.recommend`.
+            where: Offer only items that meet this SQL condition on the items' columns.
+            max_per: At most so many items for each value of a column: `{"creator_id": 2}`.
+            offset: Skip so many ranks, for a later page.
+            titles: Add each item's `title`.
             min_ratings: An item with fewer ratings is offered only when `only` names it.
 
         Returns:
@@ -116,19 +132,24 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
             >>> ratings.recommend("u2", k=3, min_ratings=2).height
             3
         """
-        state = self._fitted
-        eligible = state.cache.items.counts >= min_ratings
+        state, query = self._fitted, Query.users(users).with_events(events)
+        evidence, levels = state.evidence, state.parameters.scale.levels
 
-        def rank(batch: UserBatch[Raters], item_filter: ItemFilter) -> Ranked:
-            return best_items(state, batch.taken(), item_filter, k)
+        def best(batch: UserBatch[Raters], item_filter: ItemFilter, count: int) -> Ranked:
+            return best_items(state, batch.taken(), item_filter, count)
 
         return self._item_lists(
-            users, k, rank, eligible, (only, exclude, include_seen), state.parameters.scale.levels
+            query,
+            lambda batch, item_filter, rules: rules.lists(batch, best, item_filter),
+            self._item_filter(query, state.cache.items.counts >= min_ratings, only, exclude, where=where),
+            replace(self._list_rules(k, offset, _most_rated(self._fitted), max_per), is_exact=True),
+            Layout(evidence.items, "item_id", "score", offset, evidence.titles if titles else None, levels),
+            include_seen=include_seen,
         )
 
     @options.SHARED_INTERESTS
     def interests(
-        self, users: Users, k: int = options.TAGS_K.default, *, by: str | None = None
+        self, users: Users, k: int = options.TAGS_K.default, *, by: str | None = None, events: Events = None
     ) -> pl.DataFrame:
         """Split each user's taste into an individual and a shared part, and list what each part favours.
 
@@ -136,6 +157,7 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
             users: An id or a `Person`, a list of them, a frame with `user_id`, or the `Path` of such a file.
             k: How many tags or items to list for each part.
             by: "tag" or "item". By default tags, if there are any.
+            events: The users' newest ratings, as for `LikeMinded.recommend`.
 
         Returns:
             `user_id, part, share, strength, rank, tag, lift, basis`, with `item_id` in place of `tag` if by
@@ -153,7 +175,11 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
             raise DataError("The model's data has no item_tags. Ask by item, or fit it with that table.")
         topics = predictions.Topics.build(state, by_tag=by_tag)
         rows_each = 2 * min(k, len(topics.rows))
-        return self._by_user(users, rows_each, lambda batch: predictions.interests(state, batch, topics, k))
+        return self._by_user(
+            Query.users(users).with_events(events),
+            rows_each,
+            lambda batch: predictions.interests(state, batch, topics, k),
+        )
 
     @options.FOLLOWEE_WEIGHTS
     def followee_weights(self, users: Users) -> pl.DataFrame:
@@ -171,7 +197,9 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
             >>> set(ratings.followee_weights(lm.Person(follows=["u2"]))["followee_id"])
             {'u2'}
         """
-        return self._by_user(users, 1, lambda batch: predictions.followee_weights(self._fitted, batch))
+        return self._by_user(
+            Query.users(users), 1, lambda batch: predictions.followee_weights(self._fitted, batch)
+        )
 
     @options.INFLUENCERS
     def influencers(self, item: Id | None = None, k: int = options.K.default) -> pl.DataFrame:
@@ -247,6 +275,7 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
         state = self._fitted
         settings, parameters = state.settings, state.parameters
         return {
+            "id": self.id,
             "method": settings.method,
             "periods": str(settings.periods),
             "seed": settings.seed,
@@ -270,9 +299,10 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
     def _describe(self, records: UserRecords) -> Raters:
         return self._fitted.describe(records)
 
-    def _by_user(self, users: Users, rows_each: int, ask: Callable[[Raters], pl.DataFrame]) -> pl.DataFrame:
-        query = Query.users(users)
+    def _renewed(self, rows: Raters, events: CodedTable) -> Raters:
+        return self._fitted.renewed(rows, events)
 
+    def _by_user(self, query: Query, rows_each: int, ask: Callable[[Raters], pl.DataFrame]) -> pl.DataFrame:
         def named(batch: UserBatch[Raters], places: Array) -> pl.DataFrame:
             rows = ask(batch.taken())
             owners = rows["owner"].to_numpy()
@@ -280,3 +310,8 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
             return pl.DataFrame([ids, *rows.drop("owner"), basis])
 
         return pl.concat(self._by_batch(query, rows_each, named))
+
+
+@once_per_state
+def _most_rated(state: RatingsState) -> Int32:
+    return np.argsort(-state.cache.items.counts, kind="stable").astype(np.int32)

@@ -22,7 +22,8 @@ from likeminded.cli.files import check_output, deliver
 from likeminded.cli.terminal import note, progress_bars
 from likeminded.core.errors import DataError, ModelFileError, UsageError
 from likeminded.core.progress import track
-from likeminded.data.query import ItemList, default_label, ids_in, items_in
+from likeminded.data.fresh_events import events_in
+from likeminded.data.query import OptionRows, default_label, ids_in, items_in, others_in
 from likeminded.io.cleaning import read_ids
 from likeminded.io.schema import plain_name
 from likeminded.io.text import read_text
@@ -74,27 +75,32 @@ class Session(Generic[M]):
         master: str | None = None,
     ) -> None:
         """Answer for the `chosen` users or for all, a batch at a time, here or on Spark at `master`."""
-        files = (option.name for option in question.options if option.kind == "items")
-        ask = BatchQuestion(question.method, given | {name: self._item_list(given[name]) for name in files})
+        ask = BatchQuestion(question.method, given := self._with_files_read(question, given))
         ids = self.model.users["user_id"] if chosen is None else ids_in(chosen, "user_id")
-        ids = self._not_described(ids)
-        people = [list(self.people.values())] if self.people else []
-        groups = [ids.slice(start, ask.batch_size) for start in range(0, len(ids), ask.batch_size)]
-        total, answered = len(people) + len(groups), list[int]()
-
-        def batches(of_groups: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-            answers = chain((ask(self.model, some) for some in people), of_groups)
-            for rows in track("All batches", answers, total) if total > 1 else answers:
-                answered.append(rows["user_id"].n_unique())
-                yield rows
-
-        with self._answers(ask, groups, master) as answers:
-            deliver(batches(answers), self.output, lambda: self.model.items)
+        left = self._write_batches(ask, ids := self._not_described(ids), master)
         if chosen is not None:
-            self._note_unknown_users(ids)
-        if len(answered) == total and (left := len(ids) + len(self.people) - sum(answered)):
-            why = options.RECOMMEND.why_short if given.get("only") else question.why_short.format(**given)
+            self._note_unknown_users(_without_events(ids, given.get("events")))
+        if left:
+            is_narrowed = given.get("only") or given.get("where") or given.get("offset")
+            why = options.RECOMMEND.why_short if is_narrowed else question.why_short.format(**given)
             note(f"No rows for {left:,} of those asked about: {why}.")
+
+    def write_for_items(
+        self,
+        question: options.Question,
+        given: dict[str, Any],
+        chosen: list[str] | Path | None,
+        master: str | None = None,
+    ) -> None:
+        """As `write_lists`, for items."""
+        ids, given = self.model.items["item_id"], self._with_files_read(question, given)
+        if chosen is not None:
+            ids = ids_in(chosen, "item_id")
+        left = self._write_batches(BatchQuestion(question.method, given, "items"), ids, master)
+        if chosen is not None:
+            self._note_unknown_items(ids, "items", "They get no rows.")
+        if left:
+            note(f"No rows for {left:,} of those asked about: {question.why_short}.")
 
     def write_pairs(self, question: options.Question, given: dict[str, Any], path: Path, second: str) -> None:
         """Answer for a file of pairs. `second` is the column beside `user_id`: `other_id` or `item_id`."""
@@ -108,7 +114,7 @@ class Session(Generic[M]):
             named = list(zip(*columns, strict=True))
         with progress_bars():
             rows = getattr(self.model, question.method)(named, **given)
-        deliver([rows], self.output, lambda: self.model.items)
+        self._deliver([rows])
         self._note_named(pl.concat(users.get_columns()))
         if second == "item_id":
             effect = "They are answered as items of which nothing is known."
@@ -116,7 +122,7 @@ class Session(Generic[M]):
 
     def write_one_list(self, rows: pl.DataFrame, k: int, why_short: str) -> None:
         """Deliver one ranked list, and say why if it is shorter than k."""
-        deliver([rows], self.output, lambda: self.model.items)
+        self._deliver([rows])
         if (length := rows["rank"].n_unique()) < k:
             note(f"The list has {length:,} of {k:,}: {why_short}.")
 
@@ -129,7 +135,7 @@ class Session(Generic[M]):
         user = next(iter(self.people)) if user is None else user
         second = other and self.people.get(other, other)
         rows = self.model.explain(self.people.get(user, user), other=second, **given)
-        deliver([rows], self.output)
+        self._deliver([rows])
         note(f"These add up to {rows['contribution'].sum():.3f}.")
         self._note_named(ids_in([user] if other is None else [user, other], "user_id"))
 
@@ -137,13 +143,12 @@ class Session(Generic[M]):
         self: "Session[lm.LikeMinded]", seed_file: Path, lift_file: Path | None, given: dict[str, Any]
     ) -> None:
         """Deliver the audience, and say how well one made like it finds held-out seeds."""
-        exclude_file = given["exclude"]
-        check_output(lift_file, self.path, seed_file, exclude_file)
+        check_output(lift_file, self.path, seed_file, given["exclude"])
         if lift_file and self.output and lift_file.resolve() == self.output.resolve():
             raise UsageError("--lift and -o name the same file: choose another for one of them")
         ids: pl.Series = self._not_described(ids_in(seed_file, "user_id"))
         seeds = [*ids, *self.people.values()] if self.people else ids
-        given["exclude"] = ids_in(exclude_file or [], "user_id", may_be_empty=True)
+        given = self._with_files_read(options.LOOKALIKE, given)
         with progress_bars():
             audience, lift = self.model.lookalike(seeds, **given), pl.DataFrame()
             try:
@@ -154,7 +159,6 @@ class Session(Generic[M]):
                 note(str(error))
         self.write_one_list(audience, given["k"], options.LOOKALIKE.why_short)
         self._note_unknown_users(ids, "seeds", "They are passed over.")
-        self._note_unknown_users(given["exclude"], f"users in {exclude_file}", _SPELLING)
         if lift.height:
             _say_lift(lift)
         if lift_file:
@@ -174,17 +178,73 @@ class Session(Generic[M]):
         with sessions.session(master) as spark:
             yield scoring.in_order(spark, self.path, self.model, ask, groups) if groups else ()
 
-    def _item_list(self, path: Path | None) -> ItemList | None:
-        """Read a file of items to offer or to exclude, and say for whom it holds."""
-        if path is None:
-            return None
+    def _write_batches(self, ask: BatchQuestion, ids: pl.Series, master: str | None) -> int:
+        """Deliver the rows of the described people and of the ids. Count those who have none."""
+        people = [list(self.people.values())] if self.people else []
+        groups = [ids.slice(start, ask.batch_size) for start in range(0, len(ids), ask.batch_size)]
+        total, answered = len(people) + len(groups), list[int]()
+
+        def batches(of_groups: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+            answers = chain((ask(self.model, some) for some in people), of_groups)
+            for rows in track("All batches", answers, total) if total > 1 else answers:
+                answered.append(rows[ask.id_column].n_unique())
+                yield rows
+
+        with self._answers(ask, groups, master) as answers:
+            self._deliver(batches(answers))
+        return len(ids) + len(self.people) - sum(answered) if len(answered) == total else 0
+
+    def _deliver(self, batches: Iterable[pl.DataFrame]) -> None:
+        deliver(batches, self.output, lambda: self.model.items, self.model.id)
+
+    def _with_files_read(self, question: options.Question, given: dict[str, Any]) -> dict[str, Any]:
+        """The options with their files read once for all batches, and with notes on what is in those."""
+        readers: dict[str, Callable[[Path], object]] = {
+            "items": self._item_list,
+            "catalogue": self._catalogue,
+            "users": self._user_list,
+            "others": self._other_list,
+            "events": self._events,
+        }
+        files = (one for one in question.options if one.kind in readers and given.get(one.name) is not None)
+        return given | {one.name: readers[one.kind](given[one.name]) for one in files}
+
+    def _item_list(self, path: Path) -> OptionRows:
+        rows = self._noted(path, items_in(path))
+        return OptionRows.from_items(rows, self.model.items["item_id"])
+
+    def _catalogue(self, path: Path) -> pl.DataFrame:
         rows = items_in(path)
-        whom = "the users that it names" if "user_id" in rows else "everyone, as it has no user_id column"
-        note(f"{path} holds for {whom}.")
         self._note_unknown_items(rows["item_id"], f"items in {path}", _SPELLING)
-        if "user_id" in rows:
-            self._note_unknown_users(rows["user_id"], f"users in {path}", _SPELLING)
-        return ItemList.from_rows(rows, self.model.items["item_id"])
+        return rows
+
+    def _user_list(self, path: Path) -> pl.Series:
+        ids = ids_in(path, "user_id", may_be_empty=True)
+        self._note_unknown_users(ids, f"users in {path}", _SPELLING)
+        return ids
+
+    def _other_list(self, path: Path) -> OptionRows:
+        return OptionRows.from_rows(self._noted(path, others_in(path)))
+
+    def _events(self, path: Path) -> OptionRows:
+        rows = events_in(path)
+        self._note_unknown_items(rows["item_id"], f"items in {path}", "Those events are passed over.")
+        if "type" in rows:
+            some = lm.Person(events=rows.unique("type").select("item_id", "type"))
+            note(*(f"{path} has unknown {text}." for text in self.model.unmatched(some) if "types" in text))
+        return OptionRows.from_rows(rows)
+
+    def _noted(self, path: Path, rows: pl.DataFrame) -> pl.DataFrame:
+        """Say for whom a list of items or users holds, and which of its ids are unknown."""
+        listed = "item_id" if "item_id" in rows else "other_id"
+        lacking = "user_id column" if listed == "item_id" else "two columns, user_id and other_id"
+        whom = "the users that it names" if "user_id" in rows else f"everyone, as it has no {lacking}"
+        note(f"{path} holds for {whom}.")
+        if listed == "item_id":
+            self._note_unknown_items(rows[listed], f"items in {path}", _SPELLING)
+        if users := rows.drop("item_id", strict=False).get_columns():
+            self._note_unknown_users(pl.concat(users), f"users in {path}", _SPELLING)
+        return rows
 
     def _not_described(self, ids: pl.Series) -> pl.Series:
         return ids.filter(~ids.is_in(list(self.people)))
@@ -224,6 +284,13 @@ def read_people(described: list[str]) -> tuple[dict[str, lm.Person], list[Path]]
             if people.setdefault(person.user_id, person) is not person:
                 raise DataError(f"{source} describes {person.user_id!r} again. Give each their own user_id.")
     return people, files
+
+
+def _without_events(ids: pl.Series, events: OptionRows | None) -> pl.Series:
+    """Those of the ids for whom no events were given."""
+    if events is None or events.rows.is_empty():
+        return ids
+    return ids.filter(~ids.is_in(events.rows["user_id"].implode())) if "user_id" in events.rows else ids[:0]
 
 
 def _one_ahead(ask: Callable[[pl.Series], pl.DataFrame], groups: list[pl.Series]) -> Iterator[pl.DataFrame]:

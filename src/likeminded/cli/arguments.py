@@ -28,6 +28,9 @@ Goal = Annotated[list[str] | None, Option("--goal", metavar="TYPE", help=_GOAL_H
 User = Annotated[list[str] | None, Option("--user", metavar="ID", help="A user's id. May be repeated.")]
 Users = Annotated[Path | None, Option("--users", metavar="FILE", help="A file with a user_id column.")]
 All = Annotated[bool, Option("--all", help="Every user in the data.")]
+Item = Annotated[list[str] | None, Option("--item", metavar="ID", help="An item's id. May be repeated.")]
+Items = Annotated[Path | None, Option("--items", metavar="FILE", help="A file with an item_id column.")]
+AllItems = Annotated[bool, Option("--all", help="Every item in the data.")]
 _PERSON_HELP = 'Someone not in the data, such as {"age": 24, "friends": ["ana"]}, or a file of them.'
 People = Annotated[list[str] | None, Option("--person", metavar="JSON|FILE", help=_PERSON_HELP)]
 K = Annotated[int, Option("-k", metavar="K", min=1, help=options.K.help)]
@@ -62,6 +65,13 @@ def chosen_users(
     return None if everyone else users or user or []
 
 
+def chosen_items(item: list[str] | None, items: Path | None, everything: bool) -> list[str] | Path | None:
+    """The ids or the file that was given, or None for every item."""
+    if bool(item) + (items is not None) + everything != 1:
+        raise UsageError("say which with exactly one of --item ID, --items FILE and --all")
+    return items or item
+
+
 def command_for(question: options.Question, *, without: str = "") -> Callable[[Command], Command]:
     """Give a command the question's name, summary and declared options, which it receives as `**given`.
 
@@ -88,6 +98,11 @@ def _parameter(option: options.Option[Any]) -> Parameter:
         "share": (float, "SHARE", ""),
         "flag": (bool, None, ""),
         "choice": (str | None, "|".join(option.choices), ""),
+        "text": (str | None, "SQL", ' For example: "available AND year >= 1990".'),
+        "caps": (list[str] | None, "COLUMN=N", " May be repeated."),
+        "catalogue": (Path | None, "FILE", " A file with an item_id column."),
+        "others": (Path | None, "FILE", " Columns: other_id, and user_id if it differs by user."),
+        "events": (Path | None, "FILE", " Columns as in events; for one user, user_id may be left out."),
         "items": (Path | None, "FILE", " Columns: item_id, and user_id if it differs by user."),
         "users": (Path | None, "FILE", " A file with a user_id column."),
     }

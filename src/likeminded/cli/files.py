@@ -3,8 +3,9 @@
 import filecmp
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -21,6 +22,7 @@ from likeminded.storage.atomic import check_writable, filling, replacing
 
 _MOST_ON_TERMINAL = 1000
 _ROWS_PER_WRITE = 1_000_000
+_MODEL_KEY = "likeminded.model_id"
 
 
 Batches = Iterable[pl.DataFrame]
@@ -45,15 +47,20 @@ def check_target(path: Path, *inputs: Path | None) -> None:
             raise UsageError(f"{path} lies within the input {given}, and would become a part: choose another")
 
 
-def deliver(batches: Batches, path: Path | None, titles: Callable[[], pl.DataFrame] | None = None) -> None:
-    """Write to `path`, or else to stdout: a table with item titles on a terminal, and CSV in a pipe."""
+def deliver(
+    batches: Batches, path: Path | None, titles: Callable[[], pl.DataFrame] | None = None, model_id: str = ""
+) -> None:
+    """Write to `path`, or else to stdout: a table with item titles on a terminal, and CSV in a pipe.
+
+    A Parquet file keeps the id of the model that answered.
+    """
     if path is not None:
         with progress_bars():
-            rows = _write_file(batches, path)
-        note(f"Wrote {rows:,} rows to {path}")
+            rows = _write_file(batches, path, {_MODEL_KEY: model_id} if model_id else {})
+        note(f"Wrote {rows:,} rows to {path}" + f" from model {model_id}" * bool(model_id))
     elif sys.stdout.isatty():
         with progress_bars():
-            rows_shown = _first_rows(batches)
+            rows_shown = _vectors_as_text(_first_rows(batches))
         show((with_titles(rows_shown, titles()) if titles else rows_shown).head(_MOST_ON_TERMINAL))
         if rows_shown.height > _MOST_ON_TERMINAL:
             note(f"These are the first {_MOST_ON_TERMINAL:,} rows. For all of them, add -o FILE or a pipe.")
@@ -65,18 +72,24 @@ def deliver(batches: Batches, path: Path | None, titles: Callable[[], pl.DataFra
             _write_csv(batches, file)
 
 
-def write_rows(batches: Batches, draft: Path, ending: str) -> None:
-    """Write to `draft` in the format of this ending, such as ".csv"."""
+def write_rows(batches: Batches, draft: Path, ending: str, metadata: Mapping[str, str] | None = None) -> None:
+    """Write to `draft` in the format of this ending, such as ".csv". Only Parquet has room for `metadata`."""
+    write = (
+        partial(_write_parquet, metadata=metadata)
+        if ending.lower() == ".parquet"
+        else _WRITERS[ending.lower()]
+    )
     with draft.open("wb") as file:
-        _WRITERS[ending.lower()](batches, file)
+        write(batches, file)
 
 
 def with_titles(rows: pl.DataFrame, titles: pl.DataFrame) -> pl.DataFrame:
-    """The rows with each item's title beside its id, if there are items and titles."""
-    if "item_id" not in rows.columns or titles["title"].is_null().all():
+    """The rows with each listed item's title beside its id, if there are items and titles."""
+    if "item_id" not in rows.columns or "title" in rows.columns or titles["title"].is_null().all():
         return rows
-    found = rows.join(titles, on="item_id", how="left", maintain_order="left")["title"]
-    return rows.clone().insert_column(rows.get_column_index("item_id") + 1, found)
+    listed = "other_id" if "other_id" in rows.columns else "item_id"
+    found = rows.join(titles, left_on=listed, right_on="item_id", how="left", maintain_order="left")["title"]
+    return rows.clone().insert_column(rows.get_column_index(listed) + 1, found)
 
 
 def check_beside(output: Path, folder: Path) -> None:
@@ -151,7 +164,7 @@ def report(kind: str, data: Path, output: Path, work: Callable[[lm.Dataset], Any
     note(f"Wrote {output} and {figures}")
 
 
-def _write_file(batches: Batches, path: Path) -> int:
+def _write_file(batches: Batches, path: Path, metadata: Mapping[str, str]) -> int:
     """Write in the format that the name's ending says, whole or not at all, and count the rows."""
     heights: list[int] = []
 
@@ -161,7 +174,7 @@ def _write_file(batches: Batches, path: Path) -> int:
             yield batch
 
     with replacing(path) as draft:
-        write_rows(counted(), draft, path.suffix)
+        write_rows(counted(), draft, path.suffix, metadata)
     return sum(heights)
 
 
@@ -183,9 +196,15 @@ def _first_rows(batches: Batches) -> pl.DataFrame:
     return pl.concat(taken)
 
 
+def _vectors_as_text(rows: pl.DataFrame) -> pl.DataFrame:
+    """With any vector as `[0.1,0.2]`, which JSON readers and pgvector take."""
+    numbers = pl.selectors.array().arr.to_list().cast(pl.List(pl.String)).list.join(",")
+    return rows.with_columns(("[" + numbers + "]").name.keep())
+
+
 def _write_csv(batches: Batches, file: BinaryIO) -> None:
     for number, batch in enumerate(batches):
-        text = inert_table(batch).write_csv(
+        text = inert_table(_vectors_as_text(batch)).write_csv(
             include_header=number == 0, datetime_format="%FT%T%.fZ", float_scientific=False
         )
         file.write(text.encode())
@@ -196,15 +215,19 @@ def _write_json_lines(batches: Batches, file: BinaryIO) -> None:
         file.write(batch.write_ndjson().encode())
 
 
-def _write_parquet(batches: Batches, file: BinaryIO) -> None:
+def _write_parquet(batches: Batches, file: BinaryIO, metadata: Mapping[str, str] | None = None) -> None:
     from pyarrow.parquet import ParquetWriter
 
     tables = (batch.to_arrow() for batch in batches)
     first = next(tables)
-    with ParquetWriter(file, first.schema, compression="zstd") as writer:
+    with ParquetWriter(file, first.schema.with_metadata(metadata or {}), compression="zstd") as writer:
         writer.write_table(first)
         for table in tables:
             writer.write_table(table)
 
 
-_WRITERS = {".csv": _write_csv, ".parquet": _write_parquet, ".jsonl": _write_json_lines}
+_WRITERS: dict[str, Callable[[Batches, BinaryIO], None]] = {
+    ".csv": _write_csv,
+    ".parquet": _write_parquet,
+    ".jsonl": _write_json_lines,
+}

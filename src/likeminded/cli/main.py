@@ -40,8 +40,9 @@ def _add(group: typer.Typer, *commands: Callable[..., None]) -> None:
 # In the order of `--help`.
 _add(app, data.demo, data.synth, data.check, data.profile, data.reduce, models.fit)
 _add(app, questions.score, questions.similar, questions.recommend, questions.explain)
+_add(app, questions.similar_items, questions.users_for, questions.vectors)
 _add(app, questions.interests, questions.lookalike, questions.suggest_friends)
-_add(app, models.update, models.forget, models.upgrade, models.serve, data.evaluate, data.study)
+_add(app, models.update, models.forget, models.upgrade, models.info, models.serve, data.evaluate, data.study)
 app.command("import")(data.import_data)
 app.add_typer(ratings_app, name="ratings")
 ratings_app.command("fit")(models.fit_ratings)

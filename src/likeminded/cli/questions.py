@@ -34,6 +34,8 @@ def _lists_command(
         threads: arguments.Threads = None,
         **given: Any,
     ) -> None:
+        if not (user or users or everyone or person):  # Those who have the events.
+            users = given.get("events")
         chosen = arguments.chosen_users(user, users, everyone, person)
         from likeminded.cli.answering import Session
 
@@ -43,6 +45,29 @@ def _lists_command(
 
     command.__annotations__["model"] = arguments.RatingsModel if of_ratings else arguments.Model
     return command_for(question, without="" if on_spark else "spark")(command)
+
+
+def _items_command(question: options.Question) -> Callable[..., None]:
+    """The command for a question that has a list for each item."""
+
+    def command(
+        model: arguments.Model,
+        item: arguments.Item = None,
+        items: arguments.Items = None,
+        everything: arguments.AllItems = False,
+        *,
+        spark: arguments.Spark = None,
+        output: arguments.Output = None,
+        threads: arguments.Threads = None,
+        **given: Any,
+    ) -> None:
+        chosen = arguments.chosen_items(item, items, everything)
+        from likeminded.cli.answering import Session
+
+        session = Session.open(lm.LikeMinded, model, None, output, threads, items, *given.values())
+        session.write_for_items(question, given, chosen, spark)
+
+    return command_for(question)(command)
 
 
 def _pairs_command(
@@ -62,7 +87,9 @@ def _pairs_command(
         from likeminded.cli.answering import Session
 
         kind: Any = lm.SharedInterests if of_ratings else lm.LikeMinded
-        Session.open(kind, model, person, output, threads, pairs).write_pairs(question, given, pairs, second)
+        Session.open(kind, model, person, output, threads, pairs, *given.values()).write_pairs(
+            question, given, pairs, second
+        )
 
     command.__annotations__["model"] = arguments.RatingsModel if of_ratings else arguments.Model
     return command_for(question)(command)
@@ -74,6 +101,8 @@ recommend = _lists_command(options.RECOMMEND, on_spark=True)
 similar = _lists_command(options.SIMILAR, on_spark=True)
 interests = _lists_command(options.INTERESTS)
 suggest_friends = _lists_command(options.SUGGEST_FRIENDS)
+similar_items = _items_command(options.SIMILAR_ITEMS)
+users_for = _items_command(options.USERS_FOR)
 recommend_rated = _lists_command(options.RECOMMEND_RATED, of_ratings=True)
 
 
@@ -94,8 +123,27 @@ def explain(
         raise UsageError("explain takes one --user: name the second with --other")
     from likeminded.cli.answering import Session
 
-    session = Session.open(lm.LikeMinded, model, person, output, None)
+    session = Session.open(lm.LikeMinded, model, person, output, None, *given.values())
     session.write_reasons(user[0] if user else None, other, item=item, **given)
+
+
+@command_for(options.VECTORS)
+def vectors(
+    model: arguments.Model,
+    users: Annotated[bool, Option("--users", help="Every user's.")] = False,
+    items: Annotated[bool, Option("--items", help="Every item's.")] = False,
+    *,
+    spark: arguments.Spark = None,
+    output: arguments.Output = None,
+    threads: arguments.Threads = None,
+    **given: Any,
+) -> None:
+    if users == items:
+        raise UsageError("say whose with exactly one of --users and --items")
+    from likeminded.cli.answering import Session
+
+    session = Session.open(lm.LikeMinded, model, None, output, threads)
+    (session.write_lists if users else session.write_for_items)(options.VECTORS, given, None, spark)
 
 
 @command_for(options.LOOKALIKE)
@@ -136,7 +184,7 @@ def shared_interests(
     from likeminded.cli.answering import Session
     from likeminded.cli.terminal import note
 
-    session = Session.open(lm.SharedInterests, model, person, output, threads, users)
+    session = Session.open(lm.SharedInterests, model, person, output, threads, users, *given.values())
     if followees:
         session.write_lists(options.FOLLOWEE_WEIGHTS, {}, chosen)
         note("Single weights are mostly their prior, even on synthetic data: do not act on them.")

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from datetime import datetime
 
 import polars as pl
 from rich import box
@@ -13,6 +12,7 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextC
 from rich.table import Table
 from rich.text import Text
 
+from likeminded.core.display import cell_text
 from likeminded.core.progress import watch
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -48,7 +48,7 @@ def show(frame: pl.DataFrame) -> None:
             _plain(name, console), justify="right" if kind.is_numeric() else "left", overflow="fold"
         )
     for row in frame.iter_rows():
-        table.add_row(*(_plain(_cell(value), console) for value in row))
+        table.add_row(*(_plain(cell_text(value), console) for value in row))
     console.print(table)
 
 
@@ -74,14 +74,6 @@ def progress_bars() -> Iterator[None]:
             yield
     finally:
         _showing.reset(token)
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, datetime):
-        return f"{value:%Y-%m-%d}"
-    if isinstance(value, float):
-        return f"{value:.3f}"
-    return f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)
 
 
 def _plain(text: str, console: Console) -> Text:

@@ -89,6 +89,12 @@ def cell_keys(rows: Array, columns: Array, out: Int64 | None = None) -> Int64:
     return keys
 
 
+def one_each(columns: Array, width: int) -> Sparse:
+    """A matrix with 1 in each row's given column. `NOBODY` gives an empty row."""
+    given = columns != NOBODY
+    return from_rows(starts_of(given), columns[given], ones(int(given.sum())), width)
+
+
 def from_keys(keys: Int64, shape: tuple[int, int]) -> Sparse:
     """A matrix with 1 at each of these `cell_keys`, which it sorts in place."""
     keys.sort()

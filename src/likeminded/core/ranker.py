@@ -30,7 +30,7 @@ from likeminded.core.arrays import (
 )
 from likeminded.core.errors import require
 from likeminded.core.feature_table import FeatureTable
-from likeminded.core.kernels.ranker import HALF_WARM, Splits, fill_design, ranker_scores
+from likeminded.core.kernels.ranker import HALF_WARM, Splits, fill_design, linear_parts, ranker_scores
 from likeminded.core.kernels.selection import top_k
 from likeminded.core.products import cell_dots, matmul, values_at
 from likeminded.core.ranking import Ranked
@@ -76,6 +76,9 @@ class Feature(NamedTuple):
 
     supports: bool = False
     """Where it is positive, two users speak for the item."""
+
+    shown_as: str = ""
+    """The row of an explanation whose short reason it counts towards, if that is not its own."""
 
 
 @dataclass(frozen=True)
@@ -188,10 +191,21 @@ class Ranker:
 
     def scores(self, values: FeatureValues) -> Float32:
         """A score for each candidate."""
-        names, matrix = _as_matrix(values)
+        return self.matrix_scores(*_as_matrix(values))
+
+    def matrix_scores(self, names: tuple[str, ...], matrix: Float32) -> Float32:
+        """As `scores`, from a matrix that starts with a row for each name."""
+        return ranker_scores(matrix, self._rows_among(names), *self.kernel_arguments)
+
+    def linear_parts(self, table: FeatureTable, cells: Int32, groups: Int32, count: int) -> Float32:
+        """(cells, count): the linear start by groups of features. `groups` has each of the table's, or -1."""
+        rows = self._rows_among(table.names)
+        return linear_parts(table.matrix, rows, *self.kernel_arguments[:-1], cells, groups, count)
+
+    def _rows_among(self, names: tuple[str, ...]) -> Int32:
         if (rows := self._rows.get(names)) is None:
             rows = self._rows[names] = _rows_of(self.names, names)
-        return ranker_scores(matrix, rows, *self.kernel_arguments)
+        return rows
 
     @cached
     def _rows(self) -> dict[tuple[str, ...], Int32]:

@@ -37,6 +37,12 @@ class Ranked:
     starts: Int64
     rows: Int32
     scores: Float32
+    notes: Int32 | None = None
+    """A number that goes with each entry, such as its reason."""
+
+    @classmethod
+    def empty(cls, count: int) -> Self:
+        return cls(np.zeros(count + 1, np.int64), np.empty(0, np.int32), _UNSCALED)
 
     @classmethod
     def from_dense(cls, scores: Float32, k: int, excluded: Sparse | None = None) -> Self:
@@ -55,10 +61,10 @@ class Ranked:
         return cls.from_cells(scores, scores.data, k)
 
     @classmethod
-    def from_cells(cls, cells: Sparse, scores: Float32, k: int) -> Self:
-        """The best in each row of a matrix with sorted columns, by a score for each stored cell."""
+    def from_cells(cls, cells: Sparse, scores: Float32, k: int, notes: Int32 | None = None) -> Self:
+        """The best in each row of a matrix with sorted columns, by a score and any note for each cell."""
         best, starts = top_k(scores, cells.indptr.astype(np.int64), max(min(k, cells.shape[1]), 1))
-        return cls(starts, cells.indices[best], scores[best])
+        return cls(starts, cells.indices[best], scores[best], None if notes is None else notes[best])
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
@@ -66,13 +72,35 @@ class Ranked:
         if len(parts) == 1:
             return parts[0]
         starts = starts_of(np.concatenate([part.sizes for part in parts]))
-        return cls(starts, np.concatenate([p.rows for p in parts]), np.concatenate([p.scores for p in parts]))
+        rows, scores = np.concatenate([p.rows for p in parts]), np.concatenate([p.scores for p in parts])
+        notes = [part.notes for part in parts if part.notes is not None]
+        return cls(starts, rows, scores, np.concatenate(notes) if notes else None)
 
     def take(self, lists: Array) -> Self:
         """The given lists, in order."""
         sizes = self.sizes[lists]
         entries = np.repeat(self.starts[lists], sizes) + places_in_lists(sizes)
-        return type(self)(starts_of(sizes), self.rows[entries], self.scores[entries])
+        return self.entries(entries, starts_of(sizes))
+
+    def entries(self, places: Array, starts: Int64) -> Self:
+        """New lists, which begin at `starts`, of the entries in these places."""
+        notes = None if self.notes is None else self.notes[places]
+        return type(self)(starts, self.rows[places], self.scores[places], notes)
+
+    def kept(self, marked: Bool) -> Self:
+        """The same lists with only the marked entries."""
+        (places,) = marked.nonzero()
+        return self.entries(places, places.searchsorted(self.starts))
+
+    def after(self, offset: int) -> Self:
+        """Each list without its first entries."""
+        return self.kept(self.ranks > offset) if offset else self
+
+    def continued(self, lists: Array, more: Self) -> Self:
+        """With the lists of `more` added to the ends of the given ones."""
+        owners = np.concatenate([self.owners, lists[more.owners]])
+        starts = starts_of(np.bincount(owners, minlength=len(self.starts) - 1))
+        return self.joined([self, more]).entries(np.argsort(owners, kind="stable"), starts)
 
     def as_matrix(self, width: int) -> Sparse:
         """(lists, width): each entry's score, in the column of its row number."""

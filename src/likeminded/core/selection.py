@@ -55,6 +55,10 @@ class Selection:
         )
         self._lists: Any = (_ALL_ALLOWED if allowed is None else allowed, *barred, *self._chosen)
 
+    def allow(self, allowed: Bool) -> None:
+        """From now on, add only these columns."""
+        self._lists = (allowed, *self._lists[1:])
+
     def add_products(
         self,
         k: int,

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from likeminded.core.arrays import NOBODY, Array
+from likeminded.core.arrays import NOBODY, Array, Int32
 from likeminded.core.errors import DataError, UsageError, listed
 from likeminded.core.process import refuse_if_forked
 from likeminded.data.evidence import Attribute, CodedTable, Evidence, attribute_values
@@ -26,14 +26,16 @@ from likeminded.io.schema import TABLES, Table, attribute_name, plain_name
 Fact: TypeAlias = str | float | date | Iterable[Any] | Frame | None
 """What a keyword of `Person` takes: an id or an attribute's value, ids, a mapping, or rows."""
 
-_TABLES = {
-    "events": Table("events", ("item_id",), TABLES["events"].optional),
+EVENTS = Table("events", ("item_id",), TABLES["events"].optional)
+_RECORDS = {
+    "events": EVENTS,
     "friends": Table("friends", ("friend_id",)),
     "follows": Table("follows", ("followee_id",)),
     "followers": Table("followers", ("user_id",)),
     "messages": Table("messages", ("other_id",), ("time", "count")),
     "groups": Table("groups", ("group_id",)),
 }
+_TABLES = _RECORDS | {"blocks": Table("blocks", ("other_id",))}
 _REMEMBERED = 2**14
 """How many distinct keywords, and values of attributes, are cleaned only once."""
 
@@ -45,10 +47,11 @@ class Person:
 
     Args:
         user_id: A label for the results, which no user may have. By default `person-1`, `person-2` and so on.
-        **evidence: `friends`, `follows`, `followers`, `groups`, `messages` and `events` each take ids: of
-            users, groups or items. The last two also take a mapping from id to count or weight, or rows as in
-            their tables but without `user_id`, as a frame or a list of dicts. Events without a time are
-            recent, and those without a type are goals. Any other keyword is an attribute, such as `age=24`.
+        **evidence: `friends`, `follows`, `followers`, `blocks`, `groups`, `messages` and `events` each take
+            ids: of users, groups or items. The last two also take a mapping from id to count or weight, or
+            rows as in their tables but without `user_id`, as a frame or a list of dicts. Events without a
+            time are recent, and those without a type are goals. Any other keyword is an attribute, such as
+            `age=24`.
 
     Example:
         >>> noa = lm.Person(user_id="noa", age=24, friends=["u2", "u7"], events={"v1": 3})
@@ -60,7 +63,7 @@ class Person:
         refuse_if_forked()
         self.user_id: str | None = None if user_id is None else clean_id_list([user_id], "user_id")[0]
         given = {_canonical_name(name): value for name, value in evidence.items() if value is not None}
-        tables = {name: _clean(given[name], table) for name, table in _TABLES.items() if name in given}
+        tables = {name: clean_table(given[name], table) for name, table in _TABLES.items() if name in given}
         self.tables = {name: table for name, table in tables.items() if any(table.values())}
         self.attributes = {name: value for name, value in given.items() if name not in _TABLES}
 
@@ -75,10 +78,16 @@ def records_of(people: Sequence[Person], evidence: Evidence, periods: Periods) -
     now = periods.as_of or 0
     # The message features look at the span before the window, so that is where undated messages go.
     times = {"events": now, "messages": now - (periods.window or 0) - 1}
-    tables = {name: _coded_table(people, name, evidence, times.get(name, 0)) for name in _TABLES}
+    tables = {name: _coded_table(people, name, evidence, times.get(name, 0)) for name in _RECORDS}
     attributes = np.array([_attributes(person, evidence) for person in people], np.float32)
     user_rows = np.full(len(people), NOBODY, np.int32)
     return UserRecords(user_rows=user_rows, attributes=attributes.reshape(len(people), -1), **tables)
+
+
+def blocked_by(person: Person, evidence: Evidence) -> Int32:
+    """The rows of the users whom a person must never meet."""
+    rows = evidence.users.find(_ids(person, "blocks") if "blocks" in person.tables else [])
+    return np.asarray(rows[rows != NOBODY])
 
 
 def unmatched(person: Person, evidence: Evidence) -> Iterator[str]:
@@ -114,10 +123,15 @@ def _canonical_name(name: str) -> str:
     return "gender" if is_gender else attribute_name(name)
 
 
-def _clean(given: Any, table: Table) -> Columns:
+def are_rows(given: object) -> bool:
+    """Whether this is a list of dicts."""
+    return isinstance(given, list | tuple) and bool(given) and all(isinstance(row, Mapping) for row in given)
+
+
+def clean_table(given: Any, table: Table) -> Columns:
     """One of a person's tables, from ids, a mapping, a list of dicts or a frame."""
     key = table.required[0]
-    if isinstance(given, list | tuple) and given and all(isinstance(row, Mapping) for row in given):
+    if are_rows(given):
         names = dict.fromkeys(name for row in given for name in row)
         return (
             clean_cells({str(name): [row.get(name) for row in given] for name in names}, table)
@@ -155,7 +169,7 @@ def _coded_table(people: Sequence[Person], name: str, evidence: Evidence, time: 
     left, right, times, words, weights, ratings = zip(*merged, strict=True) if merged else [()] * 6
     columns = {"time": np.array(times, np.int64), "weight": np.array(weights), "rating": np.array(ratings)}
     if name == "events":
-        columns |= _type_columns(words, evidence)
+        columns |= type_columns(words, evidence)
     return CodedTable(np.array(left, np.int32), np.array(right, np.int32), columns)
 
 
@@ -172,7 +186,7 @@ def _merged(rows: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
     return merged
 
 
-def _type_columns(words: Sequence[str], evidence: Evidence) -> dict[str, Array]:
+def type_columns(words: Sequence[str], evidence: Evidence) -> dict[str, Array]:
     """The `type` and `type_role` of people's events. A word counts even if the data lacks it."""
     named = list(set(words) - {UNTYPED})
     roles = dict(zip(named, evidence.feedback.type_roles(named).tolist(), strict=True))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -18,18 +18,20 @@ from likeminded.core.arrays import (
     filter_cells,
     indicator,
     no_cells,
+    places_of,
     take_rows,
     union,
 )
-from likeminded.core.errors import DataError, UsageError
+from likeminded.core.errors import DataError, OptionError, UsageError
 from likeminded.core.products import values_at
 from likeminded.core.selection import Selection
 from likeminded.core.threads import cached
-from likeminded.data.evidence import Evidence
+from likeminded.data.evidence import CodedTable, Evidence
+from likeminded.data.fresh_events import FreshEvents, with_stored
 from likeminded.data.periods import Periods
 from likeminded.data.person import Person, records_of
 from likeminded.data.user_matrices import UserRecords
-from likeminded.data.vocabulary import Texts, Vocabulary
+from likeminded.data.vocabulary import Texts, Vocabulary, without_hidden
 from likeminded.io.cleaning import clean_ids, read_ids
 from likeminded.io.few_rows import clean_id_list
 from likeminded.io.files import has_table_ending
@@ -71,6 +73,7 @@ class Query:
     """Their clean ids. A list stays one, since a series would add a tenth to one user's answer."""
 
     people: dict[int, Person]  # By their place in `ids`.
+    events: FreshEvents | None = None
 
     def __len__(self) -> int:
         return len(self.given)
@@ -138,6 +141,19 @@ class Query:
         distinct = ids.unique(maintain_order=True).alias("user_id")
         return cls(distinct, {}), _places(ids, distinct)
 
+    @classmethod
+    def items(cls, given: object) -> Self:
+        """As `users`, for a question about items."""
+        if any(isinstance(one, Person) for one in (given if isinstance(given, list) else [given])):
+            raise UsageError("this question is about items: give their ids, and no Person")
+        if isinstance(given, str | int | list) and not _is_table(given):
+            return cls(list(dict.fromkeys(clean_id_list(given, "item_id"))), {})
+        return cls(ids_in(given, "item_id"), {})
+
+    def with_events(self, events: object, owner: str | None = None) -> Self:
+        """The query with a caller's `Events`, if any. Those that name no user are `owner`'s, if given."""
+        return self if events is None else replace(self, events=FreshEvents.read(events, owner))
+
     def locate(
         self, evidence: Evidence, periods: Periods, all_users: Rows, describe: Callable[[UserRecords], Rows]
     ) -> "QueryRows[Rows]":
@@ -166,6 +182,9 @@ class UserBatch(Generic[Rows]):
     def whole(cls, source: Rows) -> Self:
         return cls(source, np.arange(len(source.basis), dtype=np.int32))
 
+    def __getitem__(self, places: Array) -> Self:
+        return type(self)(self.source, self.rows[places])
+
     def taken(self) -> Rows:
         return self.source.take(self.rows)
 
@@ -180,12 +199,40 @@ class UserBatch(Generic[Rows]):
 
 @dataclass(frozen=True)
 class QueryRows(Generic[Rows]):
-    """Where the row of each of a query's users lies: among all users' rows, or among the people's own."""
+    """Where the row of each of a query's users lies: among all users' rows, or among those made for it.
+
+    The latter are for people, and for users with fresh events.
+    """
 
     all_users: Rows
     user_rows: Int32  # By place in the query: a row of `all_users`, or `NOBODY`.
     people: Rows | None = None
     people_rows: Array | None = None  # By place in the query: a row of `people`, or `NOBODY`.
+
+    def with_events(
+        self,
+        query: Query,
+        evidence: Evidence,
+        as_of: int | None,
+        renew: Callable[[Rows, CodedTable], Rows],
+    ) -> Self:
+        """With new rows for the users who have fresh events. `renew` gives rows other events."""
+        if query.events is None:
+            return self
+        ids = query.given if isinstance(query.given, list) else query.given.to_list()
+        fresh = query.events.coded(ids, evidence)
+        if not len(fresh.left):
+            return self
+        places, owners = np.unique(fresh.left, return_inverse=True)
+        if query.people and not query.people.keys().isdisjoint(places.tolist()):
+            raise OptionError("events", "a person's events belong in their description: give them there")
+        own, user_rows = self.user_rows[places], self.user_rows.copy()
+        events = with_stored(replace(fresh, left=owners.astype(np.int32)), own, evidence, as_of)
+        made, user_rows[places] = renew(self.all_users.take(own), events), NOBODY
+        if self.people is not None:
+            places = np.concatenate([list(query.people), places])
+            made, places = self.people.followed_by(made).take(np.argsort(places)), np.sort(places)
+        return type(self)(self.all_users, user_rows, made, places_of(places, len(user_rows)))
 
     def batch(self, places: Array | slice) -> UserBatch[Rows]:
         """The users at these places in the query, in that order."""
@@ -221,6 +268,9 @@ class ItemFilter:
     listed: Sparse | None = None  # (users, items) If given, nothing else is offered.
     among: Bool | None = None  # (items,) Those that were asked for, before any was excluded.
     bars_seen: bool = False  # All that each user has seen is among the excluded.
+    unexplored: Bool | None = None  # (items,) Those with little history.
+    unexplored_count: int = 0
+    """So many of those must be among each user's candidates. If any, all candidates are to be ranked."""
 
     @classmethod
     def from_lists(
@@ -230,10 +280,12 @@ class ItemFilter:
         eligible: Bool,
         only: pl.DataFrame | None,
         exclude: pl.DataFrame | None,
+        *,
+        matching: Bool | None = None,
     ) -> Self:
         """The filter for a request's `only` and `exclude`, which have `item_id` and perhaps `user_id`.
 
-        Without `only`, the `eligible` items are allowed.
+        Without `only`, the `eligible` items are allowed. Either way, they must be `matching`.
         """
 
         def for_each_user(rows: pl.DataFrame) -> Sparse:
@@ -246,7 +298,7 @@ class ItemFilter:
             marks[found[found != NOBODY]] = True
             return marks
 
-        allowed, excluded, listed = eligible, no_cells(len(query), len(items)), None
+        allowed, excluded, listed = without_hidden(eligible, items), no_cells(len(query), len(items)), None
         if only is not None:
             allowed, listed = for_all(only), for_each_user(only) if "user_id" in only else None
             if only.height and not allowed.any():
@@ -254,7 +306,8 @@ class ItemFilter:
                     f"None of the items to choose from is in the data: the list has {only['item_id'][0]!r}, "
                     f"and the data has {items.series[0]!r}. Use the same ids as in events."
                 )
-        among = None if only is None else allowed
+        allowed = allowed if matching is None else allowed & matching
+        among = None if only is None and matching is None else allowed
         if exclude is not None and "user_id" in exclude:
             excluded = for_each_user(exclude)
         elif exclude is not None:
@@ -268,7 +321,8 @@ class ItemFilter:
         if seen is None or len(self.excluded.indices):
             excluded = take_rows(self.excluded, rows)
             seen = excluded if seen is None else union([excluded, seen])
-        return type(self)(self.allowed, seen, listed, self.among, bars_seen)
+        exploring = self.unexplored, self.unexplored_count
+        return type(self)(self.allowed, seen, listed, self.among, bars_seen, *exploring)
 
     def is_among_over(self, count: int, items: Bool) -> bool:
         """Whether over so many of these items were asked for. The first few usually settle it."""
@@ -280,12 +334,20 @@ class ItemFilter:
         rows, width = self.excluded.shape
         return Selection(rows, width, room, self.allowed, self.excluded)
 
+    def exploring(self) -> Self:
+        """The filter that allows only unexplored items."""
+        return self if self.unexplored is None else replace(self, allowed=self.allowed & self.unexplored)
+
     def keep(self, items: Sparse) -> Sparse:
         """Only the cells of `items` (users, items) that may be offered."""
+        return filter_cells(items, self.allows(items))
+
+    def allows(self, items: Sparse) -> Bool:
+        """Which cells of `items` (users, items) may be offered."""
         keep = self.allowed[items.indices] & (values_at(self.excluded, items) == 0)
         if self.listed is not None:
             keep &= values_at(self.listed, items) > 0
-        return filter_cells(items, keep)
+        return np.asarray(keep)
 
     def first(self, order: Int32, k: int) -> Sparse:
         """For each user, the first k items of `order` that may be offered, or all of their own list."""
@@ -297,13 +359,17 @@ class ItemFilter:
 
 
 @dataclass(frozen=True)
-class ItemList:
-    """Clean `item_id`s, sorted by `user_id` if they have one, so that a batch costs only its own rows."""
+class OptionRows:
+    """An option's clean rows, sorted by `user_id` if they have one, so that a batch costs only its own."""
 
     rows: pl.DataFrame
 
     @classmethod
-    def from_rows(cls, rows: pl.DataFrame, known_items: pl.Series) -> Self:
+    def from_rows(cls, rows: pl.DataFrame) -> Self:
+        return cls(rows.sort("user_id", maintain_order=True) if "user_id" in rows else rows)
+
+    @classmethod
+    def from_items(cls, rows: pl.DataFrame, known_items: pl.Series) -> Self:
         """The list from `items_in`. A list for each user keeps only the items that the model knows."""
         if "user_id" not in rows:
             return cls(rows)
@@ -345,6 +411,27 @@ def items_in(given: object) -> pl.DataFrame:
     if _is_table(given):
         return read_ids(given, ["item_id"], ["user_id"], may_be_empty=True)
     return ids_in(given, "item_id").to_frame()
+
+
+def one_list(given: object, option: str) -> pl.DataFrame:
+    """As `items_in`, where a list cannot differ by user."""
+    if "user_id" in (rows := items_in(given)):
+        raise OptionError(option, f"{option} is one list for all here: leave out its user_id column")
+    return rows
+
+
+def others_in(given: object) -> pl.DataFrame:
+    """A frame of `other_id`s, with `user_id` too where a frame or file lists others for each user.
+
+    In a table with `user_id` alone, those are the others.
+    """
+    if not _is_table(given):
+        return ids_in(given, "other_id").to_frame()
+    try:
+        rows = read_ids(given, ["other_id"], ["user_id"], may_be_empty=True)
+    except DataError:  # A fault in a cell, rather than a missing column, is found again.
+        rows = read_ids(given, ["user_id"], ["other_id"], may_be_empty=True)
+    return rows if "other_id" in rows else rows.rename({"user_id": "other_id"})
 
 
 def _places(ids: pl.Series, among: pl.Series) -> Int32:

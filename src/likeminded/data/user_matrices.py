@@ -213,6 +213,11 @@ class UserMatrices:
         """Rows for people outside the data, made as these rows of all its users were."""
         return self.from_records(records, evidence, periods, self.clock)
 
+    def with_fresh_events(self, evidence: Evidence, periods: Periods, events: CodedTable) -> Self:
+        """As `with_events`, for users who may be new to the data."""
+        known = replace(self, mentioned=np.ones(len(self), bool))
+        return known.with_events(evidence, events, periods, self.clock)
+
     def with_events(
         self, evidence: Evidence, events: CodedTable, periods: Periods, clock: Int64, kept: Bool | None = None
     ) -> Self:

@@ -13,6 +13,7 @@ import pyarrow as pa
 from likeminded.core.arrays import (
     NOBODY,
     Array,
+    Bool,
     Int32,
     Int64,
     UInt8,
@@ -63,12 +64,11 @@ class Texts:
         texts.validate(full=True)
         return pl.Series(texts)
 
-    def arrow(self, rows: Array) -> pa.Array:
-        """As `texts`, for rows that exist. For a few, it takes a fraction of the time."""
+    def arrow(self, rows: Array, is_given: Bool | None = None) -> pa.Array:
+        """As `texts`, for rows that exist, with null for any not given. For a few, it is much the faster."""
         starts = np.empty(len(rows) + 1, np.int64)
-        return _as_arrow(
-            take_texts(self.fixed_utf8, self.starts, rows.astype(np.int32, copy=False), starts), starts
-        )
+        utf8 = take_texts(self.fixed_utf8, self.starts, rows.astype(np.int32, copy=False), starts)
+        return _as_arrow(utf8, starts, is_given)
 
     @cached
     def fixed_utf8(self) -> UInt8:
@@ -146,9 +146,45 @@ class Vocabulary(Texts):
         distinct = dict.fromkeys(ids)
         return [one for one, row in zip(distinct, self.find(distinct).tolist(), strict=True) if row == NOBODY]
 
+    def hiding(self, ids: pl.Series) -> "Vocabulary":
+        """The same rows, with these ids hidden too."""
+        rows, hidden = self.rows(ids), ~without_hidden(np.ones(len(self), bool), self)
+        hidden[rows[rows != NOBODY]] = True
+        if not hidden.any():
+            return self
+        vars(result := PartlyHidden(self.utf8, self.starts, hidden))["series"] = self.series
+        return result
+
     def check(self) -> None:
         require((self.series[1:] > self.series[:-1]).all(), "ids")
 
 
-def _as_arrow(utf8: UInt8, starts: Int64) -> pa.Array:
-    return pa.Array.from_buffers(_TEXT, len(starts) - 1, [None, pa.py_buffer(starts), pa.py_buffer(utf8)])
+@dataclass(frozen=True)
+class PartlyHidden(Vocabulary):
+    """A vocabulary in which some ids keep their rows, but cannot be found."""
+
+    hidden: Bool
+
+    def rows(self, ids: pl.Series) -> Int32:
+        return self._shown(super().rows(ids))
+
+    def rows_of(self, ids: Texts) -> Int32:
+        return self._shown(super().rows_of(ids))
+
+    def _shown(self, rows: Int32) -> Int32:
+        return np.where(self.hidden[rows], np.int32(NOBODY), rows)
+
+
+def hidden_rows(ids: Texts) -> Bool | None:
+    """Which ids are hidden, if any is."""
+    return ids.hidden if isinstance(ids, PartlyHidden) else None
+
+
+def without_hidden(marked: Bool, ids: Vocabulary) -> Bool:
+    """Those of the marked ids that are not hidden."""
+    return marked if (hidden := hidden_rows(ids)) is None else marked & ~hidden
+
+
+def _as_arrow(utf8: UInt8, starts: Int64, is_given: Bool | None = None) -> pa.Array:
+    validity = None if is_given is None else pa.py_buffer(np.packbits(is_given, bitorder="little"))
+    return pa.Array.from_buffers(_TEXT, len(starts) - 1, [validity, pa.py_buffer(starts), pa.py_buffer(utf8)])

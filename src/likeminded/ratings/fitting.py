@@ -10,7 +10,7 @@ from likeminded.core.arrays import NOBODY, Float32, Sparse
 from likeminded.core.errors import DataError, argument, require
 from likeminded.core.threads import current_threads, one_blas_thread
 from likeminded.data.dataset import Dataset, compact_tables
-from likeminded.data.evidence import Evidence
+from likeminded.data.evidence import CodedTable, Evidence
 from likeminded.data.feedback import Feedback
 from likeminded.data.periods import Periods, cut, instant_text
 from likeminded.data.state import ModelSettings, ModelState
@@ -73,6 +73,13 @@ class RatingsState(ModelState[Parameters, Cache]):
     def describe(self, records: UserRecords) -> Raters:
         """Rows for people outside the data."""
         return Raters.from_records(records, self.evidence, self.settings.periods, self.parameters.scale)
+
+    def renewed(self, batch: Raters, events: CodedTable) -> Raters:
+        """The rows with other events. They are then folded in, as those of people outside the data are."""
+        nobody, links = np.full(len(batch), NOBODY, np.int32), (batch.followees, batch.followers)
+        return Raters.from_events(
+            nobody, events, links, self.evidence, self.settings.periods, self.parameters.scale
+        )
 
     def embeddings(self, batch: Raters) -> UserEmbeddings:
         """The batch's embeddings: stored ones for users, and folded in for people outside the data."""

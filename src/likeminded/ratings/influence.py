@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from likeminded.core.arrays import Array, Float64, Int32, Sparse, row_sizes, row_sums
+from likeminded.core.arrays import Array, Bool, Float64, Int32, Sparse, row_sizes, row_sums
 from likeminded.core.ranking import Ranked, rounded
+from likeminded.data.vocabulary import hidden_rows, without_hidden
 from likeminded.ratings.fitting import RatingsState
 from likeminded.ratings.predictions import top_products
 
@@ -21,7 +22,7 @@ class Seeds:
     gains: Float64  # What each adds to those before them.
 
     @classmethod
-    def covering(cls, followers: Sparse, weights: Float64, k: int) -> Self:
+    def covering(cls, followers: Sparse, weights: Float64, k: int, barred: Bool | None = None) -> Self:
         """Choose up to k users whose followers weigh most, each counting once: lazy greedy maximum coverage.
 
         A gain can only fall as seeds are added, so one is worked out again only when it comes to the top.
@@ -29,6 +30,8 @@ class Seeds:
         """
         weights, rows, gains = weights.copy(), list[int](), list[float]()
         first_gains = row_sums(followers, weights[followers.indices]).astype(np.float32)
+        if barred is not None:
+            first_gains[barred] = 0
         heap = [(-gain, row, 0) for row, gain in enumerate(first_gains.tolist()) if gain > 0]
         heapq.heapify(heap)
         while heap and len(rows) < k:
@@ -58,7 +61,7 @@ def item_vector(state: RatingsState, item: int | None) -> Array:
 def influencers(state: RatingsState, item: int | None, k: int) -> pl.DataFrame:
     """The seed users whose followers hold the most of the item's likely adopters."""
     followers, equations = state.cache.all_users.followers, state.equations
-    seeds = Seeds.covering(followers, adoption_chances(state, item), k)
+    seeds = Seeds.covering(followers, adoption_chances(state, item), k, hidden_rows(state.evidence.users))
     inputs = seeds.rows, item_vector(state, item), state.parameters.scale
     return pl.DataFrame(
         {
@@ -77,9 +80,13 @@ def controversial(state: RatingsState, k: int, fans: int, fewest_ratings: int) -
     """The items whose ratings vary most, with a row for each of the raters predicted to like one most."""
     parameters, moments, scale = state.parameters, state.cache.items, state.parameters.scale
     variances = moments.variances(moments.pooled).astype(np.float32)
-    eligible = (moments.counts >= fewest_ratings) & (moments.squares > 0)
+    eligible = without_hidden(
+        (moments.counts >= fewest_ratings) & (moments.squares > 0), state.evidence.items
+    )
     divisive = Ranked.from_dense(np.where(eligible, variances, np.float32(-np.inf))[None], k)
-    raters = np.flatnonzero(row_sizes(state.cache.all_users.ratings))
+    raters = np.flatnonzero(
+        without_hidden(row_sizes(state.cache.all_users.ratings) > 0, state.evidence.users)
+    )
     rater_columns = state.cache.embeddings.whole[raters].T.copy()
     liking = top_products(parameters.predictor.items[divisive.rows], rater_columns, fans)
     items, users = divisive.rows[liking.owners], raters[liking.rows]

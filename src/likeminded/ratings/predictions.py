@@ -26,7 +26,7 @@ from likeminded.core.products import all_dots, row_dots
 from likeminded.core.ranking import Ranked, rounded
 from likeminded.core.threads import spans
 from likeminded.data.query import ItemFilter
-from likeminded.data.vocabulary import Vocabulary
+from likeminded.data.vocabulary import Vocabulary, without_hidden
 from likeminded.ratings.fitting import RatingsState
 from likeminded.ratings.raters import Raters
 from likeminded.ratings.uncertainty import RatingMoments, error_features
@@ -95,8 +95,8 @@ class Topics:
             # A tag with few ratings is shrunk, or the rarest tags would always stand out.
             sums, counts = state.tags.T @ (vectors * counts[:, None]), counts @ state.tags
             vectors = sums / (counts + _PSEUDO_RATINGS)[:, None]
-        rows = np.flatnonzero(counts >= _FEWEST_RATINGS)
         column, names = ("tag", state.evidence.tags) if by_tag else ("item_id", state.evidence.items)
+        rows = np.flatnonzero(without_hidden(counts >= _FEWEST_RATINGS, names))
         return cls(column, names, rows, np.ascontiguousarray(vectors[rows].T, np.float32), covariance)
 
     def variances(self, embeddings: Float32) -> Float64:

@@ -105,19 +105,32 @@ class Raters:
 
     @classmethod
     def from_records(cls, records: UserRecords, evidence: Evidence, periods: Periods, scale: Scale) -> Self:
-        count, events = len(records.user_rows), records.events or CodedTable.empty()
-        rated, values = latest_ratings(events)
-        ratings = sum_cells(rated.left, rated.right, scale.normalized(values), (count, len(evidence.items)))
-        seen = as_matrix(events, *ratings.shape)
-        friends = as_matrix(records.friends, count, len(evidence.users))
+        friends = as_matrix(records.friends, len(records.user_rows), len(evidence.users))
         followees, followers = (
             binarize(canonical(friends + as_matrix(links, *friends.shape)))
             for links in (records.follows, records.followers)
         )
+        events = records.events or CodedTable.empty()
+        return cls.from_events(records.user_rows, events, (followees, followers), evidence, periods, scale)
+
+    @classmethod
+    def from_events(
+        cls,
+        user_rows: Int32,
+        events: CodedTable,
+        links: tuple[Sparse, Sparse],
+        evidence: Evidence,
+        periods: Periods,
+        scale: Scale,
+    ) -> Self:
+        """From events with a place in `user_rows` on the left, and the users' followees and followers."""
+        count, (rated, values) = len(user_rows), latest_ratings(events)
+        ratings = sum_cells(rated.left, rated.right, scale.normalized(values), (count, len(evidence.items)))
+        seen = as_matrix(events, *ratings.shape)
         recent = np.bincount(events.left[periods.in_window(events.time, len(events.left))], minlength=count)
-        holds = [recent > 0, row_sizes(seen) > 0, row_sizes(followees) + row_sizes(followers) > 0]
+        holds = [recent > 0, row_sizes(seen) > 0, row_sizes(links[0]) + row_sizes(links[1]) > 0]
         basis = np.select(holds, [Basis.RECENT, Basis.PAST, Basis.CIRCLE], Basis.NONE).astype(np.uint8)
-        return cls(records.user_rows, basis, ratings, seen, followees, followers)
+        return cls(user_rows, basis, ratings, seen, *links)
 
     def __len__(self) -> int:
         return len(self.user_rows)
@@ -168,21 +181,15 @@ def pair_numbers(events: CodedTable) -> Array:
 def without_unused_data(evidence: Evidence) -> Evidence:
     """The evidence without the data that this model has no use for.
 
-    Attributes keep their names, so that one description of a person serves both models.
+    Users' attributes keep their names, so that one description of a person serves both models. Those of items
+    stay, for rules.
     """
-    nothing = Vocabulary.gather()
-
-    def blank(attributes: tuple[Attribute, ...], ids: Vocabulary) -> tuple[Attribute, ...]:
-        values = np.full(len(ids), np.nan, np.float32)
-        return tuple(Attribute(attribute.name, values, nothing) for attribute in attributes)
-
+    nothing, missing = Vocabulary.gather(), np.full(len(evidence.users), np.nan, np.float32)
     return replace(
         evidence,
         events=evidence.events.without_column("weight"),
         feedback=replace(evidence.feedback, all_goals=True),
-        attributes=blank(evidence.attributes, evidence.users),
-        item_attributes=blank(evidence.item_attributes, evidence.items),
-        published=None,
+        attributes=tuple(Attribute(one.name, missing, nothing) for one in evidence.attributes),
         item_vectors=None,
         group_ids=nothing,
         groups=None,

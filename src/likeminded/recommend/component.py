@@ -77,6 +77,10 @@ class Component(ABC):
         """What is worth scoring. Sizes may depend on the kind of user, but not on who is in the request."""
         return ()
 
+    def unexplored(self, request: Request, count: int) -> Iterable[Offer]:
+        """More candidates, from among the items with little history, where a list needs `count` of those."""
+        return ()
+
     @abstractmethod
     def features(self, request: Request, table: FeatureTable) -> None:
         """Add `FEATURES` to the table. A candidate's values must not depend on what the others are."""

@@ -65,8 +65,10 @@ class ItemEmbeddings(Component):
     NAME = "embeddings"
     FEATURES = (
         Feature("groups", "groups"),
-        Feature("segments", "attributes"),
-        *(Feature(name, "predicted taste") for name in _PREDICTED),
+        Feature("segments", "attributes", shown_as="like-minded users"),
+        # Unlike its bands, it includes the taste of users in general.
+        Feature(_PREDICTED[0], "predicted taste", shown_as="popularity"),
+        *(Feature(name, "predicted taste", shown_as="like-minded users") for name in _PREDICTED[1:]),
         _own("own taste"),
         _own("own broad taste"),
     )

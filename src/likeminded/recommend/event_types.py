@@ -43,7 +43,8 @@ _CANDIDATES = 40
 
 def _features(slot: str) -> Iterator[Feature]:
     is_positive = slot in _SLOTS[Role.POSITIVE]  # What a neutral type means is learned.
-    yield Feature(f"own {slot}", "own events", is_positive, prior=0.2 * is_positive, needs_support=False)
+    own = Feature(f"own {slot}", "own events", is_positive, prior=0.2 * is_positive, needs_support=False)
+    yield own._replace(shown_as="seen before")
     yield Feature(f"near {slot}", "event types", is_positive, contrast=True, needs_support=False)
     yield Feature(f"users with {slot}", "popularity", is_positive, contrast=True, needs_support=False)
     yield user_feature(f"{slot} events")

@@ -125,6 +125,10 @@ class ItemNeighbours(Component):
             size, is_main = SETTINGS.candidates[KINDS.index(request.kind)], request.kind == "warm"
             yield by_products(size, request.last_items, TASTE, csr(self.strongest), fills=is_main)
 
+    def unexplored(self, request: Request, count: int) -> Iterator[Offer]:
+        if request.has_history:
+            yield by_products(count, request.last_items, TASTE, csr(self.strongest))
+
     def features(self, request: Request, table: FeatureTable) -> None:
         if request.has_history:
             table.add_votes(_VOTES[request.is_dated], request.last_items, ONE, csr(self.weights))

@@ -143,6 +143,10 @@ class UserNeighbours(Component):
             lane, history = _ALL_KINDS if request.is_cold else _CONTACTS, csr(context.all_users.history)
             yield by_products(size, links, lane, history, depth=SETTINGS.depth, shared=True, fills=fills)
 
+    def unexplored(self, request: Request, count: int) -> Iterator[Offer]:
+        if request.is_cold and len((items := request.once(self.circle_items))[1]):
+            yield by_products(count, items, 0, request.context.identity)
+
     def features(self, request: Request, table: FeatureTable) -> None:
         (links, facts), all_users = request.once(self.neighbours), request.context.all_users
         if not len(links[1]):

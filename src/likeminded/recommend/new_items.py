@@ -71,6 +71,7 @@ class NewItemSettings:
 SETTINGS = NewItemSettings()
 _FACTS = "is new", "is stale", "new, freshness", "new, popularity"
 _new = partial(Feature, reason="new item", needs_support=False)
+_alike = partial(_new, shown_as="own tags")
 
 
 @dataclass(frozen=True)
@@ -108,14 +109,14 @@ class NewItems(Component):
     FEATURES = (
         _new("is new", monotone=False),
         _new("is stale", monotone=False),
-        _new("new, freshness", prior=0.3),
+        _new("new, freshness", prior=0.3, shown_as="freshness"),
         _new("new, popularity", prior=0.3),
-        _new("new, own taste", prior=0.3),
-        _new("new, own broad taste"),
+        _alike("new, own taste", prior=0.3),
+        _alike("new, own broad taste"),
         _new("new, predicted taste", prior=0.1),
-        _new("new, common terms", prior=0.3),
-        _new("new, rare terms", prior=0.1),
-        _new("new, own content", prior=0.3),
+        _alike("new, common terms", prior=0.3),
+        _alike("new, rare terms", prior=0.1),
+        _alike("new, own content", prior=0.3),
     )
 
     is_new: Bool  # (items,) It has content or is fresh, and has too few viewers and dislikes.
@@ -160,10 +161,7 @@ class NewItems(Component):
     def candidates(self, request: Request, item_filter: ItemFilter) -> Iterator[Offer]:
         if not len(self.shortlists["promising"].members):
             return
-        embeddings = request.context.component(ItemEmbeddings)
-        taste = request.once(embeddings.own)[:, 0].copy()
-        if request.is_cold:
-            taste[:, : len(embeddings.mean)] += request.once(embeddings.predicted) + embeddings.mean
+        taste = request.once(self._taste)
         if item_filter.is_among_over(SETTINGS.candidates_among_new, request.context.popularity.eligible):
             if len(self.shortlists["fresh"].members):
                 yield by_dots(SETTINGS.fresh_candidates, taste, self.shortlists["fresh"])
@@ -174,6 +172,10 @@ class NewItems(Component):
         known = from_rows(starts, items, request.context.popularity.eligible[items], len(self.is_new))
         rare = scaled_columns(sparse_matmul(known, ridge.terms), ridge.diagonal)
         yield by_products(SETTINGS.candidates_among_new // 2, as_links(csr(rare)), 0, csr(self.postings))
+
+    def unexplored(self, request: Request, count: int) -> Iterator[Offer]:
+        if len((shortlist := self.shortlists["most promising"]).members):
+            yield by_dots(count // 2, request.once(self._taste), shortlist)
 
     def features(self, request: Request, table: FeatureTable) -> None:
         if not np.count_nonzero(self.is_new[table.item_rows]):
@@ -208,6 +210,13 @@ class NewItems(Component):
             and self.postings.shape == terms.shape[::-1]
             and all(within(one.members, items) for one in self.shortlists.values())
         )
+
+    def _taste(self, request: Request) -> Float32:
+        embeddings = request.context.component(ItemEmbeddings)
+        taste = request.once(embeddings.own)[:, 0].copy()
+        if request.is_cold:
+            taste[:, : len(embeddings.mean)] += request.once(embeddings.predicted) + embeddings.mean
+        return taste
 
     @cached
     def _scales(self) -> Float32:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Annotated, TypeAlias
 
@@ -16,6 +16,7 @@ from likeminded.core.process import give_back_memory
 from likeminded.core.ranker import Ranker
 from likeminded.core.ranking import Ranked
 from likeminded.core.threads import cached
+from likeminded.data.list_rules import FIRST_ROUND, ListRules
 from likeminded.data.query import ItemFilter, UserBatch
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.recommend.component import Component, one_item
@@ -29,6 +30,7 @@ from likeminded.recommend.neighbours import UserNeighbours
 from likeminded.recommend.new_items import NewItems
 from likeminded.recommend.niches import Niches
 from likeminded.recommend.own_events import OwnEvents
+from likeminded.recommend.reasons import ReasonFinder, item_facts
 from likeminded.recommend.request import Request, UserSide
 from likeminded.recommend.transitions import Transitions
 from likeminded.recommend.user_activity import UserActivity
@@ -53,9 +55,6 @@ FEATURES = {feature.name: feature for component in COMPONENTS for feature in com
 # The annotation tells a model file which class each component has.
 Components: TypeAlias = Annotated[dict[str, Component], {kind.NAME: kind for kind in COMPONENTS}]
 
-_SAME_UP_TO = 100
-"""The candidates are the same for any k up to this, so that a shorter list is the start of a longer one."""
-
 
 def with_components(context: Context) -> Context:
     context = replace(context, built={})
@@ -76,10 +75,18 @@ def candidates_of(request: Request, item_filter: ItemFilter, k: int) -> Sparse:
         return item_filter.keep(item_filter.listed)
     context = request.context
     offers = [offer for one in context.built.values() for offer in one.candidates(request, item_filter)]
-    chosen = item_filter.selection(k + sum(offer.size for offer in offers))
+    count = item_filter.unexplored_count
+    more = (
+        [offer for one in context.built.values() for offer in one.unexplored(request, count)] if count else []
+    )
+    chosen = item_filter.selection(k + sum(offer.size for offer in offers + more))
     for add, source, size, fills in sorted(offers, key=attrgetter("fills")):
         add(chosen, size, *source, k * fills)
     chosen.add_first(0, context.popularity.order, k)
+    if more:
+        chosen.allow(item_filter.exploring().allowed)
+        for add, source, size, _ in more:
+            add(chosen, size, *source)
     return chosen.matrix()
 
 
@@ -99,6 +106,10 @@ def _support_rows(names: tuple[str, ...]) -> tuple[Int32, Int32]:
     return np.flatnonzero(marks[:, 0]).astype(np.int32), np.flatnonzero(marks[:, 1]).astype(np.int32)
 
 
+def _shown_as(feature: str) -> str:
+    return FEATURES[feature].shown_as or FEATURES[feature].reason
+
+
 @dataclass(frozen=True)
 class TwoStageRecommender:
     context: Context  # All users' rows, and the components.
@@ -109,15 +120,42 @@ class TwoStageRecommender:
     def offered(self) -> Bool:
         return offered_items(self.context)
 
-    def recommend(self, users: UserBatch[UserMatrices], item_filter: ItemFilter, k: int) -> Ranked:
-        lists, order, k_found = [], [], min(max(k, _SAME_UP_TO), len(self.offered))
+    def recommend(
+        self,
+        users: UserBatch[UserMatrices],
+        item_filter: ItemFilter,
+        rules: ListRules,
+        *,
+        reasons: bool = False,
+    ) -> Ranked:
+        """Each user's list. With `reasons`, those are its notes."""
+        if not reasons:
+            return rules.lists(users, self.best, item_filter)
+        finder = ReasonFinder(self._item_facts, _shown_as)
+        return finder.with_reasons(rules.lists(users, partial(self.best, finder=finder), item_filter))
+
+    def best(
+        self,
+        users: UserBatch[UserMatrices],
+        item_filter: ItemFilter,
+        k: int,
+        finder: ReasonFinder | None = None,
+    ) -> Ranked:
+        lists, order, k_found = [], [], min(max(k, FIRST_ROUND), len(self.offered))
+        k = len(self.offered) if item_filter.unexplored_count else k
         for places, request in self._requests(users):
             own = item_filter if len(places) == len(users.rows) else item_filter.for_rows(places)
             request.may_repeat = not own.bars_seen or bool(self.context.evidence.feedback.goals)
-            candidates = candidates_of(request, own, k_found)
-            lists.append(self.rankers[request.kind].top_k(candidates, features_of(request, candidates), k))
+            candidates, ranker = candidates_of(request, own, k_found), self.rankers[request.kind]
+            scores = ranker.scores(table := features_of(request, candidates))
+            notes = None if finder is None else finder.keep(request, table, ranker, scores)
+            lists.append(Ranked.from_cells(candidates, scores, k, notes))
             order.append(places)
         return lists[0] if len(lists) == 1 else Ranked.joined(lists).take(np.argsort(np.concatenate(order)))
+
+    @cached
+    def _item_facts(self) -> Bool:
+        return item_facts(self.context)
 
     def explain(self, user: UserMatrices, item_row: int) -> Iterator[Reason]:
         """Split one user's score for one item among the features' reasons."""

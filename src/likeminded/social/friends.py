@@ -8,7 +8,6 @@ import numpy as np
 
 from likeminded.core import progress
 from likeminded.core.arrays import (
-    NOBODY,
     Array,
     Float32,
     Int32,
@@ -20,6 +19,7 @@ from likeminded.core.arrays import (
     from_rows,
     l1_normalize,
     l2_normalize,
+    one_each,
     places_in_lists,
     row_sizes,
     scaled_columns,
@@ -49,6 +49,7 @@ from likeminded.core.threads import spans, spread
 from likeminded.data.evidence import Attribute, Evidence
 from likeminded.data.fold import Fold, LinkFolds
 from likeminded.data.periods import Periods
+from likeminded.data.query import ItemFilter
 from likeminded.data.user_matrices import UserMatrices, as_matrix
 from likeminded.recommend.context import LONGEST_HISTORY, last_cells
 from likeminded.similarity.graph import SocialGraph, segment_shares, without_user
@@ -216,25 +217,25 @@ class LinkFeatures:
             neighbours[name] = without_user(mates, batch.user_rows)
         return cls(index, evidence, all_users, batch, own, neighbours)
 
-    def candidates(self, least: int) -> Sparse:
+    def candidates(self, least: int, user_filter: ItemFilter | None = None) -> Sparse:
         """(batch, all users): the nearest of each kind, and those of highest in-degree.
 
-        More of those fill each list up to `least`. A candidate is never the user or a present friend.
+        More of those fill each list up to `least`. A candidate is never the user, a present friend, or one
+        whom the filter bars.
         """
-        batch, order = self.batch, self.index.order
-        inside = batch.user_rows != NOBODY
-        selves = from_rows(starts_of(inside), batch.user_rows[inside], np.ones(inside.sum()), len(order))
-        barred = union([batch.friends, selves])
+        batch, order, neighbours = self.batch, self.index.order, self.neighbours
+        width = len(order)
+        barred = union([batch.friends, one_each(batch.user_rows, width)])
+        if user_filter is not None:
+            barred, order = union([barred, user_filter.excluded]), order[user_filter.allowed[order]]
+            neighbours = {name: user_filter.keep(neighbours[name]) for name in _CANDIDATES}
         near = union(
-            [
-                largest(without_cells(self.neighbours[name], barred), count)
-                for name, count in _CANDIDATES.items()
-            ]
+            [largest(without_cells(neighbours[name], barred), count) for name, count in _CANDIDATES.items()]
         )
         wanted = np.maximum(least - row_sizes(near), 0)
         # Enough of the order that no row runs out, whoever is passed over.
         sizes = np.minimum(max(least, SETTINGS.popular) + row_sizes(barred), len(order))
-        popular = from_rows(starts_of(sizes), order[places_in_lists(sizes)], np.ones(sizes.sum()), len(order))
+        popular = from_rows(starts_of(sizes), order[places_in_lists(sizes)], np.ones(sizes.sum()), width)
         popular = without_cells(popular, barred)
         is_new = values_at(near, popular) == 0
         added = starts_of(is_new)
@@ -297,10 +298,12 @@ def friend_features(evidence: Evidence) -> list[Feature]:
     ]
 
 
-def suggest_friends(links: LinkFeatures, ranker: Ranker, k: int) -> Ranked:
+def suggest_friends(
+    links: LinkFeatures, ranker: Ranker, k: int, user_filter: ItemFilter | None = None
+) -> Ranked:
     """The k best candidates for each user of the batch."""
     # The same candidates for any k up to 100, so that a shorter list is the start of a longer one.
-    candidates = links.candidates(max(k, 100))
+    candidates = links.candidates(max(k, 100), user_filter)
     return ranker.top_k(candidates, links.features(candidates), k)
 
 

@@ -1,4 +1,4 @@
-"""Reduce a log, and answer for any number of users, on a Spark cluster. It needs the `spark` extra."""
+"""Reduce a log, and answer for any number of users or items, on Spark. It needs the `spark` extra."""
 
 from importlib.util import find_spec
 
@@ -8,6 +8,15 @@ if not (find_spec("pyspark") and find_spec("pandas")):
     raise SparkError('Spark support is not installed. In a clone of likeminded, run: pip install ".[spark]"')
 
 from likeminded.spark.reducing import Reduction, reduce
-from likeminded.spark.scoring import recommend, similar
+from likeminded.spark.scoring import recommend, similar, similar_items, users_for, vectors
 
-__all__ = ["Reduction", "SparkError", "recommend", "reduce", "similar"]
+__all__ = [
+    "Reduction",
+    "SparkError",
+    "recommend",
+    "reduce",
+    "similar",
+    "similar_items",
+    "users_for",
+    "vectors",
+]

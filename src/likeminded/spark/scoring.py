@@ -1,4 +1,4 @@
-"""Recommendations and neighbours for a Spark DataFrame of users."""
+"""Answers for a Spark DataFrame of users or items."""
 
 import hashlib
 import os
@@ -17,16 +17,18 @@ from pyspark import Broadcast, SparkContext, SparkFiles, TaskContext
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import StringType, StructField, StructType
 
 from likeminded import options
 from likeminded.answering import BatchQuestion
 from likeminded.base_model import BaseModel
 from likeminded.core.errors import ModelFileError, UsageError
 from likeminded.core.threads import spans
-from likeminded.data.query import ItemList, items_in
+from likeminded.data.fresh_events import FRESH_EVENTS, events_in
+from likeminded.data.query import OptionRows, ids_in, items_in, others_in
 from likeminded.io.cleaning import read_ids
 from likeminded.io.raw import match_columns
-from likeminded.io.schema import Settings, Table
+from likeminded.io.schema import ID_COLUMNS, Settings, Table
 from likeminded.loading import read, save_for_mapping
 from likeminded.model import LikeMinded
 from likeminded.spark.sessions import columns_at, one_by_one, packed, unpacked
@@ -38,7 +40,14 @@ Batches = Iterator[pa.RecordBatch]
 _MOST_OPEN = 4  # Models in one worker.
 _TASKS_PER_CORE = 4
 _GROUPS_PER_TASK, _ROWS_PER_TASK = 8, 1_000_000
-_NOBODY = pl.Series("user_id", dtype=pl.String)
+_TABLES = {
+    "items": Table("request", ("item_id",), ("user_id",)),
+    "catalogue": Table("request", ("item_id",), ("user_id",)),
+    "users": Table("request", ("user_id",)),
+    "others": Table("request", (), ("user_id", "other_id")),
+    "events": FRESH_EVENTS,
+}
+"""The columns of a Spark DataFrame that is given for each kind of option."""
 
 
 def similar(model: ModelPath, users: DataFrame, k: int = options.K.default, **given: Any) -> DataFrame:
@@ -48,7 +57,8 @@ def similar(model: ModelPath, users: DataFrame, k: int = options.K.default, **gi
         model: The path of a model file on the driver.
         users: A Spark DataFrame with `user_id`.
         k: The length of each list.
-        **given: The other options of `LikeMinded.similar`, such as `exact`.
+        **given: The other options of `LikeMinded.similar`, such as `exclude`. Each table may also be a
+            Spark DataFrame, as for `recommend`.
 
     Returns:
         The rows of `LikeMinded.similar`, in no order.
@@ -68,8 +78,9 @@ def recommend(model: ModelPath, users: DataFrame, k: int = options.K.default, **
         model: The path of a model file on the driver.
         users: A Spark DataFrame with `user_id`.
         k: The length of each list.
-        **given: The other options of `LikeMinded.recommend`, such as `only` and `exclude`. A list of items
-            may also be a Spark DataFrame, and if it has `user_id`, it never passes through the driver.
+        **given: The other options of `LikeMinded.recommend`, such as `where` and `reasons`. A list of items
+            or events may also be a Spark DataFrame, and if it has `user_id`, it never passes through the
+            driver.
 
     Returns:
         The rows of `LikeMinded.recommend`, in no order.
@@ -80,6 +91,66 @@ def recommend(model: ModelPath, users: DataFrame, k: int = options.K.default, **
         6
     """
     return _answers(options.RECOMMEND, model, users, k=k, **given)
+
+
+def similar_items(model: ModelPath, items: DataFrame, k: int = options.K.default, **given: Any) -> DataFrame:
+    """Find the items that are most like each item, on the cluster.
+
+    Args:
+        model: The path of a model file on the driver.
+        items: A Spark DataFrame with `item_id`.
+        k: The length of each list.
+        **given: The other options of `LikeMinded.similar_items`, such as `where`.
+
+    Returns:
+        The rows of `LikeMinded.similar_items`, in no order.
+
+    Example:
+        >>> items = spark.createDataFrame([("v1",), ("v2",)], "item_id string")
+        >>> lms.similar_items("model.lm", items, k=3).columns
+        ['item_id', 'rank', 'other_id', 'score']
+    """
+    return _answers(options.SIMILAR_ITEMS, model, items, "items", k=k, **given)
+
+
+def users_for(model: ModelPath, items: DataFrame, k: int = options.K.default, **given: Any) -> DataFrame:
+    """Choose whom to tell about each item, on the cluster.
+
+    Args:
+        model: The path of a model file on the driver.
+        items: A Spark DataFrame with `item_id`.
+        k: The length of each list.
+        **given: The other options of `LikeMinded.users_for`, such as `exclude`.
+
+    Returns:
+        The rows of `LikeMinded.users_for`, in no order.
+
+    Example:
+        >>> items = spark.createDataFrame([("v1",), ("v2",)], "item_id string")
+        >>> lms.users_for("model.lm", items, k=3).count()
+        6
+    """
+    return _answers(options.USERS_FOR, model, items, "items", k=k, **given)
+
+
+def vectors(model: ModelPath, *, users: DataFrame | None = None, items: DataFrame | None = None) -> DataFrame:
+    """Give users' or items' embeddings, on the cluster.
+
+    Args:
+        model: The path of a model file on the driver.
+        users: A Spark DataFrame with `user_id`.
+        items: In place of that, one with `item_id`.
+
+    Returns:
+        The rows of `LikeMinded.vectors`, in no order.
+
+    Example:
+        >>> lms.vectors("model.lm", items=spark.createDataFrame([("v1",)], "item_id string")).columns
+        ['item_id', 'vector']
+    """
+    if (users is None) == (items is None):
+        raise UsageError("vectors takes either users= or items=, and not both")
+    return _answers(options.VECTORS, model, *((users, "users") if items is None else (items, "items")))
 
 
 def in_order(
@@ -139,64 +210,105 @@ def _open_once(path: str, threads: int) -> LikeMinded:
     return _open_model(path, threads, mapped=True)  # The workers of one machine share its pages.
 
 
-def _answers(question: options.Question, path: ModelPath, users: DataFrame, **given: Any) -> DataFrame:
-    """The question's rows for each distinct user. The model is sent and the options are checked at once."""
-    model = _open_model(path)
-    if not isinstance(users, DataFrame):
-        raise UsageError("users must be a Spark DataFrame with user_id: use spark.createDataFrame")
-    users, known = _clean_ids(users, ["user_id"]).distinct(), model.items["item_id"]
-    lists = [one.name for one in question.options if one.kind == "items" and given.get(one.name) is not None]
-    for name in lists:
-        if not isinstance(given[name], DataFrame):
-            given[name] = ItemList.from_rows(items_in(given[name]), known)
-            continue
-        rows = _clean_ids(given.pop(name), ["item_id"], ["user_id"])
-        items = pl.DataFrame(rows.select("item_id").distinct().toArrow())
-        if "user_id" in rows.columns and items["item_id"].is_in(known.implode()).any():
-            by_user = rows.groupBy("user_id").agg(sql.collect_set("item_id").alias(name))
-            users = users.join(by_user, "user_id", "left")
+def _answers(
+    question: options.Question, path: ModelPath, ids: object, keyword: str = "users", /, **given: Any
+) -> DataFrame:
+    """The question's rows for each distinct id. The model is sent and the options are checked at once."""
+    model, ask = _open_model(path), BatchQuestion(question.method, given, keyword)
+    if not isinstance(ids, DataFrame):
+        raise UsageError(
+            f"{keyword} must be a Spark DataFrame with {ask.id_column}: use spark.createDataFrame"
+        )
+    asked, known = _cleaned(ids, Table("request", (ask.id_column,))).distinct(), model.items["item_id"]
+    for option in (
+        one for one in question.options if one.kind in _TABLES and given.get(one.name) is not None
+    ):
+        if not isinstance(given[option.name], DataFrame):
+            given[option.name] = _local_rows(option.kind, given[option.name], known)
+        elif _is_by_user(option.kind, rows := _cleaned(given.pop(option.name), _TABLES[option.kind]), known):
+            own = sql.collect_list(sql.struct(*(name for name in rows.columns if name != "user_id")))
+            asked = asked.join(rows.groupBy("user_id").agg(own.alias(option.name)), "user_id", "left")
         else:
-            given[name] = ItemList(items)
-    ask, context = BatchQuestion(question.method, given), users.sparkSession.sparkContext
-    schema = ask(model, _NOBODY).to_arrow().schema  # This also shows that the options are sound.
+            rows = rows.select("item_id") if option.kind == "items" else rows
+            given[option.name] = _local_rows(option.kind, pl.DataFrame(rows.distinct().toArrow()), known)
+    context = asked.sparkSession.sparkContext
+    # This also shows that the options are sound.
+    schema = _for_spark(ask(model, pl.Series(ask.id_column, dtype=pl.String))).schema
     work = partial(_answer_batches, ship(context, path, model), context.broadcast(ask))
     # Ids are so small beside the work for each that Spark would put them all in one task.
-    spread = users.repartition(_TASKS_PER_CORE * context.defaultParallelism, "user_id")
+    spread = asked.repartition(_TASKS_PER_CORE * context.defaultParallelism, ask.id_column)
     return spread.mapInArrow(work, from_arrow_schema(schema))
 
 
+def _local_rows(kind: str, given: Any, known: pl.Series) -> object:
+    """An option that the driver holds, read once, and ready to be cut down to each batch."""
+    if kind == "items":
+        return OptionRows.from_items(items_in(given), known)
+    if kind == "others":
+        return OptionRows.from_rows(others_in(given))
+    if kind == "events":
+        rows = events_in(given) if isinstance(given, os.PathLike) or hasattr(given, "columns") else None
+        if rows is None or (rows.height and "user_id" not in rows):
+            raise UsageError("on Spark, events must be a DataFrame or a Path, with user_id")
+        return OptionRows.from_rows(rows)
+    return items_in(given) if kind == "catalogue" else ids_in(given, "user_id", may_be_empty=True)
+
+
+def _is_by_user(kind: str, rows: DataFrame, known: pl.Series) -> bool:
+    """Whether an option's rows can be joined to the users. A list with no known item must be refused."""
+    if kind not in ("items", "others", "events") or "user_id" not in rows.columns or len(rows.columns) < 2:
+        return False
+    if kind != "items":
+        return True
+    items = pl.DataFrame(rows.select("item_id").distinct().toArrow())
+    return bool(items["item_id"].is_in(known.implode()).any())
+
+
 def _answer_batches(name: str, sent: "Broadcast[BatchQuestion]", batches: Batches) -> Batches:
-    """Answer on an executor. Beside `user_id`, each column holds lists for the option of its name."""
+    """Answer on an executor. Beside the ids, each column holds a user's rows for the option of its name."""
     for batch in batches:
         model, ask = shipped(name), sent.value
-        for users in pl.DataFrame(batch).iter_slices(ask.batch_size):
-            own = {option: _own_lists(users, option, model) for option in users.columns[1:]}
-            yield from _for_spark(replace(ask, options={**ask.options, **own})(model, users["user_id"]))
+        for asked in pl.DataFrame(batch).iter_slices(ask.batch_size):
+            own = {option: _own_rows(asked, option, model) for option in asked.columns[1:]}
+            rows = replace(ask, options={**ask.options, **own})(model, asked[ask.id_column])
+            yield from _for_spark(rows).to_batches()
 
 
-def _own_lists(users: pl.DataFrame, column: str, model: LikeMinded) -> ItemList:
-    """Each user's known items, from a column of lists."""
-    rows = users.select("user_id", item_id=column).explode("item_id", empty_as_null=False)
-    return ItemList(rows.filter(pl.col("item_id").is_in(model.items["item_id"].implode())).sort("user_id"))
+def _own_rows(users: pl.DataFrame, column: str, model: LikeMinded) -> pl.DataFrame:
+    """Each user's rows, less any of unknown items, from a column of lists."""
+    rows = (
+        users.select("user_id", column).explode(column, empty_as_null=False, keep_nulls=False).unnest(column)
+    )
+    return (
+        rows.filter(pl.col("item_id").is_in(model.items["item_id"].implode())) if "item_id" in rows else rows
+    )
 
 
-def _clean_ids(frame: DataFrame, required: list[str], optional: Sequence[str] = ()) -> DataFrame:
-    """Id columns under our names, cleaned as a local call would clean them."""
-    table = Table("request", tuple(required), tuple(optional))
+def _cleaned(frame: DataFrame, table: Table) -> DataFrame:
+    """The table's columns under our names, with ids cleaned as a local call would clean them."""
     places = match_columns(frame.columns, table, Settings(in_folder=False), "The Spark DataFrame").positions
-    names = list(places)
+    if not (ids := [name for name in places if name in ID_COLUMNS]):
+        raise UsageError(f"The Spark DataFrame has no {table.columns[-1]} column: add one")
+    chosen = columns_at(frame, dict(places))
 
     def clean(batches: Batches) -> Batches:
         for batch in filter(len, batches):
-            yield from _for_spark(read_ids(pa.table(batch), names))
+            clean_ids, others = (
+                _for_spark(read_ids(pa.table(batch).select(ids), ids)),
+                batch.drop_columns(ids),
+            )
+            columns = [*clean_ids.columns, *others.columns]
+            yield from pa.table(columns, [*ids, *others.column_names]).to_batches()
 
-    return columns_at(frame, dict(places)).mapInArrow(clean, ", ".join(f"{name} string" for name in names))
+    fields = [StructField(name, StringType()) for name in ids]
+    return chosen.mapInArrow(
+        clean, StructType(fields + [one for one in chosen.schema if one.name not in ids])
+    )
 
 
-def _for_spark(rows: pl.DataFrame) -> list[pa.RecordBatch]:
-    """The rows as Arrow batches, with text in the layout that Spark takes."""
-    fields = [
-        (name, pa.string() if kind == pl.String else rows[name].to_arrow().type)
-        for name, kind in rows.schema.items()
-    ]
-    return list(rows.to_arrow().cast(pa.schema(fields)).to_batches())
+def _for_spark(rows: pl.DataFrame) -> pa.Table:
+    """The rows with text and vectors in the layouts that Spark takes."""
+    kinds = {pl.String: pa.string(), pl.Array: pa.list_(pa.float32())}
+    table = rows.to_arrow()
+    fields = [(one.name, kinds.get(rows.schema[one.name].base_type(), one.type)) for one in table.schema]
+    return table.cast(pa.schema(fields))

@@ -39,6 +39,32 @@ def fill_design(out: Matrix[Float32], values: Matrix[Float32], rows: Int32, inve
 
 
 @kernel
+def linear_parts(
+    values: Matrix[Float32],
+    rows: Int32,
+    history: int,
+    inverse_scales: Float32,
+    weights: Cube[Float32],
+    cells: Int32,
+    groups: Int32,
+    count: int,
+) -> Float32:
+    """(cells, count): for some columns of `values`, the linear start of `ranker_scores` by groups of rows."""
+    out, warmth = np.zeros((len(cells), count), np.float32), np.zeros(len(cells), np.float32)
+    for at in range(len(cells) if rows[history] >= 0 else 0):
+        length = values[rows[history], cells[at]]
+        warmth[at] = length / (length + HALF_WARM)
+    for feature in range(len(rows)):
+        for at in range(len(cells) if rows[feature] >= 0 and groups[rows[feature]] >= 0 else 0):
+            linear = values[np.uint32(rows[feature]), np.uint32(cells[at])] * inverse_scales[feature]
+            curved = _concave(linear)
+            cold = linear * weights[0, 0, feature] + curved * weights[0, 1, feature]
+            warm = linear * weights[1, 0, feature] + curved * weights[1, 1, feature]
+            out[at, np.uint32(groups[rows[feature]])] += cold + (warm - cold) * warmth[at]
+    return out
+
+
+@kernel
 def ranker_scores(
     values: Matrix[Float32],
     rows: Int32,
