@@ -35,9 +35,22 @@ from pathlib import Path
 import sweep_ways
 from measures import timed
 from sweep_inputs import SHAPES, Input
-from sweep_ways import WAYS, Job, Question, share_found
+from sweep_ways import WAYS, Job, Literal, Question, share_found
 
 import likeminded as lm
+
+RULES = {
+    "where": {"where": Literal("shelf < 50")},
+    "where-1%": {"where": Literal("shelf = 7")},
+    "max-per": {"max_per": Literal("maker_id=2")},
+    "max-per-kind": {"max_per": Literal("kind=2")},
+    "explore": {"explore": 0.1},
+    "page-3": {"offset": 20},
+    "page-11": {"offset": 100},
+    "reasons": {"reasons": True},
+    "events": {"events": "a click each"},
+}
+"""Those with `where` or `max_per` run only on an input of the shape item-columns."""
 
 CASES = {
     "check": Job("check {data}", lambda on: partial(lm.check, on.data)),
@@ -45,6 +58,12 @@ CASES = {
     "update": Job("update {model} {batch} -o {out}.lm", lambda on: partial(on.load().update, on.new_rows)),
     "update-nothing": Job("update {model} {old} -o {out}.lm", lambda on: partial(on.load().update, on.old)),
     "forget": Job("forget {model} --user {user} -o {out}.lm", lambda on: partial(on.load().forget, on.user)),
+    "forget-item": Job(
+        "forget {model} --item {item} -o {out}.lm", lambda on: partial(on.load().forget, items=on.item)
+    ),
+    "update-removed": Job(
+        "update {model} {removals} -o {out}.lm", lambda on: partial(on.load().update, on.removals)
+    ),
     "forget-nobody": Job(
         "forget {model} --user typo -o {out}.lm", lambda on: partial(on.load().forget, "typo")
     ),
@@ -58,6 +77,26 @@ CASES = {
     "recommend-exclude-own": Question("recommend", users="2000 users", exclude="100 items each"),
     "recommend-people": Question("recommend", users="1000 people"),
     "recommend-one-person": Question("recommend", users="200 people", singly=True),
+    **{
+        f"rule-{name}{'-one' * singly}": Question(
+            "recommend",
+            users="200 users" if singly else "2000 users",
+            singly=singly,
+            beside_plain=True,
+            **rule,
+        )
+        for name, rule in RULES.items()
+        for singly in (False, True)
+    },
+    "similar-items": Question("similar-items", items="every item"),
+    "similar-items-one": Question("similar-items", items="200 items", singly=True),
+    "users-for": Question("users-for", items="50 items", k=100),
+    "users-for-one": Question("users-for", items="50 items", k=100, singly=True),
+    "vectors-users": Question("vectors", users="everyone"),
+    "vectors-items": Question("vectors", items="every item"),
+    "similar-exclude-own": Question(
+        "similar", users="2000 users", exclude="20 users each", beside_plain=True
+    ),
     "similar": Question("similar", users="everyone", k=15),
     "similar-one": Question("similar", users="200 users", singly=True),
     "similar-k1000": Question("similar", users="200 users", k=1000),
@@ -195,6 +234,12 @@ def print_row(options, name, feature, way, work, earlier):
     print(ROW.format(Path(name).name, feature, way, *cells, "; ".join(notes)).rstrip(), flush=True)
 
 
+def suits(feature, on):
+    if feature.startswith(("rule-where", "rule-max-per")):
+        return on.name.endswith("+item-columns")
+    return on.facts["rated"] or not feature.startswith("ratings")
+
+
 def main(options):
     features = [one for one in [DEMO, *CASES] if any(fnmatch(one, wanted) for wanted in options.features)]
     if not features:
@@ -209,7 +254,7 @@ def main(options):
     for name in inputs if features else ():
         run([Path(__file__).with_name("sweep_inputs.py"), options.folder, name])
         on = input_for(options, name, "", beside=False)
-        for feature in (one for one in features if on.facts["rated"] or not one.startswith("ratings")):
+        for feature in (one for one in features if suits(one, on)):
             for way in (way for way in WAYS if way in options.ways and way in CASES[feature].ways):
                 print_row(options, name, feature, way, partial(measure, options, name, feature, way), earlier)
 

@@ -51,6 +51,11 @@ class Input:
         return self.folder / "old"
 
     @property
+    def removals(self):
+        """A data folder that takes those out."""
+        return self.folder / "removals"
+
+    @property
     def out(self):
         """Where a result goes, with any ending."""
         return self.folder / "out"
@@ -58,6 +63,10 @@ class Input:
     @property
     def user(self):
         return self.facts["user"]
+
+    @property
+    def item(self):
+        return self.rows("50 items").item(0, 0)
 
     @cached_property
     def facts(self):
@@ -74,7 +83,7 @@ class Input:
     def rows(self, name):
         """One of `lists_of`."""
         rows = pl.read_parquet(self.folder / f"{name}.parquet")
-        return rows.head(self.most_users) if name == "everyone" else rows
+        return rows.head(self.most_users) if name.startswith("every") else rows
 
     def new(self, kind):
         return kind(threads=self.threads)
@@ -106,6 +115,10 @@ def lists_of(tables):
         "200 pairs of users": user_pairs.head(200),
         "users and items": item_pairs,
         "200 users and items": item_pairs.head(200),
+        "every item": items,
+        "200 items": items.head(200),
+        "a click each": pl.DataFrame([users.head(2000), draws(events["item_id"], len(users.head(2000)))]),
+        "20 users each": pl.DataFrame({"user_id": owners[::5], "other_id": draws(users, len(owners[::5]))}),
         "50 items": items.head(50),
         "1% of items": items.head(min(len(items) // 100 + 1, 10_000)),
         "top items": by_popularity.head(min(len(items) // 2, 10_000)),
@@ -157,8 +170,20 @@ def wide_tags(tables):
     add(tables, "item_tags", rows.with_columns(tag=pl.format("tag{}", "tag")))
 
 
+def item_columns(tables):
+    """Items get columns for rules: one of 100 shelves, one of eight kinds, and a maker. A few are large."""
+    items = tables.get("items", tables["events"].select(pl.col("item_id").unique().sort()))
+    rng, count = np.random.default_rng(0), items.height
+    tables["items"] = items.with_columns(
+        shelf=rng.integers(100, size=count),
+        kind=pl.Series(rng.choice(list("abcdefgh"), count)),
+        maker_id=((count / 5) ** rng.random(count)).astype(int),
+    )
+
+
 SHAPES = {
-    shape.__name__.replace("_", "-"): shape for shape in (giants, long_histories, million_items, wide_tags)
+    shape.__name__.replace("_", "-"): shape
+    for shape in (giants, long_histories, million_items, wide_tags, item_columns)
 }
 
 
@@ -214,6 +239,7 @@ def prepare(on):
     write(lists_of(on.dataset.tables), on.folder)
     write({"events": next_events(events)}, on.batch)
     write({"events": events.head(1000)}, on.old)
+    write({"events": events.head(1000)}, on.removals / "removed")
     facts = {"user": events["user_id"][0], "rated": "rating" in events}
     (on.folder / "facts.json").write_text(json.dumps(facts))
 

@@ -22,6 +22,7 @@ from sweep_inputs import all_users
 import likeminded as lm
 
 WAYS = ["als", "python", "command", "http", "spark"]
+ON_SPARK = "recommend", "similar", "similar-items", "users-for", "vectors"
 WITHOUT_THREADS = "check", "profile", "reduce", "explain", "ratings influencers", "ratings controversial"
 CONNECTIONS = 8
 ROWS_PER_REQUEST = 5000
@@ -64,28 +65,34 @@ class Job:
         return {"GB of file": on.model.stat().st_size / 1e9} if self.is_fit else {}
 
 
+class Literal(str):
+    """An option that is text, and names no list."""
+
+
 class Question:
-    """A question to a model. Each option that is text names one of the input's lists.
+    """A question to a model. Each option that is plain text names one of the input's lists.
 
     Args:
         command: Its command, whose last word also names the method and the route.
         singly: Ask about one row of the list a call. The command is asked about the first alone.
         als: Whether ALS answers it too.
         notes: A function of the model and the arguments, for further figures.
+        beside_plain: Also give its time in Python over that of the same lists without any option.
     """
 
     needs_model = True
 
-    def __init__(self, command, *, singly=False, als=False, notes=None, **options):
+    def __init__(self, command, *, singly=False, als=False, notes=None, beside_plain=False, **options):
+        self.beside_plain = beside_plain
         self.command, self.singly, self.notes, self.options = command.split(), singly, notes, options
         self.route, self.method = self.command[-1], self.command[-1].replace("-", "_")
-        self.subject = next((name for name in ("users", "pairs") if name in options), None)
+        self.subject = next((name for name in ("users", "items", "pairs") if name in options), None)
         self.of_everyone = options.get("users") == "everyone"
-        on_spark = command in ("recommend", "similar") and not singly and "people" not in options["users"]
+        on_spark = command in ON_SPARK and not singly and "people" not in options[self.subject]
         self.ways = ["python", "command", "http", *["spark"] * on_spark, *["als"] * als]
 
     def arguments(self, on):
-        return {name: on.rows(one) if isinstance(one, str) else one for name, one in self.options.items()}
+        return {name: on.rows(one) if type(one) is str else one for name, one in self.options.items()}
 
     def count(self, on, by_command=False):
         if self.singly and by_command:
@@ -99,7 +106,10 @@ class Question:
         words = [*self.command, on.model, "-o", f"{on.out}.parquet"]
         for name, value in self.arguments(on).items():
             if not isinstance(value, pl.DataFrame):
-                words += [f"--{name}"] if value is True else ["-k" if name == "k" else f"--{name}", value]
+                flag = "-k" if name == "k" else f"--{name.replace('_', '-')}"
+                words += [flag] if value is True else [flag, value]
+            elif self.route == "vectors":
+                words += [f"--{name}"]
             elif self.singly and name == self.subject:
                 for column, cell in value.row(0, named=True).items():
                     words += [f"--{column.removesuffix('_id')}", cell]
@@ -122,7 +132,10 @@ class Question:
             groups = [[one] for one in people] if self.singly else [people]
             return [lambda some=some: ask([lm.Person(**one) for one in some], **options) for some in groups]
         if not self.singly:
-            return [partial(ask, rows, **options)]
+            return [partial(ask, rows, **options) if self.subject == "pairs" else partial(ask, **arguments)]
+        if "events" in options:
+            own = dict(options["events"].group_by("user_id").agg("item_id").rows())
+            return [partial(ask, user, **options | {"events": own[user]}) for user in rows.to_series()]
         others = [column.removesuffix("_id") for column in rows.columns[1:]]
         return [
             partial(ask, user, **dict(zip(others, rest, strict=True)), **options)
@@ -141,18 +154,25 @@ class Question:
             parts = rows.to_dicts()
         else:
             slices = rows.iter_slices(ROWS_PER_REQUEST // options.get("k", 10))
-            by_id = self.subject == "users"
+            by_id = self.subject != "pairs"
             parts = [
-                {"user_ids": one["user_id"].to_list()} if by_id else {"pairs": one.to_dicts()}
+                {f"{one.columns[0]}s": one.to_series().to_list()} if by_id else {"pairs": one.to_dicts()}
                 for one in slices
             ]
         return [
-            json.dumps(part | {name: _field(one, part) for name, one in options.items()}) for part in parts
+            json.dumps(part | {name: _field(name, one, part) for name, one in options.items()})
+            for part in parts
         ]
 
 
-def _field(value, body):
+def _field(name, value, body):
     """An option as JSON. Lists for each user are cut down to those of the body."""
+    if name == "max_per":
+        column, most = value.split("=")
+        return {column: int(most)}
+    if name == "events":
+        own = value.filter(pl.col("user_id").is_in(body.get("user_ids") or [body["user_id"]]))
+        return own.to_dicts() if "user_ids" in body else own["item_id"].to_list()
     if not isinstance(value, pl.DataFrame):
         return value
     if value.width == 1:
@@ -201,6 +221,7 @@ def in_python(case, on, stack, notes):
         model, arguments = on.load(), case.arguments(on)
         case.calls(model, {name: _head(one) for name, one in arguments.items()})[0]()
         notes |= case.notes(model, **arguments) if case.notes else {}
+        notes |= over_plain(case, model, arguments) if case.beside_plain else {}
         return lambda: case.calls(model, arguments)
     if not case.is_fit:
         return lambda: [case.python(on)]
@@ -213,6 +234,13 @@ def in_python(case, on, stack, notes):
         return [lambda: fitted.append(fit())]
 
     return calls
+
+
+def over_plain(case, model, arguments):
+    """The two are timed in turns, since a busy machine would otherwise blur a difference of a tenth."""
+    both = [case.calls(model, given) for given in (arguments, {case.subject: arguments[case.subject]})]
+    times = [[sum(timed(call)[0] for call in calls) for calls in both] for _ in range(9)]
+    return {"times a plain list": np.divide(*np.min(times, axis=0))}
 
 
 def _head(value):

@@ -126,13 +126,14 @@ class _Rounds(Generic[B]):
         """Ranking more candidates is of no use to a list whose caps turn most away. It is filled instead."""
         growing, capped = self._round(None, size, fills=False)
         while len(growing) or len(capped):
-            size, next_growing, next_capped = min(size * _GROWTH, self.width), [], []
+            next_growing, next_capped = [], []
             for rows, room, fills in (growing, size, False), (capped, FIRST_ROUND, True):
                 for span in spans(len(rows), max(_CANDIDATES_AT_ONCE // room, 1)) if len(rows) else ():
                     short = self._round(rows[span], room, fills=fills)
                     next_growing.append(short[0])
                     next_capped.append(short[1])
             growing, capped = np.sort(np.concatenate(next_growing)), np.sort(np.concatenate(next_capped))
+            size = min(size * _GROWTH, self.width)
 
     def _round(self, rows: Array | None, size: int, *, fills: bool) -> tuple[Array, Array]:
         """Add up to `size` items to these lists, or at first to all. Give the growing and the capped ones."""

@@ -118,9 +118,6 @@ class ItemStatistics(Component):
         if request.is_dated:
             yield by_order(size // 3, request.context.popularity.order)
 
-    def unexplored(self, request: Request, count: int) -> Iterator[Offer]:
-        yield by_order(count, self.trending)
-
     def features(self, request: Request, table: FeatureTable) -> None:
         table.add_by_item(self.names, self.values)
 

@@ -175,7 +175,7 @@ class NewItems(Component):
 
     def unexplored(self, request: Request, count: int) -> Iterator[Offer]:
         if len((shortlist := self.shortlists["most promising"]).members):
-            yield by_dots(count // 2, request.once(self._taste), shortlist)
+            yield by_dots(-(-count // 3), request.once(self._taste), shortlist)
 
     def features(self, request: Request, table: FeatureTable) -> None:
         if not np.count_nonzero(self.is_new[table.item_rows]):

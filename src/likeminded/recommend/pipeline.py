@@ -76,17 +76,19 @@ def candidates_of(request: Request, item_filter: ItemFilter, k: int) -> Sparse:
     context = request.context
     offers = [offer for one in context.built.values() for offer in one.candidates(request, item_filter)]
     count = item_filter.unexplored_count
-    more = (
+    rare = (
         [offer for one in context.built.values() for offer in one.unexplored(request, count)] if count else []
     )
-    chosen = item_filter.selection(k + sum(offer.size for offer in offers + more))
+    chosen = item_filter.selection(k + count + sum(offer.size for offer in offers + rare))
+    if count:
+        chosen.allow(item_filter.exploring().allowed)
+        for add, source, size, _ in rare:
+            add(chosen, size, *source)
+        chosen.add_first(0, context.popularity.order, count)
+        chosen.allow(item_filter.allowed)
     for add, source, size, fills in sorted(offers, key=attrgetter("fills")):
         add(chosen, size, *source, k * fills)
     chosen.add_first(0, context.popularity.order, k)
-    if more:
-        chosen.allow(item_filter.exploring().allowed)
-        for add, source, size, _ in more:
-            add(chosen, size, *source)
     return chosen.matrix()
 
 

@@ -5,7 +5,7 @@ None names a person, or speaks of fewer than three.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, Self
 
@@ -173,7 +173,7 @@ class ReasonFinder:
             (own,) = ((known_by > first + FOR_EXPLORATION) & (known_by < first + len(scores))).nonzero()
             if len(own):
                 notes[own] = self._notes(request, table, ranker, scores, known_by[own] - np.int32(first))
-        return replace(ranked, notes=notes)
+        return Ranked(ranked.starts, ranked.rows, ranked.scores, notes)
 
     def _notes(
         self, request: Request, table: FeatureTable, ranker: Ranker, scores: Float32, cells: Int32

@@ -18,6 +18,7 @@ that are excluded, the (rows, room) columns and values so far, and each list's s
 
 DOTS_AT_ONCE = 4 * LANES
 MOST_SORTED = 512
+_MOST_COUNTED = 256
 _AHEAD = 10
 _INFINITY = 0x7F800000
 _NOTHING = np.float32(-np.inf)
@@ -43,6 +44,24 @@ def _sink(scores: Float32, heap: Int64, size: int, cell: int) -> None:
     heap[at] = cell
 
 
+@inlined
+def _sort_by_counting(scores: Float32, first: int, size: int, keys: Float32, order: Int64) -> int:
+    """Put a short list's cells in `order` by counting, for each, the higher scores. Give how many count."""
+    count = 0
+    for at in range(size):
+        keys[at], order[at] = scores[first + at] if scores[first + at] > _NOTHING else _NOTHING, -1
+        count += keys[at] > _NOTHING
+    store(keys, size, filled(_NOTHING))
+    for at in range(size):
+        place = 0
+        for lane in range(0, size, LANES):
+            place += count_above(load(keys, lane), filled(keys[at]))
+        while order[place] >= 0:  # An equal score came before.
+            place += 1
+        order[place] = first + at
+    return count
+
+
 @kernel
 def top_k(scores: Float32, starts: Int64, k: int) -> tuple[Int64, Int64]:
     """The best cells of each list `scores[starts[i]:starts[i + 1]]`, best first, and where each list begins.
@@ -52,8 +71,15 @@ def top_k(scores: Float32, starts: Int64, k: int) -> tuple[Int64, Int64]:
     lists = len(starts) - 1
     best = np.empty(min(len(scores), lists * k), np.int64)
     ends = np.zeros(lists + 1, np.int64)
+    keys, order = np.empty(_MOST_COUNTED + LANES, np.float32), np.empty(_MOST_COUNTED, np.int64)
     for row in range(lists):
-        heap = best[ends[row] :]
+        heap, size = best[ends[row] :], starts[row + 1] - starts[row]
+        if size <= min(_MOST_COUNTED, 8 * k):
+            size = min(_sort_by_counting(scores, starts[row], size, keys, order), k)
+            for at in range(size):
+                heap[at] = order[at]
+            ends[row + 1] = ends[row] + size
+            continue
         size, floor = 0, -np.inf
         for cell in range(starts[row], starts[row + 1]):
             if not scores[cell] > floor:
