@@ -2,30 +2,29 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
-import numpy as np
 import polars as pl
 
 from likeminded.core import progress
 from likeminded.core.arrays import NOBODY, Bool
-from likeminded.core.errors import UsageError, listed, one_of, whole_number
+from likeminded.core.errors import UsageError, argument, counted, listed, one_of, whole_number
 from likeminded.core.process import refuse_if_forked
 from likeminded.core.threads import core_count, using
+from likeminded.data.backlog import Spent
 from likeminded.data.dataset import Dataset, without
-from likeminded.data.erasure import Erasures
+from likeminded.data.erasure import NO_IDS, Erasures
 from likeminded.data.evidence import Evidence
+from likeminded.data.merging import AMOUNT_RULES
 from likeminded.data.periods import Instant, Periods
-from likeminded.data.query import (
-    Ids,
-    Query,
-    Users,
-)
-from likeminded.data.removal import with_erasures
-from likeminded.data.state import ModelSettings, ModelState, read_erasures, write_state
-from likeminded.data.updating import AMOUNT_RULES, Batch, updated
+from likeminded.data.query import Ids, Query, Users, ids_in
+from likeminded.data.removal import among, with_erasures
+from likeminded.data.removed_rows import Removed
+from likeminded.data.state import Legacy, ModelSettings, ModelState, read_legacy, write_state
+from likeminded.data.update import Update
 from likeminded.data.vocabulary import Vocabulary
 from likeminded.io.frames import Frame
 from likeminded.storage.atomic import locked
@@ -55,8 +54,9 @@ class BaseModel(ABC, Generic[State]):
     def __init__(self, threads: int | None) -> None:
         self._threads = thread_count(threads)
         self._state: State | None = None
-        # Erased ids that this object was given in the clear. They are never saved: see `Erasures.joined`.
-        self._erased_ids = pl.Series("user_id", dtype=pl.String)
+        # Ids that this object was given in the clear, which are never saved: see `Erasures.joined`.
+        self._erased_users = self._items_down = self._items_restored = NO_IDS
+        self._spent: tuple[Spent, ...] = ()
         self.notes: tuple[str, ...] = ()
         """What the last `fit`, `update` or `forget` did or left out, and `save` after it, as sentences."""
 
@@ -75,11 +75,11 @@ class BaseModel(ABC, Generic[State]):
     def fit(self, data: Dataset, *, erasures_from: str | os.PathLike[str] | None = None) -> Self:
         """Learn from a data set.
 
-        Nobody is learned from who is in the data's `erased` table, or whom this model has forgotten before.
+        The users in the data's `erased` table are left out, as are the users and items forgotten before.
 
         Args:
             data: The tables, from `Dataset.read(folder)` or `Dataset(events=frame)`.
-            erasures_from: A model file, which need not exist yet. Those erased from it are left out too.
+            erasures_from: A model file, which need not exist yet. What was forgotten in it is left out too.
 
         Returns:
             This model.
@@ -91,50 +91,69 @@ class BaseModel(ABC, Generic[State]):
         if not isinstance(data, Dataset):
             raise UsageError("fit takes a Dataset: use Dataset.read(folder) or Dataset(events=frame)")
         progress.report("Preparing", 0, 1)
-        erasures = Erasures.nobody() if self._state is None else self._state.evidence.erasures
+        erasures, journals = Erasures.nobody(), {}
+        if self._state is not None:
+            own = self._state.evidence
+            erasures, journals = own.erasures, {**own.inherited_journals, **own.journals}
         if erasures_from is not None:
-            erasures = erasures.joined(read_erasures(Path(erasures_from)), self._erased_ids)
+            theirs = self._legacy_of(Path(erasures_from))
+            erasures, journals = self._joined(erasures, theirs.erasures), journals | theirs.journals
         ids, (data, notes) = data.erased, without(data, erasures)
         with using(self._threads):
             evidence, periods = self._cut(data)
         del data  # The tables are larger than the evidence, and are freed here unless the caller keeps them.
-        evidence = replace(evidence, erasures=erasures.including(ids, evidence.users.utf8))
+        evidence = replace(evidence, erasures=erasures.including(ids, evidence.users.utf8)).inheriting(
+            journals
+        )
         self._train(self._settle(evidence, periods), evidence)
-        self.notes = tuple(notes)
-        self._remember(ids)
+        self.notes, self._erased_users = tuple(notes), pl.concat([self._erased_users, ids])
+        # Whether this export holds them too is yet to be seen.
+        self._spent = tuple(one for one in self._spent if not one.older_than)
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as one file, whole or not at all, which only its owner may read.
 
         Args:
-            path: Where to write. This model first forgets whoever was erased from a model already there.
+            path: Where to write. This model first forgets whatever a model already there has forgotten.
 
         Example:
             >>> model.save("model.lm")
         """
-        path, evidence = Path(path), self._fitted.evidence
+        path, state = Path(path), self._fitted
         with locked(path), using(self._threads):
-            if not evidence.erasures.covers(theirs := read_erasures(path)):
-                erasures = evidence.erasures.joined(theirs, self._erased_ids)
-                gone = erasures.holds(evidence.users.series)
-                notes = self._erase(erasures, gone)
-                self.notes += tuple(f"Kept the erasures of {path}. {text}" for text in notes)
+            theirs = self._legacy_of(path)
+            self._change(evidence := state.evidence.inheriting(theirs.journals))
+            if not evidence.erasures.covers(theirs.erasures):
+                erasures = self._joined(evidence.erasures, theirs.erasures)
+                gone = erasures.holds(evidence.users.series), erasures.holds_items(evidence.items.series)
+                self.notes += tuple(
+                    f"Kept the erasures of {path}. {text}" for text in self._erase(erasures, *gone)
+                )
             write_state(path, self.KIND, self._fitted)
+        self.notes += tuple(note for spent in self._spent for note in spent.discard())
+        self._spent, self._items_restored = (), NO_IDS
 
     def update(
         self,
         data: Dataset | str | os.PathLike[str] | None = None,
         *,
+        removed: Removed | None = None,
+        journal: str | os.PathLike[str] | None = None,
         as_of: Instant | None = None,
         amounts: str | None = None,
         date_order: str | None = None,
         **frames: Frame | None,
     ) -> Self:
-        """Take in new rows and move the window on, without training again. No file changes before `save`.
+        """Take rows in and out, and move the window on, without training. No file changes before `save`.
 
         Args:
-            data: A folder or a `Dataset` with new rows of any of the tables.
+            data: A folder or a `Dataset` with new rows of any of the tables. Tables in a folder's `removed/`
+                list rows to take out.
+            removed: Rows to take out: a folder, or frames by their tables' names. A row without a time or a
+                type stands for every stored one with its ids.
+            journal: The file of `likeminded serve --journal`. What is new in it is folded in,
+                and the service may go on writing it.
             as_of: The new end of the window. By default, just after the last event.
             amounts: What a weight or count does to the stored one with the same ids, time and type: "add" or
                 "replace". By default it replaces, and a smaller one is refused.
@@ -147,33 +166,38 @@ class BaseModel(ABC, Generic[State]):
         Example:
             >>> model.update(users=pl.DataFrame({"user_id": ["zoe"], "age": [24]})).notes[0]
             'Took in 1 row. New: 1 user, 0 items, 0 events.'
+            >>> model.update(removed={"events": lm.Dataset.read("export").tables["events"].head(2)}).notes
+            ('Removed 2 rows: events 2.',)
         """
-        fitted, given = self._fitted, {name: frame for name, frame in frames.items() if frame is not None}
-        if bool(given) == (data is not None) or not isinstance(data, Dataset | str | os.PathLike | None):
-            raise UsageError("update takes a folder, a Dataset, or frames such as events=frame")
-        instant, evidence = Periods.parse(as_of, None, None).as_of, fitted.evidence
+        state, given = self._fitted, {name: frame for name, frame in frames.items() if frame is not None}
+        is_empty = data is None and not given and removed is None and journal is None
+        if (
+            is_empty
+            or (given and data is not None)
+            or not isinstance(data, Dataset | str | os.PathLike | None)
+        ):
+            raise UsageError(
+                "update takes a folder, a Dataset, or frames such as events=frame; or removed= or journal="
+            )
+        instant = Periods.parse(as_of, None, None).as_of
         amounts = amounts and one_of("amounts", amounts, AMOUNT_RULES)
-        if not isinstance(data, Dataset):
-            data = Batch(given if data is None else Path(data), evidence, date_order)
-        batch, notes = without(data, evidence.erasures)
+        update = Update.read(given if data is None else data, removed, journal, state.evidence, date_order)
         with using(self._threads):
-            evidence, periods, changes = updated(evidence, fitted.settings.periods, batch, instant, amounts)
-        if erasures := evidence.erasures.including(data.erased, evidence.users.utf8):
-            gone = _among(evidence.users, data.erased)
-            evidence, more = with_erasures(evidence, erasures, gone)
-            notes += more
-        self._change(evidence, periods)
-        self.notes = (*data.notes, *changes, *notes)
-        self._remember(data.erased)
+            outcome = update.applied_to(state.evidence, state.settings.periods, instant, amounts)
+        self._change(outcome.evidence, outcome.periods, whole=outcome.has_lost_rows)
+        self.notes, self._spent = outcome.notes, self._spent + outcome.spent
+        self._erased_users = pl.concat([self._erased_users, update.batch.erased])
         return self
 
-    def forget(self, users: Ids) -> Self:
-        """Remove users, with their events, links, attributes and vectors. No file changes before `save`.
+    def forget(self, users: Ids | None = None, *, items: Ids | None = None, undo: bool = False) -> Self:
+        """Erase users, or take items down, with all that is stored of them. No file changes before `save`.
 
         What they taught the trained parameters stays until the next fit.
 
         Args:
             users: An id, a list of them, a frame with `user_id`, or the `Path` of such a file.
+            items: The same for items, with `item_id`. Those who had nothing else stay users.
+            undo: Lift the takedown of these `items`, so that an `update` or a `fit` can bring them back.
 
         Returns:
             This model, which keeps them out of every later `update` and `fit`.
@@ -181,23 +205,32 @@ class BaseModel(ABC, Generic[State]):
         Example:
             >>> model.forget("u3").unknown(["u2", "u3"]).to_list()
             ['u3']
+            >>> "v1" in model.forget(items="v1").items["item_id"]
+            False
         """
-        evidence, query = self._fitted.evidence, Query.users(users, may_be_empty=True)
+        evidence = self._fitted.evidence
+        if undo and (users is not None or items is None):
+            raise UsageError(
+                f"{argument('undo')} is for items alone: to bring a user back, fit to a new path"
+            )
+        if users is None and items is None:
+            raise UsageError("forget takes users, or items=")
+        query = Query.users([] if users is None else users, may_be_empty=True)
         if query.people:
             raise UsageError("forget takes ids: a Person is never stored")
-        strangers, gone = self.unknown(query.ids), _among(evidence.users, query.ids)
-        before = evidence.erasures.holds(strangers)
-        notes = self._erase(evidence.erasures.including(query.ids, evidence.users.utf8), gone)
-        notes = notes if gone.any() else ["Forgot 0 users.", *notes]
-        if before.any():
-            notes.append(f"Already forgotten: {before.sum():,}.")
-        if len(strangers := strangers.filter(~before)):
-            notes.append(
-                f"Not in the model: {len(strangers):,} of {len(query.ids):,}, such as "
-                f"{listed(strangers.head(5))}. Check their spelling."
-            )
-        self.notes = tuple(notes)
-        self._remember(query.ids)
+        user_ids = query.ids
+        item_ids = NO_IDS if items is None else ids_in(items, "item_id", may_be_empty=True)
+        if undo:
+            return self._restore(item_ids)
+        before = evidence.erasures
+        gone = among(evidence.users, user_ids), among(evidence.items, item_ids)
+        notes = self._erase(before.including(user_ids, evidence.users.utf8, item_ids), *gone)
+        if not any(marked.any() for marked in gone):
+            notes.insert(0, f"Forgot 0 {'items' if users is None else 'users'}.")
+        notes += _absence_notes(user_ids, evidence.users, before.holds)
+        notes += _absence_notes(item_ids, evidence.items, before.holds_items)
+        self.notes, self._erased_users = tuple(notes), pl.concat([self._erased_users, user_ids])
+        self._items_down = pl.concat([self._items_down, item_ids])
         return self
 
     def unknown(self, users: Users) -> pl.Series:
@@ -255,25 +288,57 @@ class BaseModel(ABC, Generic[State]):
             self._state = self._build(settings, evidence, parameters, earlier)
         progress.report("Indexing", 1, 1)
 
-    def _erase(self, erasures: Erasures, gone: Bool) -> list[str]:
-        """Take on these erasures, which hold the users who are `gone`. Give notes on what was removed."""
-        state = self._fitted
-        with using(self._threads):
-            evidence, notes = with_erasures(state.evidence, erasures, gone)
-        self._change(evidence, state.settings.periods)
-        return notes
+    def _change(self, evidence: Evidence, periods: Periods | None = None, *, whole: bool = False) -> None:
+        """Take on changed evidence, and build again if the cache depends on what changed.
 
-    def _change(self, evidence: Evidence, periods: Periods) -> None:
-        """Take on changed evidence, and build again if the cache depends on what changed."""
+        Once rows have gone the build must be `whole`, since what is carried over keeps a trace of them.
+        """
         state = self._fitted
-        if evidence.differs_in_substance(state.evidence) or periods != state.settings.periods:
-            self._rebuild(replace(state.settings, periods=periods), evidence, state.parameters, state)
+        settings = replace(state.settings, periods=periods or state.settings.periods)
+        if evidence.differs_in_substance(state.evidence) or settings != state.settings:
+            self._rebuild(settings, evidence, state.parameters, None if whole else state)
         elif evidence is not state.evidence:
             self._state = replace(state, evidence=evidence)
 
-    def _remember(self, erased_ids: pl.Series) -> None:
-        self._erased_ids = pl.concat([self._erased_ids, erased_ids])
+    def _erase(self, erasures: Erasures, users: Bool, items: Bool) -> list[str]:
+        """Take on these erasures, which hold the marked users and items. Give notes on what was removed."""
+        with using(self._threads):
+            evidence, notes = with_erasures(self._fitted.evidence, erasures, users, items)
+        self._change(evidence, whole=True)
+        return notes
+
+    def _restore(self, item_ids: pl.Series) -> Self:
+        evidence = self._fitted.evidence
+        were_down = evidence.erasures.holds_items(item_ids)
+        self._change(evidence.with_changes({"erasures": evidence.erasures.without_items(item_ids)}))
+        self._items_down = self._items_down.filter(~self._items_down.is_in(item_ids.implode()))
+        self._items_restored = pl.concat([self._items_restored, item_ids])
+        self.notes = (
+            f"Lifted the takedown of {counted(int(were_down.sum()), 'item')}. "
+            "Their rows come back with a fit, or an update that has them.",
+        )
+        if len(others := item_ids.filter(~were_down)):
+            self.notes += (f"Not taken down: {len(others):,}, such as {listed(others.head(5))}.",)
+        return self
+
+    def _legacy_of(self, path: Path) -> Legacy:
+        legacy = read_legacy(path)
+        return legacy._replace(erasures=legacy.erasures.without_items(self._items_restored))
+
+    def _joined(self, own: Erasures, theirs: Erasures) -> Erasures:
+        return own.joined(theirs, self._erased_users, self._items_down)
 
 
-def _among(users: Vocabulary, ids: pl.Series) -> Bool:
-    return np.isin(np.arange(len(users)), users.rows(ids))
+def _absence_notes(
+    ids: pl.Series, known: Vocabulary, was_forgotten: Callable[[pl.Series], Bool]
+) -> list[str]:
+    """Notes on the ids that `forget` was given and the model lacked."""
+    strangers = ids.filter(known.rows(ids) == NOBODY)
+    before = was_forgotten(strangers)
+    notes = [f"Already forgotten: {before.sum():,}."] * bool(before.any())
+    if len(strangers := strangers.filter(~before)):
+        notes.append(
+            f"Not in the model: {len(strangers):,} of {len(ids):,}, such as {listed(strangers.head(5))}. "
+            "Check their spelling."
+        )
+    return notes

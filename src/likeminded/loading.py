@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-import numpy as np
 import polars as pl
 
 from likeminded.base_model import BaseModel, thread_count
@@ -63,8 +62,7 @@ def read(path: Path, threads: int | None, *, mapped: bool) -> LikeMinded | Share
             path,
         )
         # Release 0.1.0 left erased ids where they were other users' attributes.
-        nobody = np.zeros(len(stored.evidence.users), bool)
-        evidence, notes = with_erasures(stored.evidence, stored.evidence.erasures, nobody)
+        evidence, notes = with_erasures(stored.evidence, stored.evidence.erasures)
         model._train(settings, evidence)
         model.notes = (f"Trained {path} again from its own data.", *notes)
         if stored.format == 1 and isinstance(model, SharedInterests):
@@ -84,14 +82,21 @@ def describe(path: Path) -> dict[str, Any]:
     return read_info(path, _STATES)
 
 
-def has_forgotten(path: Path, user_ids: pl.Series) -> bool:
-    """Whether forgetting these users would leave the file as it is. Only its erasures are read."""
+def has_forgotten(path: Path, user_ids: pl.Series, item_ids: pl.Series) -> bool:
+    """Whether forgetting these users and items would leave the file as it is. Only its erasures are read."""
     erasures = current_erasures(path, _STATES)
-    return erasures is not None and bool(erasures.holds(user_ids).all())
+    return erasures is not None and bool(
+        erasures.holds(user_ids).all() and erasures.holds_items(item_ids).all()
+    )
 
 
 def watch(model: LikeMinded | SharedInterests) -> Callable[[], bool]:
-    """For a model that was just opened, a test of whether it has since come to differ from its file."""
+    """For a model that was just opened, a test of whether saving it over its file would do anything."""
     was_stale, settings = bool(model.notes), model._fitted.settings
     evidence = weakref.ref(model._fitted.evidence)  # So that a change frees what it replaces.
-    return lambda: was_stale or model._fitted.evidence is not evidence() or model._fitted.settings != settings
+    return lambda: (
+        was_stale
+        or model._fitted.evidence is not evidence()
+        or model._fitted.settings != settings
+        or bool(model._spent)  # Only a save clears them from their journal.
+    )

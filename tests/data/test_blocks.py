@@ -5,16 +5,11 @@ from copy import copy
 import polars as pl
 import pytest
 from fixtures import changed, table
+from stored import stored
 
 import likeminded as lm
 
 EVENTS = table("user_id item_id time", "a x 2025-01-01, b x 2025-01-02, c y 2025-01-02, c x 2025-01-09")
-
-
-def blocks_of(model):
-    evidence = model._fitted.evidence
-    ends = (evidence.users.texts(rows) for rows in (evidence.blocks.left, evidence.blocks.right))
-    return list(zip(*ends, strict=True))
 
 
 @pytest.mark.parametrize("header", ["user_id,other_id", "Blocker ID,Blocked ID", "user,blocked_user_id"])
@@ -22,7 +17,7 @@ def test_blocks_keep_their_direction_and_outlive_the_time_cut(tmp_path, header):
     EVENTS.write_csv(tmp_path / "events.csv")
     (tmp_path / "blocks.csv").write_text(f"{header},time\nc,a,2030-01-01\nc,a,\nb,b,\na,later,2030-01-01\n")
     model = lm.LikeMinded(method="paper", as_of="2025-01-05", window=30).fit(lm.Dataset.read(tmp_path))
-    assert blocks_of(model) == [("a", "later"), ("c", "a")]
+    assert stored(model, "blocks") == [("a", "later"), ("c", "a")]
     assert lm.check(tmp_path).tables.filter(table="blocks")["rows_kept"].item() == 2
 
 
@@ -46,7 +41,7 @@ def test_blocks_change_nobodys_items_or_basis(request, community, name):
     plain = request.getfixturevalue(name)
     blocks = community.tables["friends"].head(200).select("user_id", other_id="friend_id")
     for model in type(plain)().fit(changed(community, blocks=blocks)), copy(plain).update(blocks=blocks):
-        assert blocks_of(model) == blocks.rows()
+        assert stored(model, "blocks") == blocks.rows()
         assert model.users.equals(plain.users)
         assert model.recommend(model.users).equals(plain.recommend(plain.users))
 
@@ -56,4 +51,4 @@ def test_blocks_follow_their_users_through_update_forget_and_the_file(any_model,
     assert not any("fitted without" in note for note in model.notes)
     model.update(blocks=table("user_id other_id", "u9 u2, aaron u9")).forget("u3").save(tmp_path / "m.lm")
     again = lm.load(tmp_path / "m.lm").update(blocks=table("user_id other_id", "u1 u3"))
-    assert blocks_of(again) == [("aaron", "u9"), ("u9", "u2")]
+    assert stored(again, "blocks") == [("aaron", "u9"), ("u9", "u2")]

@@ -8,6 +8,8 @@ import pytest
 
 import likeminded as lm
 from likeminded.data import changes
+from likeminded.data.journal import Journal
+from likeminded.storage.model_file import fingerprint
 
 
 @pytest.fixture(autouse=True)
@@ -43,14 +45,14 @@ def table_cell(model, table, first, second):
 
 def test_lists_stay_near_those_of_a_whole_build_and_survive_the_file(best_model, community, tmp_path):
     added = events_of(community, {"a newcomer": ["a new item", "v1", "v2"], "u7": ["a new item", "v3"]})
-    model = copy(best_model).update(events=added).forget("u9")
+    model = copy(best_model).update(events=added)
     assert model._fitted.cache.drift.share > 0
     # Two whole builds differ too, since any change gives their SVDs another start.
     carried, between_builds = (overlap(one, whole_build(model), model.users) for one in (model, best_model))
     assert carried > between_builds - 0.05 > 0.6
     model.save(tmp_path / "m.lm")
-    again = lm.load(tmp_path / "m.lm").forget("u11")
-    assert again.recommend(again.users).equals(model.forget("u11").recommend(model.users))
+    again, more = lm.load(tmp_path / "m.lm"), events_of(community, {"u11": ["a new item"]})
+    assert again.update(events=more).id == model.update(events=more).id
 
 
 def test_a_new_item_gets_its_neighbours_at_once(best_model, community):
@@ -64,13 +66,17 @@ def test_a_new_item_gets_its_neighbours_at_once(best_model, community):
     assert "sequel" in model.recommend(lm.Person(events=["pilot"]), 20)["item_id"]
 
 
-def test_a_pair_of_items_goes_with_the_second_user_who_had_it(best_model, community):
+@pytest.mark.parametrize("how", ["erased", "removed"])
+def test_a_pair_of_items_goes_with_the_second_user_who_had_it(best_model, community, how):
     histories = {"ana": ["x", "y"], "bo": ["x", "y"]} | {
         f"{item}{n}": [item] for item in "xy" for n in range(20)
     }
     model = copy(best_model).update(events=events_of(community, histories))
     assert all(table_cell(model, table, "x", "y") > 0 for table in ("weights", "next", "soon"))
-    assert model.forget("bo")._fitted.cache.drift.share > 0
+    if how == "erased":
+        model.forget("bo")
+    else:
+        model.update(removed={"events": pl.DataFrame({"user_id": ["bo"], "item_id": ["y"]})})
     assert not any(table_cell(model, table, "x", "y") for table in ("weights", "next", "soon"))
 
 
@@ -92,26 +98,28 @@ def test_a_change_of_nothing_builds_nothing(best_model, community):
     )
 
 
-def test_an_erased_users_contacts_keep_no_weight_that_their_taste_went_into(best_model):
-    def weights(model, ids):
-        rows, cache = model._fitted.evidence.users.rows(ids), model._fitted.cache
-        ridge = cache.population.embeddings.predictor.ridge
-        return np.hstack([cache.components["embeddings"].network[rows], ridge.weights["network"][rows]]).any(
-            axis=1
-        )
-
-    state = best_model._fitted
-    contacts, ids = state.cache.all_users.contacts, state.evidence.users.series
-    sizes, is_contact = contacts.sum(axis=1), contacts[ids.index_of("u9")].toarray() > 0
-    theirs, others = (
-        ids.filter(is_contact & (sizes < 30)),
-        ids.filter(~is_contact & (sizes > 0) & (ids != "u9").to_numpy()),
-    )
-    model = copy(best_model).forget("u9")
-    assert model._fitted.cache.drift.share > 0
-    assert weights(best_model, theirs).all()
-    assert len(theirs) > 0 == weights(model, theirs).sum()
-    assert weights(model, others).mean() > 0.9
+@pytest.mark.parametrize("how", ["forget", "erased table", "save", "journal", "takedown", "removed link"])
+def test_whatever_goes_leaves_the_cache_of_a_whole_build(best_model, community, tmp_path, how):
+    added = events_of(community, {"u7": ["v3"]})
+    model, path = copy(best_model).update(events=added), tmp_path / "file"
+    assert fingerprint(model._fitted.cache) != fingerprint(whole_build(model)._fitted.cache)
+    match how:
+        case "forget":
+            model.forget("u9")
+        case "erased table":
+            model.update(events=events_of(community, {"u8": ["v3"]}), erased=pl.DataFrame({"id": ["u9"]}))
+        case "save":
+            copy(best_model).forget("u9").save(path)
+            model.save(path)
+        case "journal":
+            with Journal.open(path, create=True) as journal:
+                journal.forget(["u9"])
+            model.update(journal=path)
+        case "takedown":
+            model.forget(items="v9")
+        case "removed link":
+            model.update(removed={"friends": community.tables["friends"].head(1)})
+    assert fingerprint(model._fitted.cache) == fingerprint(whole_build(model)._fitted.cache)
 
 
 def test_a_pair_of_items_goes_when_the_second_user_takes_one_back(best_model, community):

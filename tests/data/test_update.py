@@ -10,11 +10,11 @@ import pytest
 from fixtures import table
 
 import likeminded as lm
+from likeminded.data.batch import updated
 from likeminded.data.erasure import Erasures
 from likeminded.data.feedback import Feedback
 from likeminded.data.periods import Periods, cut
 from likeminded.data.removal import with_erasures
-from likeminded.data.updating import updated
 from likeminded.storage.model_file import flatten
 
 CUT = datetime(2025, 2, 20, tzinfo=UTC)

@@ -87,19 +87,32 @@ def fit_ratings(
 
 def update(
     model: arguments.AnyModel,
-    data: Annotated[Path, Argument(metavar="DATA", help="A folder with new rows of any of the tables.")],
     output: Target,
+    data: Annotated[
+        Path | None,
+        Argument(
+            metavar="[DATA]", help="A folder with new rows of any tables, and rows to take out in removed/."
+        ),
+    ] = None,
+    journal: Annotated[
+        Path | None, Option(metavar="FILE", help="Fold in what `serve --journal` has written to this file.")
+    ] = None,
     as_of: arguments.AsOf = None,
     amounts: Annotated[str | None, Option(metavar="add|replace", help=_AMOUNTS_HELP)] = None,
     threads: arguments.Threads = None,
 ) -> None:
-    """Take in new rows without training again."""
-    from likeminded.cli.files import check_beside
+    """Take rows in and out without training again."""
+    if data is None and journal is None:
+        raise UsageError("say what is new with a DATA folder, --journal FILE, or both")
+    from likeminded.cli.files import check_beside, check_target
     from likeminded.cli.terminal import note
+    from likeminded.io.files import removed_folder
 
-    check_beside(output, data)
+    if data is not None:
+        check_beside(output, data)
+    check_target(output, journal, data and removed_folder(data))
     with _changing(model, output, threads) as changed:
-        changed.update(data, as_of=as_of, amounts=amounts)
+        changed.update(data, journal=journal, as_of=as_of, amounts=amounts)
     active = changed.users.filter(basis="recent").height
     note(f"Periods: {changed.summary['periods']}. Active users: {active:,}")
 
@@ -109,28 +122,38 @@ def forget(
     output: Target,
     user: arguments.User = None,
     users: arguments.Users = None,
+    item: Annotated[
+        list[str] | None, Option("--item", metavar="ID", help="An item to take down. May be repeated.")
+    ] = None,
+    items: Annotated[Path | None, Option(metavar="FILE", help="A file with an item_id column.")] = None,
+    undo: Annotated[bool, Option("--undo", help="Lift the takedown of these items instead.")] = False,
     threads: arguments.Threads = None,
 ) -> None:
-    """Remove users, and all that is stored of them."""
-    if bool(user) == (users is not None):
-        raise UsageError("say who with exactly one of --user ID and --users FILE")
+    """Erase users or take items down, with all that is stored of them."""
+    if not (user or users or item or items) or (user and users) or (item and items):
+        raise UsageError(
+            "say who with exactly one of --user ID and --users FILE, or what with --item ID or --items FILE"
+        )
     from likeminded.cli.files import check_target
     from likeminded.cli.terminal import note
-    from likeminded.data.query import Query
+    from likeminded.data.query import ids_in
     from likeminded.loading import has_forgotten
     from likeminded.storage.atomic import locked
 
-    check_target(output, users)
-    ids = Query.users(users or user, may_be_empty=True).ids
+    check_target(output, users, items)
+    user_ids = ids_in(users or user or [], "user_id", may_be_empty=True)
+    item_ids = ids_in(items or item or [], "item_id", may_be_empty=True)
     with locked(output):
-        if _is_same_file(model, output) and has_forgotten(model, ids):
-            note(
-                "Forgot 0 users.", *[f"Already forgotten: {len(ids):,}."] * bool(len(ids)), _unchanged(output)
-            )
+        if not undo and _is_same_file(model, output) and has_forgotten(model, user_ids, item_ids):
+            count = len(user_ids) + len(item_ids)
+            note(f"Forgot 0 {'users' if user or users else 'items'}.")
+            note(*[f"Already forgotten: {count:,}."] * bool(count), _unchanged(output))
             return
         with _changing(model, output, threads) as changed:
-            changed.forget(ids)
-    if not output.samefile(model):
+            changed.forget(
+                user_ids if user or users else None, items=item_ids if item or items else None, undo=undo
+            )
+    if not undo and not output.samefile(model):
         note(f"{model} still holds them: replace or delete it, and any other copy.")
 
 

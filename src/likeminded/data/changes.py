@@ -1,11 +1,11 @@
 """How today's evidence differs from that of a stored model, so that a build can keep what still holds.
 
 A small change to a large model hardly moves its factorisations, regressions and item tables. So those are
-carried over, and only the items that changed much are worked out again, until the changes add up.
+carried over, and only the items that changed much are worked out again, until the changes add up. What
+is carried keeps a trace of every row that it was made from, so nothing is carried once a row has gone.
 """
 
 from dataclasses import dataclass
-from itertools import permutations
 from typing import Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -23,7 +23,7 @@ from likeminded.core.arrays import (
     with_columns,
 )
 from likeminded.core.products import values_at
-from likeminded.data.evidence import SIDES, VOCABULARIES, Evidence
+from likeminded.data.evidence import VOCABULARIES, Evidence
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ _FEWEST_ROWS = 100_000
 """With fewer, a whole build takes under a second."""
 
 _MOST_DRIFT = 0.1
-"""The share of the rows that may come or go between whole builds."""
+"""The share of the rows that may come between whole builds."""
 
 _LEAST_STEP = 0.005
 """Any change counts for this share, since new amounts and ratings add no rows."""
@@ -46,21 +46,11 @@ class Changes:
     """By vocabulary, each id's row in the earlier evidence, or `NOBODY`. Rows keep their order."""
 
     earlier_sizes: dict[str, int]
-    of_erased: dict[str, Bool]
-    """By vocabulary, which of the earlier ids share a row with a user who is gone."""
 
     @classmethod
     def between(cls, earlier: Evidence, now: Evidence) -> Self:
         rows = {kind: getattr(earlier, kind).rows(getattr(now, kind).series) for kind in VOCABULARIES}
-        sizes = {kind: len(getattr(earlier, kind)) for kind in VOCABULARIES}
-        of_erased = {kind: np.zeros(size, bool) for kind, size in sizes.items()}
-        is_gone = np.isin(np.arange(sizes["users"]), rows["users"], invert=True, kind="table")
-        for name, table in earlier.tables.items() if is_gone.any() else ():
-            left, right = SIDES[name]
-            for (own, users), (kind, others) in permutations([(left, table.left), (right, table.right)]):
-                if own == "users":
-                    of_erased[kind][others[is_gone[users]]] = True
-        return cls(rows, sizes, of_erased)
+        return cls(rows, {kind: len(getattr(earlier, kind)) for kind in VOCABULARIES})
 
     def keeps_rows(self, kind: str) -> bool:
         """Whether the vocabulary is as it was."""
@@ -88,7 +78,7 @@ class Changes:
 class Drift:
     """How far the evidence has moved since the parts that are carried over were worked out."""
 
-    share: float  # Of the rows, those that came or went since the last whole build.
+    share: float  # Of the rows, those that came since the last whole build.
     event_counts: Int32  # Each item's, when it was last worked out.
 
     @classmethod
@@ -102,23 +92,19 @@ class Drift:
 
         `histories` are all users', as they were and as they are.
         """
-        gone = np.flatnonzero(changes.places("users") == NOBODY).astype(np.int32)
-        erased = int(
-            np.sum(earlier.events.left.searchsorted(gone + 1) - earlier.events.left.searchsorted(gone))
-        )
-        if (earlier.tables.keys(), earlier.feedback) != (now.tables.keys(), now.feedback):
+        names = earlier.tables.keys() - {"blocks"}
+        if (names, earlier.feedback) != (now.tables.keys() - {"blocks"}, now.feedback):
             return None
         shares = (  # Of the events, and of the rows of each other large table.
-            (abs(len(now.tables[name].left) - len(table.left)) + erased * (name == "events"))
-            / max(len(table.left), earlier.row_count / 10)
+            (len(now.tables[name].left) - len(table.left)) / max(len(table.left), earlier.row_count / 10)
             for name, table in earlier.tables.items()
+            if name in names
         )
         share = self.share + max(*shares, _LEAST_STEP)
         if now.row_count < _FEWEST_ROWS or share > _MOST_DRIFT:
             return None
         before, counts = changes.carried(self.event_counts, "items"), self.none(now).event_counts
         is_stale = np.abs(counts - before) > _MOST_ITEM_DRIFT * before
-        is_stale |= changes.carried(changes.of_erased["items"], "items")
         was, history = changes.carried_table(histories[0], "users"), histories[1]
         # A pair of items must not rest on one user, as it might once another dislikes either.
         losers = np.flatnonzero(row_sums(was, values_at(history, was) == 0))

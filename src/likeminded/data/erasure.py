@@ -1,4 +1,4 @@
-"""Erased users: the hashes that stand for their ids, and the places in the data where those ids appear."""
+"""Erased users and items taken down: the hashes that stand for their ids, and where those ids appear."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -22,6 +22,8 @@ _AS_ATTRIBUTE = b"attribute"
 
 _AS_ITEM = b"item"
 
+NO_IDS = pl.Series("user_id", dtype=pl.String)
+
 _WORD = r"\w(?:[\w.@+-]*\w)?"
 _NAMES_A_USER = re.compile(
     r"(^|_)(referr?er|inviter|creator|uploader)(_?u?id)?$|_by(_?u?id)?$"
@@ -34,7 +36,7 @@ _LEAST_SPREAD = 1 / 3
 
 @dataclass(frozen=True)
 class Erasures:
-    """Salted hashes of erased ids. They can confirm an id that is put to them, and list none."""
+    """Salted hashes of erased users and of items taken down. They can confirm an id, and list none."""
 
     salt: UInt8  # One or more, end to end: hashes that came from another model keep that model's salt.
     hashes: Int64  # Sorted, so that their order says nothing.
@@ -51,29 +53,32 @@ class Erasures:
     def __bool__(self) -> bool:
         return bool(len(self.hashes))
 
-    def including(self, ids: pl.Series, entropy: UInt8) -> Self:
-        """The erasures with these ids too.
+    def including(self, ids: pl.Series, entropy: UInt8, items: pl.Series = NO_IDS) -> Self:
+        """The erasures with these users and `items` too.
 
         A first salt is a digest of `entropy`, so the same data gives the same file.
         """
-        if ids.is_empty():
+        if ids.is_empty() and items.is_empty():
             return self
         salts = self._salts or [blake2b(entropy.data, digest_size=_SALT_BYTES).digest()]
-        return self._from_salts(salts, np.union1d(self.hashes, _all_hashes(ids, salts[0])))
+        return self._from_salts(salts, np.union1d(self.hashes, _all_hashes(ids, items, salts[0])))
 
-    def joined(self, other: Self, ids: pl.Series) -> Self:
+    def without_items(self, items: pl.Series) -> Self:
+        """The erasures with the takedowns of these items lifted."""
+        rest = self._without(NO_IDS, items)
+        return self._from_salts(self._salts if len(rest) else [], rest)
+
+    def joined(self, other: Self, ids: pl.Series = NO_IDS, items: pl.Series = NO_IDS) -> Self:
         """The erasures of both.
 
-        `ids` are any of our own that are still known in the clear. They move to the other's salt, or a model
-        that is fitted to the same path every week would gain a salt every week.
+        `ids` and `items` are any of our own that are still known in the clear. They move to the other's salt,
+        or a model that is fitted to the same path every week would gain a salt every week.
         """
         if not other:
             return self
-        own = self.hashes
-        for salt in self._salts:
-            own = np.setdiff1d(own, _all_hashes(ids, salt))
+        own = self._without(ids, items)
         salts = list(dict.fromkeys(other._salts + (self._salts if len(own) else [])))
-        return self._from_salts(salts, np.union1d(other.hashes, own)).including(ids, other.salt)
+        return self._from_salts(salts, np.union1d(other.hashes, own)).including(ids, other.salt, items)
 
     def covers(self, other: Self) -> bool:
         """Whether these hold every hash of the other."""
@@ -128,6 +133,13 @@ class Erasures:
     def _from_salts(cls, salts: list[bytes], hashes: Int64) -> Self:
         return cls(np.frombuffer(b"".join(salts), np.uint8), hashes)
 
+    def _without(self, ids: pl.Series, items: pl.Series) -> Int64:
+        """The hashes that are not of these users or items, under any of the salts."""
+        rest = self.hashes
+        for salt in self._salts:
+            rest = np.setdiff1d(rest, _all_hashes(ids, items, salt))
+        return rest
+
     def _has(self, texts: Iterable[str], purpose: bytes) -> Bool:
         """Which texts have a hash among these, under any of the salts."""
         texts = texts if isinstance(texts, pl.Series) else list(texts)
@@ -141,7 +153,7 @@ class Erasures:
 def tables_without(
     tables: Mapping[str, pl.DataFrame], erasures: Erasures
 ) -> tuple[dict[str, pl.DataFrame], list[str]]:
-    """Clean tables without the rows that name an erased user, or other mentions of their ids; and notes."""
+    """Clean tables without the rows of erased users and items, or other mentions of the users; and notes."""
     rest, notes = compact_tables_without({name: CompactTable(one) for name, one in tables.items()}, erasures)
     return {name: table.rows for name, table in rest.items()}, notes
 
@@ -156,6 +168,7 @@ def compact_tables_without(
     rest = {name: _without_texts(table, _user_columns(name), gone) for name, table in tables.items()}
     rows = sum(tables[name].rows.height - table.rows.height for name, table in rest.items())
     notes = [f"Skipped {counted(rows, 'row')} of {counted(len(gone), 'erased user')}."] * bool(rows)
+    notes += _take_down(rest, erasures)
     mentions = []
     for name, own in ("users", ("user_id",)), ("items", TABLES["items"].columns):
         for column in rest[name].expanded.drop(own, strict=False) if name in rest else ():
@@ -184,6 +197,17 @@ def rows_without(table: pl.DataFrame, name: str, user_ids: pl.Series) -> pl.Data
 def mention_notes(columns: list[str]) -> list[str]:
     """A note that names the columns in which an erased id was mentioned, if there are any."""
     return [f"Removed the values that held an erased id from {listed(columns)}."] * bool(columns)
+
+
+def _take_down(tables: dict[str, CompactTable], erasures: Erasures) -> list[str]:
+    """Replace each table by one without the items that were taken down, and give a note if it had any."""
+    names = [name for name in tables if "item_id" in TABLES[name].required]
+    item_ids = pl.concat([NO_IDS, *(tables[name].distinct("item_id") for name in names)]).unique()
+    down, rows = item_ids.filter(erasures.holds_items(item_ids)), 0
+    for name in names:
+        whole, tables[name] = tables[name], _without_texts(tables[name], ["item_id"], down)
+        rows += whole.rows.height - tables[name].rows.height
+    return [f"Skipped {counted(rows, 'row')} of {counted(len(down), 'item')} taken down."] * bool(rows)
 
 
 def _without_texts(table: CompactTable, columns: list[str], texts: pl.Series) -> CompactTable:
@@ -223,11 +247,12 @@ def _spread(numbers: pl.Series) -> float:
     return (numbers.quantile(0.75) or 0) - (numbers.quantile(0.25) or 0)
 
 
-def _all_hashes(ids: pl.Series, salt: bytes) -> Int64:
-    """The hashes of the ids, and of how attributes store them if that differs: case-folded, or as float32."""
+def _all_hashes(ids: pl.Series, items: pl.Series, salt: bytes) -> Int64:
+    """The hashes of users and items, and of how attributes store the users: case-folded, or as float32."""
     rounded = ids.cast(pl.Int64, strict=False).cast(pl.Float32).cast(pl.Float64)
     spellings = [one.filter(one != ids) for one in (as_categories(ids), as_text(rounded))]
-    return np.append(_hashes(ids, salt, b""), _hashes(pl.concat(spellings), salt, _AS_ATTRIBUTE))
+    texts = {b"": ids, _AS_ATTRIBUTE: pl.concat(spellings), _AS_ITEM: items}
+    return np.concatenate([_hashes(some, salt, purpose) for purpose, some in texts.items()])
 
 
 def _hashes(texts: Iterable[str], salt: bytes, purpose: bytes) -> Int64:

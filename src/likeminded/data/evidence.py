@@ -50,7 +50,7 @@ SIDES = {
 ATTRIBUTES = {"users": "attributes", "items": "item_attributes"}
 """For each table that has attributes, and the vocabulary of its name: their field of `Evidence`."""
 
-_BOOKKEEPING = {"blocks", "erasures", "journals"}
+_BOOKKEEPING = {"blocks", "erasures", "journals", "inherited_journals"}
 """The fields of `Evidence` from which nothing is trained or built."""
 
 _LARGEST = 1e18
@@ -205,6 +205,8 @@ class Evidence:
     item_vectors: Float32 | None = None  # (items, dimensions), with zeros for an item that has none.
     blocks: CodedTable | None = None  # As they were given. They say nothing of taste, and are no link.
     journals: Mapping[str, int] = field(default_factory=dict)  # By id, the position up to which it is folded.
+    inherited_journals: Mapping[str, int] = field(default_factory=dict)
+    """The same of the model that this one replaced, for each journal that it has yet to fold."""
 
     @classmethod
     def from_dataset(cls, data: Dataset, feedback: Feedback | None = None) -> Self:
@@ -322,6 +324,12 @@ class Evidence:
         now = as_of or np.nanmax(published, initial=0) + RESOLUTIONS["1d"]
         return replace(self, published=np.where(items, now, published))
 
+    def inheriting(self, positions: Mapping[str, int]) -> Self:
+        """The evidence of a model that replaces one with these positions in journals."""
+        known = {**self.inherited_journals, **positions}
+        inherited = {name: position for name, position in known.items() if name not in self.journals}
+        return self.with_changes({"inherited_journals": inherited})
+
     def with_parts(self, parts: Mapping[str, Any]) -> Self:
         """A copy with some fields replaced, by name."""
         return replace(self, **parts)
@@ -330,6 +338,10 @@ class Evidence:
         """As `with_parts`, but a part that equals its field leaves it be. With no other, it is not a copy."""
         changed = {name: part for name, part in parts.items() if not _same(part, getattr(self, name))}
         return self.with_parts(changed) if changed else self
+
+    def with_changes_from(self, other: "Evidence") -> Self:
+        """The other evidence, with our own object for each part that is equal, and ourselves if all are."""
+        return self.with_changes({one.name: getattr(other, one.name) for one in fields(other)})
 
     def check(self) -> None:
         for name, table in self.tables.items():

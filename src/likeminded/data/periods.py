@@ -99,7 +99,9 @@ def cut(data: Dataset, asked: Periods, feedback: Feedback | None = None) -> tupl
     tables = {name: table.rows for name, table in compact_tables(data).items()}
     events, source = tables["events"], data.sources["events"].name
     if events.is_empty():
-        raise DataError(f"{source} has only events of erased users. Export it again with other users' too.")
+        raise DataError(
+            f"{source} has only events of erased users or items. Export it again with others too."
+        )
     # A cut within a step of rounded times would let in the rest of that step.
     step = max(one.time_step for one in data.sources.values())
     as_of = None if asked.as_of is None else asked.as_of // step * step

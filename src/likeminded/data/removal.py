@@ -1,6 +1,8 @@
-"""Removing erased users from stored evidence: their rows, and every other mention of their ids."""
+"""Taking users, items and rows out of stored evidence, with all that only they brought."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -24,36 +26,59 @@ from likeminded.data.evidence import (
 from likeminded.data.vocabulary import Texts, Vocabulary
 
 
-def with_erasures(evidence: Evidence, erasures: Erasures, gone: Bool) -> tuple[Evidence, list[str]]:
-    """Evidence with these erasures, and without the users who are `gone`. No notes means no other change.
+def among(ids: Vocabulary, some: pl.Series) -> Bool:
+    """Mark those of the ids that are among `some`."""
+    return np.isin(np.arange(len(ids)), ids.rows(some))
 
-    If the erasures are no news either, it is the very same object.
+
+def with_erasures(
+    evidence: Evidence, erasures: Erasures, users: Bool | None = None, items: Bool | None = None
+) -> tuple[Evidence, list[str]]:
+    """Evidence with these erasures, without the marked users and items, and notes.
+
+    No notes means no other change. If the erasures are no news either, it is the very same object.
     """
+    users = np.zeros(len(evidence.users), bool) if users is None else users
+    items = np.zeros(len(evidence.items), bool) if items is None else items
     rest, notes = without_mentions(evidence.with_changes({"erasures": erasures}), erasures)
-    if gone.any() or notes:
-        rest = without_users(rest, gone)
-    if not len(rest.events.left):
-        raise DataError("No event would be left in the model. Delete its file instead.")
+    gone = [counted(int(one.sum()), noun) for noun, one in (("user", users), ("item", items)) if one.any()]
+    if gone or notes:
+        rest = without_ids(rest, {"users": users, "items": items})
     rows = counted(evidence.row_count - rest.row_count, "row")
-    return rest, [f"Forgot {counted(int(gone.sum()), 'user')} and {rows}."] * bool(gone.any()) + notes
+    return rest, [f"Forgot {', '.join(gone)} and {rows}."] * bool(gone) + notes
 
 
-def without_users(evidence: Evidence, gone: Bool) -> Evidence:
-    """The evidence without some users' rows, links to them, or any id, type or category only they had."""
+def without_ids(evidence: Evidence, gone: Mapping[str, Bool]) -> Evidence:
+    """The evidence without the users and items that are `gone`, or any row that names one."""
 
     def remaining(name: str) -> CodedTable:
-        table, (left, right) = evidence.tables[name], SIDES[name]
-        if left != "users":
-            return table
-        return table.kept(~(gone[table.left] | gone[table.right] if right == "users" else gone[table.left]))
+        table = evidence.tables[name]
+        ends = zip(SIDES[name], (table.left, table.right), strict=True)
+        named = [gone[kind][rows] for kind, rows in ends if kind in gone and gone[kind].any()]
+        return table.kept(~reduce(np.logical_or, named)) if named else table
 
-    tables = dict(zip(evidence.tables, spread(remaining, evidence.tables), strict=True))
-    used = {kind: np.zeros(len(getattr(evidence, kind)), bool) for kind in VOCABULARIES}
-    used |= {"users": ~gone, "items": evidence.described_items()}
+    return with_fewer_rows(
+        evidence, dict(zip(evidence.tables, spread(remaining, evidence.tables), strict=True)), gone
+    )
+
+
+def with_fewer_rows(
+    evidence: Evidence, tables: Mapping[str, CodedTable], gone: Mapping[str, Bool]
+) -> Evidence:
+    """The evidence with these rows of its tables, and without the users and items that are `gone`.
+
+    Any item, tag, group, type or category that only the other rows had goes too. No other user does.
+    """
+    if not len(tables["events"].left):
+        raise DataError("No event would be left in the model. Delete its file instead.")
+    used = {kind: np.full(len(getattr(evidence, kind)), kind in ATTRIBUTES) for kind in VOCABULARIES}
+    used["items"][evidence.events.right] = False
+    used["items"] |= evidence.with_parts(tables).described_items()
     for name, table in tables.items():
         for kind, rows in zip(SIDES[name], (table.left, table.right), strict=True):
-            if kind != "users" and not used[kind].all():
+            if not used[kind].all():
                 used[kind][rows] = True
+    used |= {kind: used[kind] & ~marked for kind, marked in gone.items()}
     kept = {kind: np.flatnonzero(used[kind]) for kind in used}
     places = {kind: places_of(kept[kind], len(used[kind])) for kind in kept if not used[kind].all()}
     parts: dict[str, Any] = {

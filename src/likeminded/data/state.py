@@ -90,6 +90,13 @@ class StoredModel(NamedTuple):
     state: ModelState[Any, Any] | None
 
 
+class Legacy(NamedTuple):
+    """What a model passes on to one that replaces it."""
+
+    erasures: Erasures
+    journals: dict[str, int]
+
+
 def write_state(path: Path, kind: str, state: ModelState[Any, Any], *, packed: bool = True) -> None:
     write_model(path, {"id": state.id, "kind": kind, "sizes": state.sizes, **_parts(state)}, packed=packed)
 
@@ -136,7 +143,7 @@ def read_info(path: Path, kinds: Mapping[str, type[ModelState[Any, Any]]]) -> di
             "periods": str(settings.periods),
             "sizes": dict(stored.get("sizes", {})),
             "tables": list(manifest["evidence"]["tables"]),
-            "journals": dict(manifest["evidence"].get("journals", {})),
+            "journals": _positions(manifest["evidence"], "journals"),
             "format": manifest["format"],
             "version": manifest["version"],
             "stale": is_stale,
@@ -155,12 +162,18 @@ def current_erasures(path: Path, kinds: Mapping[str, type[ModelState[Any, Any]]]
     return peek_model(path, build)
 
 
-def read_erasures(path: Path) -> Erasures:
-    """The erasures of the model at `path`, without reading the rest. Nobody, if there is no model."""
+def read_legacy(path: Path) -> Legacy:
+    """The legacy of the model at `path`, without reading the rest. It is empty if there is no model."""
+
+    def build(manifest: Manifest, fetch: Callable[[str], Array]) -> Legacy:
+        stored = _migrated(manifest)["evidence"]
+        positions = _positions(stored, "inherited_journals") | _positions(stored, "journals")
+        return Legacy(_fetched_erasures(manifest, fetch), positions)
+
     try:
-        return peek_model(path, _fetched_erasures)
+        return peek_model(path, build)
     except NoModelError:
-        return Erasures.nobody()
+        return Legacy(Erasures.nobody(), {})
     except ModelFileError as error:
         raise ModelFileError(
             f"{error}. So we cannot tell who was erased from it, and replacing it could bring them back. "
@@ -211,6 +224,7 @@ def _lasting(settings: ModelSettings, evidence: Evidence) -> dict[str, Any]:
             "tables": {name: columns(name, table) for name, table in evidence.tables.items()},
             "time_steps": evidence.time_steps,
             "journals": dict(evidence.journals),
+            "inherited_journals": dict(evidence.inherited_journals),
             "event_types": texts(evidence.event_types),
             "feedback": {
                 "types": dict(feedback.types),
@@ -262,13 +276,18 @@ def _evidence(manifest: Manifest, arrays: Mapping[str, Array]) -> Evidence:
         published=read(Float64 | None, stored.get("published_at")),
         item_vectors=read(Float32 | None, stored.get("item_vectors")),
         time_steps=stored["time_steps"],
-        journals=restore(dict[str, int], stored.get("journals", {}), {}),
+        journals=_positions(stored, "journals"),
+        inherited_journals=_positions(stored, "inherited_journals"),
         erasures=_erasures(manifest["erasures"], arrays),
     )
     if "event_types" in stored:
         evidence = replace(evidence, event_types=texts(Vocabulary, stored["event_types"]))
     evidence.check()
     return replace(evidence, feedback=_feedback(manifest, evidence.events))
+
+
+def _positions(evidence: Manifest, key: str) -> dict[str, int]:
+    return restore(dict[str, int], evidence.get(key, {}), {})
 
 
 def _feedback(manifest: Manifest, events: CodedTable) -> Feedback:

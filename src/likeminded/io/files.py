@@ -27,6 +27,7 @@ from likeminded.io.frames import arrow_series, read_frame
 from likeminded.io.json_lines import json_pieces, read_json_lines
 from likeminded.io.raw import POLARS_ERRORS, ColumnStatistics, Header, RawTable, match_columns, row_numbers
 from likeminded.io.schema import (
+    REMOVED_FOLDER,
     SETTINGS_FILE,
     TABLES,
     Settings,
@@ -122,7 +123,10 @@ class Schema:
 
 
 def find_tables(folder: Path, settings: Mapping[str, Settings], *, needs_events: bool = True) -> TablePaths:
-    """Find the tables that `settings` lists. Only a batch of new rows can do without events."""
+    """Find the tables that `settings` lists.
+
+    Only a batch of new rows can do without events, and only a batch can have rows to remove.
+    """
     # Hidden files and the lock files of an open spreadsheet are nobody's data.
     entries = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
     chosen = {name: folder / table.file for name, table in settings.items() if table.file}
@@ -143,9 +147,22 @@ def find_tables(folder: Path, settings: Mapping[str, Settings], *, needs_events:
                 f'Add one named events, as {_FORMATS}, or set file = "its name" under [events] in '
                 f"{SETTINGS_FILE}."
             )
-    unread = [path.name for path in free if path not in paths.values()]
+    removed = removed_folder(folder)
+    within = list(removed.iterdir()) if needs_events and removed and removed in free else []
+    if any(_named_for(within, name) for name in TABLES):
+        problems.append(
+            f"{removed} lists rows to remove, which only `update` can do. A whole export should lack those "
+            "rows: leave them out of its tables, and move that folder away."
+        )
+    unread = [path.name for path in free if path not in paths.values() and (needs_events or path != removed)]
     note = f"Not read, having no table's name and format: {listed(unread)}."
     return TablePaths(paths, (note,) if unread else (), tuple(problems))
+
+
+def removed_folder(folder: Path) -> Path | None:
+    """The folder within a batch that lists rows to remove, if there is one."""
+    named = (path for path in sorted(folder.iterdir()) if path.name.casefold() == REMOVED_FOLDER)
+    return next((path for path in named if path.is_dir()), None)
 
 
 def read_file(path: Path, table: Table, settings: Settings) -> RawTable:

@@ -23,6 +23,7 @@ LOGS = ("events", "messages")
 """The tables that grow with activity, in which a row's time is part of its key."""
 
 SETTINGS_FILE = "likeminded.toml"
+REMOVED_FOLDER = "removed"
 RESOLUTIONS = {"1s": 10**6, "1min": 60 * 10**6, "1h": 3600 * 10**6, "1d": 86_400 * 10**6}
 """In microseconds."""
 

@@ -62,9 +62,6 @@ class UserEmbeddingSettings:
     """A group or segment is drawn towards the mean as if it had this many average members too."""
 
     penalties: tuple[float, ...] = (3000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3)
-    fewest_to_hide: int = 30
-    """An erased user's contact, group or tag loses its carried weights, unless so many others share it."""
-
     most_to_carry: int = 100_000
     """When a ridge is carried over, its few other weights are fitted on so many users."""
 
@@ -133,12 +130,7 @@ class Ridge:
         kept, changes = {}, earlier.changes
         for name, kind in _VOCABULARIES.items():
             if name in earlier.state.weights:
-                holders, is_touched = (
-                    column_sizes(blocks[name]),
-                    changes.carried(changes.of_erased[kind], kind),
-                )
-                # As in a fit, what the block leaves out has no weight.
-                stays = (holders > 0) & ~(is_touched & (holders < SETTINGS.fewest_to_hide))
+                stays = column_sizes(blocks[name]) > 0  # As in a fit, what a block leaves out has no weight.
                 kept[name] = np.where(stays[:, None], changes.carried(earlier.state.weights[name], kind), 0)
         if len(vectors) > SETTINGS.most_to_carry:
             rows = np.linspace(0, len(vectors) - 1, SETTINGS.most_to_carry).astype(np.int32)
@@ -276,12 +268,6 @@ class ProfileEmbeddings:
         else:
             state, changes = earlier
             directions = changes.carried(state.directions, "items" if profiler.item_tags is None else "tags")
-            counts = np.array(
-                [changes.carried(changes.of_erased["items"], "items"), column_sizes(all_users.history)]
-            )
-            touched, holders = counts if profiler.item_tags is None else counts @ profiler.item_tags
-            stays = (touched == 0) | (holders >= SETTINGS.fewest_to_hide)
-            directions = np.where(stays[:, None], directions, 0)
             ridge, predicted = Earlier(state.predictor.ridge, changes), len(state.predictor.ridge.intercept)
         vectors = chained_matmul(units, directions)
         del units
