@@ -283,6 +283,22 @@ def test_a_column_that_is_constant_or_differs_for_every_item_can_be_tested():
     assert matches(evidence, "NOT available") == []
 
 
+def test_numbers_and_dates_stay_exact_through_an_update_and_a_model_file(tmp_path):
+    data = lm.synthesize(60)
+    items = {"item_id": ["v1", "v2"], "views": [2**24, 2**24 + 1], "age": [0, 12]}
+    items["expires"] = ["2025-03-01 12:00:00", "2025-03-01 12:00:01"]
+    model = lm.LikeMinded().fit(lm.Dataset(data.tables["events"], items=pl.DataFrame(items)))
+    later = {"item_id": ["v3"], "views": [2**24 + 3], "age": [0], "expires": ["2025-03-01 12:00:02"]}
+    model.update(items=pl.DataFrame(later)).save(tmp_path / "model.lm")
+    evidence = lm.load(tmp_path / "model.lm")._state.evidence
+    assert matches(evidence, "views IN (16777217, 16777219)") == ["v2", "v3"]
+    assert matches(evidence, "expires > '2025-03-01 12:00:00'") == ["v2", "v3"]
+    assert matches(evidence, "expires = '2025-03-01 12:00:02' AND YEAR(expires) = 2025") == ["v3"]
+    assert matches(evidence, "age < 12") == ["v1", "v3"]
+    with pytest.raises(OptionError, match="expires is a date"):
+        matching_items(evidence, "expires > 2020")
+
+
 def test_groups_are_codes_of_equal_values(evidence):
     assert item_groups(evidence, "country").tolist() == [1, 0, 1, -1, -1]
     assert item_groups(evidence, "Sale Price").tolist() == [0, 1, 2, -1, -1]

@@ -1,6 +1,7 @@
 """Taking in what a batch says about users and items: attributes, titles, dates, vectors."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -79,16 +80,16 @@ def _merged_attribute(
     A column that the batch lacks stays as it is. An empty cell empties the stored one.
     """
     described = compact.expanded if (compact := compact_tables(batch).get(table)) else None
-    values, categories = np.full(len(ids), np.nan, np.float32), old.categories
+    values, categories = np.full(len(ids), np.nan, old.values.dtype), old.categories
     values[places] = old.values
     if described is None or old.name not in described:
-        return Attribute(old.name, values, categories)
-    cells = clean_attribute(described[old.name], old.kind).values
+        return replace(old, values=values)
+    cells = clean_attribute(described[old.name].alias(old.name if table == "users" else ""), old.kind).values
     if old.categories is not None:
         categories = Vocabulary.gather(old.categories.series, cells)
         codes = attribute_values(old.categories.series, categories)
         values = take(codes, np.nan_to_num(values, nan=-1).astype(np.int32), np.nan)
-    rows, given = ids.rows(described.to_series()), attribute_values(cells, categories)
+    rows, given = ids.rows(described.to_series()), attribute_values(cells, categories, exact=table == "items")
     were_known = ~np.isnan(values[rows])
     if (emptied := np.sum(were_known & np.isnan(given))) > max(FEW_VALUES, were_known.sum() / 2):
         raise DataError(
@@ -97,4 +98,4 @@ def _merged_attribute(
             "attribute, fit again without it."
         )
     values[rows] = given
-    return narrowed_attribute(Attribute(old.name, values, categories), np.arange(len(ids)))
+    return narrowed_attribute(replace(old, values=values, categories=categories), np.arange(len(ids)))

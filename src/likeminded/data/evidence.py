@@ -169,12 +169,16 @@ class Attribute:
     """One value per user or item: a number, or the row of a category. NaN is missing."""
 
     name: str
-    values: Float32
+    values: Array
+    """Float32, but float64 for the numbers of items, which rules compare exactly."""
+
     categories: Vocabulary | None
+    is_date: bool = False
+    """Whether an item's numbers are days since 1970."""
 
     @property
     def kind(self) -> Kind:
-        return "numeric" if self.categories is None else "categorical"
+        return "date" if self.is_date else "numeric" if self.categories is None else "categorical"
 
 
 @dataclass(frozen=True)
@@ -357,10 +361,11 @@ class Evidence:
                 require(one.categories is None or within(known, len(one.categories)), "categories")
 
 
-def attribute_values(column: pl.Series, categories: Vocabulary | None) -> Float32:
+def attribute_values(column: pl.Series, categories: Vocabulary | None, *, exact: bool = False) -> Array:
     """A clean column as `Attribute.values`. A category that is not listed is missing."""
     if categories is None:
-        return column.clip(-_LARGEST, _LARGEST).cast(pl.Float32).to_numpy()
+        numbers = column.to_physical() / RESOLUTIONS["1d"] if column.dtype == pl.Datetime else column
+        return numbers.clip(-_LARGEST, _LARGEST).cast(pl.Float64 if exact else pl.Float32).to_numpy()
     rows = categories.rows(column)
     return np.where(rows == NOBODY, np.nan, rows).astype(np.float32)
 
@@ -400,21 +405,22 @@ def _titles(table: pl.DataFrame | None, items: Vocabulary) -> Texts:
 
 def _item_parts(table: pl.DataFrame, rows: Int32, count: int) -> dict[str, Any]:
     """The attributes and dates in the items table, for all `count` items."""
-    attributes = _attributes(table.drop(TABLES["items"].optional, strict=False), rows, count)
+    attributes = _attributes(table.drop(TABLES["items"].optional, strict=False), rows, count, exact=True)
     if "published_at" not in table:
         return {"item_attributes": attributes}
     dates = table["published_at"].to_physical().cast(pl.Float64).to_numpy()
     return {"item_attributes": attributes, "published": take(dates, places_of(rows, count), np.nan)}
 
 
-def _attributes(table: pl.DataFrame, rows: Int32, count: int) -> tuple[Attribute, ...]:
+def _attributes(
+    table: pl.DataFrame, rows: Int32, count: int, *, exact: bool = False
+) -> tuple[Attribute, ...]:
     """The columns of a table after its ids, each with a value for all `count` users or items."""
     attributes = []
     for column in table.get_columns()[1:]:
         categories = Vocabulary.gather(column) if column.dtype == pl.String else None
-        values = np.full(count, np.nan, np.float32)
-        values[rows] = attribute_values(column, categories)
-        attributes.append(Attribute(column.name, values, categories))
+        values = take(attribute_values(column, categories, exact=exact), places_of(rows, count), np.nan)
+        attributes.append(Attribute(column.name, values, categories, column.dtype == pl.Datetime))
     return tuple(attributes)
 
 
@@ -430,7 +436,7 @@ def narrowed_attribute(attribute: Attribute, rows: Array) -> Attribute:
     """The attribute for these users or items alone, with only the categories that they have."""
     values = attribute.values[rows]
     if attribute.categories is None:
-        return Attribute(attribute.name, values, None)
+        return replace(attribute, values=values)
     known = ~np.isnan(values)
     categories, values[known] = narrowed_words(attribute.categories, values[known].astype(np.int32))
     return Attribute(attribute.name, values, categories)

@@ -277,7 +277,7 @@ def _attributes(attributes: Iterable[Attribute], owners: str) -> pl.DataFrame:
     rows = []
     for attribute in attributes:
         known = attribute.values[~np.isnan(attribute.values)]
-        kind = "number" if attribute.categories is None else "category"
+        kind = {"numeric": "number", "categorical": "category", "date": "date"}[attribute.kind]
         rows.append((attribute.name, kind, len(known), len(np.unique(known))))
     return pl.DataFrame(rows, {"attribute": str, "kind": str, owners: int, "values": int}, orient="row")
 

@@ -198,7 +198,9 @@ def _lasting(settings: ModelSettings, evidence: Evidence) -> dict[str, Any]:
 
     def attributes(some: tuple[Attribute, ...]) -> tuple[dict[str, Any], ...]:
         return tuple(
-            {"name": one.name, "values": one.values, "categories": texts(one.categories)} for one in some
+            {"name": one.name, "values": one.values, "categories": texts(one.categories)}
+            | ({"is_date": True} if one.is_date else {})
+            for one in some
         )
 
     periods, erasures, feedback = settings.periods, evidence.erasures, evidence.feedback
@@ -261,7 +263,8 @@ def _evidence(manifest: Manifest, arrays: Mapping[str, Array]) -> Evidence:
 
     def attribute(part: Manifest) -> Attribute:
         categories = part["categories"] and texts(Vocabulary, part["categories"])
-        return Attribute(part["name"], read(Float32, part["values"]), categories)
+        values = column("values", part["values"])
+        return Attribute(part["name"], values, categories, bool(part.get("is_date")))
 
     stored = manifest["evidence"]
     tables: dict[str, Any] = {

@@ -16,7 +16,8 @@ from likeminded.io.schema import Settings, plain_name
 from likeminded.io.times import MICROSECONDS, clean_times
 from likeminded.io.values import as_text, parse_numbers
 
-Kind = Literal["numeric", "categorical"]
+Kind = Literal["numeric", "categorical", "date"]
+"""Only an item's attribute is known to be a date, since rules compare it with one."""
 
 FIXED_KINDS: dict[str, Kind] = {"age": "numeric", "gender": "categorical", "location": "categorical"}
 _MISSING = ["n/a", "#n/a", "na", "<na>", "nan", "nat", "null", "\\n", "-", "?"]

@@ -5,6 +5,7 @@ and the title is never a reason to refuse the table: what cannot be used is left
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
@@ -22,7 +23,7 @@ from likeminded.io.raw import Cleaned, Fault, RawTable
 from likeminded.io.schema import Settings, plain_name
 from likeminded.io.text import MAX_FIELD_LENGTH
 from likeminded.io.times import beyond_calendar, clean_times
-from likeminded.io.values import as_text, clean_label_column, plain_cells, tag_separator
+from likeminded.io.values import as_text, clean_label_column, parse_numbers, plain_cells, tag_separator
 
 MAX_VECTOR_LENGTH = 4096
 
@@ -118,12 +119,18 @@ def clean_vectors(raw: RawTable, rows: pl.DataFrame) -> tuple[pl.DataFrame, list
 
 
 def _clean_column(cells: pl.Series, kind: Kind | None, raw: RawTable) -> Cleaned:
-    if cells.name == "published_at":
+    if cells.name == "published_at" or kind == "date":
         return _dates(cells, raw.settings)
     clean = partial(clean_attribute, settings=raw.settings, separator=raw.separator)
     if kind is None and cells.dtype == pl.String and cells.str.len_chars().sum() > _FREE_TEXT * cells.count():
         return Cleaned(cells.clear(len(cells)))
-    return clean(cells, kind or infer_kind(cells, clean))
+    read_as = kind or infer_kind(cells, clean)
+    cleaned = clean(cells.alias(""), read_as)  # Under its name, an `age` would be held to a person's.
+    if kind is None and read_as == "numeric" and not cells.dtype.is_numeric():
+        numbers = parse_numbers(as_text(cells), raw.settings.decimal, raw.separator).values
+        if numbers.count() < cleaned.values.count():
+            return _dates(cells, raw.settings)
+    return replace(cleaned, values=cleaned.values.alias(cells.name))
 
 
 def _why_unusable(cleaned: Cleaned) -> str | None:

@@ -63,7 +63,7 @@ class Segments:
     def from_attribute(cls, attribute: Attribute) -> Self:
         if attribute.categories is not None:
             return cls(max(len(attribute.categories), 1), None)
-        known = attribute.values[~np.isnan(attribute.values)]
+        known = attribute.values[~np.isnan(attribute.values)].astype(np.float32, copy=False)
         if not len(known):
             return cls(1, np.zeros(1, np.float32))
         knots = np.unique(np.quantile(known, np.linspace(0.02, 0.98, SETTINGS.knots), method="nearest"))

@@ -6,13 +6,13 @@ from functools import partial
 from itertools import chain
 
 import numpy as np
-import polars as pl
 
 from likeminded.core.arrays import NOBODY
 from likeminded.core.errors import brief, listed
 from likeminded.data.conditions.operands import Numbers, Operand, RuleError, Words, folded
 from likeminded.data.evidence import Attribute, CodedTable, Evidence
 from likeminded.io.schema import TABLES, attribute_name, plain_name
+from likeminded.io.times import MICROSECONDS
 
 _OTHER_NAMES = {
     "title": TABLES["items"].spellings("title"),
@@ -76,10 +76,10 @@ def _tags(evidence: Evidence, pairs: CodedTable) -> Words:
 
 
 def _attribute(attribute: Attribute) -> Operand:
+    if attribute.is_date:  # As days, times are good to well within a millisecond.
+        return Numbers(attribute.name, "date", np.round(attribute.values * MICROSECONDS["days"], -3))
     if attribute.categories is None:
-        # By way of its shortest digits, the float32 nearest to 9.99 becomes the float64 nearest to it.
-        values = pl.Series(attribute.values).cast(pl.String).cast(pl.Float64).to_numpy()
-        return Numbers(attribute.name, "number", values)
+        return Numbers(attribute.name, "number", attribute.values)
     rows = np.nan_to_num(attribute.values, nan=NOBODY).astype(np.int32)
     words = Words(attribute.name, "category", attribute.categories.series, rows)
     if len(words.texts) and words.texts.is_in(["true", "false"]).all() and words.flags is not None:
