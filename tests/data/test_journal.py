@@ -58,24 +58,22 @@ def test_a_retry_counts_once(journal):
 def test_a_users_latest_events_and_an_items(journal):
     journal.append([Event(user, f"v{number}") for number in range(5) for user in "abc"])
     latest = journal.of_users(["a", "c", "nobody", "a"], 0, most=2)
-    assert sorted(one["user_id"] + one["item_id"] for one in latest) == ["av3", "av4", "cv3", "cv4"]
-    assert [one["item_id"] for one in journal.of_users(["a"], 12, most=9)] == ["v4"]
+    assert sorted(user + item for user, item, *_ in latest) == ["av3", "av4", "cv3", "cv4"]
+    assert [item for _, item, *_ in journal.of_users(["a"], 12, most=9)] == ["v4"]
     assert journal.of_item("v1", 4)["user_id"].to_list() == ["b", "c"]
     assert sorted(journal.user_ids()) == ["a", "b", "c"]
 
 
 def test_what_is_forgotten_stays_so(journal):
     journal.append([Event("a", "v1"), Event("b", "v1"), Event("b", "v2")])
-    known = journal.forgotten(0)
     journal.forget(["a"], ["v2"])
     assert journal.append([Event("a", "v3"), Event("b", "v3")]) == ["forgotten", "stored"]
     assert pairs(journal) == [("b", "v1"), ("b", "v3")]
     assert journal.since(3).forgotten_items.to_list() == ["v2"]
     _, users, items, position = journal.since(4)
     assert (users.holds(pl.Series(["a", "b"])).tolist(), items.to_list()) == ([True, False], [])
-    assert (known := journal.forgotten(0, known)).users
     journal.forget(["a"])
-    assert journal.forgotten(0, known) is known
+    assert journal.last_forgetting == 4
     assert (journal.position, len(journal)) == (position, 3)
 
 

@@ -77,9 +77,9 @@ class Server:
         return float(found[1]) if found else 0
 
 
-def serving(model, folder, token=None, setup=""):
+def serving(model, folder, token=None, setup="", options=()):
     model.save(folder / "model.lm")
-    return started(["serve", folder / "model.lm", "--port", "0"], folder, token, setup)
+    return started(["serve", folder / "model.lm", "--port", "0", *options], folder, token, setup)
 
 
 @contextmanager

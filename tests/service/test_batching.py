@@ -1,15 +1,18 @@
 import asyncio
 from contextlib import closing
+from dataclasses import replace
 from threading import Event
 from types import SimpleNamespace
 
+import pytest
 from service.servers import PATIENCE
 
 import likeminded as lm
 from likeminded.service import bodies
 from likeminded.service.app import Route
-from likeminded.service.endpoints import Endpoint
+from likeminded.service.endpoints import ENDPOINTS
 from likeminded.service.exchange import Answer
+from likeminded.service.live import Served
 from likeminded.service.queues import Queue
 from likeminded.service.replies import Refusal
 from likeminded.service.view import View
@@ -51,22 +54,21 @@ def test_a_full_queue_turns_requests_away():
     assert 1 < len(calls) < bodies.WAITING / 10
 
 
-def test_a_large_request_does_not_hold_up_a_small_one(paper_model):
-    small_done = Event()
+@pytest.mark.parametrize("slow", [{"k": bodies.MOST_K}, {"where": "year > 1990"}])
+def test_a_large_request_or_a_rule_does_not_hold_up_a_plain_one(paper_model, slow):
+    plain_done = Event()
 
     def answer(view, requests):
-        assert requests[0].k == 1 or small_done.wait(PATIENCE)
+        assert requests[0].k == 1 or plain_done.wait(PATIENCE)
         return [Answer("{}")]
 
     async def both():
-        live = SimpleNamespace(
-            kind=lm.LikeMinded, current=SimpleNamespace(view=View(paper_model), generation=1)
-        )
-        with closing(Route(Endpoint("/", "", bodies.Lists, None, answer), live)) as route:
-            large = asyncio.create_task(route.handler()(bodies.Lists(user_id="a", k=bodies.MOST_K)))
+        live = SimpleNamespace(kind=lm.LikeMinded, current=Served(View(paper_model), None, 1, 0, None))
+        with closing(Route(replace(ENDPOINTS[0], answer=answer), live)) as route:
+            first = asyncio.create_task(route.handler()(ENDPOINTS[0].body(user_id="a", **slow)))
             await asyncio.sleep(0)
-            small = await route.handler()(bodies.Lists(user_id="b", k=1))
-            small_done.set()
-            return small.status_code, (await large).status_code
+            plain = await route.handler()(ENDPOINTS[0].body(user_id="b", k=1))
+            plain_done.set()
+            return plain.status_code, (await first).status_code
 
     assert asyncio.run(both()) == (200, 200)

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from service.servers import PATIENCE
+from service.servers import PATIENCE, serving
 
 from likeminded.service import bodies
 
@@ -16,9 +16,28 @@ MANUAL = (Path(__file__).parents[2] / "docs/service.md").read_text(encoding="utf
 RATED = "predict|influencers|controversial"
 
 
+@pytest.fixture(scope="module")
+def journalled(best_model, tmp_path_factory):
+    with serving(best_model, tmp_path_factory.mktemp("service"), options=["--journal", "journal"]) as server:
+        yield server
+
+
+def test_the_manuals_examples(journalled):
+    if not shutil.which("curl"):
+        pytest.skip("install curl to run the service's examples")
+    blocks = re.findall(r"```sh\n(.*?)```", MANUAL, re.DOTALL)
+    script = "".join(block for block in blocks if block.startswith("ask"))
+    script = script.replace("http://127.0.0.1:8000", journalled.address)
+    output = subprocess.run(["sh", "-ec", script], capture_output=True, text=True, check=True).stdout
+    *replies, forgot = [json.loads(line) for line in output.splitlines()]
+    assert (len(replies) + 1, forgot["users"]) == (script.count("\nask "), 1)
+    assert all((reply.get("results") or reply["stored"]) and "unmatched" not in reply for reply in replies)
+    assert '"unknown"' not in output
+
+
 @pytest.mark.parametrize(
     ("fixture", "paths"),
-    [("server", f"^/(?!{RATED})"), ("ratings_server", f"{RATED}|interests")],
+    [("journalled", f"^/(?!{RATED})"), ("ratings_server", f"{RATED}|interests")],
 )
 def test_generated_requests_get_documented_replies_and_no_server_error(request, tmp_path, fixture, paths):
     server = request.getfixturevalue(fixture)
@@ -30,18 +49,6 @@ def test_generated_requests_get_documented_replies_and_no_server_error(request, 
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
     assert ended.returncode == 0, ended.stdout + ended.stderr
     assert int(re.search(r"(\d+) generated", ended.stdout)[1]) > 30
-
-
-def test_the_manuals_examples(server):
-    if not shutil.which("curl"):
-        pytest.skip("install curl to run the service's examples")
-    (script,) = (block for block in re.findall(r"```sh\n(.*?)```", MANUAL, re.DOTALL) if "curl" in block)
-    script = script.replace("http://127.0.0.1:8000", server.address)
-    output = subprocess.run(["sh", "-ec", script], capture_output=True, text=True, check=True).stdout
-    replies = [json.loads(line) for line in output.splitlines()]
-    assert len(replies) == script.count("\nask ")
-    assert all(reply["results"] and "unmatched" not in reply for reply in replies)
-    assert '"unknown"' not in output
 
 
 def test_the_manual_has_every_route_limit_and_metric(server):

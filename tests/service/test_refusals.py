@@ -33,6 +33,25 @@ U2 = {"user_id": "u2"}
         ("/recommend", U2 | {"exclude": [" "]}, "exclude"),
         ("/recommend", U2 | {"exclude": ["v1"] * (bodies.LIST + 1)}, "exclude"),
         ("/recommend", U2 | {"min_ratings": 3}, "min_ratings"),
+        ("/recommend", U2 | {"where": "colour = 'red'"}, "where"),
+        ("/recommend", U2 | {"where": "1 = 1".ljust(bodies.RULE_LENGTH + 1)}, "where"),
+        ("/recommend", U2 | {"max_per": {"colour": 1}}, "max_per"),
+        ("/recommend", U2 | {"max_per": {"title": 0}}, "max_per.title"),
+        ("/recommend", U2 | {"explore": 1.5}, "explore"),
+        ("/recommend", U2 | {"offset": bodies.OFFSET + 1}, "offset"),
+        ("/recommend", {"user_ids": ["u2"] * 20, "offset": bodies.OFFSET}, "k"),
+        ("/recommend", U2 | {"events": [{"item_id": "v1", "time": "soon"}]}, "events"),
+        ("/recommend", U2 | {"events": "events.csv"}, "events"),
+        ("/recommend", {"user_ids": ["u2", "u7"], "events": ["v1"]}, "events"),
+        ("/recommend", {"person": {}, "events": ["v1"]}, "events"),
+        ("/explain", {"person": {}, "other_id": "u2", "events": ["v1"]}, "events"),
+        ("/similar-items", {}, "item_id"),
+        ("/similar-items", {"item_id": " "}, "item_id"),
+        ("/similar-items", {"item_id": "v1", "only": ["typo"]}, "only"),
+        ("/similar-items", {"item_id": "v1", "where": "SELECT 1"}, "where"),
+        ("/users-for", {"item_ids": ["v1"] * (bodies.AUDIENCES + 1)}, "item_ids"),
+        ("/users-for", {"item_ids": ["v1", "v2"], "k": bodies.ROWS}, "k"),
+        ("/vectors", {"user_ids": ["u2"], "item_ids": ["v1"]}, "user_ids"),
         ("/similar", {"person": {"height": 180}}, "person"),
         ("/similar", {"person": {"age": [24]}}, "person.age"),
         ("/similar", {"person": U2}, "person"),
@@ -72,6 +91,19 @@ def test_a_question_for_the_other_kind_of_model(server, ratings_server):
     for reply in server.ask("/predict", U2 | {"item_id": "v1"}), ratings_server.ask("/similar", U2):
         assert reply.status == 409
         assert "ratings fit" in reply.text
+
+
+def test_an_option_for_the_other_kind_of_model(ratings_server):
+    assert ratings_server.ask("/recommend", U2 | {"reasons": True}).fault == (422, "reasons")
+    assert ratings_server.ask("/recommend", U2 | {"reasons": False, "explore": 0}).rows
+
+
+def test_without_a_journal_nothing_is_written(server):
+    for path, body in ("/events", {"events": [U2 | {"item_id": "v1"}]}), ("/forget", {"user_ids": ["u2"]}):
+        assert (reply := server.ask(path, body)).status == 409
+        assert "--journal" in reply.text
+    assert not server.ask("/model").json["journal"]
+    assert sorted(path.name for path in server.folder.iterdir()) == ["log", "model.lm"]
 
 
 def test_without_a_token_only_local_names_and_pages_are_answered(server):

@@ -26,7 +26,11 @@ FILES = {
     "pairs.csv": "user_id,other_id,item_id\nu2,u7,v1\nzoe,u9,v2\ntypo,u2,v3\nzoe,u2,v1",
     "seeds.csv": "\n".join(["user_id", *SEEDS]),
     "users.csv": "user_id\nu2\nu7",
+    "events.csv": "user_id,item_id\nu2,v3\nnew,v4",
 }
+EVENTS = [{"user_id": "u2", "item_id": "v3"}, {"user_id": "new", "item_id": "v4"}]
+RULES = {"where": "item_id < 'v5'", "max_per": {"title": 1}, "offset": 3, "titles": True}
+RULE_WORDS = """--where "item_id < 'v5'" --max-per title=1 --offset 3 --titles"""
 ITEMS, zoe = ["v1", "v2", "v3", "v4"], lm.Person(**ZOE)
 WHO = [{"user_id": "u2"}, {"person": ZOE}, {"user_id": "typo"}, {"person": ZOE}]
 
@@ -49,6 +53,41 @@ QUESTIONS = [
         lambda model: model.recommend(["u2", "u7"], 200, exclude=Path("each.csv")),
     ),
     ("similar --user u7 --exact", {"user_id": "u7", "exact": True}, lambda m: m.similar("u7", exact=True)),
+    (
+        f"recommend --user u2 {RULE_WORDS} --explore 0.2 --reasons",
+        {"user_id": "u2", **RULES, "explore": 0.2, "reasons": True},
+        lambda model: model.recommend("u2", **RULES, explore=0.2, reasons=True),
+    ),
+    (
+        "recommend --user new --events events.csv",
+        {"user_id": "new", "events": ["v4"]},
+        lambda model: model.recommend("new", events=["v4"]),
+    ),
+    (
+        "suggest-friends --user u9 --exclude users.csv --events events.csv",
+        {"user_id": "u9", "exclude": ["u2", "u7"], "events": EVENTS},
+        lambda model: model.suggest_friends("u9", exclude=["u2", "u7"]),
+    ),
+    (
+        "explain --user u2 --other new --events events.csv",
+        {"user_id": "u2", "other_id": "new", "events": [{"item_id": "v3"}, EVENTS[1]]},
+        lambda model: model.explain("u2", other="new", events=EVENTS),
+    ),
+    (
+        f"similar-items --items items.csv {RULE_WORDS}",
+        {"item_ids": ITEMS, **RULES},
+        lambda model: model.similar_items(ITEMS, **RULES),
+    ),
+    (
+        "users-for --item v1 -k 2000 --exclude users.csv",
+        {"item_id": "v1", "k": 2000, "exclude": ["u2", "u7"]},
+        lambda model: model.users_for("v1", 2000, exclude=["u2", "u7"]),
+    ),
+    (
+        f"ratings recommend --user u2 --events events.csv {RULE_WORDS}",
+        {"user_id": "u2", "events": {"v3": 1}, **RULES},
+        lambda model: model.recommend("u2", events=EVENTS, **RULES),
+    ),
     ("similar --person zoe.json", {"person": ZOE}, lambda model: model.similar(zoe)),
     ("interests --user typo", {"user_id": "typo"}, lambda model: model.interests("typo")),
     ("suggest-friends --user u2 -k 4", {"user_id": "u2", "k": 4}, lambda m: m.suggest_friends("u2", 4)),
@@ -108,6 +147,12 @@ def test_three_ways_in_agree(request, tmp_path, monkeypatch, command, body, ask)
     )
 
 
+@pytest.mark.parametrize(("kind", "ids"), [("user", ["u2", "u7"]), ("item", ITEMS)])
+def test_vectors_lose_no_digit(server, best_model, kind, ids):
+    expected = best_model.vectors(**{f"{kind}s": ids})
+    assert pl.DataFrame(server.ask("/vectors", {f"{kind}_ids": ids}).rows, expected.schema).equals(expected)
+
+
 def test_one_pair_needs_no_list(server, best_model, ratings_server, best_ratings):
     scored = server.ask("/score", {"person": ZOE, "other_id": "u7"})
     predicted = ratings_server.ask("/predict", {"user_id": "u2", "item_id": "v1"})
@@ -164,6 +209,17 @@ def test_what_was_passed_over_is_reported(server, best_model):
         ),
         ("/predict", {"user_id": "x", "item_id": "y"}, ["user 'x'", "item 'y'"]),
         ("/predict", {"pairs": [{"person": {}, "item_id": one} for one in ("v1", "y")]}, ["item 'y'"]),
+        (
+            "/recommend",
+            {"user_ids": ["u2", "u7"], "events": [{"user_id": "x", "item_id": "y"}]},
+            ["item 'y' in events", "user 'x' in events"],
+        ),
+        ("/similar", {"user_id": "u2", "exclude": ["u7", "x"]}, ["user 'x' in exclude"]),
+        ("/similar", {"person": {"blocks": ["u7", "x"]}}, ["1 of 2 blocks ('x')"]),
+        ("/similar-items", {"item_id": "x", "only": ["v1", "y"]}, ["item 'y' in only", "item 'x'"]),
+        ("/users-for", {"item_ids": ["v1", "x"], "exclude": ["y"]}, ["user 'y' in exclude", "item 'x'"]),
+        ("/vectors", {"user_ids": ["u2", "x"]}, ["user 'x'"]),
+        ("/vectors", {"item_ids": ["x"]}, ["item 'x'"]),
         ("/titles", {"item_ids": ["v1", "x"]}, ["item 'x'"]),
         ("/titles", {"item_ids": []}, None),
     ],

@@ -2,6 +2,8 @@
 
 import json
 import random
+from copy import copy
+from unittest.mock import Mock
 
 import polars as pl
 import pytest
@@ -9,54 +11,87 @@ from fixtures import one_of_each_basis
 
 import likeminded as lm
 from likeminded.service.endpoints import ENDPOINTS
-from likeminded.service.questions import lists
 from likeminded.service.replies import Refusal
 from likeminded.service.sharing import SMALL_ONLY, shared_options
 from likeminded.service.view import View
 
-RECOMMEND = next(endpoint for endpoint in ENDPOINTS if endpoint.path == "/recommend")
+ROUTES = {endpoint.path[1:].replace("-", "_"): endpoint for endpoint in ENDPOINTS}
+RECOMMEND = ROUTES["recommend"]
 
 
-def replies(model, *requests):
+def replies(model, *requests, name="recommend"):
     """The replies to requests that may share a call, and how many calls they took."""
-    bodies, calls = [RECOMMEND.body(**request) for request in requests], []
+    bodies, model = [ROUTES[name].body(**request) for request in requests], copy(model)
     (key,) = set(map(shared_options, bodies))
     assert key
-
-    def ask(users, **item_lists):
-        calls.append(users)
-        return model.recommend(users, bodies[0].k, **item_lists)
-
-    return [json.loads(answer.text) for answer in lists(View(model), bodies, ask)], len(calls)
+    setattr(model, name, method := Mock(wraps=getattr(model, name)))
+    return [json.loads(answer.text) for answer in ROUTES[name].answer(View(model), bodies)], method.call_count
 
 
-def in_python(model, k, user_ids=None, person=None, **item_lists):
-    for name, ids in item_lists.items():
-        if isinstance(ids, dict):
-            rows = [(user, item) for user, own in ids.items() for item in own]
-            item_lists[name] = pl.DataFrame(rows, {"user_id": str, "item_id": str}, orient="row")
-    return model.recommend(user_ids or lm.Person(**person), k, **item_lists).to_dicts()
+def in_python(method, user_ids=None, person=None, **options):
+    column = "item_id" if method.__name__ == "recommend" else "other_id"
+    for name in "only", "exclude":
+        if isinstance(ids := options.get(name), dict):
+            rows = [(user, one) for user, own in ids.items() for one in own]
+            options[name] = pl.DataFrame(rows, {"user_id": str, column: str}, orient="row")
+    return method(user_ids or lm.Person(**person), **options).to_dicts()
 
 
-@pytest.mark.parametrize("names", [["exclude"], ["only", "exclude"]])
-def test_any_mix_of_users_people_and_lists(any_model, names):
-    draw, items = random.Random(0), [*any_model.items["item_id"], "typo"]
-    users = [*one_of_each_basis(any_model), "person-1", "person-2", " u7", "7.0", 'a\n"b\u2028']
+def check_any_mix(model, name, lists, options):
+    draw, items = random.Random(0), [*model.items["item_id"], "typo"]
+    users = [*one_of_each_basis(model), "person-1", "person-2", " u7", "7.0", 'a\n"b\u2028']
+    listed = items if name == "recommend" else [*model.users["user_id"], "typo"]
 
     def request():
         label = draw.choice([None, "zoe", "person-2"])
         person = {"user_id": label, "friends": draw.sample(users, 2), "events": draw.sample(items, 2)}
-        body = draw.choice([{"user_ids": draw.choices(users, k=draw.choice([1, 3]))}, {"person": person}])
-        for name in names[: draw.choice([len(names) - 1, len(names)])]:
+        known = {"user_ids": draw.choices(users, k=draw.choice([1, 3]))}
+        events = [{"user_id": user, "item_id": draw.choice(items)} for user in draw.choices(users, k=9)]
+        body = draw.choice([known, known | {"events": events}, {"person": person}])
+        for field in lists[: draw.choice([len(lists) - 1, len(lists)])]:
             size = draw.choice([0, 5, SMALL_ONLY])
-            each = {user: draw.sample(items, size) for user in draw.sample([*users, "zoe"], 6)}
-            body[name] = draw.choice([draw.sample(items, size), each])
-        return body | {"k": 20}
+            each = {user: draw.sample(listed, size) for user in draw.sample([*users, "zoe"], 6)}
+            body[field] = draw.choice([draw.sample(listed, size), each])
+        return body | {"k": 20} | options
 
     requests = [request() for _ in range(30)]
-    for one, reply in zip(requests, replies(any_model, *requests)[0], strict=True):
-        assert reply == replies(any_model, one)[0][0]
-        assert reply["results"] == in_python(any_model, **one)
+    for one, reply in zip(requests, replies(model, *requests, name=name)[0], strict=True):
+        assert reply == replies(model, one, name=name)[0][0]
+        assert reply["results"] == in_python(getattr(model, name), **one)
+
+
+@pytest.mark.parametrize("lists", [["exclude"], ["only", "exclude"]])
+def test_any_mix_of_users_people_events_and_lists(any_model, lists):
+    check_any_mix(any_model, "recommend", lists, {})
+
+
+@pytest.mark.parametrize("lists", [["exclude"], ["only", "exclude"]])
+def test_any_mix_under_rules(best_model, lists):
+    rules = {"where": "item_id NOT LIKE '%3'", "max_per": {"title": 1}, "explore": 0.2, "offset": 5}
+    check_any_mix(best_model, "recommend", lists, rules | {"reasons": True, "titles": True})
+
+
+@pytest.mark.parametrize("name", ["similar", "suggest_friends"])
+def test_any_mix_with_users_to_leave_out(best_model, name):
+    check_any_mix(best_model, name, ["exclude"], {})
+
+
+def test_requests_for_related_items_share_a_call(best_model):
+    asked = ["v1"], ["v2", "typo", "v1"], ["typo"]
+    found, calls = replies(
+        best_model, *({"item_ids": ids, "exclude": ["v3"]} for ids in asked), name="similar_items"
+    )
+    assert calls == 1
+    assert [one["results"] for one in found] == [
+        best_model.similar_items(ids, exclude="v3").to_dicts() for ids in asked
+    ]
+    assert [one.get("unmatched") for one in found] == [None, ["item 'typo'"], ["item 'typo'"]]
+
+
+def test_requests_with_events_share_a_call_unless_they_differ_about_a_user(paper_model):
+    requests = [{"user_id": user, "events": ["v1"]} for user in ("u2", "u7", "new", "u2")]
+    assert replies(paper_model, *requests, {"user_id": "u9"}, {"person": {}})[1] == 1
+    assert replies(paper_model, *requests, {"user_id": "u7"})[1] == 2
 
 
 def test_only_an_id_with_two_lists_takes_another_call(paper_model):
@@ -96,5 +131,10 @@ def test_company_hides_no_fault(paper_model, request_, field):
 
 
 def test_large_requests_go_alone():
-    for large in {"k": 101}, {"only": ["v1"] * (SMALL_ONLY + 1)}, {"exclude": {"u2": ["v1"] * 5000}}:
+    for large in (
+        {"k": 101},
+        {"offset": 95},
+        {"only": ["v1"] * (SMALL_ONLY + 1)},
+        {"exclude": {"u2": ["v1"] * 5000}},
+    ):
         assert shared_options(RECOMMEND.body(user_id="u2", **large)) is None

@@ -12,8 +12,9 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
+from operator import itemgetter
 from pathlib import Path
-from threading import local
+from threading import Lock, local
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ import polars as pl
 
 from likeminded.core.arrays import Int64
 from likeminded.core.errors import DataError
+from likeminded.core.threads import spans
 from likeminded.data.erasure import Erasures
 from likeminded.io.times import INSTANT
 from likeminded.storage.atomic import locked, replacing
@@ -35,6 +37,7 @@ _APPLICATION, _VERSION = int.from_bytes(b"LMjn"), 1
 _SALT_BYTES = 16
 _ROWS_AT_ONCE = 2_000  # In one statement that writes.
 _READ_AT_ONCE = 100_000
+_USERS_AT_ONCE = 32
 _BLANK_MARGIN = 1_000  # Rows: more than three pages hold.
 _TRY_SECONDS = 0.05
 
@@ -120,6 +123,7 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self.path, self._real = path, Path(os.path.realpath(path))
         self._own, self._connections = local(), list[sqlite3.Connection]()
+        self._turn = Lock()  # Threads queue here. SQLite would have them sleep and try again.
         self._check_header()
         self._inode, self._last_receipt = self._real.stat().st_ino, 0
         found = self._rows("SELECT id, salt FROM journal")[0]
@@ -144,6 +148,11 @@ class Journal:
     def position(self) -> int:
         """That of the last entry."""
         return int(self._rows("SELECT position FROM journal")[0][0])
+
+    @property
+    def last_forgetting(self) -> int:
+        """The position of the last entry that forgot anything."""
+        return int(self._rows("SELECT forgot FROM journal")[0][0])
 
     def __len__(self) -> int:
         """The number of events that it holds, folded or not."""
@@ -201,11 +210,9 @@ class Journal:
         if user_ids:
             self._empty_log()
 
-    def forgotten(self, position: int, known: Forgotten | None = None) -> Forgotten:
-        """The erased users, and the items taken down after a position. It is `known` if that still holds."""
-        last = self._rows("SELECT forgot FROM journal")[0][0]
-        if known is not None and known.position == last:
-            return known
+    def forgotten(self, position: int) -> Forgotten:
+        """The erased users, and the items taken down after a position."""
+        last = self.last_forgetting
         users = self._list("SELECT group_concat(hash) FROM forgotten_users")
         query = "SELECT group_concat(json_quote(item_id)) FROM forgotten_items WHERE position > ?"
         items = pl.Series("item_id", sorted(self._list(query, position)), pl.String)
@@ -226,18 +233,14 @@ class Journal:
         is_gone |= pl.col("item_id").is_in(items.implode())
         return Entries(events.filter(~is_gone), users, items, last)
 
-    def of_users(self, user_ids: Iterable[str], position: int, most: int) -> list[dict[str, Any]]:
-        """The `most` latest events of each of these users after a position, with the fields of `since`."""
-        return self._list(
-            """SELECT group_concat(event) FROM json_each(?1) AS asked CROSS JOIN texts
-            WHERE slot IN (
-                SELECT slot FROM events WHERE user = asked.value AND position > ?2
-                ORDER BY position DESC LIMIT ?3
-            )""",
-            json.dumps(self.hashes(dict.fromkeys(user_ids)).tolist()),
-            position,
-            most,
-        )
+    def of_users(self, user_ids: Iterable[str], position: int, most: int) -> Iterator[tuple[Any, ...]]:
+        """The `most` latest events of each of these users after a position, with `time` in microseconds."""
+        users = self.hashes(dict.fromkeys(user_ids)).tolist()
+        query = """SELECT group_concat(event) FROM json_each(?1) AS asked CROSS JOIN texts WHERE slot IN (
+            SELECT slot FROM events WHERE user = asked.value AND position > ?2 ORDER BY position DESC LIMIT ?3
+        )"""
+        for some in spans(len(users), _USERS_AT_ONCE):
+            yield from map(itemgetter(*_COLUMNS), self._list(query, json.dumps(users[some]), position, most))
 
     def of_item(self, item_id: str, position: int) -> pl.DataFrame:
         """The events of an item after a position, with `time` in microseconds."""
@@ -361,7 +364,10 @@ class Journal:
         """
         deadline = time.monotonic() + LOCK_SECONDS
         with self._explained(), closing(self._connect(_TRY_SECONDS)) as connection:
-            while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
+            while True:
+                with self._turn:
+                    if not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
+                        return
                 if time.monotonic() > deadline:
                     raise JournalError(
                         f"cannot clear the erased users' bytes from {self.path}, since another program is "
@@ -379,14 +385,15 @@ class Journal:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        self._rows("BEGIN IMMEDIATE")
-        try:
-            yield
-            self._rows("COMMIT")
-        except BaseException:
-            with suppress(sqlite3.Error):
-                self._connection.rollback()
-            raise
+        with self._turn:
+            self._rows("BEGIN IMMEDIATE")
+            try:
+                yield
+                self._rows("COMMIT")
+            except BaseException:
+                with suppress(sqlite3.Error):
+                    self._connection.rollback()
+                raise
         with self._explained():  # SQLite goes on writing to a file that has lost its name.
             if not self._real.exists() or self._real.stat().st_ino != self._inode:
                 raise JournalError(f"{self.path} was moved or deleted while in use. Start again to go on")

@@ -5,9 +5,9 @@ from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Header, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
@@ -23,12 +23,18 @@ from likeminded.service.live import Live
 from likeminded.service.monitoring import Measured
 from likeminded.service.queues import Queue
 from likeminded.service.replies import HANDLERS, Health, Refusal, Refused, SayingTheLimit
-from likeminded.service.sharing import shared_options
+from likeminded.service.sharing import has_rules, shared_options
 
 _GENERATION, _MODEL_ID = "X-Model-Generation", b"x-model-id"
 _PAGE = Path(__file__).parent / "page"
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 _REFUSED: dict[int | str, dict[str, Any]] = {"4XX": {"model": Refused, "description": "Refused"}}
+_UNAVAILABLE: dict[int | str, dict[str, Any]] = {503: {"model": Refused, "description": "The journal failed"}}
+_KEY = Header(
+    alias="Idempotency-Key",
+    max_length=bodies.ID_LENGTH,
+    description="With the same key, a retry adds none of the events that have no `event_id` and no `time`.",
+)
 
 
 @contextmanager
@@ -57,9 +63,9 @@ def application(live: Live, token: str | None) -> Iterator[ASGIApp]:
                 name=endpoint.path[1:],
                 operation_id=endpoint.operation or endpoint.path[1:].replace("-", "_"),
                 description=endpoint.summary,
-                tags=[f"For a {endpoint.kind.KIND} model" if endpoint.kind else "For any model"],
+                tags=[_tag(endpoint)],
                 response_model=endpoint.reply,
-                responses=_REFUSED,
+                responses=_REFUSED | _UNAVAILABLE,
                 max_body_size=endpoint.body_bytes,
             )
         _add_page_and_operations(app, live)
@@ -72,11 +78,11 @@ def application(live: Live, token: str | None) -> Iterator[ASGIApp]:
 
 
 class Route:
-    """An endpoint with its two queues, so that small requests never wait behind a large one."""
+    """An endpoint with its queues, so that plain requests never wait behind large ones or rules."""
 
     def __init__(self, endpoint: Endpoint, live: Live) -> None:
         self._endpoint, self._live = endpoint, live
-        self._small, self._large = Queue(self._work), Queue(self._work)
+        self._plain, self._ruled, self._large = (Queue(self._work) for _ in range(3))
 
     def handler(self) -> Callable[..., Any]:
         """The function that FastAPI calls for this route."""
@@ -87,33 +93,44 @@ class Route:
         async def post(body: bodies.Body) -> Response:
             return await self._respond(body)
 
+        async def post_events(body: bodies.NewEvents, key: Annotated[str, _KEY] = "") -> Response:
+            if key:
+                body.identify(key)
+            return await self._respond(body)
+
+        if self._endpoint.body is bodies.NewEvents:
+            return post_events
         post.__annotations__["body"] = self._endpoint.body  # FastAPI reads the body's type from here.
         return get if self._endpoint.body is None else post
 
     def close(self) -> None:
-        self._small.close()
-        self._large.close()
+        for queue in self._plain, self._ruled, self._large:
+            queue.close()
 
     async def _respond(self, body: bodies.Body | None) -> Response:
         needed, served = self._endpoint.kind, self._live.kind
         if needed is not None and needed is not served:
             message = f"This takes a model from `{needed.COMMAND}`, and ours is from `{served.COMMAND}`"
             return Refusal(None, message, 409).response()
+        if self._endpoint.writes and self._live.journal is None:
+            message = "This service stores nothing. To turn this on, start it with `serve --journal FILE`"
+            return Refusal(None, message, 409).response()
         key = shared_options(body)
-        outcome = await (self._small.answer(body, key) if key else self._large.answer(body, object()))
-        if isinstance(outcome, Refusal):
-            return outcome.response()
-        headers, answer = outcome
+        queue = self._large if key is None else self._ruled if has_rules(body) else self._plain
+        outcome = await queue.answer(body, key or object())
+        headers, answer = ({}, outcome) if isinstance(outcome, Refusal) else outcome
+        if isinstance(answer, Refusal):
+            return answer.response()
         if answer.lists:
             monitoring.count_lists(
                 self._endpoint.path, answer.lists, answer.empty_lists, answer.unknown_users
             )
         return Response(answer.text, headers=headers, media_type="application/json")
 
-    def _work(self, requests: list[Any]) -> list[tuple[dict[str, str], Answer]]:
+    def _work(self, requests: list[Any]) -> list[tuple[dict[str, str], Answer | Refusal]]:
         served = self._live.current
         headers = {_GENERATION: str(served.generation), _MODEL_ID.decode(): served.view.model_id}
-        return [(headers, answer) for answer in self._endpoint.answer(served.view, requests)]
+        return [(headers, answer) for answer in self._endpoint.answer(served.current_view(), requests)]
 
 
 class NamingTheModel:
@@ -129,6 +146,12 @@ class NamingTheModel:
             await send(message)
 
         await self._app(scope, receive, naming)
+
+
+def _tag(endpoint: Endpoint) -> str:
+    if endpoint.writes:
+        return "With a journal"
+    return f"For a {endpoint.kind.KIND} model" if endpoint.kind else "For any model"
 
 
 def _add_page_and_operations(app: FastAPI, live: Live) -> None:

@@ -17,11 +17,12 @@ from pydantic import (
 from likeminded import options
 
 MOST_K = 1_000
-BATCH = 1_000  # Users or pairs.
-ROWS = 100_000  # Users times k.
+BATCH = 1_000  # Users, items or pairs.
+AUDIENCES = 100  # Items in /users-for, each of which takes a pass over all users.
+ROWS = 100_000  # Lists times their last rank.
 OFFSET = 10_000
 RULE_LENGTH = 10_000  # Characters in `where`.
-LIST = 10_000  # Ids in a list of items, or in one of a person's lists.
+LIST = 10_000  # Ids or events in any other list.
 SEEDS = 100_000  # Also for those excluded from an audience.
 AUDIENCE = 200_000
 ID_LENGTH = 1_000
@@ -32,8 +33,7 @@ HEADER_BYTES = 64_000  # Buffered of an unfinished request line with its headers
 CONNECTIONS = 10_000
 CLIENT_SECONDS = 20  # For a client to finish a request or take a reply, or else to move `PROGRESS_BYTES`.
 PROGRESS_BYTES = 100_000
-_MOST_OF_OPTION = {options.AUDIENCE_K: AUDIENCE, options.FANS: ROWS // MOST_K}
-_MOST_OF_NAME = {"k": MOST_K, "offset": OFFSET}
+_MOST_OF_OPTION = {options.FANS: ROWS // MOST_K, options.OFFSET: OFFSET}
 _FORM_HELP = {
     **dict.fromkeys(["items", "others"], " A list, or an object with a list for each user's id."),
     "caps": " An object with a count for each column.",
@@ -90,6 +90,8 @@ class Body(BaseModel):
     CHOICES: ClassVar[tuple[tuple[str, ...], ...]] = ()
     """Of each of these sets of fields, exactly one is given."""
 
+    MOST_K: ClassVar[int] = MOST_K
+
     @model_validator(mode="after")
     def _chosen(self) -> Self:
         for names in self.CHOICES:
@@ -118,6 +120,11 @@ class UserEvent(Event):
     user_id: Id | None = None
 
 
+class NewEvent(Event):
+    user_id: Id
+    event_id: Id | None = Field(None, description="Of a user's events with the same one, the first counts.")
+
+
 class Message(Body):
     other_id: Id
     time: Value | None = None
@@ -141,6 +148,7 @@ class Person(BaseModel):
     friends: Ids | None = None
     follows: Ids | None = None
     followers: Ids | None = None
+    blocks: Ids | None = None
     groups: Ids | None = None
     events: _Events | None = Field(None, description="Items' ids, a weight for each id, or rows.")
     messages: _Messages | None = Field(None, description="Users' ids, a count for each id, or rows.")
@@ -159,6 +167,35 @@ class Lists(One):
 
     user_ids: Annotated[list[Id], _BATCH] | None = None
     k: int | None = None  # Each route declares it.
+
+
+class ItemLists(Body):
+    """Give `item_id` or `item_ids`."""
+
+    model_config = _example(item_id="v1", k=10)
+    CHOICES = (("item_id", "item_ids"),)
+
+    item_id: Id | None = None
+    item_ids: Annotated[list[Id], _BATCH] | None = None
+    k: int = 0  # Each route declares it.
+
+
+class Audiences(ItemLists):
+    """Give `item_id` or `item_ids`."""
+
+    MOST_K = ROWS
+
+    item_ids: Annotated[list[Id], Field(min_length=1, max_length=AUDIENCES, fail_fast=True)] | None = None
+
+
+class Vectors(Body):
+    """Give `user_ids` or `item_ids`."""
+
+    model_config = _example(item_ids=["v1", "v2"])
+    CHOICES = (("user_ids", "item_ids"),)
+
+    user_ids: Annotated[list[Id], _BATCH] | None = None
+    item_ids: Annotated[list[Id], _BATCH] | None = None
 
 
 class UserPair(One):
@@ -207,6 +244,7 @@ class Lookalike(Body):
     """Give `seeds`, `people` or both."""
 
     model_config = _example(seeds=["u2", "u7"], k=100)
+    MOST_K = AUDIENCE
 
     seeds: list[Id] = Field([], max_length=SEEDS, fail_fast=True)
     people: list[Person] = Field([], max_length=BATCH, description="Seeds who are not in the data.")
@@ -237,6 +275,27 @@ class Search(Body):
     k: int = Field(10, strict=True, ge=1, le=MOST_K)
 
 
+class NewEvents(Body):
+    model_config = _example(events=[{"user_id": "u2", "item_id": "v1", "event_id": "e1"}])
+
+    events: Annotated[list[NewEvent], _LIST]
+
+    def identify(self, key: str) -> None:
+        """Give an id, from the request's own key, to each event that a retry could not be told from."""
+        for place, event in enumerate(self.events):
+            if event.event_id is None and event.time is None:
+                event.event_id = repr((key, place, event.item_id, event.type))
+
+
+class Forget(Body):
+    """Give `user_ids`, `item_ids` or both."""
+
+    model_config = _example(user_ids=["someone"])
+
+    user_ids: Ids = Field([], description="Users to erase. This cannot be undone.")
+    item_ids: Ids = Field([], description="Items to take down.")
+
+
 def with_options(base: type[Body], *questions: options.Question) -> type[Body]:
     """The body with a field for each declared option of a route's question, or of its two.
 
@@ -253,22 +312,24 @@ def with_options(base: type[Body], *questions: options.Question) -> type[Body]:
         elif (other := for_ratings[name].default) != default:
             default, text = None, f"{text} By default {default}, or {other} with a ratings model."
         nullable = default is None or option is options.MIN_RATINGS  # Null on every route, as on /recommend.
-        kind = _field_type(option)
+        kind = _field_type(option, base.MOST_K)
         fields[name] = (kind | None if nullable else kind), Field(default, description=text)
     title = questions[0].name.title().replace("-", "")
     return create_model(title, __base__=base, __doc__=base.__doc__, **fields)
 
 
-def _field_type(option: options.Option[Any]) -> Any:
+def _field_type(option: options.Option[Any], most_k: int) -> Any:
     """A declared option as Pydantic reads it, within the service's own limits."""
-    most = _MOST_OF_OPTION.get(option, _MOST_OF_NAME.get(option.name, option.high))
-    forms: dict[str, Any] = {
+    most = _MOST_OF_OPTION.get(option, most_k if option.name == "k" else option.high)
+    forms: dict[options.OptionKind, Any] = {
         "count": Annotated[int, Field(strict=True, ge=option.low, le=most)],
         "share": Annotated[Number, Field(ge=option.low, le=option.high)],
         "flag": Flag,
         "choice": Literal[option.choices or ("",)],
         "text": Annotated[str, Field(max_length=RULE_LENGTH)],
-        "caps": Annotated[dict[Id, Annotated[int, Field(strict=True, ge=1)]], Field(max_length=LIST)],
+        "caps": Annotated[
+            dict[Id, Annotated[int, Field(strict=True, ge=1)]], Field(max_length=options.MOST_CAPS)
+        ],
         "items": Items,
         "others": Items,
         "catalogue": Ids,

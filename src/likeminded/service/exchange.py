@@ -10,12 +10,13 @@ import polars as pl
 from pydantic_core import to_json
 
 import likeminded as lm
+from likeminded.data.fresh_events import FreshEvents
 from likeminded.data.query import default_label
 from likeminded.io.few_rows import clean_id_list
 from likeminded.service import bodies, sharing
 from likeminded.service.replies import Refusal, blaming
-from likeminded.service.sharing import ITEM_LISTS, Asked, ItemIds
-from likeminded.service.view import View
+from likeminded.service.sharing import LISTS, Asked, IdLists
+from likeminded.service.view import EventRow, View
 
 
 class Answer(NamedTuple):
@@ -43,6 +44,7 @@ class Exchange:
             with blaming(name):
                 self._people[key] = lm.Person(**fields)
                 self.unmatched += self.view.model.unmatched(self._people[key])
+            self.view.add_events_to(self._people[key])
         return self._people[key]
 
     def one(self, body: bodies.One) -> str | lm.Person:
@@ -66,45 +68,70 @@ class Exchange:
         """Add the unknown users to `unmatched`, and count them. A described person's label is known."""
         people = enumerate(self._people.values(), 1)
         labels = {person.user_id or default_label(number) for number, person in people}
-        unknown = self.unknown_users(one for one in named if isinstance(one, str) and one not in labels)
+        unknown = self.view.unknown_users(one for one in named if isinstance(one, str) and one not in labels)
         self.unmatched += _entries("user", unknown, where)
+        return len(unknown)
+
+    def note_unfolded_users(self, named: Iterable[str], where: str | None = None) -> int:
+        """As `note_users`, for a question to which the journal's events mean nothing."""
+        self.unmatched += _entries("user", unknown := self.view.evidence.users.unknown(named), where)
         return len(unknown)
 
     def note_items(self, named: Iterable[str], where: str | None = None) -> None:
         """Add the unknown items to `unmatched`."""
-        self.unmatched += _entries("item", self.unknown_items(named), where)
+        self.unmatched += _entries("item", self.view.evidence.items.unknown(named), where)
 
-    def unknown_users(self, named: Iterable[str]) -> list[str]:
-        return self.view.model._fitted.evidence.users.unknown(named)
+    def events(self, body: bodies.One, users: Sequence[str | lm.Person]) -> dict[str, list[EventRow]]:
+        """A body's `events` by user, for those of `users` who have any."""
+        if not (given := vars(body).get("events")):
+            return {}
+        ids = dict.fromkeys(one for one in users if isinstance(one, str))
+        if body.person or not ids:
+            raise Refusal("events", "A person's events belong in their description: give person.events")
+        if isinstance(given, list) and isinstance(given[0], bodies.UserEvent):
+            given = [vars(row) for row in given]
+        owner = next(iter(ids)) if body.user_id or (len(users) == len(ids) == 1) else None
+        with blaming("events"):
+            columns = FreshEvents.read(given, owner).columns
+        if None in columns["user_id"]:
+            raise Refusal("events", "Give each event a user_id, since several users are asked about")
+        self.note_items(columns["item_id"], "events")
+        self.note_users((user for user in columns["user_id"] if user not in ids), "events")
+        rows: dict[str, list[EventRow]] = {}
+        for row in map(EventRow._make, zip(*map(columns.__getitem__, EventRow._fields), strict=True)):
+            if row.user_id in ids:
+                rows.setdefault(row.user_id, []).append(row)
+        return rows
 
-    def unknown_items(self, named: Iterable[str]) -> list[str]:
-        return self.view.model._fitted.evidence.items.unknown(named)
+    def fresh_events(self, body: bodies.One, users: Sequence[str | lm.Person]) -> FreshEvents | None:
+        """The events of these users that the model lacks: the journal's, and the body's."""
+        return self.view.fresh_events(users, self.events(body, users))
 
-    def asked(self, body: bodies.Lists) -> Asked:
-        """Whom a body is about, and its `only` and `exclude`. Their unknown ids are added to `unmatched`."""
-        lists = {
-            name: _item_ids(ids, name) for name in ITEM_LISTS if (ids := vars(body).get(name)) is not None
-        }
+    def asked(self, body: bodies.Lists, *, lists_users: bool) -> Asked:
+        """Whom a body is about, with its lists and events. Their unknown ids are added to `unmatched`."""
+        lists = {name: _id_lists(ids, name) for name in LISTS if (ids := vars(body).get(name)) is not None}
         person = None if body.person is None else self.person(body.person, "person")
-        if person is not None:
-            users = [person.user_id or default_label(1)]
-        elif len(body.user_ids or ()) * (body.k or 1) > bodies.ROWS:
-            raise Refusal("k", f"The number of users times k may be at most {bodies.ROWS:,}")
-        else:
-            users = clean(body.user_ids or [body.user_id or ""], "user_ids" if body.user_ids else "user_id")
+        users = _subjects(body, "user") if person is None else [person.user_id or default_label(1)]
         for name, ids in lists.items():
-            self.note_items(_all_items(ids), name)
+            (self.note_users if lists_users else self.note_items)(_all_ids(ids), name)
             if isinstance(ids, dict):
                 self.note_users(ids, name)
+        events = self.events(body, users if person is None else [person])
         self._strangers = self.note_users(users)
-        return Asked(list(dict.fromkeys(users)), person, lists)
+        return Asked(users, person, lists, events)
+
+    def items(self, body: bodies.ItemLists) -> list[str]:
+        """The distinct items that a body is about."""
+        self.note_items(items := _subjects(body, "item"))
+        return items
 
     def would_be_refused(self, asked: Asked) -> bool:
         """Whether the model finds a fault in this alone that a shared call would hide from it."""
+        evidence = self.view.evidence
         only = {item for user in asked.users for item in asked.own_lists(user).get("only", [])}
         label = None if asked.person is None else asked.person.user_id
-        is_foreign = bool(asked.item_lists.get("only")) and len(self.unknown_items(only)) == len(only)
-        return is_foreign or (label is not None and not self.unknown_users([label]))
+        is_foreign = bool(asked.lists.get("only")) and len(evidence.items.unknown(only)) == len(only)
+        return is_foreign or (label is not None and not evidence.users.unknown([label]))
 
     def reply(self, rows: pl.DataFrame | sharing.Rows, **more: object) -> Answer:
         """A reply with rows. Polars writes a frame, so a long one never holds the interpreter's lock."""
@@ -132,18 +159,27 @@ def as_series(ids: list[str]) -> pl.Series:
     return pl.Series(ids, dtype=pl.String)
 
 
-def _item_ids(given: ItemIds, name: str) -> ItemIds:
+def _subjects(body: bodies.Lists | bodies.ItemLists, kind: str) -> list[str]:
+    """The distinct users or items whose lists a body asks for."""
+    many = getattr(body, f"{kind}_ids")
+    if len(many or ()) * sharing.last_rank(body) > bodies.ROWS:
+        raise Refusal("k", f"The number of {kind}s times k, plus any offset, may be at most {bodies.ROWS:,}")
+    ids = clean(many, f"{kind}_ids") if many else clean([getattr(body, f"{kind}_id")], f"{kind}_id")
+    return list(dict.fromkeys(ids))
+
+
+def _id_lists(given: IdLists, name: str) -> IdLists:
     """A field's clean list of ids, or its list for each user who has any."""
     if not isinstance(given, dict):
         return clean(given, name)
     users = clean([user for user, listed in given.items() for _ in listed], name)
     lists: dict[str, list[str]] = {}
-    for user, item in zip(users, clean(_all_items(given), name), strict=True):
-        lists.setdefault(user, []).append(item)
+    for user, one in zip(users, clean(_all_ids(given), name), strict=True):
+        lists.setdefault(user, []).append(one)
     return lists
 
 
-def _all_items(ids: ItemIds) -> list[str]:
+def _all_ids(ids: IdLists) -> list[str]:
     return list(chain.from_iterable(ids.values())) if isinstance(ids, dict) else ids
 
 

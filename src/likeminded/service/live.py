@@ -15,7 +15,9 @@ from threading import Event, Thread
 import likeminded as lm
 from likeminded.base_model import thread_count
 from likeminded.core.process import give_back_memory
+from likeminded.data.journal import Journal, JournalError
 from likeminded.service import monitoring
+from likeminded.service.hiding import Hiding, reconcile
 from likeminded.service.view import View
 from likeminded.service.warming import warm_up
 from likeminded.storage.model_file import flatten
@@ -36,22 +38,28 @@ class Served:
     """One generation of the model. A request holds on to it for as long as it uses the model."""
 
     view: View
+    hiding: Hiding | None  # With a journal.
     generation: int
     loaded_at: float
     stamp: Stamp
+
+    def current_view(self) -> View:
+        return self.view if self.hiding is None else self.hiding.view()
 
 
 class Live:
     """Holds the `current` model, and swaps in a new one when the file changes."""
 
-    def __init__(self, path: Path, threads: int | None) -> None:
+    def __init__(self, path: Path, threads: int | None, journal: Journal | None) -> None:
         self._path, self._threads, self._stopping = path, thread_count(threads), Event()
-        self.stale = False
-        self.current = self._load(1, self._stamp())
+        self.journal, self.stale = journal, False
+        self.current = self._load(self._stamp(), None)
         self.kind = type(self.current.view.model)
         monitoring.count_load(self.current.view)
         monitoring.LOADED_AT.set_function(lambda: self.current.loaded_at)
         monitoring.STALE.set_function(lambda: self.stale)
+        if journal is not None:
+            monitoring.watch_journal(journal, lambda: self.current.view.position)
 
     @contextmanager
     def following(self) -> Iterator[None]:
@@ -84,10 +92,11 @@ class Live:
         except Exception as error:
             if not self._stopping.is_set():
                 monitoring.FAILED.inc()
-                ours = isinstance(error, lm.ModelFileError)  # These quote no data.
+                ours = isinstance(error, lm.ModelFileError | JournalError)  # These quote no data.
                 reason = error if ours else "the new one failed"
                 _log.warning("Keeping model %d: %s", self.current.generation, reason, exc_info=not ours)
-            settled = not isinstance(error.__cause__ or error, OSError | MemoryError)
+            passing = isinstance(error.__cause__ or error, OSError | MemoryError)
+            settled = not (passing or isinstance(error, JournalError))
         else:
             settled = True
         gc.collect()  # A cycle through a traceback would keep a whole model in memory.
@@ -95,12 +104,7 @@ class Live:
         return settled
 
     def _swap(self, stamp: Stamp) -> None:
-        new = self._load(self.current.generation + 1, stamp)
-        if not isinstance(new.view.model, self.kind):
-            raise lm.ModelFileError(
-                f"{self._path} now holds a {new.view.model.KIND} model, which answers other questions. "
-                "Restart the service to change the kind"
-            )
+        new = self._load(stamp, self.current)
         in_use, old = weakref.ref(self.current), self.current.view.model
         self.current, self.stale = new, False
         monitoring.count_load(new.view)
@@ -115,14 +119,22 @@ class Live:
             if arrays.pop().nbytes > _LARGE_ARRAY_BYTES:
                 time.sleep(_PAUSE_SECONDS)
 
-    def _load(self, generation: int, stamp: Stamp) -> Served:
+    def _load(self, stamp: Stamp, earlier: Served | None) -> Served:
         if not self._path.is_file():  # Opening a pipe would wait for ever.
             raise lm.ModelFileError(f"{self._path} is not a file. Give the file that `likeminded fit` wrote")
         # A swap takes one core, and leaves the others to the answers.
-        model = lm.load(self._path, threads=self._threads if generation == 1 else 1)
-        warm_up(view := View(model))
-        model._threads = self._threads
-        return Served(view, generation, time.time(), stamp)
+        model = lm.load(self._path, threads=1 if earlier else self._threads)
+        if earlier and not isinstance(model, self.kind):
+            raise lm.ModelFileError(
+                f"{self._path} now holds a {model.KIND} model, which answers other questions. "
+                "Restart the service to change the kind"
+            )
+        warm_up(view := View(model, self.journal))
+        model._threads, hiding = self._threads, None
+        if self.journal is not None:
+            reconcile(self.journal, view, earlier.view if earlier else None)
+            hiding = Hiding(self.journal, view)
+        return Served(view, hiding, earlier.generation + 1 if earlier else 1, time.time(), stamp)
 
     def _stamp(self) -> Stamp:
         """The file's stamp. Its change time shows even a copy in place that keeps all the rest."""

@@ -5,6 +5,7 @@ import polars as pl
 
 import likeminded as lm
 from likeminded.core.arrays import NOBODY
+from likeminded.data.vocabulary import hidden_rows
 from likeminded.service import bodies, description
 from likeminded.service.exchange import Answer, Exchange, as_series, clean
 
@@ -20,11 +21,13 @@ def search(exchange: Exchange, body: bodies.Search) -> Answer:
     """Ids for a search box, the best match first. Case, accents and punctuation do not count."""
     evidence = exchange.view.evidence
     ids = {"items": evidence.items, "groups": evidence.group_ids, "users": evidence.users}[body.kind]
+    hidden = hidden_rows(ids)
     found = dict.fromkeys(row for row in ids.find([body.text]).tolist() if row != NOBODY)
     for row in exchange.view.indexes[body.kind].matches(body.text):
         if len(found) == body.k:
             break
-        found[row] = None
+        if hidden is None or not hidden[row]:
+            found[row] = None
     rows = np.array(list(found), np.int32)
     title = evidence.titles.texts(rows).replace("", None) if body.kind == "items" else pl.lit(None, pl.String)
     return exchange.reply(ids.texts(rows).to_frame("id").with_columns(title=title))
@@ -42,5 +45,5 @@ def describe(exchange: Exchange, _: None) -> Answer:
         examples=view.examples.to_dicts(),
         item_columns=view.item_columns,
         dislike=description.dislike(view.evidence, lowest_rating),
-        journal=False,
+        journal=view.journal is not None,
     )

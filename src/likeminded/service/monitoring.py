@@ -4,11 +4,13 @@ import logging
 import math
 import time
 import traceback
+from collections.abc import Callable
 from functools import cache
 
 from prometheus_client import Counter, Gauge, Histogram, Info
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from likeminded.data.journal import Journal, JournalError
 from likeminded.service.view import View
 
 # Labels come from the list of routes and never from a request, so they are bounded.
@@ -27,6 +29,9 @@ DATA_AGE = Gauge("likeminded_data_age_seconds", "Since the latest event in the m
 LOADS = Counter("likeminded_model_loads", "Attempts to load the model file.", ["outcome"])
 LOADED, FAILED = LOADS.labels("loaded"), LOADS.labels("failed")
 LOADED_AT = Gauge("likeminded_model_loaded_timestamp_seconds", "When the model in use was loaded.")
+EVENTS = Counter("likeminded_journal_events", "Events that this process was sent.", ["outcome"])
+UNFOLDED = Gauge("likeminded_journal_unfolded_entries", "Entries that the model in use has not taken in.")
+HELD = Gauge("likeminded_journal_held_events", "Events in the journal, folded or not.")
 STALE = Gauge("likeminded_model_stale", "1 while the model in use is not the one in the file.")
 
 
@@ -42,6 +47,19 @@ def count_load(view: View) -> None:
     LOADED.inc()
     MODEL.info({"id": view.model_id})
     DATA_AGE.set_function(lambda: time.time() - latest)
+
+
+def watch_journal(journal: Journal, folded: Callable[[], int]) -> None:
+    """From now on, report on this journal. `folded` gives the position of the model in use."""
+
+    def reading(count: Callable[[], int]) -> float:
+        try:
+            return count()
+        except JournalError:
+            return math.nan
+
+    UNFOLDED.set_function(lambda: reading(lambda: journal.position - folded()))
+    HELD.set_function(lambda: reading(journal.__len__))
 
 
 @cache

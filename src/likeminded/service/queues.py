@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 
 from polars.exceptions import PanicException
 
+from likeminded.data.journal import JournalError
 from likeminded.service import bodies, monitoring
 from likeminded.service.replies import FAILED, Refusal
 
@@ -63,6 +64,9 @@ class Queue(Generic[Job, Result]):
         """Each job's result or refusal. A batch that fails is halved until the job at fault stands alone."""
         try:
             return [*self._work(jobs)]
+        except JournalError as error:  # It quotes no data, and each half would meet it again.
+            _log.error("%s", error)
+            return [Refusal(None, str(error), 503)] * len(jobs)
         except (Exception, PanicException) as error:
             if len(jobs) == 1:
                 return [_as_refusal(error)]

@@ -15,7 +15,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from likeminded.core.errors import LikeMindedError
+from likeminded.core.errors import LikeMindedError, OptionError
+from likeminded.data.journal import JournalError
 from likeminded.service import bodies
 from likeminded.service.bodies import FORMS, ChoiceError
 
@@ -39,7 +40,13 @@ class Listed(Row):
 
 class Recommended(Listed):
     item_id: str
+    title: str | None = Field(None, description="Only with `titles`.")
     score: float
+    reason: str = Field(
+        "", description="A line that is fit to show. Only with `reasons`, as are the next two."
+    )
+    reason_code: str = ""
+    reason_item_id: str | None = None
     seen: bool = Field(False, description="Whether the user has seen the item. Only with `include_seen`.")
 
 
@@ -60,6 +67,28 @@ class Interest(Listed):
 
 class Member(Listed):
     score: float
+
+
+class Related(Row):
+    item_id: str
+    rank: int
+    other_id: str
+    title: str | None = Field(None, description="That of `other_id`. Only with `titles`.")
+    score: float
+
+
+class Prospect(Member):
+    item_id: str
+
+
+class UserVector(Row):
+    user_id: str
+    vector: list[float]
+
+
+class ItemVector(Row):
+    item_id: str
+    vector: list[float]
 
 
 class Scored(Row):
@@ -146,6 +175,17 @@ class Results(Answered, Generic[R]):
     results: list[R]
 
 
+class Recorded(Answered):
+    stored: int = Field(description="How many of the events are new, and now on the disk.")
+    repeated: int = Field(description="How many had been stored before.")
+    forgotten: int = Field(description="How many were not kept, since their user or item is forgotten.")
+
+
+class Forgot(Answered):
+    users: int = Field(description="How many distinct users were named. All are now forgotten.")
+    items: int
+
+
 class Lift(Row):
     size: int
     held_out: int
@@ -219,9 +259,16 @@ class Refusal(Exception):
 
 @contextmanager
 def blaming(field: str, fault: type[LikeMindedError] = LikeMindedError) -> Iterator[None]:
-    """Within the block, the library's complaints (or only this kind of them) are about this field."""
+    """Within the block, the library's complaints (or only this kind of them) are about this field.
+
+    Those that name an option are about that one, and a journal's are no fault of the request.
+    """
     try:
         yield
+    except JournalError:
+        raise
+    except OptionError as error:
+        raise Refusal(error.option, str(error)) from None
     except fault as error:
         raise Refusal(field, str(error)) from None
 

@@ -5,11 +5,13 @@ import logging
 import signal
 import socket
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import uvicorn
 
 from likeminded.core.errors import LikeMindedError
+from likeminded.data.journal import Journal
 from likeminded.service import bodies
 from likeminded.service.access import Connection, check_address, read_token
 from likeminded.service.app import application
@@ -31,9 +33,12 @@ def serve(
     check_address(host, token)
     log_to_stderr()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn passes it on once it has finished.
-    with _listener(host, port) as listener:
+    with (
+        _listener(host, port) as listener,
+        nullcontext() if journal is None else Journal.open(journal, create=True) as opened,
+    ):
         _log.info("Loading %s", path)
-        live = Live(path, threads)
+        live = Live(path, threads, opened)
         with application(live, token) as app:
             config = uvicorn.Config(
                 app,

@@ -1,22 +1,99 @@
 """What requests are answered from."""
 
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from functools import cached_property
-from typing import TypeAlias
+from itertools import chain
+from typing import NamedTuple, Self, TypeAlias
 
+import numpy as np
 import polars as pl
 
 import likeminded as lm
+from likeminded.data.feedback import UNTYPED, Role
+from likeminded.data.fresh_events import FreshEvents
+from likeminded.data.journal import Journal
+from likeminded.data.person import type_columns
 from likeminded.service import description
 from likeminded.service.search import SearchIndex, search_indexes
 
 AnyModel: TypeAlias = lm.LikeMinded | lm.SharedInterests
 
+LATEST_EVENTS = 500
+"""Of a user's events in the journal, only so many count before they are folded."""
+
+
+class EventRow(NamedTuple):
+    """A clean event, with the cells of `FreshEvents`."""
+
+    user_id: str
+    item_id: str
+    time: int
+    type: str
+    weight: float
+    rating: float
+
+
+Events: TypeAlias = Mapping[str, list[EventRow]]
+"""By user."""
+
 
 class View:
-    """A model, with what the service works out from it only once."""
+    """A model, the events in the journal that it lacks, and what the service works out from it only once."""
 
-    def __init__(self, model: AnyModel) -> None:
+    def __init__(self, model: AnyModel, journal: Journal | None = None) -> None:
         self.model, self.model_id, self.evidence = model, model.id, model._fitted.evidence
+        self.journal = journal
+        self.position = 0 if journal is None else self.evidence.journals.get(journal.id, 0)
+        self.taken_down: frozenset[str] = frozenset()  # In the journal, and not yet in the model.
+
+    def without(self, user_ids: Iterable[str], item_ids: Iterable[str]) -> Self:
+        """A view in which these users and items are unknown."""
+        view = copy(self)
+        view.taken_down = frozenset(item_ids)
+        view.model = self.model._hiding(user_ids, view.taken_down)
+        view.evidence = view.model._fitted.evidence
+        return view
+
+    def unknown_users(self, user_ids: Iterable[str]) -> list[str]:
+        """Those distinct ids that neither the model nor the journal knows."""
+        unknown = self.evidence.users.unknown(user_ids)
+        active = {event.user_id for event in self._events_of(unknown, 1)}
+        return [user for user in unknown if user not in active]
+
+    def fresh_events(self, users: Iterable[str | lm.Person], given: Events) -> FreshEvents | None:
+        """These users' events in the journal, and then those that were given."""
+        rows = self._events_of([user for user in users if isinstance(user, str)], LATEST_EVENTS)
+        rows += chain(*given.values())
+        columns = zip(EventRow._fields, map(list, zip(*rows, strict=True)), strict=True)
+        return FreshEvents(dict(columns)) if rows else None
+
+    def add_events_to(self, person: lm.Person) -> None:
+        """Give a person the events that the journal has under their `user_id`."""
+        if person.user_id is None or not (rows := self._events_of([person.user_id], LATEST_EVENTS)):
+            return
+        own, now = person.tables.get("events", {}), self.model._fitted.settings.periods.as_of or 0
+        usual = EventRow(person.user_id, "", now, UNTYPED, 1.0, math.nan)
+        described = [
+            usual._replace(**dict(zip(own, cells, strict=True))) for cells in zip(*own.values(), strict=True)
+        ]
+        keys = {row[:4] for row in described}
+        _, *columns = zip(*described, *(row for row in rows if row[:4] not in keys), strict=True)
+        person.tables["events"] = dict(zip(EventRow._fields[1:], map(list, columns), strict=True))
+
+    def viewers(self, item_ids: Sequence[str]) -> dict[str, pl.Series]:
+        """For each item that has any, the users whose events in the journal show that they have seen it."""
+        found = {}
+        for item in item_ids:
+            if self.journal is None or (events := self.journal.of_item(item, self.position)).is_empty():
+                continue
+            by_type = type_columns(events["type"].to_list(), self.evidence)["type_role"]
+            roles = self.evidence.feedback.roles(
+                by_type, events["weight"].to_numpy(), events["rating"].to_numpy()
+            )
+            found[item] = events["user_id"].filter(np.isin(roles, [Role.GOAL, Role.NEGATIVE]))
+        return found
 
     @cached_property
     def indexes(self) -> dict[str, SearchIndex]:
@@ -30,3 +107,14 @@ class View:
     def examples(self) -> pl.DataFrame:
         """A user of each basis."""
         return self.model.users.unique("basis", keep="first", maintain_order=True)
+
+    def _events_of(self, user_ids: list[str], most: int) -> list[EventRow]:
+        if self.journal is None or not user_ids:
+            return []
+        # A process with an older model may have taken events of someone whom this one has erased.
+        is_erased = self.evidence.erasures.holds(user_ids).tolist()
+        kept = [user for user, erased in zip(user_ids, is_erased, strict=True) if not erased]
+        return [
+            EventRow(user, item, time, kind, weight, math.nan if rating is None else rating)
+            for user, item, time, kind, weight, rating, _ in self.journal.of_users(kept, self.position, most)
+        ]

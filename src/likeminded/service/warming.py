@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import product
 from typing import Any
 
 from likeminded.core.errors import DataError, UsageError
@@ -24,14 +25,27 @@ def warm_up(view: View) -> None:
 def _batches(view: View) -> Iterator[tuple[Any, ...]]:
     """A route's path, and the bodies of requests that share a call."""
     users, item = [*view.examples["user_id"]], view.evidence.items.series[0]
-    known = {"user_ids": users}
+    known: dict[str, Any] = {"user_ids": users}
     people: list[dict[str, Any]] = [{"person": {"events": [item]}}, {"person": {"friends": users}}]
-    for some in [known], people, [known, *people]:
-        yield "/recommend", *some
-    for name in "only", "exclude":
-        yield "/recommend", *({**one, name: [item]} for one in (known, *people))
-    for path in "/similar", "/interests", "/suggest-friends":
-        yield path, known
+    fresh = {
+        "user_ids": [*users, "-"],
+        "events": [{"user_id": one, "item_id": item} for one in (*users, "-")],
+    }
+    whom = [known], people, [fresh], [known, *people], [fresh, *people]
+    rules = {"where": "item_id <> ''"}, {"max_per": {"item_id": 1}}, {"offset": 150}, {"titles": True}
+    lists = {"only": [item]}, {"exclude": [item]}
+    for options, some in product([{}, *lists, *rules, {"explore": 0.5}, {"reasons": True}], whom):
+        yield "/recommend", *(one | options for one in some)
+    for path, some in product(["/similar", "/interests", "/suggest-friends"], whom):
+        yield path, *some
+    for path in "/similar", "/suggest-friends":
+        yield path, known | {"exclude": users}
+    for options in {}, *lists, *rules:
+        yield "/similar-items", {"item_ids": [item, "-"], **options}
+    yield "/users-for", {"item_id": item}
+    yield "/vectors", known
+    yield "/vectors", {"item_ids": [item]}
+    yield "/lookalike", {"seeds": users, "k": 1}
     yield "/score", {"pairs": [{"user_id": users[0], "other_id": user} for user in users]}
     yield "/explain", {"user_id": users[0], "other_id": users[-1]}
     yield "/explain", {"user_id": users[0], "item_id": item}
