@@ -254,3 +254,8 @@ def test_what_was_seen_is_marked_when_it_is_included(any_model):
         [("noa", "v1"), ("noa", "v3")],
     )
     assert any_model.recommend([], include_seen=True).schema == rows.schema
+
+
+def test_a_model_shows_its_summary_in_a_notebook(any_model):
+    assert any_model.id in any_model._repr_html_()
+    assert "not fitted" in type(any_model)()._repr_html_()

@@ -35,6 +35,8 @@ def test_exclude_holds_for_all_or_for_each(model, question):
     plain = ask(users, k=12)
     own = plain.filter(pl.col("rank") <= 2).select("user_id", "other_id")
     assert ask(users, exclude=own)["other_id"].equals(plain.filter(pl.col("rank") > 2)["other_id"])
+    for name in "friend_id", "Blocked ID":
+        assert ask(users, exclude=own.rename({"other_id": name})).equals(ask(users, exclude=own))
     ids = own["other_id"].to_list()
     for exclude in own.select("other_id"), own.select(user_id="other_id"):
         assert ask(users, exclude=exclude).equals(ask(users, exclude=ids))

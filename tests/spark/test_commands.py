@@ -60,3 +60,12 @@ def test_without_java(pyspark, model_path, tmp_path):
     done = run_apart(["recommend", model_path, "--all", "--spark", "local"], PATH=str(tmp_path), JAVA_HOME="")
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
     assert done.stderr.startswith("Error: Spark needs Java 17 or later. Install it")
+
+
+@pytest.mark.parametrize(
+    "words", [["similar-items", "--all"], ["users-for", "--item", "v1"], ["vectors", "--items"]]
+)
+def test_questions_about_items_too(likeminded, spark, master, model_path, words):
+    local = likeminded(*words, model_path)
+    assert local.code == 0
+    assert likeminded(*words, model_path, "--spark", master) == local

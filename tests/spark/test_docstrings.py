@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-NAMES = "Reduction", "recommend", "reduce", "similar"
+NAMES = "Reduction", "recommend", "reduce", "similar", "similar_items", "users_for", "vectors"
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from fixtures import table
 from polars.testing import assert_frame_equal
 
 import likeminded as lm
@@ -105,3 +106,30 @@ def test_a_stale_model_is_trained_again_once_on_the_driver(spark, lms, monkeypat
     assert context.listFiles == sent
     assert context.range(2, numSlices=2).map(lambda _: shipped(name).notes).collect() == [(), ()]
     assert path.read_bytes() == released.read_bytes()
+
+
+@pytest.mark.parametrize("on_spark", [False, True])
+def test_events_rules_and_reasons(spark, lms, best_model, users, ids, tmp_path, on_spark):
+    best_model.save(path := tmp_path / "model.lm")
+    events = table("userId item_id type", "u2 v3 view, u2 v4 dislike, u7 gone view, u9 v1 view")
+    events = events.with_columns(time=pl.datetime(2025, 3, 2, pl.int_range(4), time_zone="UTC"))
+    exclude = best_model.similar(["u2", "u7"], k=2).select("user_id", blocked_id="other_id")
+    given = [spark.createDataFrame(one.to_arrow()) if on_spark else one for one in (events, exclude)]
+    rules = {"where": "item_id <> 'v1'", "explore": 0.2, "offset": 2, "reasons": True, "titles": True}
+    assert_same(
+        lms.recommend(path, users, events=given[0], **rules),
+        best_model.recommend(ids, events=events, **rules),
+    )
+    assert_same(lms.similar(path, users, exclude=given[1]), best_model.similar(ids, exclude=exclude))
+
+
+def test_questions_about_items(spark, lms, best_model, users, ids, tmp_path):
+    best_model.save(path := tmp_path / "model.lm")
+    some = pl.DataFrame({"item_id": ["v1", "v2", "v1", "gone"]})
+    items = spark.createDataFrame(some.to_arrow())
+    assert_same(lms.similar_items(path, items, exclude=items), best_model.similar_items(some, exclude=some))
+    few = spark.createDataFrame(ids[:200].to_arrow())
+    assert_same(lms.users_for(path, items, exclude=few), best_model.users_for(some, exclude=ids[:200]))
+    assert_same(
+        lms.vectors(path, users=users), best_model.vectors(users=ids).cast({"vector": pl.List(pl.Float32)})
+    )

@@ -237,7 +237,7 @@ class Session(Generic[M]):
     def _noted(self, path: Path, rows: pl.DataFrame) -> pl.DataFrame:
         """Say for whom a list of items or users holds, and which of its ids are unknown."""
         listed = "item_id" if "item_id" in rows else "other_id"
-        lacking = "user_id column" if listed == "item_id" else "two columns, user_id and other_id"
+        lacking = "user_id column" if listed == "item_id" else "second column of users"
         whom = "the users that it names" if "user_id" in rows else f"everyone, as it has no {lacking}"
         note(f"{path} holds for {whom}.")
         if listed == "item_id":

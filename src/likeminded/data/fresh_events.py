@@ -84,9 +84,14 @@ class FreshEvents:
 
 def events_in(given: Any) -> pl.DataFrame:
     """The clean rows of a frame or file of events, which needs no `user_id` and may be empty."""
+    return table_in(given, FRESH_EVENTS)
+
+
+def table_in(given: Any, table: Table) -> pl.DataFrame:
+    """The clean rows of a frame or file that comes with a question. It may be empty."""
     if isinstance(given, os.PathLike):
-        return clean_id_table(read_file(Path(given), FRESH_EVENTS, frame_settings(None)))
-    return clean_id_table(read_frame(given, FRESH_EVENTS, frame_settings(None)))
+        return clean_id_table(read_file(Path(given), table, frame_settings(None)))
+    return clean_id_table(read_frame(given, table, frame_settings(None)))
 
 
 def with_stored(fresh: CodedTable, user_rows: Int32, evidence: Evidence, as_of: int | None) -> CodedTable:

@@ -27,7 +27,7 @@ from likeminded.core.products import values_at
 from likeminded.core.selection import Selection
 from likeminded.core.threads import cached
 from likeminded.data.evidence import CodedTable, Evidence
-from likeminded.data.fresh_events import FreshEvents, with_stored
+from likeminded.data.fresh_events import FreshEvents, table_in, with_stored
 from likeminded.data.periods import Periods
 from likeminded.data.person import Person, records_of
 from likeminded.data.user_matrices import UserRecords
@@ -36,6 +36,7 @@ from likeminded.io.cleaning import clean_ids, read_ids
 from likeminded.io.few_rows import clean_id_list
 from likeminded.io.files import has_table_ending
 from likeminded.io.frames import Frame
+from likeminded.io.schema import LINKS, TABLES, Table
 from likeminded.io.values import FEW_IDS
 
 Id: TypeAlias = str | int
@@ -46,6 +47,19 @@ Ids: TypeAlias = Id | Iterable[Id] | Frame | os.PathLike[str]
 Users: TypeAlias = Ids | Person | Iterable[User]
 IdPairs: TypeAlias = Iterable[tuple[User, User]] | Frame | str | os.PathLike[str]
 """Pairs as tuples, a frame with their two columns, or the path of such a file."""
+
+
+def _link_spellings(place: int) -> tuple[str, ...]:
+    """The spellings of the first or the second column of any table of links, best first."""
+    tables = (TABLES[name] for name in ("blocks", *LINKS))
+    return tuple(" ".join(rank) for table in tables for rank in table.spellings(table.required[place]))
+
+
+_OTHER_SPELLINGS = {"user_id": _link_spellings(0), "other_id": _link_spellings(1)}
+OTHERS = Table("request", ("other_id",), ("user_id",), own_spellings=_OTHER_SPELLINGS)
+"""Users to leave out of lists of users. Their columns may be named as in any table of links."""
+
+_OTHERS_OR_USERS = replace(OTHERS, required=("user_id",), optional=("other_id",))
 
 
 class UserRows(Protocol):
@@ -420,17 +434,19 @@ def one_list(given: object, option: str) -> pl.DataFrame:
     return rows
 
 
-def others_in(given: object) -> pl.DataFrame:
+def others_in(given: Any) -> pl.DataFrame:
     """A frame of `other_id`s, with `user_id` too where a frame or file lists others for each user.
 
     In a table with `user_id` alone, those are the others.
     """
     if not _is_table(given):
         return ids_in(given, "other_id").to_frame()
+    if isinstance(given, pl.DataFrame) and given.columns == ["user_id", "other_id"]:
+        return read_ids(given, given.columns, may_be_empty=True)  # Which is quick for a few.
     try:
-        rows = read_ids(given, ["other_id"], ["user_id"], may_be_empty=True)
+        rows = table_in(given, OTHERS)
     except DataError:  # A fault in a cell, rather than a missing column, is found again.
-        rows = read_ids(given, ["user_id"], ["other_id"], may_be_empty=True)
+        rows = table_in(given, _OTHERS_OR_USERS)
     return rows if "other_id" in rows else rows.rename({"user_id": "other_id"})
 
 

@@ -25,7 +25,7 @@ from likeminded.base_model import BaseModel
 from likeminded.core.errors import ModelFileError, UsageError
 from likeminded.core.threads import spans
 from likeminded.data.fresh_events import FRESH_EVENTS, events_in
-from likeminded.data.query import OptionRows, ids_in, items_in, others_in
+from likeminded.data.query import OTHERS, OptionRows, ids_in, items_in, others_in
 from likeminded.io.cleaning import read_ids
 from likeminded.io.raw import match_columns
 from likeminded.io.schema import ID_COLUMNS, Settings, Table
@@ -44,7 +44,7 @@ _TABLES = {
     "items": Table("request", ("item_id",), ("user_id",)),
     "catalogue": Table("request", ("item_id",), ("user_id",)),
     "users": Table("request", ("user_id",)),
-    "others": Table("request", (), ("user_id", "other_id")),
+    "others": replace(OTHERS, required=(), optional=("user_id", "other_id")),
     "events": FRESH_EVENTS,
 }
 """The columns of a Spark DataFrame that is given for each kind of option."""
