@@ -8,8 +8,9 @@ from pathlib import Path
 from likeminded.core.errors import UsageError
 from likeminded.evaluation.lists import Evaluation
 from likeminded.evaluation.ratings import RatingsEvaluation
-from likeminded.reports.backtests import lists_page, ratings_page
+from likeminded.reports.backtests import lists_page
 from likeminded.reports.page import Page
+from likeminded.reports.ratings import ratings_page
 from likeminded.reports.study import study_page
 from likeminded.storage.atomic import flush, replacing
 from likeminded.studies.findings import Study
