@@ -14,6 +14,7 @@ from likeminded.core.arrays import (
     Sparse,
     as_bfloat16,
     as_float32,
+    cell_rows,
     ones,
     row_sizes,
     row_sums,
@@ -26,21 +27,25 @@ from likeminded.core.products import matmul, without_cells
 from likeminded.core.threads import spans, spread
 from likeminded.recommend.content import Content
 from likeminded.recommend.context import Context
+from likeminded.recommend.cooccurrence import FEWEST_USERS
 from likeminded.recommend.embeddings import ItemEmbeddings
 from likeminded.recommend.item_neighbours import ItemNeighbours
 from likeminded.recommend.request import Request, UserSide
 
-FEATURES = {
-    # Of the item and the user.
+OF_PAIRS = {
     "taste": 2.5,
+    "taste, squared": 0.0,
     "predicted taste": 0.3,
-    "content": 2.0,
     "predicted taste, little history": 4.0,
+    "content": 2.0,
+    "content, squared": 0.0,
     "neighbours": 1.0,
     "neighbours, root": 0.0,
     "terms": 0.7,
+    "contacts": 0.3,
     "touched": 2.0,
-    # Of the user alone.
+}
+OF_USERS = {
     "items": 0.3,
     "items, squared": 0.0,
     "own popularity": -0.3,
@@ -50,6 +55,7 @@ FEATURES = {
     "idle, squared": 0.0,
     "no history": 0.0,
 }
+FEATURES = OF_PAIRS | OF_USERS
 """Each feature's prior weight in the log of a chance."""
 
 _USERS_AT_ONCE = 4096
@@ -67,6 +73,7 @@ class AskedItems(NamedTuple):
 
     vectors: tuple[Float32, ...]  # (1, asked, dimensions) for each of `Affinities.user_vectors`.
     votes: Float32  # (items, 2 * asked): what having each item says for them, by audience and by terms.
+    has_it: Float32  # (users, asked): 1 where it is in their history.
     touched: Sparse  # (asked, users)
     known: Float32  # (asked,) 0 for a new item, and towards 1 as its viewers grow.
 
@@ -75,11 +82,12 @@ class AskedItems(NamedTuple):
 class Affinities:
     context: Context
     user_vectors: tuple[Bfloat16, ...]  # Each user's taste, predicted taste and content.
-    activity: Float32  # (features of the user alone, users)
+    activity: Float32  # (`OF_USERS`, users)
     viewers: Float32  # Of each item.
     regressions: Sparse  # (items, items): each row's item on its neighbours.
     terms: Sparse
-    touched: Sparse  # (items, users) who have it in their history without having seen it: a view, but no buy.
+    histories: Sparse  # (items, users)
+    touched: Sparse  # The same for those who have not seen it yet: a view, where the goal is a buy.
 
     @classmethod
     def build(cls, context: Context) -> Self:
@@ -96,6 +104,7 @@ class Affinities:
             viewers=viewers,
             regressions=transposed(context.component(ItemNeighbours).weights),
             terms=unit_terms(context),
+            histories=transposed(users.history),
             touched=transposed(without_cells(users.history, users.seen)),
         )
 
@@ -104,30 +113,40 @@ class Affinities:
         embeddings = context.component(ItemEmbeddings)
         taste = unit_rows(item_embeddings(context, item_rows) * np.sqrt(embeddings.singular_values))
         content = as_float32(context.component(Content).vectors[item_rows])
+        count, regressions = len(item_rows), take_rows(self.regressions, item_rows)
+        votes, owners = np.zeros((len(self.viewers), 2 * count), np.float32), cell_rows(regressions)
         # A regression predicts a chance, which is compared with the item's share of all users.
         shares = np.maximum(context.popularity.shares[item_rows], np.float32(1e-9))
-        by_audience = take_rows(self.regressions, item_rows).toarray().T / shares
-        by_terms = np.square(matmul(self.terms, take_rows(self.terms, item_rows).toarray().T))
-        by_terms[item_rows, np.arange(len(item_rows))] = 0
+        votes[regressions.indices, owners] = regressions.data / shares[owners]
+        np.square(matmul(self.terms, take_rows(self.terms, item_rows).toarray().T), out=votes[:, count:])
+        votes[item_rows, count + np.arange(count)] = 0
         return AskedItems(
             vectors=(taste[None], taste[None, :, : len(embeddings.mean)].copy(), content[None]),
-            votes=np.ascontiguousarray(np.hstack([by_audience, by_terms])),
+            votes=votes,
+            has_it=take_rows(self.histories, item_rows).T.toarray(order="C"),
             touched=take_rows(self.touched, item_rows),
             known=viewers / (viewers + _HALF_KNOWN),
         )
 
     def features(self, asked: AskedItems, user_rows: Int32) -> list[Float32]:
-        """For each of `FEATURES`, (asked, users) values, or (1, users) if it is of the user alone."""
+        """(asked, users) values for each of `OF_PAIRS`, and (1, users) for each of `OF_USERS`."""
         count, bounds = len(asked.known), np.array([0, len(user_rows)], np.int32)
         products = np.empty((len(asked.vectors), count, len(user_rows)), np.float32)
         for out, items, users in zip(products, asked.vectors, self.user_vectors, strict=True):
             dots(out, bounds, user_rows, items, users, ones(len(users)))
-        votes = matmul(take_rows(self.context.all_users.history, user_rows), asked.votes)
-        votes = np.maximum(votes.T, 0, order="C")
+        (taste, predicted, content), all_users = products, self.context.all_users
+        votes = np.maximum(matmul(take_rows(all_users.history, user_rows), asked.votes).T, 0, order="C")
         by_audience, by_terms = np.log1p(votes[:count]), np.log1p(votes[count:])
-        touched = asked.touched[:, user_rows].toarray()
-        with_little = products[1] * (1 - self.context.shrinkage[user_rows])
-        of_pairs = [*products, with_little, by_audience, np.sqrt(by_audience), by_terms, touched]
+        contacts = matmul(take_rows(all_users.contacts, user_rows), asked.has_it).T
+        of_pairs = [
+            *(taste, taste * np.abs(taste)),
+            *(predicted, predicted * (1 - self.context.shrinkage[user_rows])),
+            *(content, content * np.abs(content)),
+            *(by_audience, np.sqrt(by_audience)),
+            by_terms,
+            np.log1p(contacts * (contacts >= FEWEST_USERS)),
+            asked.touched[:, user_rows].toarray(),
+        ]
         return of_pairs + list(self.activity[:, None, user_rows])
 
 
@@ -141,7 +160,7 @@ def _user_vectors(request: Request) -> tuple[Bfloat16, ...]:
 
 
 def _activity(context: Context, viewers: Float32) -> Float32:
-    """A row for each feature. Someone without history is like one who had a single average item, long ago."""
+    """`OF_USERS`. Someone without history is like one who had a single average item, long ago."""
     ages, is_dated = context.all_users.ages, context.all_users.is_dated
     sizes = row_sizes(ages)
     has_history, items = sizes > 0, np.log(np.maximum(sizes, 1))

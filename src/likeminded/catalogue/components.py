@@ -15,9 +15,11 @@ from likeminded.core.arrays import (
     scaled_columns,
 )
 from likeminded.core.threads import one_blas_thread
+from likeminded.data.feedback import Role
+from likeminded.data.user_matrices import as_matrix
 from likeminded.recommend.component import Component
 from likeminded.recommend.content import Content
-from likeminded.recommend.context import Context
+from likeminded.recommend.context import Context, Popularity
 from likeminded.recommend.embeddings import ItemEmbeddings
 from likeminded.recommend.item_neighbours import ItemNeighbours
 from likeminded.recommend.new_items import NewItems
@@ -33,11 +35,27 @@ def with_item_components(context: Context, kinds: Kinds = (*BUT_ORDER, Transitio
     if context.built:
         return context
     with one_blas_thread():
-        tuned = context.tuned or {kind.NAME: kind.tune(replace(context)) for kind in kinds}
-        context = replace(context, tuned=tuned, built={})
+        context = replace(_without_dislikes(context), built={})
+        if not context.tuned:
+            context = replace(context, tuned={kind.NAME: kind.tune(context) for kind in kinds})
         for kind in kinds:
             context.built[kind.NAME] = kind.build(context)
     return replace(context)  # Without the cached matrices, which are freed.
+
+
+def _without_dislikes(context: Context) -> Context:
+    """The paper's method reads a dislike as a view, but it makes no two items alike."""
+    evidence, users, events = context.evidence, context.all_users, context.evidence.events
+    strict = replace(evidence, feedback=replace(evidence.feedback, all_goals=False))
+    dislikes = strict.standing_roles(events) == Role.NEGATIVE
+    if not (evidence.feedback.all_goals and dislikes.any()):
+        return context
+    users = replace(
+        users.with_events(evidence, events, context.periods, users.clock, ~dislikes),
+        seen=users.seen,
+        disliked=as_matrix(events.where(dislikes), *users.seen.shape),
+    )
+    return replace(context, all_users=users, popularity=Popularity.count(users))
 
 
 def viewer_counts(context: Context) -> Float32:

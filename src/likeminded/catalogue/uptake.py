@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import expit, logsumexp
 
-from likeminded.catalogue.affinity import FEATURES, Affinities
+from likeminded.catalogue.affinity import FEATURES, OF_PAIRS, Affinities
 from likeminded.catalogue.components import BUT_ORDER, with_item_components
 from likeminded.core.arrays import (
     Array,
@@ -49,8 +49,9 @@ class UptakeSettings:
     """At most, for each item."""
 
     others: int = 200
-    prior_strength: float = 30.0
-    """In examples."""
+    prior_examples: float = 30.0
+    prior_users: float = 5.0
+    """What the prior weights are worth: those of pairs, and those of the user alone."""
 
 
 SETTINGS = UptakeSettings()
@@ -69,6 +70,7 @@ class Examples:
     is_open: Array  # (items, users) False for those who had seen it before.
     takers: Float32  # (examples, features)
     owners: Array  # (examples,) The place of each one's item.
+    user_rows: Int32  # (examples,)
 
 
 def learn_weights(context: Context) -> Float32:
@@ -137,8 +139,25 @@ def _examples(
         values = np.stack(np.broadcast_arrays(*features), axis=-1)
         is_open = take_rows(had, items[span])[:, others].toarray() == 0
         of_takers = values[owners, len(others) + np.arange(some.nnz)]
-        parts.append((asked.known, values[:, : len(others)], is_open, of_takers, span.start + owners))
+        parts.append(
+            (
+                asked.known,
+                values[:, : len(others)],
+                is_open,
+                of_takers,
+                span.start + owners,
+                user_rows[some.indices],
+            )
+        )
     return Examples(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _prior_strengths(examples: Examples) -> Float64:
+    """A user's examples all share the features of the user alone, so a binge must not count as many users."""
+    counts = np.bincount(examples.user_rows)
+    strengths = np.full(len(FEATURES), SETTINGS.prior_users * (counts @ counts) / counts.sum())
+    strengths[: len(OF_PAIRS)], strengths[_NO_HISTORY] = SETTINGS.prior_examples, 0.1
+    return strengths
 
 
 def _fit(examples: Examples) -> Float64:
@@ -148,17 +167,30 @@ def _fit(examples: Examples) -> Float64:
     owners, shares = examples.owners, np.column_stack([1 - examples.known, examples.known]).astype(float)
     others, takers = examples.others.astype(float), examples.takers.astype(float)
     spreads = np.maximum(np.sqrt(np.mean(others.var(axis=1), axis=0)), 0.05)
-    spreads[_NO_HISTORY] = 0.02  # So that the prior hardly holds it.
+    others, takers, prior = others / spreads, takers / spreads, (PRIOR * spreads).ravel()
+    strengths = np.tile(_prior_strengths(examples), len(PRIOR))
 
-    def loss(steps: Float64) -> tuple[float, Float64]:
-        weights = shares @ (PRIOR + steps.reshape(PRIOR.shape) / spreads)
+    def softmax(flat: Float64) -> tuple[Float64, ...]:
+        """Each taker's log-odds of losing to the others, their slopes, and the others' chances and means."""
+        weights = shares @ flat.reshape(PRIOR.shape)
         logits = np.where(examples.is_open, (others @ weights[:, :, None])[:, :, 0], -1e9)
-        totals, own = logsumexp(logits, axis=1), (takers * weights[owners]).sum(axis=1)
-        means = (np.exp(logits - totals[:, None])[:, None] @ others)[:, 0]
-        gaps = totals[owners] - own
-        slopes = (shares[owners].T * expit(gaps)) @ (means[owners] - takers) / spreads
-        penalty = SETTINGS.prior_strength * steps
-        return np.logaddexp(0, gaps).sum() + penalty @ steps / 2, slopes.ravel() + penalty
+        totals = logsumexp(logits, axis=1)
+        chances = np.exp(logits - totals[:, None])
+        means = (chances[:, None] @ others)[:, 0]
+        slopes = (shares[owners, :, None] * (means[owners] - takers)[:, None]).reshape(len(owners), -1)
+        return totals[owners] - (takers * weights[owners]).sum(axis=1), slopes, chances, means
 
-    steps = minimize(loss, np.zeros(PRIOR.size), jac=True, method="L-BFGS-B", options={"ftol": 1e-6}).x
-    return np.asarray(PRIOR + steps.reshape(PRIOR.shape) / spreads)
+    def loss(flat: Float64) -> tuple[float, Float64]:
+        (gaps, slopes, _, _), pull = softmax(flat), strengths * (flat - prior)
+        return np.logaddexp(0, gaps).sum() + pull @ (flat - prior) / 2, expit(gaps) @ slopes + pull
+
+    def curvature(flat: Float64) -> Float64:
+        gaps, slopes, chances, means = softmax(flat)
+        spread = others.swapaxes(1, 2) @ (others * chances[:, :, None]) - means[:, :, None] * means[:, None]
+        by_item = np.bincount(owners, expit(gaps))[:, None, None] * shares[:, :, None] * shares[:, None]
+        within = np.tensordot(by_item, spread, (0, 0)).swapaxes(1, 2).reshape(prior.size, -1)
+        between = (slopes.T * (expit(gaps) * expit(-gaps))) @ slopes
+        return np.asarray(within + between + np.diag(strengths))
+
+    found = minimize(loss, prior, jac=True, hess=curvature, method="trust-exact", options={"gtol": 0.01})
+    return np.asarray(found.x.reshape(PRIOR.shape) / spreads)
