@@ -1,9 +1,14 @@
 """The service under a steady load on loopback, with its model replaced midway. For Linux.
 
 python benchmarks/service.py MODEL [--rate 1000] [--seconds 60] [--swap-at 20] [--lookalike]
+python benchmarks/service.py MODEL --rate 500 --events 2000 [--batch 20]
 
 Half of the requests name a user and no more. The others are, in equal parts, a newcomer with friends and
 attributes, a visitor with fresh events, a user with items to choose among, and a user with items to exclude.
+
+With `--events`, the service has a journal beside the model, and is also sent so many events a second,
+`--batch` to a request. They come from `--visitors` users, a tenth of them new, whom the other requests name
+too. Afterwards the journal must hold exactly the events that were acknowledged.
 
 Requests leave at random times that are fixed beforehand, whether or not earlier ones have been answered, and
 each is timed from when it was due. The file is only marked as changed, upon which the service loads the whole
@@ -17,7 +22,9 @@ import json
 import os
 import re
 import sys
+import tempfile
 import time
+import uuid
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -26,6 +33,7 @@ import uvloop
 from measures import serving
 
 import likeminded as lm
+from likeminded.data.journal import Journal
 
 AIM_MS = 50
 PATIENCE_SECONDS = 120
@@ -53,7 +61,7 @@ class Client:
         except (OSError, EOFError):
             return 0
         self.idle.append((reader, writer, time.monotonic()))
-        answered = found.startswith(b"HTTP/1.1 200") and reply.startswith(b'{"results":[{')
+        answered = found.startswith(b"HTTP/1.1 200") and reply.startswith((b'{"results":[{', b'{"stored"'))
         return int(re.search(rb"x-model-generation: (\d+)", found)[1]) if answered else 0
 
 
@@ -70,7 +78,21 @@ def cpu_seconds(pid):
     return np.array(ticks) / os.sysconf("SC_CLK_TCK")
 
 
-def requests(model, count, own_share):
+def visitors(model, count):
+    """The ids of those who are on the site."""
+    known = model.users["user_id"].sample(count - count // 10, with_replacement=True, seed=0)
+    return np.array([*known, *(f"visitor-{number}" for number in range(count // 10))], object)
+
+
+def event_requests(model, users, count, batch):
+    """Bodies for /events. Each event has an id of its own, as a client that retries would give it."""
+    random, items = np.random.default_rng(1), model.items["item_id"].to_numpy()
+    rows = zip(random.choice(users, count * batch), random.choice(items, count * batch), strict=True)
+    events = [{"user_id": user, "item_id": item, "event_id": str(uuid.uuid4())} for user, item in rows]
+    return [json.dumps({"events": events[start : start + batch]}) for start in range(0, len(events), batch)]
+
+
+def requests(model, count, own_share, asked=None):
     """The requests' bodies. `own_share` of them have a person or a list of items."""
     random, now = np.random.default_rng(0), datetime.now(UTC)
     users, items = model.users["user_id"].to_numpy(), model.items["item_id"].to_numpy()
@@ -91,7 +113,9 @@ def requests(model, count, own_share):
         return {"person": {"events": [{"item_id": item, "time": at.isoformat()} for item, at in events]}}
 
     def user(**lists):
-        return {"user_id": some(users, 1)[0]} | {name: some(items, size) for name, size in lists.items()}
+        return {"user_id": some(users if asked is None else asked, 1)[0]} | {
+            name: some(items, size) for name, size in lists.items()
+        }
 
     known_attributes = [(name, values and values[:100]) for name, values in model.attributes.rows()]
     kinds = [user, newcomer, visitor, lambda: user(only=100), lambda: user(exclude=20)]
@@ -106,7 +130,7 @@ async def load(client, pid, bodies, seeds, due, options):
         await asyncio.sleep(max(0, start + second - time.monotonic()))
 
     async def ask(at):
-        generation = await client.post("/recommend", bodies[at])
+        generation = await client.post(*bodies[at])
         outcomes[at] = generation, 1000 * (time.monotonic() - start - due[at])
 
     async def swap():
@@ -139,35 +163,64 @@ def percentiles(times):
     return {f"p{at}": round(np.percentile(times, at), 1) for at in (50, 90, 99, 99.9, 100) if len(times)}
 
 
+def event_figures(journal, generations, times, due, options):
+    if not options.events:
+        return {}
+    with Journal.open(journal) as opened:
+        held = opened.since(0).events.height
+    acknowledged = int(np.count_nonzero(generations)) * options.batch
+    return {
+        "events acknowledged a second": round(
+            acknowledged / max((due + times / 1000).max(), options.seconds)
+        ),
+        "events acknowledged and not held, or the reverse": abs(acknowledged - held),
+        "ms for events": percentiles(times),
+        "bytes an event": journal.stat().st_size // max(held, 1),
+    }
+
+
 def main(options):
-    count = options.rate * options.seconds
-    due = np.sort(np.random.default_rng(0).uniform(0, options.seconds, count))
-    bodies, seeds = requests(lm.load(options.model), count, options.own_share)
+    model, count = lm.load(options.model), options.rate * options.seconds
+    asked = visitors(model, options.visitors) if options.events else None
+    lists, seeds = requests(model, count, options.own_share, asked)
+    bodies = [("/recommend", body) for body in lists]
+    if options.events:
+        writes = options.events * options.seconds // options.batch
+        bodies += [("/events", body) for body in event_requests(model, asked, writes, options.batch)]
+    del model
+    random = np.random.default_rng(0)
+    order, due = random.permutation(len(bodies)), np.sort(random.uniform(0, options.seconds, len(bodies)))
+    bodies, is_write = [bodies[at] for at in order], order >= count
     gc.collect()
     gc.disable()  # A pause here would count against the service.
     launch = time.monotonic()
-    with serving(options.model) as (server, port):
-        ready = time.monotonic() - launch
-        work = load(Client(port), server.pid, bodies, seeds, due, options)
-        generations, times, sizes, used, audiences = uvloop.run(work)
+    with tempfile.TemporaryDirectory(dir=options.model.parent) as folder:
+        journal = Path(folder, "journal")
+        with serving(options.model, *(["--journal", journal] if options.events else [])) as (server, port):
+            ready = time.monotonic() - launch
+            work = load(Client(port), server.pid, bodies, seeds, due, options)
+            generations, times, sizes, used, audiences = uvloop.run(work)
+        written = event_figures(journal, generations[is_write], times[is_write], due[is_write], options)
     swapped = due[generations > 1].min(initial=np.inf)
     swapping = (due >= options.swap_at) & (due <= swapped + 3)  # The old model is freed just afterwards.
     errors, settled = int((generations == 0).sum()) + audiences.count(0), int(options.swap_at) - 2
     cpu = 1e6 * (used[settled] - used[0]) / np.count_nonzero((due >= 1) & (due < settled + 1))
     figures = {
         "seconds to start": round(ready, 1),
-        "requests": count,
+        "requests": len(bodies),
         "errors": errors,
-        "ms": percentiles(times),
-        "ms during the swap": percentiles(times[swapping]),
-        "ms otherwise": percentiles(times[~swapping]),
+        "ms": percentiles(times[~is_write]),
+        "ms during the swap": percentiles(times[swapping & ~is_write]),
+        "ms otherwise": percentiles(times[~swapping & ~is_write]),
         "CPU microseconds a request before the swap: in all, in HTTP": cpu.round().tolist(),
         "seconds to swap": round(swapped - options.swap_at, 1) if swapped < np.inf else None,
         "own MB: before the swap, peak, end": [int(sizes[settled]), int(sizes.max()), int(sizes[-1])],
         "audiences": len(audiences),
+        **written,
     }
     print(json.dumps(figures, indent=1))
     kept_old_model = sizes[-1] > 1.5 * sizes[settled]
+    errors += written.get("events acknowledged and not held, or the reverse", 0)
     sys.exit(bool(errors or swapped == np.inf or kept_old_model or figures["ms"]["p99"] >= AIM_MS))
 
 
@@ -179,4 +232,7 @@ if __name__ == "__main__":
     parser.add_argument("--swap-at", type=int, default=20, metavar="SECOND")
     parser.add_argument("--own-share", type=float, default=0.5, help="of requests with a person or a list")
     parser.add_argument("--lookalike", action="store_true", help="also ask for one audience after another")
+    parser.add_argument("--events", type=int, default=0, help="events a second, beside the other requests")
+    parser.add_argument("--batch", type=int, default=20, help="events in a request")
+    parser.add_argument("--visitors", type=int, default=10_000, help="how many users send events")
     main(parser.parse_args())

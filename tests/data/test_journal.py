@@ -13,6 +13,7 @@ import pytest
 
 from likeminded.data import journal as module
 from likeminded.data.journal import Event, Journal, JournalError
+from likeminded.storage import journal_file
 
 NOON = 1_700_000_000_000_000
 
@@ -55,7 +56,8 @@ def test_a_retry_counts_once(journal):
     assert len(pairs(journal)) == journal.position == 7
 
 
-def test_a_users_latest_events_and_an_items(journal):
+def test_a_users_latest_events_and_an_items(journal, monkeypatch):
+    monkeypatch.setattr(module, "_READ_AT_ONCE", 1)
     journal.append([Event(user, f"v{number}") for number in range(5) for user in "abc"])
     latest = journal.of_users(["a", "c", "nobody", "a"], 0, most=2)
     assert sorted(user + item for user, item, *_ in latest) == ["av3", "av4", "cv3", "cv4"]
@@ -173,7 +175,7 @@ def test_a_journal_is_made_only_when_asked_and_never_over_the_log_of_another(tmp
 
 
 def test_a_lock_held_too_long_is_an_error(tmp_path, monkeypatch):
-    monkeypatch.setattr(module, "LOCK_SECONDS", 0.05)
+    monkeypatch.setattr(journal_file, "LOCK_SECONDS", 0.05)
     path = tmp_path / "journal"
     with Journal.open(path, create=True) as journal, closing(sqlite3.connect(path)) as other:
         other.execute("BEGIN IMMEDIATE")

@@ -49,6 +49,7 @@ class Server:
     folder: Path
     token: str | None
     port: int = 0
+    prepared: float = 0  # That metric at the start: see conftest.py.
 
     @property
     def path(self):

@@ -1,14 +1,16 @@
 """`serve --journal`, as real processes: what is acknowledged shows at once, and is never lost."""
 
+import json
 import sqlite3
 import subprocess
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from copy import copy
 from datetime import UTC, datetime, timedelta
 from http.client import HTTPException
 from itertools import count
 from threading import Event
+from uuid import uuid4
 
 import pytest
 from service.servers import PATIENCE, eventually, serving, started
@@ -17,10 +19,12 @@ import likeminded as lm
 from likeminded.cli.main import app
 from likeminded.data.journal import Journal
 from likeminded.service import bodies
-from likeminded.service.view import LATEST_EVENTS
+from likeminded.service.endpoints import ENDPOINTS
+from likeminded.service.hiding import Hiding
+from likeminded.service.view import LATEST_EVENTS, View
 
 JOURNAL = "--journal", "journal"
-IMPATIENT = "from likeminded.data import journal; journal.LOCK_SECONDS = 1"
+IMPATIENT = "from likeminded.storage import journal_file; journal_file.LOCK_SECONDS = 1"
 UNFOLDED = "likeminded_journal_unfolded_entries"
 
 
@@ -90,7 +94,7 @@ def streaming(server):
 
     def write(user):
         while not done.wait(0.002):
-            one = event(user, "v1", weight=next(numbers) + 1, event_id=next(numbers))
+            one = event(user, "v1", weight=next(numbers) + 1, event_id=str(uuid4()))
             try:
                 assert send(server, one) == [1, 0, 0]
             except (OSError, HTTPException):
@@ -228,34 +232,29 @@ def test_what_is_forgotten_is_in_no_answer_of_any_process(writer, reader):
     assert writer.ask("/forget", {}).fault == (422, "user_ids")
 
 
-def test_what_was_acknowledged_survives_a_kill(tmp_path, paper_model):
-    with serving(paper_model, tmp_path, options=JOURNAL) as first, streaming(first) as acknowledged:
-        assert first.ask("/forget", {"user_ids": ["u9"]}).status == 200
-        eventually(lambda: len(acknowledged) > 200)
-        first.process.kill()
-        first.process.wait(PATIENCE)
-    with beside(first, "second") as second:
-        assert send(second, *acknowledged) == [0, len(acknowledged), 0]
-        assert "v1" not in column(second.ask("/recommend", {"user_id": "new-a", "k": 1000}), "item_id")
-        assert second.ask("/similar", {"user_id": "u9"}).json["unmatched"] == ["user 'u9'"]
-    assert max(Counter(stored(first)["weight"]).values()) == 1
-
-
-def test_folds_and_swaps_under_writing_lose_nothing_and_count_nothing_twice(tmp_path, paper_model):
+def test_a_kill_folds_and_swaps_under_writing_lose_nothing_and_count_nothing_twice(tmp_path, paper_model):
     def weight(model):
         return model._fitted.evidence.events.amount.sum()
 
-    with serving(paper_model, tmp_path, options=JOURNAL) as server:
-        with streaming(server) as acknowledged:
-            for enough in 50, 150:
-                eventually(lambda: len(acknowledged) > enough)  # noqa: B023
+    with serving(paper_model, tmp_path, options=JOURNAL) as first, streaming(first) as early:
+        assert first.ask("/forget", {"user_ids": ["gone"]}).status == 200
+        eventually(lambda: len(early) > 100)
+        first.process.kill()
+        first.process.wait(PATIENCE)
+    with beside(first, "second") as server:
+        server.folder = tmp_path
+        assert send(server, *early, event("gone", "v1")) == [0, len(early), 1]
+        assert "v1" not in column(server.ask("/recommend", {"user_id": "new-a", "k": 1000}), "item_id")
+        before = stored(server)["weight"].sum()  # With any event whose reply the kill cut off.
+        with streaming(server) as late:
+            for _ in range(2):
                 fold(server)
         assert server.metric(UNFOLDED) > 0
         model = fold(server)
-        assert weight(model) - weight(paper_model) == sum(one["weight"] for one in acknowledged)
+        assert weight(model) - weight(paper_model) == before + sum(one["weight"] for one in late)
         assert server.metric(UNFOLDED) == 0
         assert server.ask("/recommend", {"user_id": "new-a"}).rows == model.recommend("new-a").to_dicts()
-        assert send(server, *acknowledged) == [0, len(acknowledged), 0]
+        assert send(server, *early, *late) == [0, len(early) + len(late), 0]
 
 
 def test_erasures_pass_between_the_journal_and_each_model(tmp_path, paper_model):
@@ -273,10 +272,14 @@ def test_erasures_pass_between_the_journal_and_each_model(tmp_path, paper_model)
         folded = fold(server)
         assert (folded.unknown(["u2", "kept"]).to_list(), "v2" in folded.items["item_id"]) == (["u2"], False)
         assert send(server, event("u2", "v1"), event("kept", "v2")) == [0, 0, 2]
+        folded.forget(items="v2", undo=True).save(server.path)
+        in_use(server)
+        assert send(server, event("kept", "v2")) == [1, 0, 0]
+        server.ask("/forget", {"item_ids": ["v3"]})
         server.path.write_bytes(original)  # As would a new fit on an export that still has them.
         in_use(server)
         assert [is_known(user) for user in ("u2", "erased-by-command", "kept")] == [False, False, True]
-        assert server.ask("/titles", {"item_ids": ["v2"]}).rows == []
+        assert column(server.ask("/titles", {"item_ids": ["v2", "v3"]}), "item_id") == ["v2"]
 
 
 ODD_EVENTS = [
@@ -289,20 +292,19 @@ ODD_EVENTS = [
 ]
 
 
-@pytest.mark.parametrize("name", ["best_model", "best_ratings"])
+@pytest.mark.parametrize("name", ["best_model", "paper_ratings"])
 def test_no_acknowledged_event_fails_an_answer_or_a_fold(request, tmp_path, name):
-    users = ["nul\0id", "7", "u2", "stranger1"]
-    with serving(request.getfixturevalue(name), tmp_path, options=JOURNAL) as server:
-        assert send(server, *ODD_EVENTS) == [len(ODD_EVENTS), 0, 0]
-        assert server.ask("/forget", {"item_ids": ["v9", "nul\0'item"]}).status == 200
+    def ask(path, **body):
+        (endpoint,) = (one for one in ENDPOINTS if one.path == path)
+        view = Hiding(journal, View(model, journal)).view()
+        return json.loads(endpoint.answer(view, [endpoint.body(**body)])[0].text)
+
+    model = copy(request.getfixturevalue(name))
+    with Journal.open(tmp_path / "journal", create=True) as journal:
+        assert ask("/events", events=ODD_EVENTS)["stored"] == len(ODD_EVENTS)
+        ask("/forget", item_ids=["v9", "nul\0'item"])
         for _ in range(2):
-            reply = server.ask("/recommend", {"user_ids": users, "k": 3})
-            assert (len(reply.rows), reply.json.get("unmatched")) == (12, None)
-            assert None not in column(reply, "score")
-            fold(server)
-
-
-def test_a_file_that_is_no_journal_stops_the_start(tmp_path, paper_model):
-    with pytest.raises(AssertionError, match=r"model\.lm is not a journal"):
-        serving(paper_model, tmp_path, options=["--journal", "model.lm"]).__enter__()
-    assert lm.load(tmp_path / "model.lm").id == paper_model.id
+            reply = ask("/recommend", user_ids=["nul\0id", "7", "u2", "stranger1"], k=3)
+            assert (len(reply["results"]), reply.get("unmatched")) == (12, None)
+            assert None not in [row["score"] for row in reply["results"]]
+            model.update(journal=journal.path)

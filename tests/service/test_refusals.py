@@ -188,6 +188,7 @@ def test_no_start_says_why(server, tmp_path, monkeypatch):
     assert 'pip install ".[serve]"' in failed(server.path, setup="sys.modules['fastapi'] = None; ")
     assert "in use" in failed(server.path, "--port", server.port)
     assert f"{damaged} is not a likeminded model" in failed(damaged, "--port", 0)
+    assert f"{damaged} is not a journal" in failed(server.path, "--port", 0, "--journal", damaged)
     no_sockets = "import socket; socket.create_server = None; "
     assert VARIABLE in failed(server.path, "--host", "0.0.0.0", setup=no_sockets)
 

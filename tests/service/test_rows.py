@@ -145,6 +145,7 @@ def test_three_ways_in_agree(request, tmp_path, monkeypatch, command, body, ask)
     assert (
         served.ask(f"/{words[ratings]}", body).rows == expected == pl.read_parquet("rows.parquet").to_dicts()
     )
+    assert served.metric("prepared") == served.prepared > 0, "the warm-up left something to a first request"
 
 
 @pytest.mark.parametrize(("kind", "ids"), [("user", ["u2", "u7"]), ("item", ITEMS)])

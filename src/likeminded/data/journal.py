@@ -7,45 +7,35 @@ and a model remembers the last one that it took in.
 import json
 import os
 import secrets
-import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
 from operator import itemgetter
 from pathlib import Path
-from threading import Lock, local
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
 from likeminded.core.arrays import Int64
-from likeminded.core.errors import DataError
 from likeminded.core.threads import spans
 from likeminded.data.erasure import Erasures
 from likeminded.io.times import INSTANT
-from likeminded.storage.atomic import locked, replacing
-
-LOCK_SECONDS = 10.0
-"""How long to wait for another connection."""
+from likeminded.storage.journal_file import ROWS_AT_ONCE, JournalFile, create_if_vacant
+from likeminded.storage.journal_file import JournalError as JournalError
 
 MOST_EVENTS = 100_000_000
 """At about 200 bytes each."""
 
-_APPLICATION, _VERSION = int.from_bytes(b"LMjn"), 1
 _SALT_BYTES = 16
-_ROWS_AT_ONCE = 2_000  # In one statement that writes.
 _READ_AT_ONCE = 100_000
 _USERS_AT_ONCE = 32
 _BLANK_MARGIN = 1_000  # Rows: more than three pages hold.
-_TRY_SECONDS = 0.05
 
-# Ids appear in `texts` alone, where rows are only added at the end, and are blanked where they lie. Deleting
-# would not do, even with `secure_delete`: SQLite then moves other rows, and leaves copies of them behind.
-_SCHEMA = f"""
-    PRAGMA application_id = {_APPLICATION};
-    PRAGMA user_version = {_VERSION};
+# Users' ids appear in `texts` alone, where rows are only added at the end, and are blanked where they lie.
+# Deleting would not do, even with `secure_delete`: SQLite then moves other rows, and leaves copies behind.
+# `events` finds a text's slot by salted hashes. Every slot up to `swept` is blank or gone.
+_SCHEMA = """
     CREATE TABLE journal (id TEXT, salt BLOB, position INTEGER, held INTEGER, swept INTEGER, forgot INTEGER);
     CREATE TABLE texts (slot INTEGER PRIMARY KEY, position INTEGER, event BLOB);
     CREATE TABLE events (
@@ -71,10 +61,6 @@ _EACH = "(SELECT value FROM json_each(?))"
 _LAST_SLOT = "(SELECT coalesce(max(slot), 0) FROM texts)"
 _BLANK = "UPDATE texts SET event = zeroblob(length(event))"
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
-
-
-class JournalError(DataError):
-    """A journal that cannot be opened, read or written."""
 
 
 class Event(NamedTuple):
@@ -121,11 +107,8 @@ class Journal:
     """
 
     def __init__(self, path: Path) -> None:
-        self.path, self._real = path, Path(os.path.realpath(path))
-        self._own, self._connections = local(), list[sqlite3.Connection]()
-        self._turn = Lock()  # Threads queue here. SQLite would have them sleep and try again.
-        self._check_header()
-        self._inode, self._last_receipt = self._real.stat().st_ino, 0
+        self.path, self._file, self._last_receipt = path, JournalFile(path), 0
+        self._rows = self._file.rows
         found = self._rows("SELECT id, salt FROM journal")[0]
         self.id: str = found[0]
         self._nobody = Erasures(np.frombuffer(found[1], np.uint8), np.empty(0, np.int64))
@@ -133,16 +116,16 @@ class Journal:
     @classmethod
     def open(cls, path: str | os.PathLike[str], create: bool = False) -> Self:
         """Open a journal. With `create`, a new one takes the place of a missing or empty file."""
-        if create and _is_vacant(Path(path)):
-            _create(Path(path))
+        if create:
+            first = f"'{secrets.token_hex(8)}', x'{secrets.token_hex(_SALT_BYTES)}', 0, 0, 0, 0"
+            create_if_vacant(Path(path), f"{_SCHEMA} INSERT INTO journal VALUES ({first});")
         return cls(Path(path))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        while self._connections:
-            self._connections.pop().close()
+        self._file.close()
 
     @property
     def position(self) -> int:
@@ -169,7 +152,7 @@ class Journal:
         identities = [event.identity for event in events]
         hashes = iter(self.hashes(filter(None, identities)).tolist())
         retries = [None if identity is None else next(hashes) for identity in identities]
-        with self._writing():
+        with self._file.writing():
             position, slot, held, erased, stored = self._state_for(users, retries)
             outcomes, keys, texts, now = [], [], [], int(time.time())
             for event, user, item, retry in zip(events, users, items, retries, strict=True):
@@ -188,8 +171,8 @@ class Journal:
                     f"the journal {self.path} is full, at {MOST_EVENTS:,} events. Fit on an export that has "
                     "them, and then run `likeminded update --journal`"
                 )
-            self._insert("events", keys)
-            self._insert("texts", texts)
+            self._file.insert("events", keys)
+            self._file.insert("texts", texts)
             self._rows("UPDATE journal SET position = ?, held = ?", position, held)
         return outcomes
 
@@ -200,15 +183,15 @@ class Journal:
         """
         users = json.dumps(self.hashes(user_ids).tolist())
         erasures = self._nobody.including(pl.Series(user_ids, dtype=pl.String), np.empty(0, np.uint8))
-        with self._writing():
+        with self._file.writing():
             hashes = [(one,) for one in erasures.hashes.tolist()]
-            if self._insert("forgotten_users", hashes, "IGNORE") or item_ids:
+            if self._file.insert("forgotten_users", hashes, "IGNORE") or item_ids:
                 position = self.position + 1
                 self._rows("UPDATE journal SET position = ?1, forgot = ?1", position)
-                self._insert("forgotten_items", [(item, position) for item in item_ids], "REPLACE")
+                self._file.insert("forgotten_items", [(item, position) for item in item_ids], "REPLACE")
             self._remove(f"user IN {_EACH}", users)
         if user_ids:
-            self._empty_log()
+            self._file.empty_log()
 
     def forgotten(self, position: int) -> Forgotten:
         """The erased users, and the items taken down after a position."""
@@ -225,9 +208,8 @@ class Journal:
         it accounts for any event that went meanwhile.
         """
         last = max(self.position, position)
-        pieces = [pl.DataFrame(schema=_COLUMNS), *self._pieces(position, last)]
+        events = _joined(self._pieces(position, last)).with_columns(pl.col("time").cast(INSTANT))
         users, items, _ = self.forgotten(position)
-        events = pl.concat(pieces).with_columns(pl.col("time").cast(INSTANT))
         user_ids = events["user_id"].unique()
         is_gone = pl.col("user_id").is_in(user_ids.filter(users.holds(user_ids)).implode())
         is_gone |= pl.col("item_id").is_in(items.implode())
@@ -244,7 +226,7 @@ class Journal:
 
     def of_item(self, item_id: str, position: int) -> pl.DataFrame:
         """The events of an item after a position, with `time` in microseconds."""
-        return self._frame("item = ? AND position > ?", self.hashes([item_id]).item(), position)
+        return _joined(self._pieces(position, self.position, self.hashes([item_id]).item()))
 
     def user_ids(self) -> pl.Series:
         """Everyone who has an event here, folded or not."""
@@ -260,7 +242,7 @@ class Journal:
 
         A journal from a backup may be behind its model, which would then pass over the next entries.
         """
-        with self._writing():
+        with self._file.writing():
             self._rows("UPDATE journal SET position = max(position, ?)", position)
             query = f"DELETE FROM forgotten_items WHERE item_id IN {_EACH} AND position <= ?"
             self._rows(query, json.dumps(list(restored)), position)
@@ -271,19 +253,19 @@ class Journal:
         It works a little at a time, so that other writers go on.
         """
         given, removed, cut = list(map(int, positions)), 0, time.time() - older_than.total_seconds()
-        for start in range(0, len(given), _ROWS_AT_ONCE):
-            with self._taking_turns():
-                some = json.dumps(given[start : start + _ROWS_AT_ONCE])
+        for start in range(0, len(given), ROWS_AT_ONCE):
+            with self._file.taking_turns():
+                some = json.dumps(given[start : start + ROWS_AT_ONCE])
                 removed += self._remove(f"position IN {_EACH} AND received <= ?", some, cut)
-        while self._rows(f"SELECT {_LAST_SLOT} - swept > 2 * held + {_ROWS_AT_ONCE} FROM journal")[0][0]:
-            with self._taking_turns():
+        while self._rows(f"SELECT {_LAST_SLOT} - swept > 2 * held + {ROWS_AT_ONCE} FROM journal")[0][0]:
+            with self._file.taking_turns():
                 self._sweep()
         return removed
 
     def _sweep(self) -> None:
         """Free the first slots, by copying those in use to the end."""
         swept, last = self._rows(f"SELECT swept, {_LAST_SLOT} FROM journal")[0]
-        span = swept + 1, min(swept + _ROWS_AT_ONCE, last)
+        span = swept + 1, min(swept + ROWS_AT_ONCE, last)
         in_use = "texts CROSS JOIN events USING (position, slot) WHERE slot BETWEEN ? AND ?"
         self._rows(f"INSERT INTO texts (position, event) SELECT position, event FROM {in_use}", *span)
         moved = "FROM texts WHERE texts.slot > ? AND texts.position = events.position"
@@ -319,36 +301,23 @@ class Journal:
     def _erasures(self, hashes: list[int]) -> Erasures:
         return Erasures(self._nobody.salt, np.sort(np.array(hashes, np.int64)))
 
-    def _pieces(self, position: int, last: int) -> Iterator[pl.DataFrame]:
-        query = "SELECT min(position) FROM events WHERE position > ? AND position <= ?"
-        while first := self._rows(query, position, last)[0][0]:
-            position = min(first + _READ_AT_ONCE, last)
-            yield self._frame("position BETWEEN ? AND ?", first, position)
-
-    def _frame(self, condition: str, *values: int) -> pl.DataFrame:
-        """The events that meet a condition, in order of arrival."""
-        chosen = f"SELECT slot FROM events WHERE {condition}"
-        query = f"SELECT CAST(group_concat(event, char(10)) AS BLOB) FROM texts WHERE slot IN ({chosen})"
-        lines = self._rows(query, *values)[0][0]
-        return (
-            pl.read_ndjson(lines, schema=_COLUMNS).sort("position")
-            if lines
-            else pl.DataFrame(schema=_COLUMNS)
-        )
+    def _pieces(self, position: int, last: int, item: int | None = None) -> Iterator[pl.DataFrame]:
+        """The events after a position and up to the last, in order: all, or those of an item's hash."""
+        of_item = "" if item is None else f"AND item = {item}"
+        query = f"""
+        SELECT max(position), CAST(group_concat(event, char(10)) AS BLOB) FROM texts WHERE slot IN (
+            SELECT slot FROM events WHERE position > ? AND position <= ? {of_item}
+            ORDER BY position LIMIT {_READ_AT_ONCE}
+        )"""
+        while True:
+            ((position, lines),) = self._rows(query, position, last)
+            if lines is None:
+                return
+            yield pl.read_ndjson(lines, schema=_COLUMNS).sort("position")
 
     def _list(self, query: str, *values: object) -> list[Any]:
         """The result of a query that joins JSON values with commas."""
         return list(json.loads(f"[{self._rows(query, *values)[0][0] or ''}]"))
-
-    def _insert(self, table: str, rows: Sequence[tuple[Any, ...]], conflict: str = "ABORT") -> int:
-        """Add rows, and count those that went in."""
-        before = self._connection.total_changes
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            some = rows[start : start + _ROWS_AT_ONCE]
-            places = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
-            cells = (cell for row in some for cell in row)
-            self._rows(f"INSERT OR {conflict} INTO {table} VALUES {places}", *cells)
-        return self._connection.total_changes - before
 
     def _remove(self, condition: str, *values: object) -> int:
         self._rows(f"{_BLANK} WHERE slot IN (SELECT slot FROM events WHERE {condition})", *values)
@@ -357,125 +326,6 @@ class Journal:
         self._rows("UPDATE journal SET held = held - ?", removed)
         return removed
 
-    def _empty_log(self) -> None:
-        """Empty the write-ahead log, which holds earlier versions of pages.
 
-        Writers wait while this does, so it tries briefly and often.
-        """
-        deadline = time.monotonic() + LOCK_SECONDS
-        with self._explained(), closing(self._connect(_TRY_SECONDS)) as connection:
-            while True:
-                with self._turn:
-                    if not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
-                        return
-                if time.monotonic() > deadline:
-                    raise JournalError(
-                        f"cannot clear the erased users' bytes from {self.path}, since another program is "
-                        "reading it. Try again"
-                    )
-                time.sleep(_TRY_SECONDS)
-
-    @contextmanager
-    def _taking_turns(self) -> Iterator[None]:
-        """As `_writing`, with as long a pause afterwards. SQLite has no queue: those who wait only retry."""
-        with self._writing():
-            start = time.monotonic()
-            yield
-        time.sleep(time.monotonic() - start)
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        with self._turn:
-            self._rows("BEGIN IMMEDIATE")
-            try:
-                yield
-                self._rows("COMMIT")
-            except BaseException:
-                with suppress(sqlite3.Error):
-                    self._connection.rollback()
-                raise
-        with self._explained():  # SQLite goes on writing to a file that has lost its name.
-            if not self._real.exists() or self._real.stat().st_ino != self._inode:
-                raise JournalError(f"{self.path} was moved or deleted while in use. Start again to go on")
-
-    def _rows(self, query: str, *values: object) -> list[Any]:
-        with self._explained():
-            return self._connection.execute(query, values).fetchall()
-
-    @property
-    def _connection(self) -> sqlite3.Connection:
-        """This thread's."""
-        if not hasattr(self._own, "connection"):
-            self._own.connection = self._connect(LOCK_SECONDS)
-            self._connections.append(self._own.connection)
-        connection: sqlite3.Connection = self._own.connection
-        return connection
-
-    def _connect(self, patience: float) -> sqlite3.Connection:
-        uri = f"{self._real.as_uri()}?mode=rw"
-        connection = sqlite3.connect(uri, patience, isolation_level=None, check_same_thread=False, uri=True)
-        try:
-            connection.executescript(
-                "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;"
-                "PRAGMA journal_size_limit = 64000000; PRAGMA trusted_schema = OFF"
-            )
-        except sqlite3.Error:
-            connection.close()
-            raise
-        return connection
-
-    def _check_header(self) -> None:
-        """Refuse any other file, without the changes that opening a database makes.
-
-        Reading the header ourselves would end this process's locks on the file, when we closed it.
-        """
-        fix = "Give the file of `likeminded serve --journal`"
-        if not os.path.isfile(self._real):  # noqa: PTH113  (`Path.is_file` raises for too long a name.)
-            raise JournalError(f"{self.path} is not a file. {fix}")
-        header, uri = [0, 0], f"{self._real.as_uri()}?immutable=1"
-        with (
-            self._explained(),
-            closing(sqlite3.connect(uri, uri=True)) as file,
-            suppress(sqlite3.DatabaseError),
-        ):
-            file.execute("PRAGMA writable_schema = ON")  # Or a file in mid-checkpoint would seem damaged.
-            header = [
-                file.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
-            ]
-        if header[0] != _APPLICATION:
-            raise JournalError(f"{self.path} is not a journal, and was left as it is. {fix}")
-        if header[1] != _VERSION:
-            raise JournalError(f"{self.path} is a journal of a newer release. Upgrade likeminded")
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError) as error:
-            if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
-                reason = f"another program kept it locked for {LOCK_SECONDS:g} seconds. Try again"
-            else:
-                reason = f"{error}. Check the file, its permissions and the space on its disk"
-            raise JournalError(f"cannot use the journal {self.path}: {reason}") from error
-
-
-def _is_vacant(path: Path) -> bool:
-    return not os.path.exists(path) or (path.is_file() and not path.stat().st_size)  # noqa: PTH110
-
-
-def _create(path: Path) -> None:
-    """Make a journal, whole or not at all. SQLite gives its side files the same permissions."""
-    with locked(path):
-        if not _is_vacant(path):
-            return
-        if (log := Path(f"{os.path.realpath(path)}-wal")).exists():
-            raise JournalError(f"{log} is left of an earlier journal. Put {path} back, or delete that too")
-        with replacing(path, private=True) as draft:
-            try:
-                with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
-                    connection.executescript(f"BEGIN; {_SCHEMA}")
-                    first = secrets.token_hex(8), secrets.token_bytes(_SALT_BYTES)
-                    connection.execute("INSERT INTO journal VALUES (?, ?, 0, 0, 0, 0)", first)
-                    connection.executescript("PRAGMA journal_mode = WAL")
-            except sqlite3.Error as error:
-                raise OSError(str(error)) from error
+def _joined(pieces: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat([pl.DataFrame(schema=_COLUMNS), *pieces])

@@ -21,14 +21,14 @@ class Hiding:
         hashes = np.concatenate([journal.hashes(ids[span]) for span in spans(len(ids), _IDS_AT_ONCE)])
         self._user_rows = np.argsort(hashes).astype(np.int32)
         self._hashes = hashes[self._user_rows]
-        self._latest = self._without(journal.forgotten(whole.position))
+        self._latest = self._without(journal.forgotten(whole.takedown_position))
 
     def view(self) -> View:
         """The view as of now."""
         if self._journal.last_forgetting != self._latest[0]:
             with self._lock:
                 if self._journal.last_forgetting != self._latest[0]:
-                    self._latest = self._without(self._journal.forgotten(self._whole.position))
+                    self._latest = self._without(self._journal.forgotten(self._whole.takedown_position))
         return self._latest[1]
 
     def _without(self, forgotten: Forgotten) -> tuple[int, View]:
@@ -44,7 +44,7 @@ def reconcile(journal: Journal, view: View, earlier: View | None) -> None:
     """Have the journal follow what was done to a model itself: its erasures, and the items it restored."""
     erasures, taken_down = view.evidence.erasures, journal.forgotten(0)
     journal.catch_up(
-        view.position, taken_down.items.filter(~erasures.holds_items(taken_down.items)).to_list()
+        view.takedown_position, taken_down.items.filter(~erasures.holds_items(taken_down.items)).to_list()
     )
     accounted = [taken_down.users.hashes, *([] if earlier is None else [earlier.evidence.erasures.hashes])]
     if not np.isin(erasures.hashes, np.concatenate(accounted)).all():  # Only then is the whole journal read.

@@ -46,6 +46,9 @@ class View:
         self.model, self.model_id, self.evidence = model, model.id, model._fitted.evidence
         self.journal = journal
         self.position = 0 if journal is None else self.evidence.journals.get(journal.id, 0)
+        # A new fit keeps the takedowns of the model that it replaced, though not its events.
+        inherited = 0 if journal is None else self.evidence.inherited_journals.get(journal.id, 0)
+        self.takedown_position = max(self.position, inherited)
         self.taken_down: frozenset[str] = frozenset()  # In the journal, and not yet in the model.
 
     def without(self, user_ids: Iterable[str], item_ids: Iterable[str]) -> Self:

@@ -40,6 +40,7 @@ def _batches(view: View) -> Iterator[tuple[Any, ...]]:
         yield path, *some
     for path in "/similar", "/suggest-friends":
         yield path, known | {"exclude": users}
+    yield "/similar", {"user_id": users[0], "exact": True}
     for options in {}, *lists, *rules:
         yield "/similar-items", {"item_ids": [item, "-"], **options}
     yield "/users-for", {"item_id": item}
@@ -50,5 +51,8 @@ def _batches(view: View) -> Iterator[tuple[Any, ...]]:
     yield "/explain", {"user_id": users[0], "other_id": users[-1]}
     yield "/explain", {"user_id": users[0], "item_id": item}
     yield "/predict", {"pairs": [{"user_id": user, "item_id": item} for user in users]}
+    yield "/influencers", {"k": 1}
+    yield "/influencers", {"k": 1, "item_id": item}
+    yield "/controversial", {"k": 1}
     yield "/search", {"kind": "items", "text": "a b"}
     yield "/model", None
