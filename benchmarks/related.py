@@ -1,7 +1,7 @@
 """`similar_items`, `users_for` and `vectors` on held-out data, beside implicit's models and simple rules.
 
     pip install implicit
-    python benchmarks/related.py FOLDER... [--tasks items users vectors]
+    python benchmarks/related.py FOLDER... [--tasks items users vectors] [--undated] [--first 0.8]
 
 Each FOLDER is a data folder whose users' ids are whole numbers. Every fifth id is a test user. A rating below
 the middle of its scale is neither to be found nor learned from by a peer. ALS is shown with the best of
@@ -118,11 +118,11 @@ def similar_items(data):
     owners = np.flatnonzero((able.getnnz(axis=1) > 0) & (split.truth.getnnz(axis=1) > 1)).repeat(5)
     asked = np.array([rng.choice(np.sort(able[owner].indices)) for owner in owners])
     truth = split.truth[owners] - sp.eye(len(viewers), format="csr")[asked]
-    is_rare = viewers[asked] < 20
+    is_rare, ids = viewers[asked] < 20, split.items.to_list()
     wanted = np.unique(np.r_[sample, asked, by_viewers[:MOST_VIEWED]])
 
     def ours(rows):
-        return split.model.similar_items(split.items[rows].to_frame(), K)
+        return split.model.similar_items([ids[row] for row in rows], K)
 
     def of_peer(model):
         return lambda rows: model.similar_items(rows, K + 1)[0]
@@ -201,7 +201,8 @@ def users_for(data):
             ties = rng.random(truth.shape) * 1e-9
             ndcg, overlap = max(_found(best(one[:, of_users] + ties, seen, K)[0], truth) for one in ways)
             texts.append(f"{name} {ndcg:.3f} ({overlap:.0%})")
-        print(f"{case:12}", ", ".join(texts), f"; {len(rows)} items")
+        print(f"{case:12}", ", ".join(texts), end="; ")
+        print(f"{len(rows)} items, taken by {np.count_nonzero(truth.getnnz(axis=0))} users")
         print(f"{'':12} lift said, and found:", _calibration(lifts[:, of_users], truth.toarray()))
 
 
@@ -247,12 +248,23 @@ def vectors(data):
         print(f"{case:12}", ", ".join(f"{name} {ndcg:.3f}" for name, ndcg in ndcgs.items()))
 
 
+def read(folder, options):
+    tables = lm.Dataset.read(folder).tables
+    if "time" in (events := tables["events"]).columns:
+        events = events.filter(pl.col("time") <= pl.col("time").quantile(options.first))
+    return lm.Dataset(
+        **{**tables, "events": events.drop("time", strict=False) if options.undated else events}
+    )
+
+
 TASKS = {"items": similar_items, "users": users_for, "vectors": vectors}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--undated", action="store_true", help="drop the events' times")
+    parser.add_argument("--first", type=float, default=1.0, help="use only this share of dated events")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", module="implicit")
     small = lm.LikeMinded(threads=1).fit(lm.synthesize(100))
@@ -261,4 +273,4 @@ if __name__ == "__main__":
         for folder in options.folders:
             print(folder.name, flush=True)
             for task in options.tasks:
-                TASKS[task](lm.Dataset.read(folder))
+                TASKS[task](read(folder, options))

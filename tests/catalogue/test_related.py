@@ -115,8 +115,9 @@ def test_given_vectors_are_searched_over_the_whole_catalogue(large):
     assert twins > 0.95 * lists["item_id"].n_unique()
 
 
-def test_a_filter_of_one_in_a_hundred_gives_the_best_of_those(large):
-    only = [f"i{n}" for n in range(1, 6000, 100)]
+@pytest.mark.parametrize("step", [100, 20])
+def test_a_narrow_filter_gives_a_full_list_of_the_best_that_it_allows(large, step):
+    only = [f"i{n}" for n in range(1, 6000, step)]
     lists, whole = (large.similar_items(["i0", "i5000"], k, only=only) for k in (20, 1000))
     assert whole.height == 2 * len(only)
     assert_frame_equal(lists, whole.filter(pl.col("rank") <= 20))

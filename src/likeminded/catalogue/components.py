@@ -50,12 +50,13 @@ def _without_dislikes(context: Context) -> Context:
     dislikes = strict.standing_roles(events) == Role.NEGATIVE
     if not (evidence.feedback.all_goals and dislikes.any()):
         return context
+    evidence = evidence.with_parts({"events": events.kept(~dislikes)})
     users = replace(
-        users.with_events(evidence, events, context.periods, users.clock, ~dislikes),
+        users.with_events(evidence, evidence.events, context.periods, users.clock),
         seen=users.seen,
         disliked=as_matrix(events.where(dislikes), *users.seen.shape),
     )
-    return replace(context, all_users=users, popularity=Popularity.count(users))
+    return replace(context, evidence=evidence, all_users=users, popularity=Popularity.count(users))
 
 
 def viewer_counts(context: Context) -> Float32:

@@ -70,7 +70,7 @@ class Examples:
     is_open: Array  # (items, users) False for those who had seen it before.
     takers: Float32  # (examples, features)
     owners: Array  # (examples,) The place of each one's item.
-    user_rows: Int32  # (examples,)
+    users: Int32  # (examples,) The place of each one's user.
 
 
 def learn_weights(context: Context) -> Float32:
@@ -127,7 +127,7 @@ def _share_of_each(events: CodedTable, rng: Generator) -> Bool:
 def _examples(
     affinities: Affinities, user_rows: Int32, takers: Sparse, had: Sparse, rng: Generator
 ) -> Examples:
-    """`takers` and `had` are (items, places in `user_rows`)."""
+    """Draw items, popular ones more often. `takers` and `had` are (items, places in `user_rows`)."""
     able = np.flatnonzero(row_sizes(takers))
     lots = rng.exponential(size=len(able)) / np.sqrt(row_sizes(takers)[able])
     items, parts = able[np.argsort(lots)[: SETTINGS.items]].astype(np.int32), []
@@ -139,22 +139,14 @@ def _examples(
         values = np.stack(np.broadcast_arrays(*features), axis=-1)
         is_open = take_rows(had, items[span])[:, others].toarray() == 0
         of_takers = values[owners, len(others) + np.arange(some.nnz)]
-        parts.append(
-            (
-                asked.known,
-                values[:, : len(others)],
-                is_open,
-                of_takers,
-                span.start + owners,
-                user_rows[some.indices],
-            )
-        )
+        of_others = values[:, : len(others)]
+        parts.append((asked.known, of_others, is_open, of_takers, span.start + owners, some.indices))
     return Examples(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _prior_strengths(examples: Examples) -> Float64:
     """A user's examples all share the features of the user alone, so a binge must not count as many users."""
-    counts = np.bincount(examples.user_rows)
+    counts = np.bincount(examples.users)
     strengths = np.full(len(FEATURES), SETTINGS.prior_users * (counts @ counts) / counts.sum())
     strengths[: len(OF_PAIRS)], strengths[_NO_HISTORY] = SETTINGS.prior_examples, 0.1
     return strengths
