@@ -1,6 +1,7 @@
 """The view by which the service reflects an erasure at once."""
 
 import polars as pl
+import pytest
 
 import likeminded as lm
 
@@ -38,3 +39,15 @@ def test_hidden_ids_are_unknown_and_in_no_answer(any_model):
     assert set(view.recommend(list(users))["basis"]) == {"unknown"}
     assert view.recommend(asked).height == 10 * len(asked)
     assert all(one.equals(other) for one, other in zip(answers(any_model, asked), before, strict=True))
+
+
+def test_no_message_quotes_a_hidden_id(paper_model):
+    user, item = paper_model.users["user_id"][0], paper_model.items["item_id"][0]
+    view = paper_model._hiding([user], [item])
+    for hidden, ask in (
+        (user, lambda: view.lookalike(["typo"])),
+        (item, lambda: view.recommend("u2", only=["typo"])),
+    ):
+        with pytest.raises(lm.DataError, match="the data has") as refused:
+            ask()
+        assert repr(hidden) not in str(refused.value)

@@ -576,7 +576,7 @@ class LikeMinded(AnsweringModel[LikeMindedState, UserMatrices]):
         if not len(rows) and not query.people:
             given = f"the list has {query.ids[0]!r}" if len(query.ids) else "the list is empty"
             raise DataError(
-                f"None of the seeds is in the data: {given}, and the data has {users.series[0]!r}. "
+                f"None of the seeds is in the data: {given}, and the data has {users.example!r}. "
                 "Use the same ids as in events."
             )
         outsiders = located.take(np.array(list(query.people), np.int64))

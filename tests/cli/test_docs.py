@@ -57,7 +57,13 @@ def test_the_tutorial(likeminded, monkeypatch):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", *(f"docs/{name}.md" for name in ("lists", "study", "commands", "model-file", "synthetic"))],
+    [
+        "README.md",
+        *(
+            f"docs/{name}.md"
+            for name in ("lists", "rules", "items", "study", "commands", "model-file", "synthetic")
+        ),
+    ],
 )
 def test_commands(likeminded, export, monkeypatch, page):
     with publisher(monkeypatch, zipped(FILES["hetrec2011-lastfm-2k"])):  # No test may reach the real one.
@@ -68,7 +74,10 @@ def test_commands(likeminded, export, monkeypatch, page):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", *(f"docs/{name}.md" for name in ("data", "python", "evaluate", "study", "synthetic"))],
+    [
+        "README.md",
+        *(f"docs/{name}.md" for name in ("data", "python", "rules", "evaluate", "study", "synthetic")),
+    ],
 )
 def test_python(export, page):
     names = {}

@@ -318,7 +318,7 @@ class ItemFilter:
             if only.height and not allowed.any():
                 raise DataError(
                     f"None of the items to choose from is in the data: the list has {only['item_id'][0]!r}, "
-                    f"and the data has {items.series[0]!r}. Use the same ids as in events."
+                    f"and the data has {items.example!r}. Use the same ids as in events."
                 )
         allowed = allowed if matching is None else allowed & matching
         among = None if only is None and matching is None else allowed

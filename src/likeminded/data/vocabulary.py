@@ -146,6 +146,12 @@ class Vocabulary(Texts):
         distinct = dict.fromkeys(ids)
         return [one for one, row in zip(distinct, self.find(distinct).tolist(), strict=True) if row == NOBODY]
 
+    @property
+    def example(self) -> str:
+        """An id for a message to quote."""
+        shown = without_hidden(np.ones(len(self), bool), self)
+        return str(self.series[int(shown.argmax())]) if shown.any() else ""
+
     def hiding(self, ids: pl.Series) -> "Vocabulary":
         """The same rows, with these ids hidden too."""
         rows, hidden = self.rows(ids), ~without_hidden(np.ones(len(self), bool), self)
