@@ -166,8 +166,9 @@ class BaseModel(ABC, Generic[State]):
         Example:
             >>> model.update(users=pl.DataFrame({"user_id": ["zoe"], "age": [24]})).notes[0]
             'Took in 1 row. New: 1 user, 0 items, 0 events.'
-            >>> model.update(removed={"events": lm.Dataset.read("export").tables["events"].head(2)}).notes
-            ('Removed 2 rows: events 2.',)
+            >>> block = pl.DataFrame({"user_id": ["zoe"], "other_id": ["u2"]})
+            >>> model.update(blocks=block).update(removed={"blocks": block}).notes
+            ('Removed 1 row: blocks 1.',)
         """
         state, given = self._fitted, {name: frame for name, frame in frames.items() if frame is not None}
         is_empty = data is None and not given and removed is None and journal is None

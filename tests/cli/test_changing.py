@@ -1,5 +1,6 @@
 """`update` and `forget`, as commands."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import likeminded as lm
+from likeminded.data.backlog import Spent
+from likeminded.data.journal import Event, Journal
 
 
 @pytest.fixture(autouse=True)
@@ -125,3 +128,59 @@ def test_a_stale_file_is_written_though_nobody_is_forgotten(likeminded, monkeypa
     likeminded("forget", "m.lm", "--user", "u1", "-o", "m.lm")
     monkeypatch.setattr(lm.LikeMinded.STATE, "VERSION", lm.LikeMinded.STATE.VERSION + 1)
     assert "Wrote m.lm" in likeminded("forget", "m.lm", "--user", "u1", "-o", "m.lm").err
+
+
+def test_info_gives_the_id_that_each_command_said_it_wrote(likeminded):
+    likeminded("synth", "export", "--user-count", 40)
+    ids = []
+    for words in (
+        ("fit", "export", "--method", "paper"),
+        ("update", "m.lm", "monday"),
+        ("forget", "m.lm", "--item", "v1"),
+    ):
+        said = likeminded(*words, "-o", "m.lm").err
+        ids.append(json.loads(likeminded("info", "m.lm", "--json").out)["id"])
+        assert f"Wrote m.lm, with id {ids[-1]}." in said
+    assert len(set(ids)) == 3
+    assert likeminded("info", "m.lm").out.startswith(f"Id: {lm.load('m.lm').id}\nKind: LikeMinded")
+
+
+def test_a_takedown_holds_until_it_is_undone(likeminded):
+    Path("down.csv").write_text("Product ID\nv1\n")
+    take_down = "forget", "m.lm", "--items", "down.csv", "-o", "m.lm"
+    assert "Forgot 1 item" in likeminded(*take_down).err
+    assert "Already forgotten: 1.\nNothing changed" in likeminded(*take_down).err
+    assert "Skipped 1 row of 1 item taken down." in likeminded("update", "m.lm", "monday", "-o", "m.lm").err
+    assert "Lifted the takedown of 1 item" in likeminded(*take_down, "--undo").err
+    assert "New: 1 user, 1 item, 1 event" in likeminded("update", "m.lm", "monday", "-o", "m.lm").err
+
+
+def test_a_journal_is_folded_once_and_is_cleared_of_removed_events_even_after_a_crash(
+    likeminded, monkeypatch
+):
+    with Journal.open("j.db", create=True) as journal:
+        journal.append([Event("yan", "v1"), Event("yan", "v2")])
+    fold = "update", "m.lm", "--journal", "j.db", "-o", "m.lm"
+    assert "Folded 2 events of the journal. New: 1 user" in likeminded(*fold).err
+    assert "Nothing changed" in likeminded(*fold).err
+    Path("tuesday/removed").mkdir(parents=True)
+    Path("tuesday/removed/events.csv").write_text("user_id,item_id\nyan,v1\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(Spent, "discard", lambda _: [])
+        assert "Removed 1 row" in likeminded(*fold, "tuesday").err
+    assert "Cleared the journal of 1 event that" in likeminded(*fold, "tuesday").err
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("update m.lm -o m.lm", "a DATA folder, --journal FILE, or both"),
+        ("update m.lm --journal gone.csv -o gone.csv", "is also an input"),
+        ("forget m.lm --item v1 --items gone.csv -o m.lm", "--item ID or --items FILE"),
+        ("forget m.lm --user u1 --undo -o m.lm", "--undo is for items alone"),
+    ],
+)
+def test_a_change_that_makes_no_sense_is_refused(likeminded, words, message):
+    outcome = likeminded(*words.split())
+    assert outcome.code == 2
+    assert message in outcome.err

@@ -127,7 +127,17 @@ def test_a_daily_batch_may_repeat_the_journals_events(tmp_path, journal, clock, 
     model.update(export(tmp_path / "daily", clock, f"a x 2025-01-02T13:00:{second} 1"), journal=journal.path)
     assert plays(model) == 501
     journal.append([play(1)])  # The same batch again lacks this one.
-    assert plays(model.update(tmp_path / "daily", journal=journal.path)) == 502
+    for _ in range(2):
+        assert plays(model.update(tmp_path / "daily", journal=journal.path)) == 502
+
+
+def test_an_export_may_hold_events_that_were_never_folded(tmp_path, journal):
+    journal.append([play(0, "c"), play(10, "c"), play(20, "c")])
+    folder = export(tmp_path / "export", "exact", "c x 2025-01-02T13:00:02 1, c x 2025-01-02T13:20:01 1")
+    times = [
+        row[2] for row in stored(fit(folder).update(journal=journal.path), "events", "time") if row[0] == "c"
+    ]
+    assert times == [f"2025-01-02T13:{time}Z" for time in ("00:02", "10:00", "20:01")]
 
 
 def test_types_and_ratings_are_taken_in_whether_the_model_has_them_or_not(journal):
@@ -149,7 +159,7 @@ def test_clicks_years_after_the_data_count_and_leave_the_window(any_model, journ
     model = copy(any_model).update(journal=journal.path)
     assert len(stored(model)) == len(stored(any_model)) + 123
     assert model.summary["periods"] == any_model.summary["periods"]
-    assert "The window stays behind 122 events" in model.notes[1]
+    assert "The window stays behind 122 events" in model.notes[-1]
     lists = model.recommend(["zoe", "u1", "u2", "new1"], 5)
     assert lists.height == 20
     assert lists["score"].abs().max() < 100

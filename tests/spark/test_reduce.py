@@ -124,3 +124,17 @@ def test_types_stay_in_the_key_with_their_settings(spark, lms, tmp_path):
         (1, 7),
     )
     assert (data.tables["item_tags"].height, data.tables["items"].rows()) == (2, [("x",)])
+
+
+@pytest.mark.parametrize(("erased", "left"), [("", [("a", "c"), ("b", "a")]), ("c", [("b", "a")])])
+def test_blocks_are_carried_and_rows_to_remove_are_refused(spark, lms, tmp_path, erased, left):
+    (raw := tmp_path / "raw").mkdir()
+    (raw / "events.csv").write_text("user,item\na,x\nb,x")
+    (raw / "blocks.csv").write_text("blocker,blocked\nb,a\na,c")
+    (raw / "erased.csv").write_text(f"user\n{erased}")
+    lms.reduce(spark, raw, tmp_path / "out")
+    assert lm.Dataset.read(tmp_path / "out").tables["blocks"].rows() == left
+    (raw / "removed").mkdir()
+    (raw / "removed" / "events.csv").write_text("user,item\na,x")
+    with pytest.raises(lm.DataError, match="only `update` can do"):
+        lms.reduce(spark, raw, tmp_path / "other")

@@ -91,7 +91,7 @@ def update(
     data: Annotated[
         Path | None,
         Argument(
-            metavar="[DATA]", help="A folder with new rows of any tables, and rows to take out in removed/."
+            metavar="DATA", help="A folder with new rows of any tables, and rows to take out in removed/."
         ),
     ] = None,
     journal: Annotated[

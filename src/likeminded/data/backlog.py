@@ -1,8 +1,8 @@
 """Folding a journal into stored evidence: each event once, and none refused.
 
 A model keeps the position up to which it has folded a journal. A new fit has none, and its export may or may
-not hold the events that the model before it had folded. Those are *doubtful*: each is looked for among the
-stored rows, and is taken in only if it is not there.
+not hold the events that the model before it had folded, and with exact times, any others from before its cut.
+Those are *doubtful*: each is looked for among the stored rows, and is taken in only if it is not there.
 """
 
 import os
@@ -23,9 +23,11 @@ from likeminded.data.feedback import UNTYPED, Role
 from likeminded.data.journal import Journal, JournalError
 from likeminded.data.merging import merged, read_alike, rows_of_pairs
 from likeminded.data.periods import (
+    SECOND,
     Periods,
     active_count,
     distinct_times,
+    instant,
     instant_text,
     just_after,
     late_strays,
@@ -61,7 +63,7 @@ class Spent(NamedTuple):
                 count = journal.discard(self.positions, older_than=self.older_than)
         except JournalError as error:
             return [f"The model is saved, but the journal keeps events that it could drop: {error}"]
-        cause = "a fit's export holds" if self.older_than else "were removed"
+        cause = "a fit's export holds" if self.older_than else "the update removed"
         return [f"Cleared the journal of {counted(count, 'event')} that {cause}."] * bool(count)
 
 
@@ -89,11 +91,14 @@ class Backlog:
             entries = journal.since(0 if needs_all else last)
             items = journal.forgotten(max(last, inherited)).items
         events, position = entries.events, pl.col("position")
+        doubtful = position <= inherited
+        if not last and _is_exact(evidence):
+            doubtful |= pl.col("time") < instant(int(np.asarray(evidence.events.time).max()) + SECOND)
         return cls(
             path=Path(path).absolute(),
             journal_id=journal.id,
             position=max(entries.position, last, inherited),
-            events=events.filter(position > last).with_columns(doubtful=position <= inherited),
+            events=events.filter(position > last).with_columns(doubtful=doubtful),
             folded=events.filter(position <= last),
             users=entries.forgotten_users,
             items=items,
@@ -131,8 +136,8 @@ class Backlog:
         evidence, more = _with_rows(after, rows, self.path.name)
         if doubtful := int(events["doubtful"].sum()):
             notes.append(
-                f"Of the {counted(doubtful, 'event')} folded before the last fit, its export held "
-                f"{len(exported):,}. The journal keeps any others, and they are taken in again."
+                f"Of the {counted(doubtful, 'event')} from before the last fit, its export held "
+                f"{len(exported):,}. The journal keeps any others, and they are taken in."
             )
         count = counted(events.height - len(exported), "event")
         notes = [f"Folded {count} of the journal. {growth_text(after, evidence)}", *more, *notes]

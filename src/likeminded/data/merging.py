@@ -84,7 +84,8 @@ def merged(old: Evidence, new: Evidence, batch: Dataset, rule: str | None) -> tu
             match = _Match(table.where(is_stored), tables[name].where(places[is_stored]))
             if name in LOGS:
                 sides = [ids[side] for side in SIDES[name]]
-                values, more = _combine(match, rule, batch.sources[name], sides)
+                may_be_ahead = name == "events" and bool(old.journals)
+                values, more = _combine(match, rule, batch.sources[name], sides, may_be_ahead)
                 notes += more
             else:
                 values = _first_times(match)
@@ -177,7 +178,7 @@ def _first_times(match: _Match) -> dict[str, Array]:
 
 
 def _combine(
-    match: _Match, rule: str | None, source: Source, sides: list[Vocabulary]
+    match: _Match, rule: str | None, source: Source, sides: list[Vocabulary], may_be_ahead: bool
 ) -> tuple[dict[str, Array], list[str]]:
     """Combine a log's new rows with the stored rows of the same key: their columns if any changes, and notes.
 
@@ -189,7 +190,8 @@ def _combine(
         None       totals, which only grow   an error
 
     In a file with no weight or count, only the repeats of a row tell its amount. Unless they are added, they
-    can raise the stored amount but never lower it.
+    can raise the stored amount but never lower it. Nor, without a rule, do totals that the stored ones
+    `may_be_ahead` of, through a journal.
     """
     new, stored = match
 
@@ -202,6 +204,8 @@ def _combine(
         amounts = given + np.nan_to_num(before)
     elif {"weight", "count"}.isdisjoint(source.columns):
         amounts = np.where(given > 1, np.fmax(given, before), before)
+    elif rule is None and may_be_ahead:
+        amounts = np.fmax(given, before)
     elif rule is None and len(smaller := np.flatnonzero(_differ(given, before) & (given < before))):
         first, example = smaller[0], new.where(smaller[:1])
         left, right = sides[0].texts(example.left)[0], sides[1].texts(example.right)[0]

@@ -141,7 +141,7 @@ def _no_such_removal(name: str) -> str:
     option = argument("users" if name == "users" else "items")
     change = "send it as a new row" if name == "item_vectors" else "send a new row with empty cells"
     return (
-        f"the {name} table has none that can be. To remove all that is stored of some ids, use `forget` with "
+        f"{name} cannot be removed by an update. To remove all that is stored of some ids, use `forget` with "
         f"{option}. To change what describes one, {change}."
     )
 
