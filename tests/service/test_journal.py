@@ -169,27 +169,29 @@ def test_a_retry_counts_once_whichever_process_gets_it(writer, reader):
 
 
 @pytest.mark.parametrize(
-    ("cells", "field"),
+    ("name", "cell", "says"),
     [
-        ({"user_id": " "}, "events"),
-        ({"user_id": None}, "events.1.user_id"),
-        ({"item_id": "1.23457E+15"}, "events"),
-        ({"time": "soon"}, "events"),
-        ({"time": "01/02/2024"}, "events"),
-        ({"time": "2999-01-01"}, "events.1.time"),
-        ({"time": "1970-01-01"}, "events.1.time"),
-        ({"weight": -1}, "events"),
-        ({"weight": 1e300}, "events"),
-        ({"rating": 50}, "events.1.rating"),
-        ({"colour": "red"}, "events.1.colour"),
+        ("user_id", " ", "empty"),
+        ("user_id", None, "string"),
+        ("item_id", "1.23457E+15", "lost digits"),
+        ("time", "soon", "'soon' is not a possible time"),
+        ("time", "01/02/2024", "day"),
+        ("time", "2999-01-01", "future"),
+        ("time", "1970-01-01", "before 1990"),
+        ("weight", -1, "negative"),
+        ("weight", 1e300, "beyond"),
+        ("rating", 50, "1 to 5"),
+        ("colour", "red", "not permitted"),
     ],
 )
-def test_one_bad_event_refuses_its_request_whole_and_no_other(writer, cells, field):
-    requests = [[event("good", "v1")], [event("refused", "v1"), event("refused", "v2") | cells]] * 3
+def test_one_bad_event_refuses_its_request_whole_and_no_other(writer, name, cell, says):
+    fine = [event("refused", "v1"), event("refused", "v2", time=ago(1), weight=2, rating=3)]
+    requests = [[event("good", "v1")], [*fine, fine[0] | {name: cell}, *fine]] * 3
     with ThreadPoolExecutor(len(requests)) as pool:
         replies = list(pool.map(lambda events: writer.ask("/events", {"events": events}), requests))
     assert [reply.json["stored"] for reply in replies[::2]] == [1] * 3
-    assert {reply.fault for reply in replies[1::2]} == {(422, field)}
+    assert {reply.fault for reply in replies[1::2]} == {(422, f"events.2.{name}")}
+    assert says in replies[1].text
     assert "refused" not in stored(writer)["user_id"]
 
 

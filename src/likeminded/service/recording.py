@@ -2,26 +2,29 @@
 
 import math
 import time
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, islice
 from typing import Any, cast
 
 import likeminded as lm
+from likeminded.core.errors import DataError
 from likeminded.data.feedback import UNTYPED
 from likeminded.data.journal import Event, Journal
 from likeminded.data.periods import SECOND, instant_text
 from likeminded.data.person import EVENTS
-from likeminded.io.few_rows import clean_cells
+from likeminded.io.few_rows import clean_cells, clean_id_list
+from likeminded.io.schema import ID_COLUMNS
 from likeminded.service import bodies, monitoring
 from likeminded.service.exchange import Answer, Exchange, clean
-from likeminded.service.replies import Refusal, blaming
+from likeminded.service.replies import Refusal
 from likeminded.service.view import View
 
 SUMMARY = "Store what users just did, all of it or none. Once this has replied, every answer reflects it."
 
 _OUTCOMES = "stored", "repeated", "forgotten"
-_DEFAULTS = {"time": None, "type": UNTYPED, "weight": 1.0, "rating": None}
+_DEFAULTS = {"user_id": "", "item_id": "", "time": None, "type": UNTYPED, "weight": 1.0, "rating": None}
 _EARLIEST = 631_152_000 * SECOND  # 1990. An earlier time is a placeholder, or in the wrong unit.
 _CLOCK_ERROR = 300 * SECOND
 
@@ -74,12 +77,8 @@ def _stored(view: View, events: list[Event]) -> list[str]:
 
 def _clean_events(view: View, rows: list[bodies.NewEvent]) -> list[Event]:
     """The events as the tables' cleaning reads them. Refuse any that would harm the model when folded."""
-    users, items = (
-        clean([row.user_id for row in rows], "events"),
-        clean([row.item_id for row in rows], "events"),
-    )
     cells = (_clean_column([getattr(row, name) for row in rows], name) for name in _DEFAULTS)
-    events = list(map(Event._make, zip(users, items, *cells, (row.event_id for row in rows), strict=True)))
+    events = list(map(Event._make, zip(*cells, (row.event_id for row in rows), strict=True)))
     latest, (low, high) = time.time_ns() // 1000 + _CLOCK_ERROR, _rating_scale(view)
     for place, event in enumerate(events):
         if event.time is not None and not _EARLIEST <= event.time <= latest:
@@ -96,14 +95,27 @@ def _clean_events(view: View, rows: list[bodies.NewEvent]) -> list[Event]:
 
 
 def _clean_column(cells: list[Any], name: str) -> list[Any]:
-    """A column in which any cell may be missing. Another stands in for it, so that faults name their row."""
-    given = next((cell for cell in cells if cell is not None), None)
-    if given is None:
-        return [_DEFAULTS[name]] * len(cells)
-    filled = {"item_id": ["-"] * len(cells), name: [given if cell is None else cell for cell in cells]}
-    with blaming("events"):
-        cleaned = clean_cells(filled, EVENTS)[name]
-    return [_DEFAULTS[name] if cell is None else value for cell, value in zip(cells, cleaned, strict=True)]
+    """A column in which any cell may be missing. A refusal names the first event that is at fault."""
+    places = [place for place, cell in enumerate(cells) if cell is not None]
+    column = [_DEFAULTS[name]] * len(cells)
+
+    def first(count: int) -> list[Any] | str:
+        """The first cells that are given, or what is wrong with them."""
+        given = [cells[place] for place in places[:count]]
+        try:
+            if name in ID_COLUMNS:
+                return clean_id_list(given, name)
+            return clean_cells({"item_id": ["-"] * count, name: given}, EVENTS)[name] if count else []
+        except DataError as error:
+            return error.problems[0]
+
+    if isinstance(cleaned := first(len(places)), str):
+        count = bisect_left(range(len(places)), True, key=lambda count: isinstance(first(count), str))
+        complaint = str(first(count)).partition(": ")[2]  # The rest names a frame's row.
+        raise Refusal(f"events.{places[count - 1]}.{name}", complaint)
+    for place, value in zip(places, cleaned, strict=True):
+        column[place] = value
+    return column
 
 
 def _rating_scale(view: View) -> tuple[float, float]:
