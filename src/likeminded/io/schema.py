@@ -38,8 +38,8 @@ _CHOICES = {
     "time_unit": ("seconds", "milliseconds", "microseconds", "nanoseconds", "days"),
     "resolution": tuple(RESOLUTIONS),
 }
-_SHARED_KEYS = (*_CHOICES, "encoding", "rating_scale")
-_TABLE_KEYS = (*_SHARED_KEYS, "file", "sheet", "columns", "types")
+_SHARED_KEYS = (*_CHOICES, "encoding", "rating_scale", "database")
+_TABLE_KEYS = (*_SHARED_KEYS, "file", "sheet", "query", "table", "columns", "types")
 _ONLY_FOR = {"resolution": LOGS, "rating_scale": ("events",), "types": ("events",)}
 _SECTIONS = ("columns", "types")
 
@@ -174,6 +174,9 @@ class Settings:
 
     file: str | None = None
     sheet: str | None = None
+    database: str | None = None
+    query: str | None = None
+    table: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     encoding: str | None = None
     date_order: str | None = None
