@@ -17,7 +17,7 @@ TEXT = pl.String
 SCHEMAS = {
     "events": {"user_id": TEXT, "item_id": TEXT, "time": TIME, "weight": pl.Float64, "rating": pl.Float64},
     "item_tags": {"item_id": TEXT, "tag": TEXT},
-    "items": {"item_id": TEXT, "title": TEXT},
+    "items": {"item_id": TEXT, "title": TEXT, "year": pl.Int64, "creator_id": TEXT, "available": pl.Boolean},
     "users": {"user_id": TEXT, "gender": TEXT, "age": pl.Int64, "location": TEXT},
     "friends": {"user_id": TEXT, "friend_id": TEXT, "time": TIME},
     "follows": {"user_id": TEXT, "followee_id": TEXT, "time": TIME},
@@ -177,11 +177,23 @@ def test_titles_and_tags_fit_one_subject():
     topics = {subject: topic.name for topic in catalogue.TOPICS for subject in topic.subjects}
     assert len(topics) == len(catalogue.TOPICS) * catalogue.SUBJECTS_PER_TOPIC
     tags = made()["item_tags"].group_by("item_id").agg("tag")
-    for _, title, item_tags in made()["items"].join(tags, on="item_id").iter_rows():
+    for _, title, item_tags in (
+        made()["items"].select("item_id", "title").join(tags, on="item_id").iter_rows()
+    ):
         (subject,) = topics.keys() & item_tags
         assert subject.lower() in title.lower()
         assert topics[subject] in item_tags
         assert 3 <= len(item_tags) <= 6
+
+
+def test_items_have_columns_for_rules():
+    topics = made()["item_tags"].filter(pl.col("tag").is_in([topic.name for topic in catalogue.TOPICS]))
+    items = made()["items"].join(topics, on="item_id")
+    assert items.n_unique("creator_id") == items.n_unique(["creator_id", "tag"]) == 60
+    assert 0.85 < items["available"].mean() < 0.95
+    watched_in_2024 = made()["events"].filter(pl.col("time").dt.year() == 2024)["item_id"].implode()
+    assert items.filter(pl.col("item_id").is_in(watched_in_2024))["year"].max() == 2024
+    assert items["year"].max() == 2025
 
 
 @pytest.mark.parametrize(

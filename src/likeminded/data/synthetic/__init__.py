@@ -12,6 +12,7 @@ from likeminded.data.dataset import Dataset
 from likeminded.data.synthetic import users
 from likeminded.data.synthetic.catalogue import (
     draw_catalogue,
+    item_attributes,
     item_tags_table,
     items_table,
     with_ids_and_times,
@@ -57,7 +58,7 @@ def community(
     for name, strength in ("homophily", homophily), ("demographics", demographics), ("drift", drift):
         fraction(name, strength, 0, MAX_STRENGTH)
     # Links draw from a stream of their own, so `homophily` leaves the other tables as they were.
-    rng, social_rng = np.random.default_rng(seed_number(seed)).spawn(2)
+    rng, social_rng, item_rng = np.random.default_rng(seed_number(seed)).spawn(3)
     catalogue = draw_catalogue(rng, user_count)
     population = draw_population(rng, user_count)
     tastes = draw_tastes(rng, population, catalogue.subjects_per_topic, demographics, drift)
@@ -65,7 +66,7 @@ def community(
     tables: dict[str, pl.DataFrame] = {}
     stages: dict[str, Callable[[], pl.DataFrame]] = {
         "item_tags": lambda: item_tags_table(rng, catalogue),
-        "items": lambda: items_table(rng, catalogue),
+        "items": lambda: items_table(rng, catalogue).hstack(item_attributes(item_rng, catalogue)),
         "users": lambda: users_table(rng, population),
         "events": lambda: events_table(rng, population, tastes, catalogue),
         "friends": lambda: users.friends_table(social_rng, members),

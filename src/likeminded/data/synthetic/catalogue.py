@@ -1,4 +1,4 @@
-"""Synthetic items: their subjects, quality and popularity, titles and tags.
+"""Synthetic items: their subjects, quality and popularity, titles, attributes and tags.
 
 The period, the word lists and the weighted draws that the users' tables also need are here too.
 """
@@ -24,7 +24,7 @@ DAY_SECONDS = 86_400
 END = datetime(2025, 3, 1, tzinfo=UTC)
 START = END - timedelta(days=DAYS)
 
-_ID_PREFIXES = dict.fromkeys(USER_COLUMNS, "u") | {"item_id": "v", "group_id": "g"}
+_ID_PREFIXES = dict.fromkeys(USER_COLUMNS, "u") | {"item_id": "v", "group_id": "g", "creator_id": "c"}
 
 # Items.
 SUBJECTS_PER_TOPIC = 10
@@ -36,6 +36,9 @@ QUALITY_SPREAD = 0.5
 RELEASED_SHARE = 0.2
 TREND_BOOST = 5.0
 TREND_DAYS = 4.0
+ITEMS_PER_CREATOR = 12
+MEAN_YEARS_OLD, MOST_YEARS_OLD = 5, 30
+AVAILABLE_SHARE = 0.9
 
 # Tags. A little over the 0.3 that are wanted, since the rarest niches go unused.
 TAGS_PER_ITEM = 0.33
@@ -241,6 +244,19 @@ def items_table(rng: Generator, catalogue: Catalogue) -> pl.DataFrame:
     part = pl.when(pl.col("part") > 1).then(pl.format(", part {}", "part")).otherwise(pl.lit(""))
     items = pl.DataFrame({"item_id": np.arange(len(title)), "title": title, "part": repeat + 1})
     return items.select("item_id", pl.col("title") + part)
+
+
+def item_attributes(rng: Generator, catalogue: Catalogue) -> pl.DataFrame:
+    """Columns for rules to test. A creator keeps to one topic, and the rest say nothing about taste."""
+    count, topic = len(catalogue.subject), catalogue.subject // catalogue.subjects_per_topic
+    creators_per_topic = count // (len(TOPICS) * ITEMS_PER_CREATOR)
+    years_old = np.minimum(rng.geometric(1 / MEAN_YEARS_OLD, count), MOST_YEARS_OLD)
+    columns = {
+        "year": END.year - np.where(catalogue.release_day > 0, 0, years_old),
+        "creator_id": topic * creators_per_topic + rng.integers(creators_per_topic, size=count),
+        "available": rng.random(count) < AVAILABLE_SHARE,
+    }
+    return pl.DataFrame(columns)
 
 
 def item_tags_table(rng: Generator, catalogue: Catalogue) -> pl.DataFrame:

@@ -59,13 +59,14 @@ BASE_STARS, TASTE_STARS, BIAS_SPREAD, RATING_NOISE = 3.0, 0.8, 0.45, 0.6
 
 # Their links, messages and groups.
 LAST_SECOND = DAYS * DAY_SECONDS - 60
-TASTE_DAY = DAYS // 2
+TASTE_DAY = DAYS * 3 // 4  # Links follow the interests of this day.
 LONER_SHARE = 0.03
-RANDOM_MIXER_SHARE = 0.15
+RANDOM_MIXER_SHARE = 0.05
 SOCIABILITY_SPREAD = 0.9
 CIRCLE_SIZE = 30
 # Friendships sought per member. Repeats within a circle bring the total down to about ten per user.
-LOCAL_FRIENDS, HOBBY_FRIENDS, TOWN_FRIENDS, CHANCE_FRIENDS = 6.0, 3.0, 3.5, 2.0
+# Only circles follow taste, so most friends must come from them for a few to say anything of a newcomer.
+LOCAL_FRIENDS, HOBBY_FRIENDS, TOWN_FRIENDS, CHANCE_FRIENDS = 10.0, 9.0, 1.0, 0.5
 FOLLOWS_PER_MEMBER = 3.5
 GROUPS_PER_MEMBER = 2.3
 MEMBERS_PER_GROUP = 18
@@ -74,7 +75,7 @@ ON_TOPIC_SHARE = 0.6
 FAME_EXPONENT, GROUP_SIZE_EXPONENT = 0.8, 0.6
 MESSAGE_ROWS_PER_FRIENDSHIP = 0.5
 CHATTINESS_SPREAD = 1.2
-CLOSENESS_PULL = 3.0
+CLOSENESS_PULL = 5.0
 
 
 class Kind(IntEnum):
@@ -238,8 +239,9 @@ def draw_members(rng: Generator, population: Population, tastes: Tastes, homophi
 def friends_table(rng: Generator, members: Members) -> pl.DataFrame:
     """Each friendship once. Members find friends in two kinds of circle, in their town, and by chance."""
     pairs = []
+    # Where a town has too few fans of a topic for a circle, it takes in the next town's, not another topic's.
     for place, per_member in (
-        (_circles(rng, members.town * len(TOPICS) + members.topic), LOCAL_FRIENDS),
+        (_circles(rng, members.topic * len(TOWNS) + members.town), LOCAL_FRIENDS),
         (_circles(rng, members.subject), HOBBY_FRIENDS),
         (members.town, TOWN_FRIENDS),
         (np.zeros_like(members.town), CHANCE_FRIENDS),
