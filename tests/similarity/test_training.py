@@ -7,8 +7,12 @@ from fixtures import changed, features_of, table
 from sklearn.metrics import roc_auc_score
 
 import likeminded as lm
+from likeminded.core.arrays import row_sizes
+from likeminded.data.fold import inactive_fold
 from likeminded.data.periods import instant
+from likeminded.data.synthetic.catalogue import TOPICS
 from likeminded.model import METHODS
+from likeminded.similarity.training import with_newcomers
 
 
 @pytest.fixture(scope="module", params=METHODS)
@@ -57,6 +61,42 @@ def test_friends_are_rare_yet_predicted_as_well_as_strangers(scored):
     assert scored["friends"].mean() < 0.02
     assert means["true"][1] - means["true"][0] > 0.05
     np.testing.assert_allclose(means["similarity"], means["true"], atol=0.02)
+
+
+def newcomers_lists(data):
+    """How much of the blank form's list those with four friends of one topic get, and how often its fans."""
+    topics = [topic.name for topic in TOPICS]
+    watched = lm.profiles(data).filter(pl.col("tag").is_in(topics))
+    favourite = dict(watched.unique("user_id", keep="first").select("user_id", "tag").sort("user_id").rows())
+    model = lm.LikeMinded().fit(data)
+    blank, overlaps, hits = set(model.similar(lm.Person(), k=10)["other_id"]), [], []
+    for topic in topics:
+        friends = [user for user, tag in favourite.items() if tag == topic][:4]
+        found = model.similar(lm.Person(friends=friends), k=10)["other_id"]
+        overlaps += [user in blank for user in found]
+        hits += [favourite[user] == topic for user in found if user not in friends]
+    return np.mean(overlaps), np.mean(hits)
+
+
+def test_a_newcomers_like_minded_users_follow_their_friends_unless_links_are_shuffled():
+    tables = lm.synthesize(1200).tables
+    kept, friends = {name: tables[name] for name in ("events", "item_tags")}, tables["friends"]
+    overlap, hits = newcomers_lists(lm.Dataset(**kept, friends=friends))
+    assert overlap < 0.6
+    assert hits > 0.3
+    shuffled = friends.with_columns(pl.col("friend_id").shuffle(0))
+    overlap, hits = newcomers_lists(lm.Dataset(**kept, friends=shuffled))
+    assert overlap > 0.7
+    assert hits < 0.2
+
+
+def test_a_quarter_of_the_targets_in_training_are_newcomers(community):
+    whole, all_users, periods = features_of(community)
+    targets = np.flatnonzero(all_users.active & (row_sizes(all_users.older) > 0))[:40].astype(np.int32)
+    rest = with_newcomers(inactive_fold(whole.evidence, periods, targets)).user_matrices(all_users)
+    assert not rest.active[targets].any()
+    assert (row_sizes(rest.history)[targets] == 0).sum() == 10
+    assert np.array_equal(*(np.delete(row_sizes(one.history), targets) for one in (rest, all_users)))
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -19,7 +19,7 @@ from likeminded.core.products import paired_dots
 from likeminded.core.threads import in_threads
 from likeminded.core.trees import Examples
 from likeminded.data.evidence import Evidence
-from likeminded.data.fold import inactive_fold, split_users
+from likeminded.data.fold import Fold, inactive_fold, split_users
 from likeminded.data.periods import Periods
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.similarity.embeddings import shrinkage_of
@@ -44,6 +44,9 @@ class PairTrainingSettings:
     most_targets: int = 20_000
     enough_targets: int = 3000
     """No more folds are built once they have this many."""
+
+    targets_per_newcomer: int = 4
+    """One target in this many loses their older events too."""
 
     most_others: int = 50_000
     pairs_per_root: int = 2000
@@ -115,7 +118,8 @@ class PairTraining:
 
         def in_fold(chosen: FeatureSet | None, job: tuple[Int32, Generator]) -> tuple[FeatureSet, Pairs]:
             fold, rng = job
-            rest = inactive_fold(evidence, periods, fold).user_matrices(all_users)
+            hiding = inactive_fold(evidence, periods, fold)
+            rest = (with_newcomers(hiding) if method == "best" else hiding).user_matrices(all_users)
             if chosen is None:
                 features = PairFeatures.choose(evidence, rest, method, profile, all_users.active)
             else:
@@ -156,6 +160,18 @@ def target_folds(all_users: UserMatrices, rng: Generator) -> list[Int32]:
     active, count = np.flatnonzero(all_users.active).astype(np.int32), fold_count(all_users)
     needed = min(ceil(SETTINGS.enough_targets * count / len(active)), count)
     return split_users(active, needed, min(ceil(len(active) * needed / count), SETTINGS.most_targets), rng)
+
+
+def with_newcomers(fold: Fold) -> Fold:
+    """The fold in which some of the targets have no history at all.
+
+    Most active users have a past, which says more than their friends do. From them alone, the model would
+    learn to give friends too little weight for someone who has nothing else.
+    """
+    newcomers = fold.user_rows[:: SETTINGS.targets_per_newcomer]
+    return replace(
+        fold, hidden={"events": fold.hidden["events"] | np.isin(fold.whole.events.left, newcomers)}
+    )
 
 
 def draw_pairs(
