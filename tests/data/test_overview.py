@@ -1,5 +1,6 @@
 import polars as pl
 from fixtures import table
+from pages import HOSTILE, Parsed
 
 import likeminded as lm
 
@@ -69,3 +70,11 @@ def test_a_folders_problems_come_together_with_all_that_can_be_read(tmp_path):
 
 def test_sound_data_has_no_warnings():
     assert lm.check(lm.synthesize(2000)).warnings == ()
+
+
+def test_a_notebook_shows_warnings_and_tables_with_text_as_text():
+    overview = lm.check(lm.Dataset(table("user_id item_id", "ana a").with_columns(item_id=pl.lit(HOSTILE))))
+    assert repr(overview) == "<Overview of 1 table: 0 problems, 2 warnings>"
+    shown = Parsed(overview._repr_html_())
+    assert {overview.warnings[0], HOSTILE} <= set(shown.texts)
+    assert "<script" not in overview._repr_html_()

@@ -1,15 +1,19 @@
 """The commands that make, inspect and measure a data folder."""
 
+import json
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Option, echo
 
 import likeminded as lm
 from likeminded import options
 from likeminded.cli import arguments
 from likeminded.core.errors import one_of
+
+if TYPE_CHECKING:
+    from likeminded.data.overview import Overview
 
 _NAME_HELP = "hetrec2011-lastfm-2k, ml-100k, ml-1m, ml-latest-small or filmtrust."
 _SOURCE_HELP = "Its zip file, unpacked folder or web address. [default: download from the publisher]"
@@ -60,39 +64,37 @@ def check(
     as_of: arguments.AsOf = None,
     window: arguments.Window = None,
     past: arguments.Past = None,
+    as_json: Annotated[bool, Option("--json", help="One JSON object, for scripts.")] = False,
 ) -> None:
     """What a data folder holds, and what looks wrong."""
-    import polars as pl
+    from likeminded.cli.terminal import progress_bars
+    from likeminded.data.overview import Overview
 
-    from likeminded.cli.terminal import progress_bars, say, show
+    try:
+        with progress_bars():
+            overview = lm.check(data, goal=goal, as_of=as_of, window=window, past=past)
+    except lm.DataError as error:  # Not even the folder or its settings could be read.
+        overview = Overview(problems=error.problems)
+    if as_json:
+        echo(json.dumps(overview.to_dict()))
+    else:
+        _show_overview(overview)
+    if overview.problems:
+        raise lm.DataError(*overview.problems)
 
-    with progress_bars():
-        overview = lm.check(data, goal=goal, as_of=as_of, window=window, past=past)
-    tables, floats = overview.tables, pl.col(pl.Float64)
-    percents = (floats * 100).round(1).cast(pl.String) + "%"
-    sections = {
-        "Tables": tables.drop("times", "first", "last"),
-        "Times": tables.select("table", "times", "first", "last").drop_nulls("first"),
-        "Values": overview.values.with_columns(floats.round(3).cast(pl.String).str.strip_suffix(".0")),
-        "How events are read": overview.feedback.fill_null("-"),
-        f"Users by basis ({overview.periods})": overview.basis,
-        "Coverage of the users and items that have events": overview.coverage.with_columns(percents),
-        "Sizes": overview.sizes,
-        "Attributes": overview.attributes,
-        "Attributes of items": overview.item_attributes,
-    }
-    for heading, frame in sections.items():
-        if frame.height:
-            say(heading, heading=True)
-            show(frame)
+
+def _show_overview(overview: "Overview") -> None:
+    from likeminded.cli.terminal import say, show
+
+    for heading, frame in overview.sections().items():
+        say(heading, heading=True)
+        show(frame)
     warnings = overview.warnings or (() if overview.problems else ("None.",))
     for heading, lines in ("Notes", overview.notes), ("Warnings", warnings):
         if lines:
             say(heading, heading=True)
         for line in lines:
             say(f"- {line}")
-    if overview.problems:
-        raise lm.DataError(*overview.problems)
 
 
 def profile(

@@ -1,14 +1,18 @@
 """A look at a data set before fitting: what was read, who has which evidence, and what looks wrong."""
 
+import json
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
+from likeminded.core import display
 from likeminded.core.arrays import Array, column_sizes, row_sizes
-from likeminded.core.errors import DataError, argument, listed
+from likeminded.core.errors import DataError, argument, counted, listed
 from likeminded.core.threads import core_count, using
 from likeminded.data.dataset import Dataset, compact_tables
 from likeminded.data.evidence import Attribute, Evidence
@@ -29,20 +33,20 @@ _GIANT = 100
 """Nothing smaller than this is called a giant group, a hub or a bot."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Overview:
     """What `check` found. A part is empty where `problems` keep it from being worked out."""
 
-    tables: pl.DataFrame
+    tables: pl.DataFrame = field(default_factory=pl.DataFrame)
     """One row per table: its file, rows read and kept, encoding, and the format and range of its times."""
 
-    values: pl.DataFrame
+    values: pl.DataFrame = field(default_factory=pl.DataFrame)
     """The count, least, median and greatest of weights, ratings and message counts."""
 
-    problems: tuple[str, ...]
+    problems: tuple[str, ...] = ()
     """All that would stop a fit."""
 
-    notes: tuple[str, ...]
+    notes: tuple[str, ...] = ()
     """What reading merged, dropped or left out."""
 
     warnings: tuple[str, ...] = ()
@@ -68,6 +72,47 @@ class Overview:
 
     item_attributes: pl.DataFrame = field(default_factory=pl.DataFrame)
     """The same for the attributes of items."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `check --json` prints: `ok`, which is true without problems, and every field by its name.
+
+        A frame is a list of rows, each a dict. Times are ISO 8601 text.
+        """
+        document: dict[str, Any] = {"ok": not self.problems}
+        for name in (one.name for one in fields(self)):
+            if isinstance(part := getattr(self, name), pl.DataFrame):
+                part = json.loads(part.with_columns(cs.datetime().dt.to_string("%FT%T%.fZ")).write_json())
+            document[name] = list(part) if isinstance(part, tuple) else part
+        return document
+
+    def sections(self) -> dict[str, pl.DataFrame]:
+        """The frames that have rows, as people read them, by their headings."""
+        times, floats = cs.matches("^times$") | cs.datetime(), cs.float()
+        percents = (floats * 100).round(1).cast(pl.String) + "%"
+        sections = {
+            "Tables": self.tables.drop(times),
+            "Times": self.tables.select(cs.matches("^table$"), times).drop_nulls(cs.datetime()),
+            "Values": self.values.with_columns(floats.round(3).cast(pl.String).str.strip_suffix(".0")),
+            "How events are read": self.feedback.fill_null("-"),
+            f"Users by basis ({self.periods})": self.basis,
+            "Coverage of the users and items that have events": self.coverage.with_columns(percents),
+            "Sizes": self.sizes,
+            "Attributes": self.attributes,
+            "Attributes of items": self.item_attributes,
+        }
+        return {heading: frame for heading, frame in sections.items() if frame.height}
+
+    def __repr__(self) -> str:
+        found = f"{counted(len(self.problems), 'problem')}, {counted(len(self.warnings), 'warning')}"
+        return f"<Overview of {counted(self.tables.height, 'table')}: {found}>"
+
+    def _repr_html_(self) -> str:
+        return display.notebook_html(
+            repr(self).strip("<>"),
+            display.sentences([*(f"Problem: {one}" for one in self.problems), *self.warnings]),
+            *(display.table(frame, heading) for heading, frame in self.sections().items()),
+            display.sentences(self.notes, folded_under="Notes"),
+        )
 
 
 class _Readable(Dataset):
@@ -110,11 +155,14 @@ def check(
     Returns:
         The frames `tables`, `values`, `feedback`, `basis`, `coverage`, `sizes`, `attributes` and
         `item_attributes`; the sentences `problems`, `warnings` and `notes`; and `periods`, as text.
+        Its `to_dict()` gives all of them as plain data, for JSON.
 
     Example:
         >>> overview = lm.check("export", window="7d")
         >>> overview.problems, overview.periods
         ((), 'as of 2025-03-01T00:00:00Z; window 7 days, past 210 days')
+        >>> overview.to_dict()["ok"]
+        True
     """
     asked, feedback = Periods.parse(as_of, window, past), Feedback.parse(goal)
     data = data if isinstance(data, Dataset) else _Readable.read(data)
