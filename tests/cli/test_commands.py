@@ -57,7 +57,7 @@ def test_the_demo_says_it_is_synthetic_and_its_next_steps_run(likeminded):
         for line in shown.splitlines()
         if "likeminded-demo/" in line and line.startswith("  ") and "likeminded " in line
     ]
-    assert [likeminded(*shlex.split(step)).code for step in steps] == [0, 0, 0, 0]
+    assert [likeminded(*shlex.split(step)).code for step in steps] == [0] * 5
 
 
 def test_help_imports_nothing_heavy():

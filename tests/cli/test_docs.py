@@ -42,6 +42,10 @@ def test_the_tutorial(likeminded, monkeypatch):
     """It shows what a terminal gets. Scores may differ by machine, so only the tables' columns must match."""
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "dumb")  # No styles.
+    monkeypatch.setenv("COLUMNS", "140")
+    monkeypatch.setenv("LINES", "50")
+    (clicks,) = re.findall(r"printf '(.*)' > clicks.csv", "".join(blocks("docs/tutorial.md", "sh")))
+    Path("clicks.csv").write_text(clicks.replace("\\n", "\n"))
     outcomes = [likeminded(*words) for words in commands("docs/tutorial.md")]
     assert {outcome.code for outcome in outcomes} == {0}
     assert not any("Unknown" in outcome.err for outcome in outcomes)

@@ -10,13 +10,14 @@ from typing import Any
 import polars as pl
 
 import likeminded as lm
-from likeminded.cli.files import with_titles, write_folder
+from likeminded.cli.files import write_folder
 from likeminded.cli.terminal import progress_bars, say, show
 from likeminded.core.errors import UsageError
 from likeminded.core.kernels.ahead import compiling
 
 _USERS = 1200
 _FRIENDS = 4
+_SHOWN = "rank", "item_id", "title", "reason"
 
 KERNELS_AHEAD = (
     "products:product_sizes",
@@ -66,13 +67,18 @@ def give_tour(folder: Path, seed: int, threads: int | None) -> None:
     alike = alike.join(tags, left_on="other_id", right_on="user_id", how="left", maintain_order="left")
     show(alike.drop("user_id").rename({"tag": "their top tags"}))
 
-    say("What to show them", heading=True)
-    items = with_titles(model.recommend(newcomer, k=6), model.items)
-    show(items.drop("user_id"))
+    say("What to show them, and why", heading=True)
+    items = model.recommend(newcomer, k=5, reasons=True, titles=True)
+    show(items.select(_SHOWN))
 
-    say(f"The main reasons for {items['title'][0]!r}", heading=True)
-    show(model.explain(newcomer, item=items["item_id"][0]).filter(pl.col("reason") != "baseline").head(5))
-    _suggest(data_path, model_path, described)
+    item, title = items.select("item_id", "title").row(0)
+    say(f"They watch {title!r}, which counts at once", heading=True)
+    viewer = lm.Person(**described, events=[item])
+    show(model.recommend(viewer, k=3, reasons=True, titles=True).select(_SHOWN))
+
+    say(f"More like {title!r}", heading=True)
+    show(model.similar_items(item, k=3, titles=True).drop("item_id"))
+    _suggest(data_path, model_path, described, item)
 
 
 def _newcomer(data: lm.Dataset) -> tuple[str, dict[str, Any]]:
@@ -83,13 +89,23 @@ def _newcomer(data: lm.Dataset) -> tuple[str, dict[str, Any]]:
     return tag, {"age": 24, "friends": fans.to_list()}
 
 
-def _suggest(data_path: Path, model_path: Path, described: dict[str, Any]) -> None:
+def _suggest(data_path: Path, model_path: Path, described: dict[str, Any], item: str) -> None:
     program = "likeminded" if shutil.which("likeminded") else shlex.quote(sys.executable) + " -m likeminded"
+    person = "--person", json.dumps(described)
     say("Next, try", heading=True)
     for words in (
         ["check", data_path],
         ["similar", model_path, "--user", described["friends"][0]],
-        ["recommend", model_path, "--person", json.dumps(described)],
+        ["explain", model_path, *person, "--item", item],
+        [
+            "recommend",
+            model_path,
+            *person,
+            "--where",
+            "available AND year >= 2020",
+            "--max-per",
+            "creator_id=1",
+        ],
         ["recommend", model_path, "--all", "-o", model_path.with_name("recs.parquet")],
     ):
         say(f"  {program} {shlex.join(map(str, words))}")
