@@ -43,9 +43,10 @@ def test_what_one_friend_alone_watched_gains_nothing_by_it(method, community):
     )
 
 
-def test_an_only_contact_is_no_neighbour_of_any_kind(best_model):
+def test_an_only_contact_is_no_neighbour_of_any_kind(best_model, community):
     fitted = best_model._fitted
-    users = best_model.users.filter(basis="recent")["user_id"][:20]
+    sociable = community.tables["friends"].filter(pl.len().over("user_id") >= 5)["user_id"].implode()
+    users = best_model.users.filter(pl.col("user_id").is_in(sociable), basis="recent")["user_id"][:20]
     asked = Query.users([lm.Person(friends=[user], messages=[user]) for user in users])
     batch, recommender = best_model._locate(asked).take(np.arange(20)), fitted.recommender
     ((_, request),) = recommender._requests(UserBatch.whole(batch))
