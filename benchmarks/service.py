@@ -134,6 +134,8 @@ async def load(client, pid, bodies, seeds, due, options):
         outcomes[at] = generation, 1000 * (time.monotonic() - start - due[at])
 
     async def swap():
+        if options.swap_at >= options.seconds:
+            return
         await until(options.swap_at)
         # This moves only the file's change time, and spares the disk a second file of gigabytes.
         options.model.chmod(options.model.stat().st_mode)
@@ -203,7 +205,10 @@ def main(options):
         written = event_figures(journal, generations[is_write], times[is_write], due[is_write], options)
     swapped = due[generations > 1].min(initial=np.inf)
     swapping = (due >= options.swap_at) & (due <= swapped + 3)  # The old model is freed just afterwards.
-    errors, settled = int((generations == 0).sum()) + audiences.count(0), int(options.swap_at) - 2
+    errors, settled = (
+        int((generations == 0).sum()) + audiences.count(0),
+        min(options.swap_at, options.seconds) - 2,
+    )
     cpu = 1e6 * (used[settled] - used[0]) / np.count_nonzero((due >= 1) & (due < settled + 1))
     figures = {
         "seconds to start": round(ready, 1),
@@ -221,7 +226,14 @@ def main(options):
     print(json.dumps(figures, indent=1))
     kept_old_model = sizes[-1] > 1.5 * sizes[settled]
     errors += written.get("events acknowledged and not held, or the reverse", 0)
-    sys.exit(bool(errors or swapped == np.inf or kept_old_model or figures["ms"]["p99"] >= AIM_MS))
+    sys.exit(
+        bool(
+            errors
+            or (swapped == np.inf and options.swap_at < options.seconds)
+            or kept_old_model
+            or figures["ms"]["p99"] >= AIM_MS
+        )
+    )
 
 
 if __name__ == "__main__":
@@ -229,7 +241,7 @@ if __name__ == "__main__":
     parser.add_argument("model", type=Path)
     parser.add_argument("--rate", type=int, default=1000, help="requests a second")
     parser.add_argument("--seconds", type=int, default=60)
-    parser.add_argument("--swap-at", type=int, default=20, metavar="SECOND")
+    parser.add_argument("--swap-at", type=int, default=20, metavar="SECOND", help="after the end for none")
     parser.add_argument("--own-share", type=float, default=0.5, help="of requests with a person or a list")
     parser.add_argument("--lookalike", action="store_true", help="also ask for one audience after another")
     parser.add_argument("--events", type=int, default=0, help="events a second, beside the other requests")

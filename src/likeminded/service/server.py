@@ -11,6 +11,7 @@ from pathlib import Path
 import uvicorn
 
 from likeminded.core.errors import LikeMindedError
+from likeminded.core.process import give_back_memory
 from likeminded.data.journal import Journal
 from likeminded.service import bodies
 from likeminded.service.access import Connection, check_address, read_token
@@ -56,6 +57,7 @@ def serve(
             # A full collection would otherwise stall every request to go through the libraries' objects.
             gc.collect()
             gc.freeze()
+            give_back_memory()
             sys.setswitchinterval(_SWITCH_SECONDS)
             with live.following():
                 name = f"[{host}]" if ":" in host else host
