@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, echo
 
 import likeminded as lm
-from likeminded import options
 from likeminded.cli import arguments
 from likeminded.core.errors import one_of
 
@@ -173,28 +172,6 @@ def reduce(
     for name, rows in result.rows_read.items():
         note(f"Reduced {name} from {rows:,} rows to {result.rows_written[name]:,}")
     note(f"Wrote {output}. It holds personal data, so only its owner may read it.")
-
-
-def evaluate(
-    data: arguments.Data,
-    output: Report,
-    k: arguments.K = options.K.default,
-    quick: Annotated[bool, Option("--quick", help="Skip the refit without each table.")] = False,
-    goal: arguments.Goal = None,
-    profile: arguments.Profile = "ptp",
-    as_of: arguments.AsOf = None,
-    window: arguments.Window = None,
-    past: arguments.Past = None,
-    seed: arguments.Seed = 0,
-    threads: arguments.Threads = None,
-) -> None:
-    """Test whether it beats simple baselines on your data."""
-    from likeminded.cli.files import report
-
-    usual: dict[str, Any] = {"as_of": as_of, "window": window, "past": past, "seed": seed, "threads": threads}
-    report(
-        "Backtest", data, output, partial(lm.evaluate, k=k, quick=quick, goal=goal, profile=profile, **usual)
-    )
 
 
 def study(

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import typer
 
-from likeminded.cli import data, models, questions
+from likeminded.cli import data, evaluating, models, questions
 from likeminded.core.errors import LikeMindedError, UsageError, command_line_wording
 from likeminded.storage.atomic import discard_drafts
 
@@ -42,7 +42,8 @@ _add(app, data.demo, data.synth, data.check, data.profile, data.reduce, models.f
 _add(app, questions.score, questions.similar, questions.recommend, questions.explain)
 _add(app, questions.similar_items, questions.users_for, questions.vectors)
 _add(app, questions.interests, questions.lookalike, questions.suggest_friends)
-_add(app, models.update, models.forget, models.upgrade, models.info, models.serve, data.evaluate, data.study)
+_add(app, models.update, models.forget, models.upgrade, models.info, models.serve)
+_add(app, evaluating.evaluate, data.study)
 app.command("import")(data.import_data)
 app.add_typer(ratings_app, name="ratings")
 ratings_app.command("fit")(models.fit_ratings)
