@@ -154,8 +154,5 @@ def test_movielens_has_no_hubs_and_finds_sequels(real_data):
     assert set(first) == {"Close Sha", "Grand Day", "Wallace &"}
 
 
-def test_both_methods_give_nearly_the_same_lists(best_model, paper_model):
-    best, paper = (
-        everything(one).join(pl.DataFrame({"rank": [1, 2, 3]}), "rank") for one in (best_model, paper_model)
-    )
-    assert best.join(paper, ["item_id", "other_id"]).height > 0.9 * best.height
+def test_both_methods_give_the_same_lists(best_model, paper_model):
+    assert_frame_equal(everything(best_model), everything(paper_model))

@@ -47,10 +47,11 @@ def _without_dislikes(context: Context) -> Context:
     """The paper's method reads a dislike as a view, but it makes no two items alike."""
     evidence, users, events = context.evidence, context.all_users, context.evidence.events
     strict = replace(evidence, feedback=replace(evidence.feedback, all_goals=False))
-    dislikes = strict.standing_roles(events) == Role.NEGATIVE
+    roles = strict.standing_roles(events)
+    dislikes, overruled = roles == Role.NEGATIVE, roles == Role.IGNORED
     if not (evidence.feedback.all_goals and dislikes.any()):
         return context
-    evidence = evidence.with_parts({"events": events.kept(~dislikes)})
+    evidence = evidence.with_parts({"events": events.kept(~dislikes & ~overruled)})
     users = replace(
         users.with_events(evidence, evidence.events, context.periods, users.clock),
         seen=users.seen,

@@ -66,6 +66,9 @@ class RelatedSettings:
     one_person: float = 1.5
     """Taken from the estimate of two items' common viewers, so that a single one counts for nothing."""
 
+    chance: float = 0.5
+    """So is this share of the viewers that chance would give them in common, which for two hits is many."""
+
     popularity_power: float = 0.2
     prior_viewers: float = 2.0
 
@@ -174,7 +177,9 @@ class RelatedItems:
         own_roots, roots = self.roots[asked], self.roots[others]
         forwards = sum(weight * np.maximum(values_at(one, candidates, rows), 0) for weight, one in self.pairs)
         backwards = SETTINGS.neighbours * np.maximum(values_at(self.reverse, candidates, rows), 0)
-        by_users = np.maximum(common - SETTINGS.one_person, 0) / (own_roots * roots)
+        by_chance = own_roots**2 * self.context.popularity.shares[others]
+        common -= SETTINGS.one_person + SETTINGS.chance * by_chance
+        by_users = np.maximum(common, 0) / (own_roots * roots)
         by_users += forwards * own_roots / roots + backwards * roots / own_roots
 
         likeness = by_users * (1 + SETTINGS.agreement * by_terms) + SETTINGS.least_likeness
