@@ -235,8 +235,9 @@ def test_a_failure_is_put_in_plain_words_and_can_be_tried_again(browser, proxy, 
 def test_a_part_that_fails_says_so_in_its_place(browser, proxy):
     proxy.faults = {"/explain": (never := threading.Event()), "/similar": 502}
     browser.run("const { timeout } = AbortSignal; AbortSignal.timeout = () => timeout.call(AbortSignal, 50)")
-    browser.click("#items .explain")
+    browser.run("items.querySelector('li:last-child .explain').click()")  # It is below the window.
     assert "no answer within" in browser.wait_for("#items .why .problem")[0]
+    assert browser.run("items.querySelector('.problem').getBoundingClientRect().bottom <= innerHeight")
     browser.run("AbortSignal.timeout = timeout")
     never.set()
     browser.click("#items .retry")

@@ -224,7 +224,10 @@ function watch(id) {
 
 new Suggestions($("any-item-id"), "items", ({ id }) => watch(id));
 onSubmit("any-item", () => watch($("any-item-id").value.trim()));
-$("undo").onclick = () => removeClick(currentView().clicks.at(-1)?.id);
+$("undo").onclick = () => {
+  $("dismiss").focus(); // Undo itself is about to go.
+  removeClick(currentView().clicks.at(-1)?.id);
+};
 $("dismiss").onclick = () => {
   $("changed").replaceChildren();
   $("items-heading").focus({ preventScroll: true });

@@ -51,5 +51,6 @@ export async function fill(box, load, signal) {
   const hadFocus = box.contains(document.activeElement);
   box.replaceChildren(...nodes);
   box.ariaBusy = false;
+  box.querySelector(".problem")?.scrollIntoView({ block: "nearest" });
   if (hadFocus) (box.querySelector(".retry") ?? Object.assign(box, { tabIndex: -1 })).focus();
 }
