@@ -162,9 +162,10 @@ def test_a_fault_is_named(evidence, where, message, caplog, capsys):
         ("year IN (1" + " -1" * 300 + ")", "limit is 200"),
         ("NOT " * 190 + "available", "cannot read"),
         ("title LIKE '" + "%a" * 41 + "'", "over 40"),
+        (" OR ".join(["title = country"] * 21), "over 20 times"),
         ("title LIKE '" + "a" * 201 + "'", "200 characters"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_costly_condition_is_refused(evidence, where, message):
     with pytest.raises(OptionError, match=message):

@@ -16,11 +16,11 @@ from likeminded.data.evidence import Evidence
 def matching_items(evidence: Evidence, where: str) -> Bool:
     """Mark the items for which a SQL condition is true. As in SQL, one that is unknown does not count."""
     # These import sqlglot, which would slow the start of every command.
-    from likeminded.data.conditions.evaluator import Evaluator
+    from likeminded.data.conditions.evaluator import evaluate
     from likeminded.data.conditions.syntax import parse
 
     try:
-        truth = Evaluator(ItemColumns(evidence)).truth(parse(where))
+        truth = evaluate(parse(where), ItemColumns(evidence))
     except RuleError as error:
         raise OptionError("where", f"{_option('where')}: {error}") from None
     return np.broadcast_to(truth == 1, len(evidence.items)).copy()

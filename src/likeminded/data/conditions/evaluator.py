@@ -36,6 +36,9 @@ MAX_PATTERN_LENGTH = 200
 MAX_WILDCARDS = 40
 """In all of a condition's patterns together."""
 
+MAX_TEXT_SCANS = 20
+"""How often a condition may name `title` and `item_id`, each of which takes a pass over every item's text."""
+
 _LARGE = 20  # Nodes.
 _ORDERS: dict[type, Comparison] = {
     exp.LT: operator.lt,
@@ -54,12 +57,26 @@ _ARITHMETIC: dict[type, np.ufunc] = {
 }
 
 
-class Evaluator:
-    """Works out one condition."""
+def evaluate(tree: exp.Expr, columns: ItemColumns) -> Float64:
+    """The truth of a condition for each item, or one for all. A costly one is refused before any work."""
+    named = [columns.find(column.name) for column in tree.find_all(exp.Column) if not column.table]
+    if sum(column.kind == "text" for column in named) > MAX_TEXT_SCANS:
+        raise RuleError(f"it names title and item_id over {MAX_TEXT_SCANS} times. Use IN, or tag the items.")
+    patterns = "".join(
+        text.name
+        for like in tree.find_all(exp.Like, exp.ILike)
+        for text in like.expression.find_all(exp.Literal)
+    )
+    if patterns.count("%") + patterns.count("_") > MAX_WILDCARDS:
+        raise RuleError(f"its patterns have over {MAX_WILDCARDS} of % and _. Use fewer, or tag the items.")
+    return _Evaluator(columns).truth(tree)
+
+
+class _Evaluator:
+    """Walks a tree from its root."""
 
     def __init__(self, columns: ItemColumns) -> None:
         self._columns = columns
-        self._wildcards = 0
 
     def truth(self, node: exp.Expr) -> Float64:
         """1 where the node is true, 0 where it is false, and NaN where it is unknown."""
@@ -170,11 +187,6 @@ class Evaluator:
         if pattern.kind != "literal" or len(text := pattern.texts[0]) > MAX_PATTERN_LENGTH:
             raise RuleError(
                 f"in {_name(node)}, give LIKE a text in quotes, of up to {MAX_PATTERN_LENGTH} characters."
-            )
-        self._wildcards += text.count("%") + text.count("_")
-        if self._wildcards > MAX_WILDCARDS:
-            raise RuleError(
-                f"its patterns have over {MAX_WILDCARDS} of % and _. Use fewer, or tag the items."
             )
         regex = like_regex(text, escape, _casefold if words.ignores_case else str)
         return words.spread(words.texts.str.contains("(?i)" * isinstance(node, exp.ILike) + regex))

@@ -106,6 +106,12 @@ class Words:
         truths = self.texts.str.to_lowercase().replace_strict(_FLAGS, default=None, return_dtype=pl.Float64)
         return self.spread(truths) if truths.count() == self.texts.count() else None
 
+    @cached_property
+    def without_zeros(self) -> Self:
+        """Codes less the zeros that do not change a number, so that 7 is '007' and '7.0'."""
+        texts = self.texts.str.replace(r"^(-?)0+([0-9])", "${1}${2}")
+        return replace(self, texts=texts.str.replace(r"^(-?[0-9]+)(?:\.0*|(\.[0-9]*[1-9])0+)$", "${1}${2}"))
+
     def beside(self, other: "Words") -> Self:
         """These texts in the form in which they compare with the other's."""
         if self.ignores_case or not other.ignores_case:
@@ -230,16 +236,10 @@ def _words_and_numbers(words: Words, numbers: Numbers, *, by_order: bool) -> tup
         raise mismatch(words, numbers)
     if words.kind != "literal" and numbers.spellings and not by_order:
         codes = Words(numbers.name, "literal", pl.Series(numbers.spellings))
-        return _without_zeros(words), _without_zeros(codes)
+        return words.without_zeros, codes.without_zeros
     if words.kind == "tags":
         raise mismatch(words, numbers)
     return Numbers(words.name, "number", words.spread(parsed)), numbers
-
-
-def _without_zeros(codes: Words) -> Words:
-    """Codes less the zeros that do not change a number, so that 7 is '007' and '7.0'."""
-    texts = codes.texts.str.replace(r"^(-?)0+([0-9])", "${1}${2}")
-    return replace(codes, texts=texts.str.replace(r"^(-?[0-9]+)(?:\.0*|(\.[0-9]*[1-9])0+)$", "${1}${2}"))
 
 
 def like_regex(pattern: str, escape: str | None, fold: Callable[[str], str]) -> str:
