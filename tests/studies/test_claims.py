@@ -36,7 +36,8 @@ def test_with_nothing_planted_nothing_is_claimed(seed):
 
 @pytest.mark.parametrize("planted", PLANTED)
 def test_one_planted_effect_is_found_and_no_other(planted):
-    found = claims(lm.synthesize(2500, **dict.fromkeys(PLANTED, 0) | {planted: 2}))
+    user_count = 8000 if planted == "homophily" else 2500  # Few pairs of active users write to each other.
+    found = claims(lm.synthesize(user_count, **dict.fromkeys(PLANTED, 0) | {planted: 2}))
     assert set(found.filter(verdict="lower" if planted == "drift" else "higher")["name"]) >= PLANTED[planted]
     assert set(found["name"]) & set.union(*PLANTED.values()) == PLANTED[planted]
 

@@ -74,8 +74,8 @@ MIN_GROUPS = 48
 ON_TOPIC_SHARE = 0.6
 FAME_EXPONENT, GROUP_SIZE_EXPONENT = 0.8, 0.6
 MESSAGE_ROWS_PER_FRIENDSHIP = 0.5
-CHATTINESS_SPREAD = 1.2
-CLOSENESS_PULL = 5.0
+CHATTINESS_SPREAD = 0.8
+CLOSENESS_PULL, MESSAGES_PER_PULL = 4.0, 3.0
 
 
 class Kind(IntEnum):
@@ -114,13 +114,14 @@ class Tastes:
         return np.asarray(self.interests[day // ERA_DAYS])
 
     def closeness(self, day: int, user_row: Ints, other_row: Ints) -> Floats:
-        """How far each pair's topics overlap, from 0 to 1."""
-        topics = self.on(day) // self.subjects_per_topic
-        mine = zip(INTEREST_SHARES, topics[:, user_row], strict=True)
-        theirs = zip(INTEREST_SHARES, topics[:, other_row], strict=True)
+        """How far each pair's interests overlap, from 0 to 1. A topic counts half as much as a subject."""
+        subjects, width = self.on(day), self.subjects_per_topic
+        mine = zip(INTEREST_SHARES, subjects[:, user_row], strict=True)
+        theirs = zip(INTEREST_SHARES, subjects[:, other_row], strict=True)
         overlap = np.zeros(len(user_row))
-        for (share, topic), (other_share, other_topic) in product(mine, theirs):
-            overlap[topic == other_topic] += share * other_share
+        for (share, subject), (other_share, other) in product(mine, theirs):
+            for same in subject == other, subject // width == other // width:
+                overlap[same] += share * other_share / 2
         return overlap
 
 
@@ -283,7 +284,7 @@ def messages_table(rng: Generator, friends: pl.DataFrame, tastes: Tastes, homoph
         "user_id": np.where(reply, second[pair], first[pair]),
         "other_id": np.where(reply, first[pair], second[pair]),
         "time": rng.integers(since[pair], LAST_SECOND),
-        "count": rng.geometric(1 / (2 + np.log(pull[pair]))),
+        "count": 1 + rng.poisson(1 + MESSAGES_PER_PULL * np.log(pull[pair])),
     }
     key = ["user_id", "other_id", "time"]
     return pl.DataFrame(conversations).unique(key, keep="first", maintain_order=True)
