@@ -10,7 +10,7 @@ from likeminded.evaluation.backtest import estimate
 from likeminded.evaluation.lists import evaluate, groups
 from likeminded.model import METHODS
 
-SIDE_TABLES = ["item_tags", "users", "friends", "follows", "messages", "groups"]
+SIDE_TABLES = ["item_tags", "items", "users", "friends", "follows", "messages", "groups"]
 
 
 @pytest.fixture(scope="module")
