@@ -64,8 +64,8 @@ def test_pages_are_the_parts_of_one_long_list(shop):
         assert pages.sort("user_id", "rank").equals(whole.sort("user_id", "rank")), rules
         assert whole.select("user_id", "item_id").is_unique().all()
         assert whole.equals(pl.concat(shop.recommend([user], k=120, **rules) for user in users))
-        if not rules.get("explore") and isinstance(shop, lm.LikeMinded):
-            assert whole.select((pl.col("score").diff().over("user_id") <= 0).all()).item()
+        scored = whole.join(shop.recommend(users, k=10_000), on=["user_id", "item_id"])
+        assert scored["score"].equals(scored["score_right"], check_names=False)
 
 
 def test_paging_to_the_end_gives_every_item_once(shop):

@@ -1,7 +1,8 @@
 """Laying out lists of items: pages, caps on groups of items, and places for items with little history.
 
 A list is made in rounds, each from the items that earlier ones left. No round depends on how long a list was
-asked for, so a shorter list is the start of a longer one, and pages never overlap.
+asked for, so a shorter list is the start of a longer one, and pages never overlap. Scores stay the ranker's
+own, so a round may start with a higher one than the last round ended with.
 """
 
 from collections.abc import Callable, Mapping
@@ -162,8 +163,7 @@ class _Rounds(Generic[B]):
             if len(added) == self.count * rules.length:
                 return rows[:0], rows[:0]
         else:
-            keeps_scores = rules.is_exact or bool(rules.explore)
-            self.lists = self.lists.continued(rows, more if keeps_scores else _below(more, lists))
+            self.lists = self.lists.continued(rows, more)
         owners, is_read = offered.owners, fates != UNREAD
         self.read.append((rows[owners[is_read]], offered.rows[is_read]))
         is_short = (lists.sizes + more.sizes < rules.length) & (offered.sizes >= (1 if fills else size))
@@ -193,16 +193,6 @@ class _Rounds(Generic[B]):
         )
         listed = from_rows(starts, found, ones(len(found)), self.width)
         return replace(own, listed=union([listed]))  # That sorts it.
-
-
-def _below(more: Ranked, lists: Ranked) -> Ranked:
-    """Later entries, each list's lowered alike as far as needed for scores never to rise with the rank."""
-    both = (more.sizes > 0) & (lists.sizes > 0)
-    lasts = np.full(len(both), np.inf, np.float32)
-    lasts[both] = lists.scores[lists.starts[1:][both] - 1]
-    excess = np.zeros(len(both), np.float32)
-    excess[both] = np.maximum(more.scores[more.starts[:-1][both]] - lasts[both], 0)
-    return replace(more, scores=np.minimum(more.scores - excess[more.owners], lasts[more.owners]))
 
 
 def unexplored_items(viewers: Array, offered: Bool) -> Bool:
