@@ -55,7 +55,7 @@ def parts(community):
 
 @pytest.fixture(scope="module")
 def fitted_early(parts):
-    return lm.LikeMinded(method="paper", window=7).fit(lm.Dataset(**parts[0]))
+    return lm.LikeMinded(method="paper", as_of=CUT, window=7).fit(lm.Dataset(**parts[0]))
 
 
 @pytest.fixture
