@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from likeminded.data.synthetic import synthesize
     from likeminded.evaluation.lists import evaluate
     from likeminded.evaluation.ratings import evaluate_ratings
+    from likeminded.io.text import text_encoding
     from likeminded.loading import load
     from likeminded.model import LikeMinded
     from likeminded.reports import save_report
@@ -41,6 +42,7 @@ __all__ = [
     "save_report",
     "study",
     "synthesize",
+    "text_encoding",
     "watch",
 ]
 
@@ -59,6 +61,7 @@ _HOMES = {
     "save_report": "reports",
     "study": "studies.run",
     "synthesize": "data.synthetic",
+    "text_encoding": "io.text",
 }
 
 

@@ -129,7 +129,7 @@ def test_problems_of_all_tables_come_together_and_are_bounded():
         Dataset(
             frame("user_id item_id weight", *[("a", "x", float("nan"))] * 100),
             friends=frame("user_id friend_id", ("a", "b"), ("a", None)),
-            groups=pd.DataFrame({"user_id": ["a", "b"], "group_id": ["g", ["g", "h"]]}),
+            groups=pd.DataFrame({"user_id": ["a", ["a", "b"]], "group_id": ["g", "g"]}),
         )
     *firsts, rest, friend, group = caught.value.problems
     assert [problem.split(":")[0] for problem in firsts] == [
@@ -137,7 +137,7 @@ def test_problems_of_all_tables_come_together_and_are_bounded():
     ]
     assert "95 more rows" in rest
     assert friend.startswith("friends frame, row 2, column friend_id")
-    assert group.startswith("groups frame, row 2, column group_id")
+    assert group.startswith("groups frame, row 2, column user_id")
 
 
 @pytest.mark.parametrize(("table", "columns"), [("friends", "user_id friend_id"), ("items", "item_id title")])

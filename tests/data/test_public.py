@@ -1,5 +1,6 @@
 import random
 import zipfile
+from contextlib import nullcontext
 
 import pytest
 from published import FILES, TABLES, publisher, rows_of, unpacked, zipped
@@ -26,7 +27,12 @@ def test_a_copy_that_was_saved_again_gives_the_same_tables(tmp_path, name, encod
         file.upper(): content.decode("latin-1").replace("\n", " \r\n\r\n").encode(encoding)
         for file, content in FILES[name].items()
     }
-    assert rows_of(lm.import_data(name, unpacked(tmp_path, files))) == TABLES[name]
+    unpacked(tmp_path, files)
+    with lm.text_encoding(encoding) if encoding == "utf-8" else nullcontext():
+        assert rows_of(lm.import_data(name, tmp_path)) == TABLES[name]
+    if encoding == "utf-8":
+        with pytest.raises(lm.DataError, match=r'published as Latin-1.*text_encoding\("utf-8"\)'):
+            lm.import_data(name, tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -39,38 +39,8 @@ def test_file_names_in_any_case(read, name):
     assert (data.tables["events"].rows(), data.sources["events"].name) == (ROWS, name)
 
 
-def test_a_legacy_code_page_is_found_and_noted(read):
-    titles = [
-        "Le fabuleux destin d’Amélie Poulain",
-        "À bout de souffle",
-        "Où est la maison de mon frère à Noël",
-    ]
-    items = "item_id;title\n" + "".join(
-        f"{item};{title}\n" for item, title in zip("xyz", titles, strict=True)
-    )
-    data = read({"events.csv": CLEAN, "items.csv": items.encode("cp1252")})
-    assert data.tables["items"]["title"].to_list() == titles
-    assert "If letters look wrong, set encoding" in data.notes[0]
-
-
 def test_an_accent_far_into_the_file_is_found(read):
     assert read("user_id,item_id\n" + "a,x\n" * 100_000 + "é,x\n").tables["events"]["user_id"][1] == "é"
-
-
-@pytest.mark.parametrize(
-    ("encoding", "names"),
-    [
-        ("cp1252", "São Paulo,Århus,Crème brûlée,España,Tromsø,Città"),
-        ("cp1252", "Peña,Muñoz,François,Hélène"),
-        ("cp1251", "Москва,Омск"),
-        ("cp932", "東京,さくら"),
-        ("cp949", "서울,부산광역시,대한민국"),
-    ],
-)
-def test_a_code_page_is_told_from_a_few_rows(read, encoding, names):
-    rows = [f"z,{name}\n" for name in names.split(",")]
-    events = read(("user_id,item_id\n" + "".join(rows)).encode(encoding)).tables["events"]
-    assert events.filter(user_id="z")["item_id"].to_list() == sorted(names.split(","))
 
 
 @pytest.mark.parametrize(
@@ -84,11 +54,6 @@ def test_a_code_page_is_told_from_a_few_rows(read, encoding, names):
 def test_a_plural_heading_announces_lists_of_tags(read, heading, cell, tags):
     data = read({"events.csv": CLEAN, "item_tags.csv": f'item_id,{heading}\nx,"{cell}"\n'})
     assert data.tables["item_tags"]["tag"].to_list() == tags
-
-
-def test_the_encoding_can_be_set(read):
-    data = read("user_id,item_id\nЖ,x\n".encode("koi8-r"), 'encoding = "koi8-r"')
-    assert (data.tables["events"]["user_id"][0], data.sources["events"].encoding) == ("Ж", "koi8-r")
 
 
 def test_ascii_that_resembles_an_escape_stays_ascii(read):
@@ -145,7 +110,9 @@ def test_free_text_that_may_hold_rows_is_noted(read):
 
 def test_two_stray_quotes_do_not_swallow_the_rows_between(refusal):
     tags = 'item_id,tag\nx,"rock\ny,pop\ny,12"\n'
-    assert "item_tags.csv, line 2, column tag" in refusal({"events.csv": CLEAN, "item_tags.csv": tags})
+    assert "item_tags.csv, line 2: a quoted cell runs over" in refusal(
+        {"events.csv": CLEAN, "item_tags.csv": tags}
+    )
 
 
 @pytest.mark.parametrize(
@@ -154,12 +121,12 @@ def test_two_stray_quotes_do_not_swallow_the_rows_between(refusal):
         ("", "line 1: there is no header"),
         ("Title\nuser_id,item_id\n\n", "line 2: there is a header but no rows"),
         ("user_id,item_id", "line 1: there is a header but no rows"),
-        ("1,2\n3,4\n", "line 1: no column is named user_id; found '1', '2'"),
+        ("1,2\n3,4\n", "line 1: if this is a row of data, there is no header"),
         ("user_id,thing\n1,2\n", 'set item_id = "its name" under [events.columns]'),
         ("user_id,userId,item_id\n1,2,3\n", "'user_id', 'userId' could each be user_id"),
         ("user_id,item_id\n1,2\nTotal,2\n", "line 3, column user_id: 'Total' labels a row of totals"),
         ("user_id,item_id" + ",x" * 5000 + "\n", "5,002 columns, and the limit is 5,000"),
-        (bytes(range(256)), "does not look like text"),
+        (bytes(range(256)), "save it as UTF-8"),
     ],
     ids=lambda text: str(text[:24]),
 )

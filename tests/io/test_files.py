@@ -72,7 +72,7 @@ def test_settings_map_files_and_columns_and_a_section_overrides_the_top(read):
         ('[events.columns]\nlistener = "user_id"', "'events.columns.listener' is not a setting"),
         ('[events.columns]\ntime = "when"', "no column is named when"),
         ('[friends]\nfile = "pals.csv"', "pals.csv cannot be opened"),
-        ('encoding = "klingon"', "cannot be read as 'klingon'"),
+        ('encoding = "klingon"', "'klingon', which is no encoding"),
     ],
 )
 def test_wrong_settings_are_refused(refusal, toml, cause):

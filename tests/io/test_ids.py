@@ -66,11 +66,6 @@ def test_ids_of_different_types_join_across_tables():
     assert {table["user_id"][0] for table in data.tables.values()} == {"7"}
 
 
-def test_words_for_nothing_are_ordinary_ids_in_a_file(read):
-    events = read("user_id,item_id\nNA,null\n None ,007\n").tables["events"]
-    assert events.rows() == [("NA", "null", 1.0), ("None", "007", 1.0)]
-
-
 def test_requests_keep_their_order_and_repeats(tmp_path):
     (tmp_path / "pairs.txt").write_text("Other ID;userId;note\n2;9.0;\n1;1;\n\n2;9;\n")
     assert read_ids(tmp_path / "pairs.txt", ["user_id", "other_id"]).rows() == [

@@ -65,7 +65,7 @@ def test_no_other_column_is_a_reason_to_refuse_items():
     rows = [
         ("x", "Up", "Kim", 9.5, "1,234", ["a"], {"k": 1}, "word " * 30_000, "01/02/2020", "a@b.org", 1, "7"),
         ("x", "Up", "Ada", None, "2,345", [], {"k": "v"}, "short", "03/04/2020", None, 2, "8"),
-        ("y", None, "KIM", 3, None, "b", None, "word " * 99, None, None, 3, "9"),
+        ("y", None, "KIM", 3, None, None, None, "word " * 99, None, None, 3, "9"),
     ]
     names = "item_id title Creator price sales cast meta plot release_date contact time TIME"
     data = frames(items=pd.DataFrame(rows, columns=names.split()))

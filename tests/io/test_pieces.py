@@ -11,7 +11,7 @@ from logs import FORMS, messy, save
 from polars.testing import assert_frame_equal
 
 import likeminded as lm
-from likeminded.io.cleaning import clean_columns, column_stats, with_plain_cells
+from likeminded.io.cleaning import column_stats, usable_rows
 from likeminded.io.files import Schema, find_partitions, read_file, sample_of
 from likeminded.io.frames import read_frame
 from likeminded.io.schema import TABLES, Settings
@@ -30,11 +30,13 @@ def cleaned(pieces):
 
 
 def together(raws):
-    results = [clean_columns(with_plain_cells(raw)) for raw in raws]
-    if problems := [problem for _, problems in results for problem in problems]:
-        return None, problems
-    frames = [pl.DataFrame({name: one.values for name, one in columns.items()}) for columns, _ in results]
-    return pl.concat(frames), []
+    frames, problems = [], []
+    for raw in raws:
+        try:
+            frames.append(usable_rows(raw)[0])
+        except lm.DataError as error:
+            problems += error.problems
+    return None if problems else pl.concat(frames), problems
 
 
 def pieces_of(path, size, **settings):
@@ -104,7 +106,7 @@ def test_unicode_is_recognised_in_pieces(tmp_path, encoding):
 def test_a_code_page_is_not_guessed_from_a_piece(tmp_path):
     path = tmp_path / "events.csv"
     path.write_text("user_id,item_id\n" + "ana,x\n" * 400 + "zoë,x\n", "cp1252")
-    with pytest.raises(lm.DataError, match="name its encoding"):
+    with pytest.raises(lm.DataError, match=r'line 402: .* encoding = "cp1252" under \[events\]'):
         pieces_of(path, 1000)
     assert cleaned(pieces_of(path, 1000, encoding="cp1252"))[0]["user_id"][-1] == "zoë"
 

@@ -14,7 +14,7 @@ from likeminded.data.dataset import Dataset
 from likeminded.data.query import items_in
 from likeminded.io.cleaning import read_ids
 
-IDS = ["007", "7", "9007199254740992", "9007199254740993", "José", "NA", "None", "null"]
+IDS = ["007", "7", "9007199254740992", "9007199254740993", "José", "NA", "Nil", "none"]
 TEXTS = ["'80s", '12" single', "Amélie", "a, b", "café", "crème brûlée", "new wave", "été"]
 NOON = datetime(2015, 8, 30, 12, tzinfo=UTC)
 VALUES = {
@@ -113,7 +113,7 @@ SAVED_AS = {
     "tabs in UTF-16": lambda rows: text(rows, "\t", "\r\n").encode("utf-16"),
     "bars and old line ends": lambda rows: text(rows, "|", "\r"),
     "quoted, with a BOM": lambda rows: text(rows, quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
-    "a code page": lambda rows: text(rows).encode("cp1252"),
+    "UTF-16 without a BOM": lambda rows: text(rows).encode("utf-16-le"),
     "a title and empty rows": lambda rows: text([["My export"], [], *rows[:3], [], ["", ""], *rows[3:], []]),
     "a trailing separator": lambda rows: text(rows, end=",\n"),
     "padded to a sheet's width": lambda rows: text(rows, end="," * 16_380 + "\n"),

@@ -10,7 +10,6 @@ SAVED_AS = {
     "plain": ZOE.encode(),
     "BOM": ZOE.encode("utf-8-sig"),
     "UTF-16": ZOE.encode("utf-16"),
-    "a code page": ZOE.encode("cp1252"),
     "an array over several lines": ("[\r\n" + ZOE.replace(", ", ",\r\n") + "]\r\n\r\n").encode(),
     "other keys": ZOE.replace("user_id", "User ID").replace("friends", "Friends").encode(),
     "other forms of ids": ZOE.replace("[7", "[7.0").replace("NA", " NA ").replace("é", "e\u0301").encode(),

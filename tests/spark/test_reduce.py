@@ -55,6 +55,26 @@ def test_one_piece_settles_the_columns_of_all(spark, lms, tmp_path):
     assert (events["time"][0].month, events["weight"][0], events.height) == (1, 1234, 101)
 
 
+def test_unusable_rows_and_kept_ids_are_as_on_one_machine(spark, lms, tmp_path):
+    (raw := tmp_path / "raw").mkdir()
+    rows = [f'{user}::"x::{n}::{n - 5}' for n in range(100) for user in ("NULL", "guest", "zoë")]
+    (raw / "events.txt").write_text("\n".join(rows), "cp1252")
+    settings = 'separator = "::"\nheader = ["user", "item", "", "weight"]\nmissing_ids = ["guest"]'
+    (raw / "likeminded.toml").write_text(f'[events]\n{settings}\nunusable_rows = "skip"')
+    with lm.text_encoding("cp1252"):
+        result, data = lms.reduce(spark, raw, tmp_path / "out", piece_bytes=2**10), lm.Dataset.read(raw)
+    assert data.tables["events"].rows() == [("NULL", '"x', 4465), ("zoë", '"x', 4465)]
+    assert_frame_equal(lm.Dataset.read(tmp_path / "out").tables["events"], data.tables["events"])
+    assert {note for note in data.notes if " rows with " in note} <= set(result.notes)
+
+
+def test_a_data_frame_with_unread_times_is_refused(spark, lms, tmp_path):
+    log = spark.createDataFrame([("a", "x", "2015-08-30 12:00")], "user string, item string, seen string")
+    (raw := tmp_path / "raw").mkdir()
+    with pytest.raises(lm.DataError, match="'seen' holds times"):
+        lms.reduce(spark, raw, tmp_path / "out", events=log)
+
+
 def test_a_data_frame_in_place_of_a_file(spark, lms, small, tmp_path):
     (raw := tmp_path / "raw").mkdir()
     events = pl.concat([small.tables["events"]] * 2).rename({"user_id": "user.id"}).with_columns(extra=[1])

@@ -25,7 +25,7 @@ from likeminded.core.progress import track
 from likeminded.data.fresh_events import events_in
 from likeminded.data.query import OptionRows, default_label, ids_in, items_in, others_in
 from likeminded.io.cleaning import read_ids
-from likeminded.io.schema import plain_name
+from likeminded.io.schema import frame_settings, plain_name
 from likeminded.io.text import read_text
 
 _EXAMPLE = '{"age": 24, "friends": ["ana"]}'
@@ -270,7 +270,7 @@ def read_people(described: list[str]) -> tuple[dict[str, lm.Person], list[Path]]
     files = [Path(text) for text in described if not _is_json(text)]
     for text in described:
         source = "--person" if _is_json(text) else text
-        found = list(_objects(source, text if _is_json(text) else read_text(Path(text), None)[0].decode()))
+        found = list(_objects(source, text if _is_json(text) else _text_of(Path(text))))
         if not found or not all(isinstance(fields, dict) for fields in found):
             raise DataError(
                 f"{source} does not describe a person. Write an object for each, such as {_EXAMPLE}."
@@ -284,6 +284,11 @@ def read_people(described: list[str]) -> tuple[dict[str, lm.Person], list[Path]]
             if people.setdefault(person.user_id, person) is not person:
                 raise DataError(f"{source} describes {person.user_id!r} again. Give each their own user_id.")
     return people, files
+
+
+def _text_of(path: Path) -> str:
+    settings = frame_settings(None)
+    return read_text(path, settings.encoding, settings.encoding_fix())[0].decode()
 
 
 def _without_events(ids: pl.Series, events: OptionRows | None) -> pl.Series:

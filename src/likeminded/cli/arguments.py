@@ -1,12 +1,15 @@
 """Arguments and options that several commands share, and those that a declared question gives a command."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
+import likeminded as lm
 from likeminded import options
 from likeminded.core.errors import UsageError
 
@@ -53,6 +56,23 @@ Spark = Annotated[
 ]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
 Threads = Annotated[int | None, Option(metavar="N", help="Results do not depend on it. [default: all cores]")]
+_ENCODING_HELP = "That of the text files read, such as cp1252. [default: Unicode]"
+Encoding = Annotated[str | None, Option(metavar="NAME", help=_ENCODING_HELP)]
+
+
+def with_encoding(command: Callable[..., None]) -> Callable[..., None]:
+    """The command with an `--encoding` option, which holds for all the text files that it reads."""
+
+    @wraps(command)
+    def run(*, encoding: str | None = None, **given: Any) -> None:
+        with nullcontext() if encoding is None else lm.text_encoding(encoding):
+            command(**given)
+
+    option = Parameter("encoding", Parameter.KEYWORD_ONLY, default=None, annotation=Encoding)
+    parameters = [*signature(command).parameters.values(), option]
+    run.__annotations__ = {one.name: one.annotation for one in parameters}
+    run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    return run
 
 
 def chosen_users(

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import typer
 
-from likeminded.cli import data, evaluating, models, questions
+from likeminded.cli import arguments, data, evaluating, models, questions
 from likeminded.core.errors import LikeMindedError, UsageError, command_line_wording
 from likeminded.storage.atomic import discard_drafts
 
@@ -50,6 +50,11 @@ ratings_app.command("fit")(models.fit_ratings)
 _add(ratings_app, questions.predict, questions.recommend_rated, questions.shared_interests)
 _add(ratings_app, questions.influencers, questions.controversial)
 ratings_app.command("evaluate")(data.evaluate_ratings)
+
+_READ_NO_TEXT = (data.demo, data.synth, models.upgrade, models.info, models.serve, questions.controversial)
+for _one in (*app.registered_commands, *ratings_app.registered_commands):
+    if _one.callback and _one.callback not in _READ_NO_TEXT:
+        _one.callback = arguments.with_encoding(_one.callback)
 
 
 def run() -> None:

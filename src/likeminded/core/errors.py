@@ -151,6 +151,10 @@ def command_line_wording() -> Iterator[None]:
         _on_command_line.reset(token)
 
 
+def on_command_line() -> bool:
+    return _on_command_line.get()
+
+
 def argument(name: str, value: str | None = None) -> str:
     """An option as the caller would write it: `window="7d"` in Python, `--window 7d` in a shell."""
     if _on_command_line.get():

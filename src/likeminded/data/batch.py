@@ -86,7 +86,7 @@ class Batch(Dataset):
 
     def _add(self, name: str, read: Callable[[], RawTable], kinds: Mapping[str, Kind] | None = None) -> None:
         if (raw := read()).problems or not raw.cells.is_empty():
-            super()._add(name, lambda: raw, self._kinds.get(name))
+            super()._add(name, lambda: raw, self._kinds.get(name, {}))
 
     def _unrelated(self) -> tuple[str, ...]:
         return ()

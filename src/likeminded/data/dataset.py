@@ -51,6 +51,9 @@ class Dataset:
             word. Usual words, such as "view" and "dislike", are known.
         rating_scale: The lowest and the highest possible rating. One below the middle is negative. By
             default it is the usual scale that holds the ratings.
+        unusable_rows: "skip" leaves out, and counts, rows with no id, time or weight, a negative weight, or a
+            rating off the scale. By default they are an error.
+        missing_ids: The words that stand for no id. By default they are NULL, None and their like.
 
     Raises:
         DataError: One error that lists the problems of all tables.
@@ -77,12 +80,20 @@ class Dataset:
         date_order: str | None = None,
         event_types: Mapping[str, str] | None = None,
         rating_scale: Sequence[float] | None = None,
+        unusable_rows: str | None = None,
+        missing_ids: Sequence[str] | None = None,
     ) -> None:
         social = {"friends": friends, "follows": follows, "messages": messages, "groups": groups}
         of_items = {"item_tags": item_tags, "items": items, "item_vectors": item_vectors}
         optional = {**of_items, "users": users, **social, "blocks": blocks, "erased": erased}
         given = {name: frame for name, frame in optional.items() if frame is not None}
-        settings = frame_settings(date_order, event_types, rating_scale)
+        settings = frame_settings(
+            date_order,
+            event_types,
+            rating_scale=rating_scale,
+            unusable_rows=unusable_rows,
+            missing_ids=missing_ids,
+        )
         self._load(Readers.from_frames({"events": events, **given}, settings))
 
     @classmethod

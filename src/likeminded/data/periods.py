@@ -161,10 +161,10 @@ def just_after(times: Int64, step: int) -> int:
 
 
 def usual_range(times: Int64) -> tuple[int, int]:
-    """The first and the last time, leaving out a few at either end that a wide gap parts from the rest."""
-    ordered = np.sort(times)
+    """The first and the last time, leaving out those at either end that a wide gap parts from the rest."""
+    ordered = _main_era(np.sort(times))
     # At each end, 1% of the times may be strays. So may up to five in a small table.
-    few = max(len(times) // 100, min(len(times) // 10, 5), int(len(times) > 3))
+    few = max(len(ordered) // 100, min(len(ordered) // 10, 5), int(len(ordered) > 3))
     if not few:
         return int(ordered[0]), int(ordered[-1])
     inner = ordered[few:-few]
@@ -178,6 +178,16 @@ def usual_range(times: Int64) -> tuple[int, int]:
     first = ordered[early[-1] + 1] if len(early) else ordered[0]
     last = ordered[late[0] - few - 1] if len(late) else ordered[-1]
     return int(first), int(last)
+
+
+def _main_era(ordered: Int64) -> Int64:
+    """Sorted times without those, however many, that many years part from the majority."""
+    eras = np.split(ordered, np.flatnonzero(np.diff(ordered) > 5 * _YEAR) + 1)
+    main = max(eras, key=len)
+    if len(ordered) <= 3 or 2 * len(main) <= len(ordered):
+        return ordered
+    reach = np.clip(main[-1] - main[0], 5 * _YEAR, 20 * _YEAR)
+    return np.concatenate([era for era in eras if era[0] - main[-1] <= reach and main[0] - era[-1] <= reach])
 
 
 def distinct_times(times: Int64) -> Int64:

@@ -1,6 +1,7 @@
 """Public data sets, from the files that their publishers give out."""
 
 import os
+import re
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -21,10 +22,12 @@ from likeminded.io.cleaning import clean_rows
 from likeminded.io.files import Readers, check_present, read_file
 from likeminded.io.raw import Fault, Header, RawTable, row_numbers
 from likeminded.io.schema import TABLES, Settings, Table, plain_name
-from likeminded.io.text import check_size, open_zip, read_text
+from likeminded.io.text import check_size, chosen_encoding, open_zip, read_text
 from likeminded.storage.atomic import scratch_folder
 
-_SETTINGS = Settings(time_unit="seconds", in_folder=False)
+_SETTINGS = Settings(encoding=None, time_unit="seconds", list_separator="", missing_ids=(), in_folder=False)
+_LATIN_1_FILES = ("u.item", "movies.dat", "tags.dat")
+"""The files that are not published as Unicode."""
 
 _TIMEOUT_SECONDS = 60
 _CHUNK_BYTES = 2**16
@@ -166,7 +169,9 @@ def _movielens_1m(files: Files) -> Iterator[RawTable]:
 
 def _movielens_csv(files: Files) -> Iterator[RawTable]:
     def read(name: str, *columns: str) -> RawTable:
-        return read_file(files[name], Table(name, columns), _SETTINGS)
+        return read_file(
+            files[name], Table(name, columns), replace(_SETTINGS, encoding=chosen_encoding.get())
+        )
 
     yield _as("events", read("ratings.csv", *_RATINGS))
     # In lower case, a genre and the same word as a user's tag are one.
@@ -287,8 +292,13 @@ def _read_unquoted(path: Path, separator: str, columns: Sequence[str], header: s
 
     `header` is the published first line, if there is one.
     """
-    # Published as Latin-1 or UTF-8, and often saved again as the other.
-    text, encoding = read_text(path, None, code_pages=["cp1252", "latin-1"])
+    published = "latin-1" if path.name.casefold() in _LATIN_1_FILES else None
+    text, encoding = read_text(path, chosen_encoding.get() or published, _SETTINGS.encoding_fix())
+    if encoding == published and not chosen_encoding.get() and re.search("Ã[\x80-\xbf]", text.decode()):
+        fix = _SETTINGS.encoding_fix().split(". ")[0].replace("cp1252", "utf-8")
+        raise DataError(
+            f"{path.name} is published as Latin-1, but this copy is UTF-8. Get the set again{fix}."
+        )
     lines = pl.Series([text.decode()]).str.replace_all("\r\n?", "\n").str.split("\n")[0]
     rows = pl.DataFrame({"text": lines, "line": row_numbers(len(lines))})
     rows = rows.filter(pl.col("text").str.strip_chars(f" \t{separator}") != "")

@@ -20,10 +20,11 @@ from likeminded.data.removal import with_fewer_rows
 from likeminded.io.cleaning import clean_id_table
 from likeminded.io.files import Readers, find_tables, read_file
 from likeminded.io.frames import Frame
+from likeminded.io.nested import with_named_keys
 from likeminded.io.raw import RawTable
 from likeminded.io.schema import LOGS, SETTINGS_FILE, TABLES, Settings, frame_settings, read_settings
 from likeminded.io.times import floored
-from likeminded.io.values import plain_cells, split_tags
+from likeminded.io.values import plain_cells
 
 Removed: TypeAlias = str | os.PathLike[str] | Mapping[str, Frame | None]
 
@@ -149,6 +150,7 @@ def _no_such_removal(name: str) -> str:
 def _clean(raw: RawTable) -> pl.DataFrame:
     """The columns that say which rows are meant, which a link's time does not. An empty cell is null."""
     key = raw.table.required + _NARROWING * (raw.table.name in LOGS)
+    raw = replace(with_named_keys(raw), settings=replace(raw.settings, columns={}))
     cells = raw.cells.select(name for name in key if name in raw.cells)
     is_blank = None
     if "time" in cells and not cells["time"].dtype.is_nested():
@@ -169,7 +171,7 @@ def _clean(raw: RawTable) -> pl.DataFrame:
     if raw.table.name == "friends":
         ends = raw.table.required
         rows = rows.with_columns(user_id=pl.min_horizontal(ends), friend_id=pl.max_horizontal(ends))
-    return split_tags(rows, raw.header)[0]
+    return rows.drop_nulls("tag") if "tag" in rows else rows
 
 
 def _as_stored(rows: pl.DataFrame, name: str, evidence: Evidence) -> pl.DataFrame:

@@ -98,6 +98,9 @@ def infer_kind(cells: pl.Series, clean: Callable[[pl.Series, Kind], Cleaned]) ->
 
     A name or a leading zero can show that the numbers are codes, which are categories.
     """
+    if cells.name == "age":  # Unless most ages are bands, such as 18-24, or words.
+        ages = as_text(cells).filter(_is_answer(cells))
+        return "categorical" if 2 * parse_numbers(ages).values.count() < len(ages) else "numeric"
     if cells.name in FIXED_KINDS:
         return FIXED_KINDS[cells.name]
     if _CODE_NAME.search(cells.name) or as_text(cells).str.contains("^0[0-9]+$").any():

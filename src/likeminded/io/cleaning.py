@@ -4,7 +4,10 @@ A clean table has one row for each key, in the key's order, so the order of the 
 that a question names are cleaned here too, so that they match those of the tables.
 """
 
+import json
 import os
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from likeminded.core.errors import DataError, argument, counted, listed
+from likeminded.core.errors import DataError, argument, brief, counted, listed
 from likeminded.core.process import refuse_if_forked
 from likeminded.core.threads import spread
 from likeminded.io.attributes import Kind, as_categories, clean_users
@@ -21,8 +24,10 @@ from likeminded.io.compact import coded as coded
 from likeminded.io.files import read_file
 from likeminded.io.frames import read_frame, series_of
 from likeminded.io.items import clean_items, clean_vectors
+from likeminded.io.nested import with_lists_split, with_named_keys
 from likeminded.io.raw import (
     Cleaned,
+    ColumnsError,
     ColumnStatistics,
     Fault,
     Header,
@@ -30,11 +35,13 @@ from likeminded.io.raw import (
     Source,
     best_reading,
     row_numbers,
+    unread_places,
 )
 from likeminded.io.schema import (
     DECIMAL_MARKS,
     ID_COLUMNS,
     LOGS,
+    MISSING_IDS,
     RESOLUTIONS,
     SETTINGS_FILE,
     TABLES,
@@ -42,12 +49,13 @@ from likeminded.io.schema import (
     USER_COLUMNS,
     Settings,
     Table,
+    attribute_name,
     link_table,
     plain_name,
     type_word,
 )
 from likeminded.io.text import MAX_FIELD_LENGTH
-from likeminded.io.times import beyond_calendar, clean_times, floored, time_stats
+from likeminded.io.times import beyond_calendar, clean_times, floored, sampled_times, time_stats
 from likeminded.io.values import (
     clean_id_column,
     clean_label_column,
@@ -56,7 +64,7 @@ from likeminded.io.values import (
     few_and_clean,
     number_stats,
     plain_cells,
-    split_tags,
+    stray_ratings,
 )
 
 _MERGE_RULES = {
@@ -68,7 +76,9 @@ _MERGE_RULES = {
 _FIRST_ROWS = 20_000
 _HASHABLE = (pl.String, pl.Int64, pl.Int32, pl.UInt64, pl.UInt32)
 
-_ID_SETTINGS = Settings(in_folder=False)
+_TIME_NAME = re.compile(r"time|date|epoch|when|(^|_)(ts|dt|at|on|t|day)(_|$)")
+_NOT_OF_THE_ROW = re.compile(r"releas|publi|birth|dob|sign|regist|join|first|since|expir|launch|upload")
+"""In the name of a column that dates the user or the item."""
 
 
 def clean_table(raw: RawTable) -> tuple[pl.DataFrame, Source, tuple[str, ...]]:
@@ -81,15 +91,22 @@ def clean_compactly(
     raw: RawTable, kinds: Mapping[str, Kind] | None = None
 ) -> tuple[CompactTable, Source, tuple[str, ...]]:
     """As `clean_table`, where a table of pairs has numbers for its ids. `kinds` are a model's attributes."""
-    raw = with_plain_cells(raw)
+    rows_read, raw = raw.cells.height, with_plain_cells(raw)
     has_row_per_id = raw.table.attributes or raw.table.name == "item_vectors"
     names = [] if has_row_per_id else [name for name in raw.cells.columns if name in (*ID_COLUMNS, "type")]
     names = [name for name in names if raw.cells[name].dtype in _HASHABLE]
     codes = dict(zip(names, spread(coded, raw.cells.select(names)), strict=True))
-    columns, problems = clean_columns(raw, codes)
+    columns = _clean_columns(raw, codes)
     rows = pl.DataFrame(
         {name: codes[name].places if name in codes else columns[name].values for name in columns}
     )
+    keep, skipped, problems = _usable(raw, columns, codes)
+    if kinds is None and "rating" in raw.table.columns and "rating" in rows and not problems:
+        problems += _stray_rating_problems(raw, rows["rating"])  # A batch is held to the model's scale.
+    if skipped:
+        rows, raw = rows.filter(keep), raw.take(keep.arg_true())
+        if rows.is_empty() and raw.table.name == "events" and kinds is None:
+            problems.append(f"{raw.name}: no row is left, since it {' and '.join(skip_notes(skipped))}")
     if has_row_per_id:
         rows_by_id, notes, more = _described(raw, rows, kinds or {})
         table = CompactTable(rows_by_id)
@@ -97,7 +114,7 @@ def clean_compactly(
     if problems:
         raise DataError(*problems)
     name = raw.name if raw.settings.in_folder else "frame"
-    source = Source(name, rows.height, raw.encoding, columns=tuple(columns))
+    source = Source(name, rows_read, raw.encoding, columns=tuple(columns))
     if raw.table.name == "events":
         types = {type_word(str(word)): reading for word, reading in raw.settings.types.items()}
         scale = raw.settings.rating_scale
@@ -109,20 +126,32 @@ def clean_compactly(
     if not has_row_per_id:
         # Merging takes the most memory, and has no use for the raw cells.
         raw = replace(raw, cells=raw.cells.clear(), places=raw.places.clear())
-        rows, splits = split_tags(rows, raw.header)
         count, unmerged = rows.height, [CompactTable(rows, {name: columns[name].values for name in codes})]
         del rows, columns, codes
         table, dropped = _merged(unmerged.pop(), raw.table)  # With no name, it is freed as soon as it can be.
         merges = merge_notes(raw.table, dropped, count - dropped - table.rows.height)
-        notes = [f"{raw.name}: {note}" for note in (*splits, *merges)]
-    return table, source, (*raw.notes, *reading_notes(raw), *notes)
+        notes = [f"{raw.name}: {note}" for note in merges]
+    skips = (f"{raw.name}: {note}" for note in skip_notes(skipped))
+    return table, source, (*raw.notes, *reading_notes(raw), *skips, *notes)
+
+
+def usable_rows(raw: RawTable) -> tuple[pl.DataFrame, Counter[str]]:
+    """The clean rows of a piece of a log, and the counts of those that the settings skip, by their fault."""
+    raw = with_plain_cells(raw)
+    columns = _clean_columns(raw, {})
+    keep, skipped, problems = _usable(raw, columns, {})
+    if problems:
+        raise DataError(*problems)
+    return pl.DataFrame({name: column.values for name, column in columns.items()}).filter(keep), skipped
 
 
 def clean_rows(raw: RawTable) -> pl.DataFrame:
-    """The clean columns, row for row."""
-    columns, problems = clean_columns(with_plain_cells(raw))
-    if problems:
-        raise DataError(*problems)
+    """The clean columns, row for row. None is skipped, and an id such as NULL is one like any other."""
+    raw = with_plain_cells(raw)
+    columns = _clean_columns(raw, {})
+    problems = [message for name, one in columns.items() for message in raw.describe(name, *one.faults)]
+    if raw.problems or problems:
+        raise DataError(*raw.problems, *problems)
     return pl.DataFrame({name: column.values for name, column in columns.items()})
 
 
@@ -133,30 +162,12 @@ def clean_id_table(raw: RawTable) -> pl.DataFrame:
     return clean_rows(raw)
 
 
-def clean_columns(
-    raw: RawTable, codes: Mapping[str, Coded] | None = None
-) -> tuple[dict[str, Cleaned], list[str]]:
-    """Every column but attributes and vectors, row for row, and all problems found so far.
-
-    Of a column that is in `codes`, only the distinct values are cleaned and returned.
-    """
-    names = raw.table.required if raw.table.name == "users" else raw.cells.columns
-    columns, problems = {}, list(raw.problems)
-    for name in (name for name in names if not raw.table.is_cleaned_apart(name)):
-        cells, places = (codes or {}).get(name, (raw.cells[name], None))
-        columns[name] = _clean_column(raw, cells)
-        faults = columns[name].faults
-        if places is not None:
-            faults = tuple(replace(one, rows=one.rows.gather(places)) for one in faults if one.rows.any())
-        problems += raw.describe(name, *faults)
-    return columns, problems
-
-
 def with_plain_cells(raw: RawTable) -> RawTable:
     """Refuse a table with no rows, or with cells that no column can take; turn bytes and labels into text."""
     problems, columns = [], []
     if raw.cells.is_empty() and not raw.problems and not raw.table.may_be_empty:
         problems.append(f"{raw.header.where}: there is a header but no rows. Export it again with its rows.")
+    raw = with_lists_split(with_named_keys(raw))
     for cells in raw.cells:
         if raw.table.is_cleaned_apart(cells.name):
             columns.append(cells)
@@ -178,17 +189,14 @@ def with_plain_cells(raw: RawTable) -> RawTable:
 
 def column_stats(raw: RawTable) -> dict[str, ColumnStatistics]:
     """A piece's statistics by column. Summed over all the pieces, they are `RawTable.stats`."""
-    columns = [plain_cells(cells) for cells in raw.cells if cells.name not in ID_COLUMNS]
+    columns = [plain_cells(cells) for cells in with_named_keys(raw).cells if cells.name not in ID_COLUMNS]
     return {one.name: time_stats(one) if one.name == "time" else number_stats(one) for one in columns}
 
 
 def reading_notes(raw: RawTable) -> Iterator[str]:
-    """Notes on the columns that were not read, a guessed encoding, and rounded times."""
-    read = set(raw.header.positions.values())
-    if unread := [name for place, name in enumerate(raw.header.names) if place not in read and name.strip()]:
+    """Notes on the columns that were not read, and on rounded times."""
+    if unread := unread_places(raw.header):
         yield f"{raw.name}: columns not read: {listed(unread)}."
-    if raw.encoding and not raw.settings.encoding and not raw.encoding.lower().startswith(("utf", "ascii")):
-        yield f"{raw.name}: read as {raw.encoding}. If letters look wrong, set encoding in likeminded.toml."
     if "time" in raw.cells and (resolution := _resolution(raw)):
         yield f"{raw.name}: times are rounded down to {resolution}, and so is any {argument('as_of')}."
 
@@ -197,6 +205,11 @@ def merged_rows(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, int]:
     """One row for each key, and the count of the rows that were dropped: self-links and empty tags."""
     merged, dropped = _merged(CompactTable(rows), table)
     return merged.expanded, dropped
+
+
+def skip_notes(skipped: Mapping[str, int]) -> list[str]:
+    """Notes on how many rows `unusable_rows` skipped, for each fault."""
+    return [f"skipped {counted(count, 'row')} with {fault}." for fault, count in sorted(skipped.items())]
 
 
 def merge_notes(table: Table, dropped: int, merged: int) -> list[str]:
@@ -255,9 +268,9 @@ def read_ids(
     if table.required == ("user_id", "other_id"):
         table = link_table("request", "other_id")
     if isinstance(source, str | os.PathLike):
-        raw = read_file(Path(source), table, _ID_SETTINGS)
+        raw = read_file(Path(source), table, Settings(in_folder=False))
     else:
-        raw = read_frame(source, table, _ID_SETTINGS)
+        raw = read_frame(source, table, Settings(in_folder=False))
     return clean_id_table(raw) if may_be_empty else clean_rows(raw)
 
 
@@ -270,7 +283,9 @@ def clean_ids(values: Iterable[object], name: str) -> pl.Series:
         return pl.Series(name, given.to_list(), pl.String)
     cells = given.to_frame("user_id")
     table, header = Table("request", ("user_id",)), Header(name, [name], {"user_id": 0})
-    raw = RawTable(table, _ID_SETTINGS, "The ids given", header, cells, row_numbers(cells.height))
+    raw = RawTable(
+        table, Settings(in_folder=False), "The ids given", header, cells, row_numbers(cells.height)
+    )
     return clean_rows(raw).to_series().alias(name)
 
 
@@ -284,6 +299,90 @@ def _described(
     if repeats := rows.height - table.height:
         notes.append(f"{raw.name}: merged {counted(repeats, 'row')} for a user already listed.")
     return table, notes, problems
+
+
+def _clean_columns(raw: RawTable, codes: Mapping[str, Coded]) -> dict[str, Cleaned]:
+    """Every column but attributes and vectors. Of one that is in `codes`, only the distinct values."""
+    names = raw.table.required if raw.table.name == "users" else raw.cells.columns
+    names = [name for name in names if not raw.table.is_cleaned_apart(name)]
+    return {
+        name: _clean_column(raw, codes[name].values if name in codes else raw.cells[name]) for name in names
+    }
+
+
+def _usable(
+    raw: RawTable, columns: Mapping[str, Cleaned], codes: Mapping[str, Coded]
+) -> tuple[pl.Series, Counter[str], list[str]]:
+    """Which rows of a data table are kept, the counts of the others by their fault, and all problems."""
+    settings, keep, skipped = raw.settings, pl.repeat(True, raw.cells.height, eager=True), Counter[str]()
+    faults = []
+    for name, column in columns.items():
+        own = (*column.faults, *_missing_ids(raw, column.values)) if name in ID_COLUMNS else column.faults
+        for fault in (fault for fault in own if fault.rows.any()):
+            rows = (fault.rows.gather(codes[name].places) if name in codes else fault.rows).fill_null(False)
+            if fault.skippable and settings.unusable_rows == "skip":
+                skipped[fault.skippable] += int((rows & keep).sum())
+                keep &= ~rows
+            else:
+                skip = f" To skip and count such rows, {_setting(raw, 'unusable_rows', 'skip')}."
+                faults.append((name, rows, fault.complaint + skip * bool(fault.skippable)))
+    problems = [
+        message for name, rows, text in faults for message in raw.describe(name, Fault(rows & keep, text))
+    ]
+    refuse_unread_times(raw, columns["time"].values if "time" in columns else None)
+    return keep, +skipped, [*raw.problems, *problems]
+
+
+def _missing_ids(raw: RawTable, ids: pl.Series) -> Iterator[Fault]:
+    """For each word that stands for no id, its rows. As an id, it would make one user of all guests."""
+    words = MISSING_IDS if raw.settings.missing_ids is None else raw.settings.missing_ids
+    complaint = f"stands for a missing id. If it is a real one, {_setting(raw, 'missing_ids', [])}."
+    for word in ids.filter(ids.is_in(list(words))).unique().sort() if words else ():
+        yield Fault(ids == word, complaint, f"no {ids.name}")
+
+
+def refuse_unread_times(raw: RawTable, times: pl.Series | None) -> None:
+    """Refuse a log with an unread column that holds its times, or holds them finer than its dates do."""
+    if raw.table.name not in LOGS or "time" in raw.settings.columns or raw.unread.is_empty():
+        return
+    if times is not None and (times != floored(times, RESOLUTIONS["1d"])).any():
+        return
+    for cells in raw.unread:
+        name = attribute_name(cells.name)
+        if _NOT_OF_THE_ROW.search(name) or plain_name(name) in TIME_SPENT:
+            continue
+        found = sampled_times(plain_cells(cells), bool(_TIME_NAME.search(name)))
+        if found is None or (times is not None and not _refines(found, times)):
+            continue
+        usual = "" if times is None else brief(raw.heading("time"))
+        choice = f'time = "{brief(cells.name)}", or else time = "{usual}",'
+        raise ColumnsError(
+            raw.header,
+            f"{raw.header.where}: the column {listed([cells.name])} holds times, but is not read. Name it "
+            f"time or remove it{raw.settings.or_set(choice, f'{raw.table.name}.columns')}.",
+        )
+
+
+def _refines(times: pl.Series, dates: pl.Series) -> bool:
+    """Whether the first rows have times of day that fall on their dates, in some zone."""
+    gaps = times.head(len(dates)).to_physical() - dates.head(len(times)).to_physical()
+    return (gaps.abs() < 2 * RESOLUTIONS["1d"]).all() and (gaps % RESOLUTIONS["1d"] != 0).any()
+
+
+def _stray_rating_problems(raw: RawTable, ratings: pl.Series) -> list[str]:
+    if raw.settings.rating_scale or not (strays := stray_ratings(ratings)):
+        return []
+    rows, top = strays
+    scale = _setting(raw, "rating_scale", [int(not (ratings.filter(~rows) < 1).any()), top])
+    complaint = f"lies far from the other ratings. Correct it, or {scale}, or to a scale that holds it."
+    return raw.describe("rating", Fault(rows, complaint))
+
+
+def _setting(raw: RawTable, key: str, value: object) -> str:
+    """How to give a setting that frames can have too."""
+    if raw.settings.in_folder:
+        return f"set {key} = {json.dumps(value)} under [{raw.table.name}] in {SETTINGS_FILE}"
+    return f"give Dataset {key}={json.dumps(value)}"
 
 
 def _clean_column(raw: RawTable, cells: pl.Series) -> Cleaned:
@@ -306,7 +405,13 @@ def _clean_numbers(raw: RawTable, name: str) -> Cleaned:
     values, faults = numbers.values, numbers.faults
     if name == "rating" and (scale := settings.rating_scale):
         complaint = f"is outside the rating_scale, {scale[0]:g} to {scale[1]:g}. Correct one of them."
-        faults += (Fault(values.is_finite() & ~values.is_between(scale[0], scale[1]), complaint),)
+        faults += (
+            Fault(
+                values.is_finite() & ~values.is_between(scale[0], scale[1]),
+                complaint,
+                "a rating off the scale",
+            ),
+        )
     if name == "weight" and plain_name(raw.header.names[raw.header.positions[name]]) in TIME_SPENT:
         # A like or a purchase takes no time, and is an ordinary row.
         is_number = values.is_finite().fill_null(False)
@@ -317,7 +422,7 @@ def _clean_numbers(raw: RawTable, name: str) -> Cleaned:
         fix = f" The column is read as time spent: if it is not, {unread}."
         values, faults = (
             values.fill_nan(1).fill_null(1),
-            tuple(Fault(one.rows & is_given, one.complaint + fix) for one in faults),
+            tuple(Fault(one.rows & is_given, one.complaint + fix, one.skippable) for one in faults),
         )
     return Cleaned(values, faults)
 

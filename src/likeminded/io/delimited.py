@@ -4,12 +4,12 @@ import _csv
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
 
 import polars as pl
 import pyarrow as pa
@@ -20,12 +20,11 @@ from likeminded.core.errors import DataError, brief, counted
 from likeminded.io.raw import (
     HEADER_SEARCH_ROWS,
     SHOWN_FAULTS,
-    Fault,
     Header,
     RawTable,
     best_header,
     keep_data_rows,
-    match_columns,
+    match_first_row,
     named_width,
     row_numbers,
 )
@@ -33,136 +32,253 @@ from likeminded.io.schema import Settings, Table
 from likeminded.io.text import MAX_FIELD_LENGTH, open_text, original, read_text
 
 _SEPARATORS = ",;\t|"
+_STAND_IN = "\x1f"
+"""Arrow and the `csv` module split at one ASCII character, so this replaces any other separator."""
+
 _HEADER_SEARCH_BYTES = 2**20
 _BATCH_ROWS = 50_000
+_WITHIN_QUOTES = {"doubled": r'(?:[^"{0}]|"")*', "backslash": r'(?:[^"\\{0}]|\\[\s\S])*'}
+"""For each way to write a quote within quotes, the pattern of a quoted text that lacks the characters {0}."""
 
 
 @dataclass(frozen=True)
-class _Top:
-    """The start of a file: its lines down to the header, the header, and the separator that it uses."""
+class _Layout:
+    """How a file is written: its lines down to the header, the header, its separator and its quoting."""
 
-    lines: Sequence[bytes]
+    top: Sequence[bytes]
     header: Header
     separator: str
+    quoting: str = "doubled"
+
+    @property
+    def mark(self) -> str:
+        """The one character at which fields are split."""
+        return _mark(self.separator)
 
 
 def read_delimited(path: Path, table: Table, settings: Settings, name: str) -> RawTable:
     """Read a whole file. `name` is what messages call it."""
-    text, encoding = read_text(path, settings.encoding)
+    text, encoding = read_text(path, settings.encoding, settings.encoding_fix(table.name))
     lines = text[:_HEADER_SEARCH_BYTES].splitlines(keepends=True)
-    top = _find_top(lines[:HEADER_SEARCH_ROWS], name, table, settings)
-    text = text[sum(map(len, top.lines)) :]
-    return replace(_read_rows(text, len(top.lines) + 1, top, name, table, settings), encoding=encoding)
+    layout = _find_header(lines[:HEADER_SEARCH_ROWS], name, table, settings)
+    text = text[sum(map(len, layout.top)) :].replace(layout.separator.encode(), layout.mark.encode())
+    layout = replace(layout, quoting=settings.quoting or _find_quoting(layout, lambda _: [text]))
+    return replace(_read_rows(text, len(layout.top) + 1, layout, name, table, settings), encoding=encoding)
 
 
 def csv_pieces(path: Path, name: str, table: Table, settings: Settings, size: int) -> Iterator[RawTable]:
-    """Read a file of any size, about `size` bytes at a time."""
-    with open_text(path, settings.encoding) as stream:
-        start = stream.tell()
+    """Read a file of any size, about `size` bytes at a time. Settling its quoting takes further passes."""
+    opening = path, settings.encoding, settings.encoding_fix(table.name)
+    with open_text(*opening) as stream:
         lines = [stream.readline(_HEADER_SEARCH_BYTES).encode() for _ in range(HEADER_SEARCH_ROWS)]
-        top = _find_top(lines, name, table, settings)
-        stream.seek(start)
-        line = 1 + len([stream.readline() for _ in top.lines])
-        while block := _whole_rows(stream, size, top.separator):
-            piece = _read_rows("".join(block).encode(), line, top, name, table, settings)
-            # What a note counts, it counts in this piece alone.
-            span = f"{name}, lines {line} to {line + len(block) - 1}:"
-            yield replace(piece, notes=tuple(note.replace(f"{name}:", span, 1) for note in piece.notes))
-            top = replace(top, lines=top.lines[-1:])
-            line += len(block)
+    layout = _find_header(lines, name, table, settings)
+
+    def blocks(quoting: str) -> Iterator[bytes]:
+        with open_text(*opening) as stream:
+            rest = (line.replace(layout.separator, layout.mark) for line in stream)
+            yield from _whole_rows(
+                islice(rest, len(layout.top), None), size, replace(layout, quoting=quoting)
+            )
+
+    line, quoting = len(layout.top) + 1, settings.quoting or _find_quoting(layout, blocks)
+    for number, text in enumerate(blocks(quoting)):
+        own = replace(layout, quoting=quoting, top=() if number else layout.top)
+        piece, end = _read_rows(text, line, own, name, table, settings), line + len(text.splitlines())
+        # What a note counts, it counts in this piece alone.
+        span = f"{name}, lines {line} to {end - 1}:"
+        yield replace(piece, notes=tuple(note.replace(f"{name}:", span, 1) for note in piece.notes))
+        line = end
 
 
-def _whole_rows(stream: TextIO, size: int, separator: str) -> list[str]:
-    """The next lines, and as many more as it takes to close a quoted field that they end in."""
-    block = stream.readlines(size)
-    if not any('"' in line for line in block):
-        return block
-    more: list[str] = []
-
-    def further() -> Iterator[str]:
-        for line in stream:
-            more.append(line)
-            yield line
-
-    reader = _reader(chain(block, further()), separator)
-    with suppress(csv.Error):  # Parsing the block reports it.
-        while reader.line_num < len(block):
-            next(reader)
-    return block + more
+def _whole_rows(lines: Iterator[str], size: int, layout: _Layout) -> Iterator[bytes]:
+    """The text in blocks of about `size` bytes, none of which ends within a quoted field."""
+    for first in lines:
+        block, length = [first], len(first)
+        while length < size and (line := next(lines, "")):
+            block.append(line)
+            length += len(line)
+        if any('"' in line for line in block):
+            count = len(block)
+            reader = _reader(chain(block[:], _kept(lines, block)), layout.mark, layout.quoting, strict=False)
+            with suppress(csv.Error):  # Parsing the block reports it.
+                while reader.line_num < count:
+                    next(reader)
+        yield "".join(block).encode()
 
 
-def _reader(lines: Iterable[str], separator: str) -> "_csv.Reader":
-    trimmed = (line.rstrip(" \r\n") + "\n" for line in lines)
-    return csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=True)
+def _kept(lines: Iterator[str], block: list[str]) -> Iterator[str]:
+    for line in lines:
+        block.append(line)
+        yield line
 
 
-def _find_top(lines: Sequence[bytes], name: str, table: Table, settings: Settings) -> _Top:
+def _mark(separator: str) -> str:
+    return separator if len(separator.encode()) == 1 else _STAND_IN
+
+
+def _reader(lines: Iterable[str], mark: str, quoting: str, *, strict: bool = True) -> "_csv.Reader":
+    quote = None if quoting == "none" else '"'
+    escape = "\\" if quoting == "backslash" else None
+    return csv.reader(
+        lines, delimiter=mark, quotechar=quote, escapechar=escape, skipinitialspace=True, strict=strict
+    )
+
+
+def _find_header(lines: Sequence[bytes], name: str, table: Table, settings: Settings) -> _Layout:
     """Find the header among a file's first lines, which also settles the separator."""
-    found = best_header(_header_candidates(lines), table, settings)
+    candidates = list(_split_lines(lines, [settings.separator] if settings.separator else _SEPARATORS))
+    if names := settings.header:
+        fitting = Counter(separator for (_, separator), cells in candidates if len(cells) >= len(names))
+        separator = settings.separator or max(_SEPARATORS, key=fitting.__getitem__)
+        return _Layout((), match_first_row(names, table, settings, f"{name}, header setting"), separator)
+    found = best_header(candidates, table, settings)
     if found is None:
         raise DataError(f"{name}, line 1: there is no header. Start with {', '.join(table.required)}.")
     (line, separator), names = found
-    return _Top(lines[:line], match_columns(names, table, settings, f"{name}, line {line}"), separator)
+    return _Layout(lines[:line], match_first_row(names, table, settings, f"{name}, line {line}"), separator)
 
 
-def _read_rows(text: bytes, line: int, top: _Top, name: str, table: Table, settings: Settings) -> RawTable:
+def _split_lines(
+    lines: Sequence[bytes], separators: Sequence[str]
+) -> Iterator[tuple[tuple[int, str], list[str]]]:
+    """Each line, split at each separator in turn, with its number and that separator."""
+    for number, line in enumerate(lines, 1):
+        for separator in separators:
+            text = line.decode(errors="ignore").replace(separator, _mark(separator))
+            with suppress(csv.Error):
+                yield (
+                    (number, separator),
+                    next(_reader([text], _mark(separator), "doubled", strict=False), []),
+                )
+
+
+def _find_quoting(layout: _Layout, blocks: Callable[[str], Iterable[bytes]]) -> str:
+    """How the file's writer quoted fields. `blocks` gives its text as whole rows, under a way of quoting.
+
+    Commas and semicolons come with quoting. Tabs and other separators often come without it.
+    """
+    mark, width = re.escape(layout.mark), len(layout.header.names)
+
+    def fits(quoting: str, **rules: bool) -> bool:
+        return all(_is_well_quoted(text, layout.mark, quoting, **rules) for text in blocks(quoting))
+
+    def anywhere(pattern: str) -> bool:
+        return any(_has(text, pattern) for text in blocks("none"))
+
+    if not any(b'"' in text for text in blocks("none")):
+        return "doubled"
+    if layout.separator not in ",;":
+        # A writer that quotes does so in the header, on every line, or where a field needs it.
+        is_quoting = b'"' in b"".join(layout.top[-1:]) or not anywhere(r'(?m)^[^"\r\n]+\r?$')
+        is_quoting = is_quoting or anywhere(rf'(?m)(?:^|{mark})"[^"\r\n]*(?:""|\\"|[,;{mark}])')
+        for quoting in _WITHIN_QUOTES if is_quoting else ():
+            if fits(quoting, bare_quotes=False, line_breaks=False):
+                return quoting
+        if not anywhere(
+            rf"(?m)^[^{mark}\r\n]+(?:{mark}[^{mark}\r\n]*){{0,{min(max(width - 2, 0), 999)}}}\r?$"
+        ):
+            return "none"  # No line is too short to be a row.
+    if anywhere(r'\\"'):
+        for line_breaks in False, True:
+            for quoting in _WITHIN_QUOTES:
+                if fits(quoting, bare_quotes=not line_breaks, line_breaks=line_breaks):
+                    return quoting
+    return "doubled"
+
+
+def _is_well_quoted(text: bytes, mark: str, quoting: str, *, bare_quotes: bool, line_breaks: bool) -> bool:
+    """Whether each quoted field closes where it ends. Other fields may hold `bare_quotes`, as in 12"."""
+    ends = rf"{re.escape(mark)}\r\n"
+    quoted = _WITHIN_QUOTES[quoting].format("" if line_breaks else r"\r\n")
+    plain = rf' *(?:[^ "{ends}][^{ends}]*)?' if bare_quotes else rf'[^"{ends}]*'
+    return _has(text, rf'\A(?:(?:"{quoted}"|{plain})[{ends}])*(?:"{quoted}"|{plain})\z')
+
+
+def _has(text: bytes, pattern: str) -> bool:
+    """Whether the pattern occurs. Arrow's engine takes linear time."""
+    return bool(
+        pyarrow.compute.match_substring_regex(pa.array([text], pa.large_binary()), pattern)[0].as_py()
+    )
+
+
+def _with_standard_quotes(text: bytes, layout: _Layout) -> bytes:
+    """The text with quotes in quoted fields doubled, and with no spaces after such fields.
+
+    Parsers that know backslashes drop every one, even from the \\N that stands for no value.
+    """
+    ends = rf"{re.escape(layout.mark)}\r\n"
+    if layout.quoting == "none" or b'"' not in text:
+        return text
+    if layout.quoting == "doubled" and not _has(text, rf'" +(?:[{ends}]|\z)'):
+        return text
+
+    def standard(field: re.Match[bytes]) -> bytes:
+        if layout.quoting == "doubled" or b"\\" not in field[1]:
+            return field[1]
+        return re.sub(rb'\\(?:(")|([\\\r\n]))', rb"\1\1\2", field[1])
+
+    quoted = _WITHIN_QUOTES[layout.quoting].format("")
+    return re.sub(rf'(?<![^{ends}])( *"{quoted}+")(?: +(?![^{ends}]))?'.encode(), standard, text)
+
+
+def _read_rows(
+    text: bytes, line: int, layout: _Layout, name: str, table: Table, settings: Settings
+) -> RawTable:
     """The data rows of `text`, whose first line has the number `line`."""
-    separator, names = top.separator, top.header.names
-    if (regular := _read_regular(text, separator, names)) is not None:
+    text = _with_standard_quotes(text, layout)
+    raw = RawTable(table, settings, name, layout.header, pl.DataFrame(), row_numbers(0), unit="line")
+    if (regular := _read_regular(text, layout)) is not None:
         grid, lines, problems = regular, row_numbers(regular.height, line), list[str]()
     else:
-        grid, lines, problems = _read_irregular(text, separator, named_width(names), line, name)
-    raw = RawTable(table, settings, name, top.header, grid, lines, unit="line", separator=separator)
-    title_rows = sum(bool(re.search(rb"\w", above)) for above in top.lines[:-1])
-    raw = keep_data_rows(replace(raw, problems=tuple(problems)), grid, title_rows)
+        grid, lines, problems = _read_irregular(text, line, layout, raw)
+    if layout.mark != layout.separator:
+        grid = grid.select(pl.all().str.replace_all(layout.mark, layout.separator, literal=True))
+    raw = replace(raw, places=lines, separator=layout.separator, problems=tuple(problems))
+    raw = keep_data_rows(raw, grid, sum(bool(re.search(rb"\w", above)) for above in layout.top[:-1]))
     if regular is None:
-        raw = _with_swallowed_rows(raw, grid, lines, separator)
+        raw = _with_swallowed_rows(raw, grid, lines, layout.separator)
+    if (
+        layout.quoting == "none"
+        and not settings.quoting
+        and any(one.str.starts_with('"').any() for one in raw.cells)
+    ):
+        fix = settings.or_set('quoting = "doubled"', table.name)
+        note = f"{name}: quotes are read as text. If they enclose fields, save it with commas{fix}."
+        raw = replace(raw, notes=(*raw.notes, note))
     if b"'" in text:
         raw = replace(raw, cells=raw.cells.select(original(pl.all())))
     return raw
 
 
-def _header_candidates(lines: Sequence[bytes]) -> Iterator[tuple[tuple[int, str], list[str]]]:
-    """Each line, split at each separator in turn, with its number and that separator."""
-    for number, line in enumerate(lines, 1):
-        text = line.decode(errors="ignore")
-        for separator in _SEPARATORS:
-            with suppress(csv.Error):
-                cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
-                yield (number, separator), cells
-
-
-def _read_regular(text: bytes, separator: str, names: Sequence[str]) -> pl.DataFrame | None:
+def _read_regular(text: bytes, layout: _Layout) -> pl.DataFrame | None:
     """The grid of cells by Arrow, or None unless every line is one row of the header's width."""
-    if not names[-1].strip() or (b'"' in text and not _quotes_are_regular(text, separator)):
+    names, mark = layout.header.names, layout.mark
+    has_quotes = layout.quoting != "none" and b'"' in text
+    # After a quote that does not close on its line, Arrow loses rows.
+    if has_quotes and not _is_well_quoted(text, mark, "doubled", bare_quotes=True, line_breaks=False):
         return None
     columns = [str(place) for place in range(len(names))]
-    try:
-        grid = pyarrow.csv.read_csv(
-            pa.BufferReader(text),
-            pyarrow.csv.ReadOptions(column_names=columns),
-            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.string())),
-        )
-    except pa.ArrowInvalid:
-        return None
-    return pl.DataFrame(grid)
-
-
-def _quotes_are_regular(text: bytes, separator: str) -> bool:
-    """Whether each quoted field closes on its own line. After one that does not, Arrow loses rows."""
-    field = rf'(?:"(?:[^"\r\n]|"")*"| *(?:[^ "{separator}\r\n][^{separator}\r\n]*)?)'
-    whole = pa.array([text], pa.large_binary())
-    matches = pyarrow.compute.match_substring_regex(whole, rf"\A(?:{field}[{separator}\r\n])*{field}\z")
-    return bool(matches[0].as_py())
+    with suppress(pa.ArrowInvalid):
+        if names[-1].strip():
+            return pl.DataFrame(
+                pyarrow.csv.read_csv(
+                    pa.BufferReader(text),
+                    pyarrow.csv.ReadOptions(column_names=columns),
+                    pyarrow.csv.ParseOptions(
+                        delimiter=mark, quote_char=has_quotes and '"', ignore_empty_lines=False
+                    ),
+                    pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.string())),
+                )
+            )
+    return None
 
 
 def _read_irregular(
-    text: bytes, separator: str, width: int, first_line: int, name: str
+    text: bytes, first_line: int, layout: _Layout, raw: RawTable
 ) -> tuple[pl.DataFrame, pl.Series, list[str]]:
     """The grid of the sound rows, their lines, and messages about the others."""
     problems: list[str] = []
-    rows = _sound_rows(text, separator, width, first_line, name, problems)
+    rows, width = _sound_rows(text, first_line, layout, raw, problems), named_width(layout.header.names)
     schema = {"line": pl.UInt64} | {str(place): pl.String for place in range(width)}
     batches = [pl.DataFrame(schema=schema)]
     while batch := list(islice(rows, _BATCH_ROWS)):
@@ -172,10 +288,12 @@ def _read_irregular(
 
 
 def _sound_rows(
-    text: bytes, separator: str, width: int, first_line: int, name: str, problems: list[str]
+    text: bytes, first_line: int, layout: _Layout, raw: RawTable, problems: list[str]
 ) -> Iterator[tuple[object, ...]]:
     """The line number and cells of each row of the right width. Other rows add to `problems`."""
-    reader = _reader(io.TextIOWrapper(io.BytesIO(text), "utf-8", newline=None), separator)
+    name, separator, width = raw.name, layout.separator, named_width(layout.header.names)
+    lines = io.TextIOWrapper(io.BytesIO(text), "utf-8", newline=None)
+    reader = _reader(lines, layout.mark, "none" if layout.quoting == "none" else "doubled")
     line, ragged = first_line, 0
     try:
         for cells in reader:
@@ -193,7 +311,8 @@ def _sound_rows(
         cause = "a quote is not closed where its field ends"
         if "limit" in str(error):
             cause = f"a field is longer than the limit of {MAX_FIELD_LENGTH:,} characters, or {cause}"
-        problems.append(f'{name}, line {line}: {cause}. Close it, and write a quote inside quotes as "".')
+        fix = f'Close it, and write a quote inside quotes as ""{_if_unquoted(raw)}'
+        problems.append(f"{name}, line {line}: {cause}. {fix}.")
     if (more := ragged - SHOWN_FAULTS) > 0:
         problems.append(f"{name}: the wrong number of fields in {counted(more, 'more line')}.")
 
@@ -203,20 +322,19 @@ def _with_swallowed_rows(raw: RawTable, grid: pl.DataFrame, lines: pl.Series, se
 
     An unclosed quote and a later stray one make valid CSV, in which the rows between them are one cell.
     """
+    ids = [raw.header.positions[column] for column in raw.table.id_columns]
+    notes, problems = list[str](), list[str]()
+    for place, cells in enumerate(grid):
+        breaks, separators = cells.str.count_matches("\n"), cells.str.count_matches(separator, literal=True)
+        rows = lines.filter((breaks > 0) & (separators > 0) & (separators == breaks * (grid.width - 1)))
+        if len(rows):
+            # Free text can look the same by chance, so there it only earns a note.
+            (problems if place in ids else notes).append(
+                f"{raw.name}, line {rows[0]}: a quoted cell runs over lines that look like rows. "
+                f"Check that its quote closes where it should{_if_unquoted(raw)}."
+            )
+    return replace(raw, notes=(*raw.notes, *notes), problems=(*raw.problems, *problems))
 
-    def holds_rows(cells: pl.Series) -> pl.Series:
-        breaks = cells.str.count_matches("\n")
-        separators = cells.str.count_matches(separator, literal=True)
-        return (breaks > 0) & (separators > 0) & (separators == breaks * (len(raw.header.names) - 1))
 
-    complaint = "runs over several lines and seems to hold other rows. Close its quote on the first line."
-    faults = {column: Fault(holds_rows(raw.cells[column]), complaint) for column in raw.table.id_columns}
-    problems = [message for column, fault in faults.items() for message in raw.describe(column, fault)]
-    # Free text can look the same by chance, so there it only earns a note.
-    doubts = [
-        f"{raw.name}, line {lines.filter(rows)[0]}: a quoted cell runs over lines that look like rows. "
-        "It is read as one cell; check that its quote closes where it should."
-        for rows in map(holds_rows, grid)
-        if rows.any()
-    ]
-    return replace(raw, notes=(*raw.notes, *doubts), problems=(*raw.problems, *problems))
+def _if_unquoted(raw: RawTable) -> str:
+    return raw.settings.or_set('quoting = "none", if no field is quoted,', raw.table.name)

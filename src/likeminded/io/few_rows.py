@@ -17,7 +17,7 @@ from likeminded.io.cleaning import clean_ids, clean_rows
 from likeminded.io.frames import read_frame, series_of
 from likeminded.io.schema import Table, frame_settings, type_word
 from likeminded.io.times import MICROSECONDS, parse_instant
-from likeminded.io.values import LARGEST, are_plain
+from likeminded.io.values import LARGEST, NULLS, are_plain
 
 Columns: TypeAlias = dict[str, list[Any]]
 """A table as a list for each column. Times are microseconds since 1970, and a missing rating is NaN."""
@@ -80,7 +80,7 @@ def _plain_time(cell: object) -> int:
 
 
 def _plain_type(cell: object) -> str:
-    return "" if cell is None else type_word(_plain_ids([cell])[0])
+    return "" if cell is None or str(cell) in NULLS else type_word(_plain_ids([cell])[0])
 
 
 def _plain_amount(cell: Any) -> float:

@@ -41,10 +41,10 @@ from likeminded.io.workbooks import read_workbook
 _BYTES_PER_CELL = 8
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
-_TEXT_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl")
+_TEXT_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json")
 _ENDINGS = (*_TEXT_ENDINGS, *(f"{ending}.gz" for ending in _TEXT_ENDINGS), ".xlsx", ".parquet")
-_REFUSED = (".xls", ".xlsb", ".xlsm", ".ods", ".numbers", ".json", ".zip", ".bz2", ".xz", ".zst", ".7z")
-_FORMATS = ".csv, .tsv, .txt or .jsonl (each also .gz), .xlsx or .parquet"
+_REFUSED = (".xls", ".xlsb", ".xlsm", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".zst", ".7z")
+_FORMATS = ".csv, .tsv, .txt, .json or .jsonl (each also .gz), .xlsx or .parquet"
 
 _Format = Literal["delimited", "json", "workbook", "parquet"]
 
@@ -208,6 +208,8 @@ def _named_for(paths: list[Path], table: str) -> list[Path]:
     """
     named = [path for path in paths if plain_name(_stem(path.name)) == plain_name(table)]
     readable = [path for path in named if has_table_ending(path.name) or path.is_dir()]
+    # Beside another file, one that ends in .json may well describe the table.
+    readable = [path for path in readable if path.suffix.casefold() != ".json"] or readable
     return readable or [path for path in named if path.suffix.casefold() in _REFUSED][:1]
 
 
@@ -236,9 +238,9 @@ def _is_hidden(part: Path, root: Path) -> bool:
 def _format(part: Path, root: Path) -> _Format:
     """The format of a file, or of a part in the folder `root`, by its name."""
     name, is_part = part.name.casefold(), part != root
-    # Spark ends its parts of JSON Lines with .json, and some warehouses give Parquet no ending.
-    if name.endswith((".jsonl", ".jsonl.gz")) or (is_part and name.endswith((".json", ".json.gz"))):
+    if name.removesuffix(".gz").endswith((".jsonl", ".ndjson", ".json")):
         return "json"
+    # Some warehouses give Parquet no ending.
     if name.endswith(".parquet") or (is_part and not name.removesuffix(".gz").endswith(_TEXT_ENDINGS)):
         return "parquet"
     if part.suffix.casefold() in _REFUSED:
@@ -409,7 +411,7 @@ def _parquet_header(
     keys = [key for key in _folder_columns(part, root) if key not in stored]
     header = match_columns([*stored, *keys], table, settings, name)
     wanted = [stored[place] for place in header.positions.values() if place < len(stored)]
-    return RawTable(table, settings, name, header, pl.DataFrame(), row_numbers(0)), wanted
+    return RawTable(table, settings, name, header, pl.DataFrame(), row_numbers(0)), [*dict.fromkeys(wanted)]
 
 
 def _with_cells(

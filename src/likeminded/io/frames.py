@@ -1,5 +1,6 @@
 """Reading pandas, Polars and Arrow tables, and plain Python values."""
 
+import json
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -10,8 +11,8 @@ import polars as pl
 import pyarrow as pa
 
 from likeminded.core.errors import DataError
-from likeminded.io.raw import POLARS_ERRORS, RawTable, match_columns, row_numbers
-from likeminded.io.schema import Settings, Table
+from likeminded.io.raw import POLARS_ERRORS, SAMPLE_ROWS, RawTable, match_columns, row_numbers, unread_places
+from likeminded.io.schema import LOGS, Settings, Table
 
 
 class Frame(Protocol):
@@ -26,26 +27,43 @@ def read_frame(frame: object, table: Table, settings: Settings) -> RawTable:
     name = f"{table.name} frame"
     names, column_at = _columns(frame, name)
     header = match_columns(names, table, settings, name)
-    cells = pl.DataFrame({column: column_at(place) for column, place in header.positions.items()})
-    return RawTable(table, settings, name, header, cells, row_numbers(cells.height))
+    cells = pl.DataFrame(
+        {
+            column: series_of(column_at(place), takes_lists(table, settings, column))
+            for column, place in header.positions.items()
+        }
+    )
+    others = unread_places(header) if table.name in LOGS else {}
+    unread = pl.DataFrame({name: series_of(column_at(at)[:SAMPLE_ROWS]) for name, at in others.items()})
+    return RawTable(table, settings, name, header, cells, row_numbers(cells.height), unread=unread)
 
 
-def series_of(values: Any) -> pl.Series:
+def takes_lists(table: Table, settings: Settings, column: str) -> bool:
+    """Whether a column's cells may be lists or records."""
+    return (
+        column == table.list_column
+        or table.is_cleaned_apart(column)
+        or "." in settings.columns.get(column, "")
+    )
+
+
+def series_of(values: Any, may_nest: bool = False) -> pl.Series:
     """Any sequence as a series. Python objects become text one by one, so that mixed types lose nothing."""
     if isinstance(values, pl.Series):
-        return values if values.dtype != pl.Object else series_of(values.to_list())
+        return values if values.dtype != pl.Object else series_of(values.to_list(), may_nest)
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return arrow_series(values)
     if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iuf":
         return pl.Series(values)
     if not _is_pandas(values, "Series") and not _is_pandas(values, "Index"):
-        return _texts(values)
+        return _texts(values, may_nest)
     with suppress(pa.ArrowException, TypeError, ValueError, OverflowError):
         array = pa.array(values, pa.large_string() if values.dtype == object else None)
         # Types that only pandas knows, such as the intervals of `pd.cut`, mean most as their text.
         if "pandas." not in str(array.type):
             return arrow_series(array)
-    return _texts(None if missing else value for value, missing in zip(values, values.isna(), strict=True))
+    present = (None if missing else value for value, missing in zip(values, values.isna(), strict=True))
+    return _texts(present, may_nest)
 
 
 def arrow_series(values: Any) -> pl.Series:
@@ -58,15 +76,17 @@ def arrow_series(values: Any) -> pl.Series:
         return _texts(values.to_pylist())
 
 
-def _columns(frame: Any, name: str) -> tuple[list[str], Callable[[int], pl.Series]]:
-    """The column names, and a way to convert one, so that a column nobody reads cannot fail."""
+def _columns(frame: Any, name: str) -> tuple[list[str], Callable[[int], Any]]:
+    """The column names, and a way to get the column at a place."""
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         frame = frame.lazy().collect()
-        return frame.columns, lambda place: series_of(frame.to_series(place))
+        return frame.columns, frame.to_series
     if _is_pandas(frame, "DataFrame"):
         levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
         frame = frame.reset_index(levels) if levels else frame
-        return [str(column) for column in frame.columns], lambda place: series_of(frame.iloc[:, place])
+        return [str(column) for column in frame.columns], lambda place: frame.iloc[:, place].reset_index(
+            drop=True
+        )
     try:
         data = pa.table(frame)
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
@@ -74,26 +94,30 @@ def _columns(frame: Any, name: str) -> tuple[list[str], Callable[[int], pl.Serie
             f"{name}: a {type(frame).__name__} cannot be used as a table. Give a pandas, Polars or Arrow "
             "table, or use Dataset.read for a folder of files."
         ) from error
-    return data.column_names, lambda place: arrow_series(data.column(place))
+    return data.column_names, data.column
 
 
-def _texts(values: Iterable[object]) -> pl.Series:
-    """Python objects as a series of text."""
+def _texts(values: Iterable[object], may_nest: bool = False) -> pl.Series:
+    """Python objects as a series of text, or of lists or records if it has some."""
     cells = list(values)
-    nested = [isinstance(cell, Iterable) and not isinstance(cell, str | bytes) for cell in cells]
-    if any(nested):
-        # Only the nested cells are kept, as lists. Where lists are refused, the error then points at them.
-        return _lists([cell if keep else None for cell, keep in zip(cells, nested, strict=True)])
-    return pl.Series([_text(cell) for cell in cells], dtype=pl.String)
+    nested = [
+        cell if isinstance(cell, Iterable) and not isinstance(cell, str | bytes) else None for cell in cells
+    ]
+    if all(cell is None for cell in nested):
+        return pl.Series([_text(cell) for cell in cells], dtype=pl.String)
+    pairs = list(zip(cells, nested, strict=True))
+    # Where lists are refused, only the nested cells are kept, so that the error points at them.
+    if not may_nest or all(some is not None or _text(cell) is None for cell, some in pairs):
+        with suppress(pa.ArrowException, TypeError, ValueError, OverflowError, *POLARS_ERRORS):
+            return pl.Series(pa.array(nested))
+    texts = pl.Series([_text(cell if some is None else _json(some)) for cell, some in pairs], dtype=pl.String)
+    return texts if may_nest else pl.Series([None if some is None else [_text(some)] for some in nested])
 
 
-def _lists(cells: list[Any]) -> pl.Series:
-    """Nested objects as a series of lists: of their own type if they share one, and else of text."""
-    with suppress(pa.ArrowException, TypeError, ValueError, OverflowError, *POLARS_ERRORS):
-        return pl.Series(pa.array(cells))
-    members = (cell if isinstance(cell, list | tuple | None) else np.ravel(cell) for cell in cells)
-    return pl.Series(
-        [None if some is None else list(map(_text, some)) for some in members], dtype=pl.List(pl.String)
+def _json(nested: object) -> str:
+    """A list or a record as JSON, in which any other iterable is a list and any other object is text."""
+    return json.dumps(
+        nested, default=lambda one: list(one) if isinstance(one, Iterable) else _text(one), skipkeys=True
     )
 
 

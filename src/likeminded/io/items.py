@@ -19,11 +19,12 @@ from likeminded.io.attributes import (
     is_contact_or_index,
     mostly_unreadable,
 )
+from likeminded.io.nested import are_records, members
 from likeminded.io.raw import Cleaned, Fault, RawTable
 from likeminded.io.schema import Settings, plain_name
 from likeminded.io.text import MAX_FIELD_LENGTH
 from likeminded.io.times import beyond_calendar, clean_times
-from likeminded.io.values import as_text, clean_label_column, parse_numbers, plain_cells, tag_separator
+from likeminded.io.values import as_text, clean_label_column, parse_numbers, plain_cells, without
 
 MAX_VECTOR_LENGTH = 4096
 
@@ -34,7 +35,6 @@ _FREE_TEXT = 100
 """Texts that are longer than this on average are descriptions, not categories."""
 
 _LIST_TEXT = r"(?s)^[\[{].*[\]}]$"
-_LIST_MEMBER = r""""[^"]*"|'[^']*'|[^,\s][^,]*"""
 
 
 def clean_items(
@@ -48,7 +48,7 @@ def clean_items(
     notes, problems, tags = [], [], []
     for name in sorted(set(raw.cells.columns) - set(rows.columns)):
         if plain_name(name) in _TAG_NAMES:
-            lists = _tag_lists(raw.cells[name])
+            lists = _tag_lists(raw, name)
             tags += [] if lists is None else [lists]
             notes.append(
                 f"left out {name}, which holds no words." if lists is None else f"read {name} as tags."
@@ -147,9 +147,9 @@ def _single_values(cells: pl.Series) -> pl.Series:
     """The column with null for lists, records, overlong texts and impossible dates."""
     cells = plain_cells(cells)
     if cells.dtype in (pl.Date, pl.Datetime):
-        return _without(cells, beyond_calendar(cells).rows)
+        return without(cells, beyond_calendar(cells).rows)
     if cells.dtype == pl.String:
-        return _without(cells, cells.str.contains(_LIST_TEXT) | (cells.str.len_bytes() > MAX_FIELD_LENGTH))
+        return without(cells, cells.str.contains(_LIST_TEXT) | (cells.str.len_bytes() > MAX_FIELD_LENGTH))
     return cells
 
 
@@ -158,29 +158,22 @@ def _dates(cells: pl.Series, settings: Settings) -> Cleaned:
     if not cells.dtype.is_temporal():
         cells = as_text(cells).str.replace(r"^([12]\d{3})(?:\.0)?$", "$1-01")
         cells = cells.str.replace(r"^(\d{4}-\d\d)$", "$1-01")
-        cells = _without(cells, cells.str.contains(r"^(0|-1)$"))  # Databases write these for no date.
+        cells = without(cells, cells.str.contains(r"^(0|-1)$"))  # Databases write these for no date.
     times = clean_times(cells, settings.date_order, settings.time_unit)
     unclear = tuple(fault for fault in times.faults if "date_order" in fault.complaint)
     faulty = pl.select(pl.any_horizontal(fault.rows for fault in times.faults)).to_series()
-    return Cleaned(_without(times.values, faulty), unclear)
+    return Cleaned(without(times.values, faulty), unclear)
 
 
-def _tag_lists(cells: pl.Series) -> pl.Series | None:
-    """Each cell's list of tags, from real lists, lists as text, or `Comedy|Drama`. None for records."""
-    if isinstance(cells.dtype, pl.List | pl.Array) and not cells.dtype.inner.is_nested():
-        lists = cells.cast(pl.List(cells.dtype.inner))
-    elif (text := as_text(plain_cells(cells))).str.contains(r"^(\[\s*)?\{.*:").any() or not text.count():
+def _tag_lists(raw: RawTable, name: str) -> pl.Series | None:
+    """Each cell's list of tags, or None for a column of records."""
+    if are_records(cells := raw.cells[name]).any() or cells.dtype == pl.Struct or not cells.count():
         return None
-    else:
-        is_list = text.str.contains(_LIST_TEXT)
-        members = text.str.strip_chars("[]{}").str.extract_all(_LIST_MEMBER)
-        members = members.list.eval(pl.element().str.strip_chars().str.replace(r"""^["'](.*)["']$""", "$1"))
-        lists = members.zip_with(is_list, text.str.split(tag_separator(text.filter(~is_list)) or "|"))
-    rows = lists.to_frame("tag").with_row_index().explode("tag", empty_as_null=True)
-    tags = clean_label_column(plain_cells(rows["tag"])).values
+    rows = members(cells, raw.heading(name), raw.settings.list_separator)
+    tags = clean_label_column(plain_cells(rows["member"])).values
     is_none = as_categories(tags).is_null() | (tags == "(no genres listed)")
-    rows = rows.with_columns(tag=_without(tags, is_none))
-    return rows.group_by("index", maintain_order=True).agg("tag")["tag"].alias(cells.name)
+    rows = rows.with_columns(without(tags, is_none))
+    return rows.group_by("row", maintain_order=True).agg("member")["member"].alias(name)
 
 
 def _number_lists(cells: pl.Series) -> pl.Series:
@@ -191,8 +184,3 @@ def _number_lists(cells: pl.Series) -> pl.Series:
         text = as_text(as_text(plain_cells(cells)).str.strip_chars("[](){}"))
         cells = text.zip_with(text.str.contains(","), text.str.replace_all(r"\s+", ",")).str.split(",")
     return cells.list.eval(pl.element().str.strip_chars().cast(pl.Float32, strict=False))
-
-
-def _without(cells: pl.Series, rows: pl.Series) -> pl.Series:
-    """The column with null in the marked rows."""
-    return pl.select(pl.when(~rows.fill_null(False)).then(cells)).to_series()

@@ -1,15 +1,17 @@
 """A table as its source holds it: its header, its cells, and how a fault in it is put into words."""
 
+import json
+import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 import polars as pl
 
 from likeminded.core.errors import DataError, brief, counted, listed
-from likeminded.io.schema import SETTINGS_FILE, Settings, Table, attribute_name, plain_name
+from likeminded.io.schema import Settings, Table, attribute_name, plain_name
 from likeminded.io.text import check_width
 
 ColumnStatistics: TypeAlias = Counter[str | float]
@@ -21,7 +23,7 @@ They add up. A column that is cleaned in pieces gives each piece the sum, so tha
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 SHOWN_FAULTS = 5
 
-HEADER_SEARCH_ROWS = 100
+HEADER_SEARCH_ROWS = SAMPLE_ROWS = 100
 Place = TypeVar("Place")
 
 
@@ -45,6 +47,8 @@ class Fault:
 
     rows: pl.Series
     complaint: str
+    skippable: str | None = None
+    """If `unusable_rows` may skip these rows, what they have, such as "no time"."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,17 @@ class Header:
     def from_names(cls, where: str, names: Sequence[str]) -> Self:
         """The header of columns that already have our names, and are all read."""
         return cls(where, names, {name: place for place, name in enumerate(names)})
+
+
+class ColumnsError(DataError):
+    """A header whose columns cannot all be matched. `header` has those that could."""
+
+    def __init__(self, header: Header, *problems: str) -> None:
+        super().__init__(*problems)
+        self.header = header
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ColumnsError, (self.header, *self.problems)
 
 
 @dataclass(frozen=True)
@@ -94,10 +109,22 @@ class RawTable:
     stats: Mapping[str, ColumnStatistics] = field(default_factory=dict)
     """The statistics of each whole column, where these cells are only a piece of the table."""
 
+    unread: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """The first `SAMPLE_ROWS` of the columns that are not read, under the source's names."""
+
+    def take(self, rows: pl.Series) -> Self:
+        """The table with these rows, which are in order and may repeat."""
+        parts = tuple((rows.search_sorted(start, "left"), name, unit) for start, name, unit in self.parts)
+        return replace(self, cells=self.cells[rows], places=self.places.gather(rows), parts=parts)
+
+    def heading(self, column: str) -> str:
+        """What the source calls one of our columns."""
+        place = self.header.positions.get(column)
+        return column if place is None else self.header.names[place].strip()
+
     def describe(self, column: str, *faults: Fault) -> list[str]:
         """For each fault of a column, a message for each of its first rows, and a count of the rest."""
-        place = self.header.positions.get(column)
-        heading = f"column {column if place is None else brief(self.header.names[place].strip())}"
+        heading = f"column {brief(self.heading(column))}"
         messages = []
         for fault in faults:
             rows = fault.rows.arg_true()
@@ -130,7 +157,14 @@ def best_header(
             return (found,)
         # One matching word may also be a title, a line such as "User,admin", or a value in a row of data.
         exact = any(ranks[0][0] in names for ranks in spellings)
-        return found, exact, not any(name.isdigit() for name in names), len(names - {""}), len(row[1])
+        return (
+            found,
+            exact,
+            len(row[1]) > 1,
+            not any(name.isdigit() for name in names),
+            len(names - {""}),
+            len(row[1]),
+        )
 
     return max((row for row in rows if "".join(row[1]).strip()), key=likeness, default=None)
 
@@ -147,24 +181,62 @@ def match_columns(names: Sequence[str], table: Table, settings: Settings, where:
         ranks = _spellings(table, column, settings)
         matches = next(filter(None, ([at for at in free if plain[at] in rank] for rank in ranks)), [])
         matches = [place for place in matches if names[place] == settings.columns.get(column)] or matches
+        if not matches and nested_keys(settings.columns.get(column, ""), names):
+            matches = [names.index(settings.columns[column].split(".")[0])]
+        or_setting = settings.or_set(f'{column} = "its name"', f"{table.name}.columns")
         if len(matches) == 1 or (matches and column in table.optional and table.is_cleaned_apart(column)):
             positions[column] = matches[0]
         elif matches:
             problems.append(
                 f"{where}: the columns {listed(names[place] for place in matches)} could each be {column}. "
-                f"Remove or rename all but one{_or_setting(table, column, settings)}."
+                f"Remove or rename all but one{or_setting}."
             )
         elif column in table.required or settings.columns.get(column):
             problems.append(
                 f"{where}: no column is named {brief(settings.columns.get(column) or column)}; found "
                 f"{listed(names) or 'none'}. Give the table a header with {', '.join(table.required)}"
-                f"{_or_setting(table, column, settings)}."
+                f"{or_setting}."
             )
     if problems:
-        raise DataError(*problems)
+        raise ColumnsError(Header(where, names, positions), *problems)
     ours = {column: positions[column] for column in table.columns if column in positions}
     attributes = _attributes(names, ours, table, settings, where) if table.attributes else {}
     return Header(where, names, ours | attributes)
+
+
+def match_first_row(names: Sequence[str], table: Table, settings: Settings, where: str) -> Header:
+    """As `match_columns`, for a row of text that may be no header, or be split in the wrong places."""
+    try:
+        return match_columns(names, table, settings, where)
+    except ColumnsError as error:
+        marks = Counter(re.findall(r"[^\w.\-\"'/()]+", names[0]) if len(names) == 1 else [])
+        if marks and len(table.columns) > 1:
+            mark = json.dumps(max(marks, key=lambda mark: (mark not in (" ", ":"), marks[mark])))
+            problem = (
+                f"'{brief(names[0])}' is one field, but seems to be several with {mark} between. Save it"
+            )
+            problem += f" with commas{settings.or_set(f'separator = {mark}', table.name)}"
+        elif names and not error.header.positions and not settings.header:
+            usual = [*table.required, *["..."] * (len(names) - len(table.required))]
+            problem = "if this is a row of data, there is no header. Add one"
+            problem += settings.or_set(f"header = {json.dumps(usual[:12])}", table.name)
+            problem += f", with each column's name in its place. Ours are {', '.join(table.columns)}"
+            raise ColumnsError(error.header, f"{where}: {problem}.", *error.problems) from error
+        else:
+            raise
+        raise ColumnsError(error.header, f"{where}: {problem}.") from error
+
+
+def nested_keys(name: str, names: Sequence[str]) -> list[str]:
+    """The keys that a name such as `properties.product_id` follows within one of these columns, if any."""
+    column, *keys = name.split(".")
+    return keys if column in names and name not in names else []
+
+
+def unread_places(header: Header) -> dict[str, int]:
+    """The columns that have a name and are not read."""
+    read = set(header.positions.values())
+    return {name: place for place, name in enumerate(header.names) if place not in read and name.strip()}
 
 
 def keep_data_rows(raw: RawTable, grid: pl.DataFrame, title_rows: int) -> RawTable:
@@ -179,7 +251,9 @@ def keep_data_rows(raw: RawTable, grid: pl.DataFrame, title_rows: int) -> RawTab
     if repeated.any():
         notes.append(f"{raw.name}: skipped {counted(int(repeated.sum()), 'repeat')} of the header.")
     cells, places = pl.DataFrame(ours).filter(keep), raw.places.filter(keep)
-    raw = replace(raw, cells=cells, places=places, notes=(*raw.notes, *notes))
+    first = grid[keep.arg_true().head(SAMPLE_ROWS)]
+    unread = pl.DataFrame({name: first.to_series(place) for name, place in unread_places(raw.header).items()})
+    raw = replace(raw, cells=cells, places=places, notes=(*raw.notes, *notes), unread=unread)
     return replace(raw, problems=(*raw.problems, *_total_row(raw)))
 
 
@@ -241,11 +315,6 @@ def _attributes(
             raise DataError(f"{where}: the columns {twins} have the same name. Remove or rename one.")
         positions[name] = place
     return positions
-
-
-def _or_setting(table: Table, column: str, settings: Settings) -> str:
-    setting = f', or set {column} = "its name" under [{table.name}.columns] in {SETTINGS_FILE}'
-    return setting if settings.in_folder else ""
 
 
 def _total_row(raw: RawTable) -> list[str]:

@@ -11,8 +11,8 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from likeminded.core.errors import DataError, UsageError
-from likeminded.io.text import read_text
+from likeminded.core.errors import DataError, UsageError, on_command_line
+from likeminded.io.text import chosen_encoding, is_encoding, read_text
 
 USER_COLUMNS = ("user_id", "friend_id", "followee_id", "other_id")
 ID_COLUMNS = (*USER_COLUMNS, "item_id", "group_id")
@@ -32,14 +32,20 @@ DECIMAL_MARKS = (".", ",")
 READINGS = ("positive", "neutral", "negative", "ignored")
 """What `[events.types]` can say of a word."""
 
+MISSING_IDS = ("NULL", "null", "\\N", "None", "NaN", "nan", "<NA>", "#N/A", "undefined", "(not set)")
+"""What databases and programs write where a row has no id. `NA` is also a name and a country."""
+
 _CHOICES = {
     "date_order": DATE_ORDERS,
     "decimal": DECIMAL_MARKS,
     "time_unit": ("seconds", "milliseconds", "microseconds", "nanoseconds", "days"),
     "resolution": tuple(RESOLUTIONS),
+    "quoting": ("doubled", "backslash", "none"),
+    "unusable_rows": ("refuse", "skip"),
 }
-_SHARED_KEYS = (*_CHOICES, "encoding", "rating_scale", "database")
-_TABLE_KEYS = (*_SHARED_KEYS, "file", "sheet", "query", "table", "columns", "types")
+_SHARED_KEYS = (*_CHOICES, "encoding", "separator", "missing_ids", "rating_scale", "database")
+_PLACES = ("file", "query", "table")
+_TABLE_KEYS = (*_SHARED_KEYS, *_PLACES, "sheet", "header", "list_separator", "columns", "types")
 _ONLY_FOR = {"resolution": LOGS, "rating_scale": ("events",), "types": ("events",)}
 _SECTIONS = ("columns", "types")
 
@@ -64,20 +70,38 @@ _PUBLISHED = """
     released uploadedat uploaddate uploadtime postedat createdat creationtimestamp created dateadded
 """
 
+_HAPPENINGS = """
+    event interaction action activity behavior click clicked view viewed visit order purchase purchased
+    transaction invoice review rating rated play played listen listened watched occurred sent joined created
+    create creation
+"""
+
+
+def _times(endings: str) -> str:
+    """A rank of spellings for when something happened, such as `event_ts` and `order_date`."""
+    names = (noun + ending for noun in _HAPPENINGS.split() for ending in endings.split())
+    return " ".join(name for name in names if name not in TIME_SPENT)
+
+
 # Each column has ranks of spellings, best first, so that `movieId` wins over `movie` when a file has both.
 _SPELLINGS: Mapping[str, tuple[str, ...]] = {
-    "user_id": _ids("user u customer member visitor account reviewer person profile"),
+    "user_id": (*_ids("user u customer member visitor account reviewer person profile"), "userpseudoid"),
     "item_id": _ids(
         "item i movie film product artist track song album book video article game business content asin sku"
-        " isbn"
+        " isbn stockcode"
     ),
-    "friend_id": _ids("friend other user2 userid2 userb target to"),
+    "friend_id": (*_ids("friend other user2 userid2 userb target to"), "friends friendids friendlist"),
     "followee_id": _ids("followee followed following follows trustee other user2 target to"),
     "other_id": _ids("other otheruser recipient receiver user2 userid2 userb target to touser"),
-    "group_id": _ids("group community club"),
+    "group_id": (*_ids("group community club"), "groups groupids"),
+    # Names for an instant come before names for a day, so that the finer column wins.
     "time": (
         "timestamp ts datetime eventtime unixtime epoch timeutc timestamputc timestampms",
-        "date eventdate createdat created occurredat sentat joinedat ratedat viewedat playedat since",
+        "eventtimestamp eventts unixtimestamp unixreviewtime timestampmicros timestampmillis uts",
+        "createdat created occurredat sentat joinedat ratedat viewedat playedat",
+        _times("timestamp ts datetime time at") + " utctime",
+        "date eventdate since",
+        _times("date"),
     ),
     "type": (
         "eventtype",
@@ -88,7 +112,10 @@ _SPELLINGS: Mapping[str, tuple[str, ...]] = {
         "event",
     ),
     "weight": ("count plays playcount views clicks quantity", *TIME_SPENT),
-    "rating": ("ratings stars score",),
+    "rating": (
+        "ratings stars score",
+        "overall overallrating userrating starrating ratingvalue reviewrating reviewscore bookrating",
+    ),
     "count": ("messages messagecount weight",),
     "tag": (
         "tagname tagvalue",
@@ -132,6 +159,11 @@ class Table:
     def is_cleaned_apart(self, column: str) -> bool:
         """Whether `io/items.py` takes the column's cells as they come, lists and all."""
         return self.name in ("items", "item_vectors") and column not in ("item_id", "title")
+
+    @property
+    def list_column(self) -> str | None:
+        """The column in which a list stands for a row for each of its members."""
+        return self.required[1] if self.name in ("item_tags", *LINKS, "groups", "blocks") else None
 
     def spellings(self, column: str) -> list[list[str]]:
         """The `plain_name`s that mean a column, in ranks from the best down."""
@@ -178,7 +210,13 @@ class Settings:
     query: str | None = None
     table: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
-    encoding: str | None = None
+    encoding: str | None = field(default_factory=chosen_encoding.get)
+    separator: str | None = None
+    quoting: str | None = None
+    header: Sequence[str] | None = None
+    list_separator: str | None = None
+    missing_ids: Sequence[str] | None = None
+    unusable_rows: str | None = None
     date_order: str | None = None
     decimal: str | None = None
     time_unit: str | None = None
@@ -186,6 +224,18 @@ class Settings:
     rating_scale: Sequence[float] | None = None
     types: Mapping[str, str] = field(default_factory=dict)
     in_folder: bool = True
+
+    def or_set(self, setting: str, section: str) -> str:
+        """The end of a message that offers a setting, if there is a `likeminded.toml` to put it in."""
+        return f", or set {setting} under [{section}] in {SETTINGS_FILE}" * self.in_folder
+
+    def encoding_fix(self, table: str = "") -> str:
+        """The end of a message about a file that is in another encoding."""
+        option = (
+            "give --encoding cp1252" if on_command_line() else 'read it within lm.text_encoding("cp1252")'
+        )
+        setting = self.or_set('encoding = "cp1252"', table)
+        return f"{setting}, or {option}. That is the code page for Western Europe: name the file's own"
 
 
 def is_dated(name: str, columns: Collection[str]) -> bool:
@@ -195,6 +245,7 @@ def is_dated(name: str, columns: Collection[str]) -> bool:
 
 def attribute_name(header: str) -> str:
     """The name under which an attribute is kept: `Favourite Colour` becomes `favourite_colour`."""
+    header = re.sub(r":(token|float)(_seq)?$", "", header.strip())  # RecBole's headers give a type too.
     return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", header).casefold()))
 
 
@@ -210,18 +261,14 @@ def type_word(text: str) -> str:
 
 
 def frame_settings(
-    date_order: str | None,
-    event_types: Mapping[str, str] | None = None,
-    rating_scale: Sequence[float] | None = None,
+    date_order: str | None, event_types: Mapping[str, str] | None = None, **more: Any
 ) -> Settings:
     """The settings of a table that is given as a frame, and so has no `likeminded.toml`."""
-    if date_order not in (None, *DATE_ORDERS):
-        raise UsageError(f'date_order is {date_order!r}. Use "day-first" or "month-first".')
+    given = {key: value for key, value in {"date_order": date_order, **more}.items() if value is not None}
     problems = [] if event_types is None else _type_problems("event_types", event_types)
-    if problems := problems + ([] if rating_scale is None else _scale_problems("rating_scale", rating_scale)):
+    if problems := problems + _section_problems(given, "", _SHARED_KEYS):
         raise UsageError(" ".join(problems))
-    types = dict(event_types or {})
-    return Settings(date_order=date_order, rating_scale=rating_scale, types=types, in_folder=False)
+    return Settings(**given, types=dict(event_types or {}), in_folder=False)
 
 
 def read_settings(folder: Path) -> dict[str, Settings]:
@@ -234,13 +281,17 @@ def read_settings(folder: Path) -> dict[str, Settings]:
             "Give the folder that holds events.csv and the other tables."
         ) from error
     try:
-        document = tomllib.loads(read_text(paths[0], None)[0].decode()) if paths else {}
+        document = tomllib.loads(read_text(paths[0], None, "")[0].decode()) if paths else {}
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise DataError(f"{SETTINGS_FILE} is not valid TOML: {error}. Correct it there.") from error
     if problems := _section_problems(document, "", (*_SHARED_KEYS, *TABLES)):
         raise DataError(*(f"{SETTINGS_FILE}: {problem}" for problem in problems))
     shared = {key: document[key] for key in _SHARED_KEYS if key in document}
-    return {name: Settings(**shared | document.get(name, {})) for name in TABLES}
+    sections = {name: document.get(name, {}) for name in TABLES}
+    for name, section in sections.items():
+        if "database" in section and section.keys().isdisjoint(_PLACES):
+            section["table"] = name
+    return {name: Settings(**shared | section) for name, section in sections.items()}
 
 
 def settings_text(tables: Mapping[str, Settings]) -> str:
@@ -256,7 +307,7 @@ def settings_text(tables: Mapping[str, Settings]) -> str:
 
 
 def _quoted(value: object) -> str:
-    """A text, or a list of numbers, as TOML."""
+    """A text or a list, as TOML."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
@@ -267,6 +318,8 @@ def _table_keys(name: str) -> list[str]:
 def _section_problems(section: Mapping[str, Any], prefix: str, keys: Collection[str]) -> list[str]:
     """A message for each unknown key or wrong value in a section, and in the sections within it."""
     problems = []
+    if len(places := [key for key in _PLACES if key in section and key in keys]) > 1:
+        problems.append(f"[{prefix.rstrip('.')}] has {' and '.join(places)}. Keep one of them.")
     for key, value in section.items():
         name = prefix + key
         if key not in keys:
@@ -281,8 +334,16 @@ def _section_problems(section: Mapping[str, Any], prefix: str, keys: Collection[
             problems += _type_problems(name, value)
         elif key == "rating_scale":
             problems += _scale_problems(name, value)
+        elif key in ("header", "missing_ids"):
+            if not isinstance(value, list | tuple) or not all(isinstance(one, str) for one in value):
+                problems.append(f'{name} is {value!r}. Write it as a list of texts, such as ["a", "b"].')
         elif not isinstance(value, str):
-            problems.append(f"{name} is {value!r}. Write it as text in quotes.")
+            shown = "not text" if key == "database" else repr(value)  # An address may hold a password.
+            problems.append(f"{name} is {shown}. Write it as text in quotes.")
+        elif key == "encoding" and not is_encoding(value):
+            problems.append(f'{name} is {value!r}, which is no encoding. Give a name such as "cp1252".')
+        elif key == "separator" and not re.fullmatch(r'[^"\r\n]+', value):
+            problems.append(f'{name} is {value!r}. Give what stands between two fields, such as "::".')
         elif key in _CHOICES and value not in _CHOICES[key]:
             problems.append(f"{name} is {value!r}. Use one of: {', '.join(map(repr, _CHOICES[key]))}.")
     return problems

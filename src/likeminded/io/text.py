@@ -2,18 +2,21 @@
 
 import gzip
 import io
+import json
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from itertools import zip_longest
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
-import chardet
 import polars as pl
 import polars.selectors as cs
 
-from likeminded.core.errors import DataError, brief
+from likeminded.core.errors import DataError, UsageError, brief
 
 # Sizes far above real use, past which input is refused before it can exhaust memory.
 MAX_FIELD_LENGTH = 100_000
@@ -25,11 +28,9 @@ _ALWAYS_SAFE_BYTES = 64 * 2**20
 # Where a format stores a repeated value, or a run of ids, only once, real tables pack far tighter than text.
 SAFE_REPEATED_BYTES = 2**30
 
-_FIX = 'Save it as UTF-8 text, or name its encoding in likeminded.toml, such as encoding = "cp1252".'
-_SAMPLE_BYTES = 2**20
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# Each further candidate is one more way to misread a lone Western accent, in one table and not in the next.
-_CODE_PAGES = ("cp1252", "latin-1", "cp1251", "cp932", "euc-jp", "cp949", "gb18030")
+chosen_encoding = ContextVar[str | None]("chosen_encoding", default=None)
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")
+"""What `json.detect_encoding` calls the encodings that a byte-order mark declares."""
 
 # Apostrophes already in front count as part of the pattern. Otherwise `=x` and `'=x` would be written alike.
 # Spreadsheets for East Asia take the four signs in their full-width forms too.
@@ -75,17 +76,50 @@ def open_zip(path: Path, name: str, kind: str, fix: str) -> Iterator[zipfile.Zip
         raise DataError(f"{name} cannot be read as {kind} ({brief(str(error))}). {fix}") from error
 
 
-def read_text(path: Path, encoding: str | None, code_pages: Sequence[str] = _CODE_PAGES) -> tuple[bytes, str]:
-    """The text as UTF-8 without a byte-order mark, and the encoding that the file was in."""
+@contextmanager
+def text_encoding(name: str) -> Iterator[None]:
+    """Within the block, read text files in this encoding, and not as Unicode.
+
+    Args:
+        name: Such as "cp1252" or "gbk". A byte-order mark, or `encoding` in `likeminded.toml`, wins over it.
+
+    Example:
+        >>> from pathlib import Path
+        >>> _ = Path("who.csv").write_text("user_id,city\\nu2,Zürich", "cp1252")
+        >>> with lm.text_encoding("cp1252"):
+        ...     model.recommend(Path("who.csv"), k=1)["user_id"].to_list()
+        ['u2']
+    """
+    if not is_encoding(name):
+        raise UsageError(f'{name!r} is not an encoding: give a name such as "cp1252" or "gbk"')
+    token = chosen_encoding.set(name)
+    try:
+        yield
+    finally:
+        chosen_encoding.reset(token)
+
+
+def is_encoding(name: str) -> bool:
+    try:
+        "a".encode(name)
+    except (LookupError, TypeError, ValueError):
+        return False
+    return True
+
+
+def read_text(path: Path, encoding: str | None, fix: str) -> tuple[bytes, str]:
+    """The text as UTF-8 without a byte-order mark, and the file's encoding: by default, Unicode.
+
+    `fix` tells the user how to name another encoding.
+    """
     with _reading(path):
         check_size(path.name, path.stat().st_size)
         data = _unpack(path) if _is_packed(path) else path.read_bytes()
-    if (encoding := encoding or _detect(data, code_pages)) is None:
-        raise DataError(f"{path.name} does not look like text. {_FIX}")
+    encoding = _encoding(data, encoding)
     try:
         return data.decode(encoding).removeprefix("\ufeff").encode(), encoding
-    except (ValueError, LookupError) as error:
-        raise DataError(f"{path.name} cannot be read as {encoding!r} ({error}). {_FIX}") from error
+    except UnicodeError as error:
+        raise _undecodable(path.name, partial(io.BytesIO, data), encoding, fix) from error
 
 
 def is_longer(path: Path, size: int) -> bool:
@@ -96,23 +130,15 @@ def is_longer(path: Path, size: int) -> bool:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
-    """Open a file of any size as a stream of text.
-
-    The encoding is judged from the start alone, which cannot settle a code page.
-    """
+def open_text(path: Path, encoding: str | None, fix: str) -> Iterator[TextIO]:
+    """As `read_text`, for a file of any size."""
     with _reading(path), _open(path) as stream:
-        if not encoding:
-            found = (_detect(stream.read(_SAMPLE_BYTES), _CODE_PAGES) or "").lower()
-            encoding = found if found.startswith("utf") else "utf-8"
-            stream.seek(0)
+        encoding = _encoding(stream.read(4), encoding)
+        stream.seek(0)
         try:
-            with io.TextIOWrapper(stream, encoding, newline="") as text:
-                if text.read(1) != "\ufeff":
-                    text.seek(0)
-                yield text
-        except (UnicodeError, LookupError) as error:
-            raise DataError(f"{path.name} cannot be read as {encoding!r} ({error}). {_FIX}") from error
+            yield io.TextIOWrapper(stream, encoding, newline="")
+        except UnicodeError as error:
+            raise _undecodable(path.name, partial(_open, path), encoding, fix) from error
 
 
 def inert(expr: pl.Expr) -> pl.Expr:
@@ -140,10 +166,24 @@ def _reading(path: Path) -> Iterator[None]:
         raise DataError(f"{path.name} cannot be read ({error}). Check the file, or copy it again.") from error
 
 
-def _detect(data: bytes, code_pages: Sequence[str]) -> str | None:
-    candidates = [*_UNICODE, *code_pages]
-    found = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=False, include_encodings=candidates)
-    return found["encoding"]
+def _encoding(start: bytes, named: str | None) -> str:
+    """The encoding that a byte-order mark or the user names, or else Unicode, by JSON's rule."""
+    unicode = json.detect_encoding(start)
+    return named if named and unicode not in _MARKED else unicode
+
+
+def _undecodable(name: str, open_bytes: Callable[[], Any], encoding: str, fix: str) -> DataError:
+    """The error that cites the first line in which a byte cannot be decoded."""
+    with (
+        io.TextIOWrapper(open_bytes(), encoding, "backslashreplace") as shown,
+        io.TextIOWrapper(open_bytes(), encoding, "ignore") as decoded,
+    ):
+        lines = enumerate(zip_longest(shown, decoded, fillvalue=""), 1)
+        number, line = next(((number, line) for number, (line, rest) in lines if line != rest), (1, ""))
+    return DataError(
+        f"{name}, line {number}: '{brief(line.strip())}' is not {encoding.removesuffix('-sig')} text. If the "
+        f"rest of the file is, correct this line. If not, save it as UTF-8{fix}."
+    )
 
 
 def _is_packed(path: Path) -> bool:

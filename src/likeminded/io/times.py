@@ -1,15 +1,17 @@
 """A column of times, given as text, numbers or typed values, as UTC instants."""
 
 from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, date, datetime, time
 
 import numpy as np
 import polars as pl
 
 from likeminded.core.errors import UsageError
-from likeminded.io.raw import Cleaned, ColumnStatistics, Fault, best_reading, margins
+from likeminded.io.raw import POLARS_ERRORS, Cleaned, ColumnStatistics, Fault, best_reading, margins
 from likeminded.io.schema import DATE_ORDERS
-from likeminded.io.values import as_text
+from likeminded.io.values import as_value_text, without
 
 _DAY = 86_400_000_000
 MICROSECONDS = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanoseconds": 1e-3, "days": _DAY}
@@ -21,24 +23,57 @@ _SIZES = (-np.inf, 20_000, 80_000, 1.9e7, 2.2e7, 1e8, 1e11, 1.9e11, 2.2e11, 1.9e
 _NO_SPREADSHEET_DATE = "no spreadsheet date"
 
 _ISO_FORMATS = ("%Y-%m-%d", *(f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for gap in "T " for zone in ("", "%#z")))
-_MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {
-    spelling: number
-    for number, name in enumerate(_MONTH_NAMES.split(), 1)
-    for spelling in (name, name[:3], name[:4], str(number), f"{number:02}")
-}
+# Any other time is taken apart, and Polars reads its date and its clock from lists of formats.
 _PARTS = r"""(?x)^
     (?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?
-    (?<first>[0-9]{1,4}|[a-z]+)(?:st|nd|rd|th)? [-/.,\s]+
-    (?<second>[0-9]{1,2}|[a-z]+)(?:st|nd|rd|th)? [-/.,\s]+
-    (?<third>[0-9]{1,4})
+    (?<date>.+?)
     (?:
-        (?:t|,?\s+) (?<hours>[0-9]{1,2}) :(?<minutes>[0-5][0-9])
-        (?: :(?<seconds>[0-5][0-9]|60) (?:[.,](?<fraction>[0-9]+))? )?
-        \s*(?<half>am|pm)? \s*(?:z|utc|gmt)?
-        (?: (?<sign>[+-]) (?<zone_hours>[01][0-9]) :?(?<zone_minutes>[0-5][0-9])? )?
+        (?:t|:|,?\s+(?:at\s+)?) (?<clock>[0-9]{1,2}:[0-9]{2} (?::[0-9]{2}(?:[.,][0-9]+)?)? (?:\s*[ap]m)?)
+        \s*(?:
+            (?:z|utc|gmt)? \s*(?<hours>[+-][01]?[0-9]) (?::?(?<minutes>[0-5][0-9]))?
+            (?:\s+[a-z]+ | \s+[+-][0-9]+ | \s*\(.*\) | \[.*\])?
+            | (?<zone>[a-z][a-z_/-]*) (?:\[.*\])?
+        )?
+        (?<year>\s+[0-9]{4})?
     )?$"""
 _BASIC_ISO = r"^([0-9]{4})([0-9]{2})([0-9]{2})t([0-9]{2})([0-9]{2})([0-9]{2})"
+_DATE_FORMATS = {
+    "ISO 8601": ("%Y-%m-%d",),
+    "dates with month names": ("%d-%B-%Y", "%B-%d-%Y", "%Y-%B-%d"),
+    "day-first dates": ("%d-%m-%Y",),
+    "month-first dates": ("%m-%d-%Y",),
+}
+_CLOCK_FORMATS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p")
+# CST, IST and BST are left out, since each names several zones.
+_ZONE_HOURS = {
+    "z": 0,
+    "utc": 0,
+    "gmt": 0,
+    "wet": 0,
+    "west": 1,
+    "cet": 1,
+    "cest": 2,
+    "eet": 2,
+    "eest": 3,
+    "msk": 3,
+    "est": -5,
+    "edt": -4,
+    "cdt": -5,
+    "mst": -7,
+    "mdt": -6,
+    "pst": -8,
+    "pdt": -7,
+    "hkt": 8,
+    "sgt": 8,
+    "jst": 9,
+    "kst": 9,
+    "aest": 10,
+    "aedt": 11,
+    "nzst": 12,
+    "nzdt": 13,
+}
+_ISO = r"^([0-9]{4})([0-9]{2})([0-9]{2})t([0-9]{2})([0-9]{2})([0-9]{2})"
+_MOST_ZONES = 600
 _ISO = "ISO 8601"
 
 INSTANT = pl.Datetime("us", "UTC")
@@ -60,14 +95,17 @@ def clean_times(
     if cells.dtype in (pl.Datetime, pl.Date):
         parsed = Cleaned(cells.dt.epoch("us"), format="dates" if cells.dtype == pl.Date else "timestamps")
     elif cells.dtype.is_numeric():
+        cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
         parsed = _from_numbers(cells, unit, stats)
     else:
-        cells = as_text(cells)
+        cells = as_value_text(cells)
         parsed = _from_strings(cells, date_order or best_reading(stats, DATE_ORDERS), unit, stats)
     readable = parsed.values.is_between(_EARLIEST, _LATEST).fill_null(False)
     reading = f" (the column holds {parsed.format})" if parsed.format and readable.any() else ""
-    empty = Fault(cells.is_null(), "is empty. Give every row a time, or remove the column.")
-    complaint = f"is not a possible time{reading}. Write it like 2015-08-30 14:05:00."
+    empty = Fault(cells.is_null(), "is empty. Give every row a time, or remove the column.", "no time")
+    complaint = (
+        f"is not a possible time{reading}. Write it like 2015-08-30 14:05:00, with any zone as +02:00."
+    )
     impossible = Fault(~readable & cells.is_not_null(), complaint)
     return Cleaned(parsed.values.cast(INSTANT), (empty, impossible, *parsed.faults), parsed.format)
 
@@ -78,11 +116,28 @@ def time_stats(cells: pl.Series) -> ColumnStatistics:
         return Counter()
     if cells.dtype.is_numeric():
         return _size_stats(cells)
-    text = as_text(cells)
+    text = as_value_text(cells)
     if (integers := _integers(text)) is not None:
         return _size_stats(integers)
     numbers, dates = _numbers_and_dates(text)
     return _size_stats(numbers) + _date_stats(dates) + Counter([_NOT_ALL_INTEGERS])
+
+
+def sampled_times(cells: pl.Series, is_named_so: bool) -> pl.Series | None:
+    """The instants that some cells plainly are, if they are. Numbers count only under a name for a time."""
+    for order in DATE_ORDERS:
+        times = clean_times(cells, order)
+        is_sound = not any(fault.rows.any() and not fault.skippable for fault in times.faults)
+        is_number = cells.dtype.is_numeric() or any(word in str(times.format) for word in ("epoch", "YYYY"))
+        # Prices and durations can be as large as spreadsheet dates.
+        if (
+            is_sound
+            and times.values.count()
+            and "spreadsheet" not in str(times.format)
+            and (is_named_so or not is_number)
+        ):
+            return times.values
+    return None
 
 
 def parse_instant(value: str | date | datetime) -> datetime:
@@ -214,7 +269,7 @@ def _from_dates(text: pl.Series, date_order: str | None) -> Cleaned:
     spellings = text.unique().drop_nulls()
     readings = _readings(spellings)
     order = date_order or max(DATE_ORDERS, key=lambda order: readings[order].count())
-    styles = readings.filter(pl.col(order).is_not_null())["style"].unique().replace("", f"{order} dates")
+    styles = readings[f"{order} style"].drop_nulls().unique()
     times = text.replace_strict(spellings, readings[order], default=None, return_dtype=pl.Int64)
     faults: tuple[Fault, ...] = ()
     if not date_order and readings["day-first"].count() == readings["month-first"].count():
@@ -236,10 +291,50 @@ def _date_stats(text: pl.Series) -> ColumnStatistics:
 
 
 def _readings(spellings: pl.Series) -> pl.DataFrame:
-    """For each text, its microseconds in each date order, and the `style` in which it is written."""
-    parts = spellings.str.normalize("NFKC").str.to_lowercase().str.replace(_BASIC_ISO, "$1-$2-${3}t$4:$5:$6")
-    instants = (_instant(order).alias(order) for order in DATE_ORDERS)
-    return parts.str.extract_groups(_PARTS).struct.unnest().select(*instants, _style())
+    """For each text, its microseconds in each date order, and the `style` in which that finds it written."""
+    text = spellings.str.normalize("NFKC").str.to_lowercase().str.replace(_BASIC_ISO, "$1-$2-${3}t$4:$5:$6")
+    parts = text.str.extract_groups(_PARTS).struct.unnest()
+    date = (pl.col("date") + pl.col("year").fill_null("")).str.replace(r"(\d)(?:st|nd|rd|th)\b", "$1")
+    date = date.str.replace(r"\bsept\b", "sep").str.replace_all(r"[-/.,\s]+", "-").str.strip_suffix("-")
+    # Polars would take 30-08-15 for a day in the year 15.
+    date = date.str.replace(r"^(\d\d?-\w+|[a-z]+-\w+)-(69|[7-9]\d)$", "$1-19$2")
+    date = date.str.replace(r"^(\d\d?-\w+|[a-z]+-\w+)-(\d\d)$", "$1-20$2")
+    clock = pl.col("clock").fill_null("0:00").str.replace_many([",", " "], [".", ""])
+    clocks = (clock.str.to_time(pattern, strict=False) for pattern in _CLOCK_FORMATS)
+    parts = parts.with_columns(date, clock=pl.coalesce(clocks).cast(pl.Int64) // 1000)
+    parts = parts.with_columns(place=spellings.str.extract(r" ([A-Z]\w+/[\w/-]+)$"))
+    readings = {}
+    for order in DATE_ORDERS:
+        styles = [style for style in _DATE_FORMATS if "first" not in style or style.startswith(order)]
+        days = parts.select(_days(_DATE_FORMATS[style]).alias(style) for style in styles)
+        readings[order] = _in_utc(days.select(pl.coalesce(styles)).to_series() * _DAY + parts["clock"], parts)
+        names = (pl.when(pl.col(style).is_not_null()).then(pl.lit(style)) for style in styles)
+        readings[f"{order} style"] = days.select(pl.coalesce(names)).to_series()
+    return pl.DataFrame(readings)
+
+
+def _days(patterns: Iterable[str]) -> pl.Expr:
+    """Days since 1970, by the first pattern that fits the `date` with a year of four digits."""
+    date = pl.col("date")
+    has_year = {True: date.str.contains(r"^\d{4}-"), False: date.str.contains(r"-\d{4}$")}
+    days = (
+        pl.when(has_year[one.startswith("%Y")]).then(date.str.to_date(one, strict=False)) for one in patterns
+    )
+    return pl.coalesce(days).cast(pl.Int64)
+
+
+def _in_utc(local: pl.Series, parts: pl.DataFrame) -> pl.Series:
+    """Local microseconds in UTC, by the offset or zone among their `_PARTS`. An unknown zone gives null."""
+    hours, minutes = pl.col("hours"), pl.col("minutes").cast(pl.Int64).fill_null(0)
+    offset = hours.cast(pl.Int64) * 60 + minutes * pl.when(hours.str.starts_with("-")).then(-1).otherwise(1)
+    named = pl.col("zone").fill_null("utc").replace_strict(_ZONE_HOURS, default=None, return_dtype=pl.Int64)
+    times = local - parts.select(offset.fill_null(named * 60)).to_series() * 60_000_000
+    for place in parts["place"].drop_nulls().unique().sort().head(_MOST_ZONES):
+        there = without(local, parts["place"].ne_missing(place)).cast(pl.Datetime("us"))
+        with suppress(*POLARS_ERRORS):
+            there = there.dt.replace_time_zone(place, ambiguous="null", non_existent="null")
+            times = times.fill_null(there.to_physical())
+    return times
 
 
 def _uniform_iso(text: pl.Series) -> pl.Series | None:
@@ -259,38 +354,3 @@ def _uniform_iso(text: pl.Series) -> pl.Series | None:
 def _parse(text: pl.Series, pattern: str) -> pl.Series:
     times = text.str.to_datetime(pattern, time_unit="us", time_zone="UTC", strict=False, cache=False)
     return times.to_physical()
-
-
-def _style() -> pl.Expr:
-    """What to call a date's format, from its `_PARTS`. It is empty where that depends on the date order."""
-    named = pl.concat_str("first", "second").str.contains("[a-z]")
-    year_first = pl.col("first").str.len_bytes() == 4
-    style = pl.when(named).then(pl.lit("dates with month names")).when(year_first).then(pl.lit(_ISO))
-    return style.otherwise(pl.lit("")).alias("style")
-
-
-def _instant(date_order: str) -> pl.Expr:
-    """Microseconds since 1970, from the `_PARTS` of a time."""
-    first, second, third = pl.col("first"), pl.col("second"), pl.col("third")
-    year_first = first.str.contains("^[0-9]{4}$")
-    first_is_name, second_is_name = first.str.contains("[a-z]"), second.str.contains("[a-z]")
-    month_first = ~year_first & (first_is_name | (~second_is_name & (date_order == "month-first")))
-    year = pl.when(year_first).then(first).when(third.str.len_bytes() == 4).then(third)
-    with_century = pl.when(third < "69").then("20" + third).otherwise("19" + third)
-    year = year.when(third.str.len_bytes() == 2).then(with_century)
-    month = pl.when(month_first).then(first).otherwise(second).replace_strict(_MONTHS, default=None)
-    day = pl.when(year_first).then(third).when(month_first).then(second).otherwise(first)
-    date = pl.concat_str(year, month, day, separator="-").str.to_date("%Y-%m-%d", strict=False)
-    return date.cast(pl.Int64) * _DAY + _time_of_day()
-
-
-def _time_of_day() -> pl.Expr:
-    """Microseconds from the date's midnight in UTC."""
-    parts = map(pl.col, ("hours", "minutes", "seconds", "zone_hours", "zone_minutes"))
-    hours, minutes, seconds, zone_hours, zone_minutes = (part.cast(pl.Int64).fill_null(0) for part in parts)
-    half = pl.col("half")
-    from_am_pm = hours % 12 + 12 * (half == "pm")
-    hours = pl.when(half.is_null() & (hours < 24)).then(hours).when(hours <= 12).then(from_am_pm)
-    offset = (zone_hours * 60 + zone_minutes) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
-    return ((hours * 60 + minutes - offset) * 60 + seconds) * 1_000_000 + fraction

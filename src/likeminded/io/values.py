@@ -1,12 +1,12 @@
-"""Columns of ids, numbers and tags, whatever type the source gave them."""
+"""Columns of ids, numbers and labels, whatever type the source gave them."""
 
 import re
 from collections import Counter
 
 import polars as pl
 
-from likeminded.io.raw import Cleaned, ColumnStatistics, Fault, Header, margins
-from likeminded.io.schema import DECIMAL_MARKS, plain_name, type_word
+from likeminded.io.raw import Cleaned, ColumnStatistics, Fault, margins
+from likeminded.io.schema import DECIMAL_MARKS, ID_COLUMNS, type_word
 from likeminded.io.text import MAX_FIELD_LENGTH
 
 _WHOLE_WITH_POINT = r"^(-?(?:0|[1-9][0-9]*))(?:\.00?|,0)$"
@@ -23,6 +23,16 @@ FEW_IDS = 2048
 # Keeps sums and squares of any number of rows finite.
 LARGEST = 1e18
 
+NULLS = ("NULL", "\\N")
+"""How databases dump a missing value. Unlike `None` or `NA`, neither is likely to be a title or a tag."""
+
+_NO_VALUE = r"(?i)^(null|\\n|na|n/a|<na>|none|nat|\(not set\)|0000-00-00( 00:00:00)?)$"
+_POINT = "\u2024"
+"""Stands for the point of a number that was stored as one, so that no setting takes it for a thousands mark.
+
+Unicode normalisation turns it back into a point.
+"""
+
 
 def plain_cells(cells: pl.Series) -> pl.Series:
     """The column as a type that cleaning takes. Bytes, labels and the like become text, and lists null."""
@@ -38,8 +48,26 @@ def plain_cells(cells: pl.Series) -> pl.Series:
             cells.dt.total_seconds(fractional=True) if cells.name == "weight" else cells.dt.to_string("iso")
         )
     if cells.dtype.is_decimal():
-        return cells.cast(pl.String).str.replace(r"\.0+$", "")
+        return with_stored_numbers(cells.cast(pl.String).str.replace(r"\.0+$", ""), cells.is_not_null())
     return cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Time) else cells
+
+
+def with_stored_numbers(cells: pl.Series, is_number: pl.Series) -> pl.Series:
+    """A column of text under our name, in which the cells that the source stored as numbers stay numbers."""
+    if cells.name in (*ID_COLUMNS, "time", "published_at", "type", "tag", "title", "vector"):
+        return cells
+    return cells.str.replace(".", _POINT, literal=True).zip_with(is_number.fill_null(False), cells)
+
+
+def without(cells: pl.Series, rows: pl.Series) -> pl.Series:
+    """The column with null in the marked rows."""
+    return pl.select(pl.when(~rows.fill_null(False)).then(cells)).to_series() if rows.any() else cells
+
+
+def as_value_text(cells: pl.Series) -> pl.Series:
+    """As `as_text`, with null also for the words that stand for no number or time, such as NA."""
+    text = as_text(cells)
+    return without(text, text.str.contains(_NO_VALUE))
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -57,7 +85,7 @@ def clean_id_column(cells: pl.Series) -> Cleaned:
     if cells.dtype == pl.String and not cells.has_nulls() and cells.str.contains(_PLAIN).all():
         return Cleaned(cells)
     ids = as_text(cells) if cells.dtype.is_numeric() else as_text(cells).str.normalize("NFC")
-    empty = Fault(ids.is_null(), "is empty. Fill in the id, or remove the row.")
+    empty = Fault(ids.is_null(), "is empty. Fill in the id, or remove the row.", f"no {cells.name}")
     if cells.dtype.is_float():
         rounded = cells.abs() >= (2**53 if cells.dtype == pl.Float64 else 2**24)
         rounded &= ids.is_not_null()
@@ -84,13 +112,14 @@ def are_plain(ids: list[str]) -> bool:
 
 def clean_label_column(cells: pl.Series) -> Cleaned:
     """Clean tags or titles. As in ids, an accent typed as one character or as two is the same text."""
-    return Cleaned(as_text(cells).str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True))
+    text = as_text(cells).str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
+    return Cleaned(without(text, text.is_in(NULLS)))
 
 
 def clean_type_column(cells: pl.Series) -> Cleaned:
     """Each event's `type_word`, which is "" for an empty cell."""
     spellings = cells.unique()
-    words = [type_word(text or "") for text in as_text(spellings)]
+    words = [type_word(text or "") for text in clean_label_column(spellings).values]
     return Cleaned(cells.replace_strict(spellings, words, return_dtype=pl.String))
 
 
@@ -102,8 +131,8 @@ def parse_numbers(cells: pl.Series, decimal: str | None = None, separator: str |
     """
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
         return Cleaned(cells.cast(pl.Float64))
-    text = as_text(cells)
-    plain = text.cast(pl.Float64, strict=False)
+    text = as_value_text(cells)
+    plain = text.str.replace(_POINT, ".", literal=True).cast(pl.Float64, strict=False)
     # Semicolons are what spreadsheets use where 1.234 means more than a thousand.
     point_is_decimal = decimal == "." or (decimal is None and separator != ";")
     if plain.null_count() == text.null_count() and (point_is_decimal or not text.str.contains(r"\.").any()):
@@ -134,35 +163,34 @@ def clean_measure(cells: pl.Series, column: str, decimal: str | None, separator:
     parsed = parse_numbers(cells, decimal, separator)
     # Adding zero turns -0.0 into 0.0, which would otherwise depend on the order of rows.
     values = parsed.values + 0.0
-    empty = cells.is_null() if cells.dtype.is_numeric() else as_text(cells).is_null()
+    empty = as_value_text(cells).is_null() if values.has_nulls() else values.is_null()
     usable = (values.abs() <= LARGEST).fill_null(False)
     fix = "Write a plain number" + (", or nothing for an unrated event." if column == "rating" else ".")
     faults = [*parsed.faults, Fault(values.is_finite() & ~usable, f"is beyond {LARGEST:g}. Scale it down.")]
     if not any(fault.rows.any() for fault in parsed.faults):
         faults.append(Fault(~values.is_finite().fill_null(False) & ~empty, f"is not a finite number. {fix}"))
     if column != "rating":
-        faults.append(Fault(empty, f"is empty or NaN. Give every row a {column}; an ordinary row has 1."))
-        faults.append(Fault(usable & (values < 0), f"is negative. A {column} is zero or more."))
+        complaint = f"is empty or NaN. Give every row a {column}; an ordinary row has 1."
+        faults.append(Fault(empty, complaint, f"no {column}"))
+        complaint = f"is negative. A {column} is zero or more."
+        faults.append(Fault(usable & (values < 0), complaint, f"a negative {column}"))
     return Cleaned(values, tuple(faults))
 
 
-def split_tags(rows: pl.DataFrame, header: Header) -> tuple[pl.DataFrame, list[str]]:
-    """A row for each tag in lists such as `Comedy|Drama`, and notes.
-
-    One tag may hold a comma, so only a plural heading announces lists.
-    """
-    if "tag" not in rows:
-        return rows, []
-    is_plural = plain_name(header.names[header.positions["tag"]]).endswith("s")
-    if not is_plural or not (mark := tag_separator(rows["tag"])):
-        return rows, []
-    rows = rows.with_columns(pl.col("tag").str.split(mark)).explode("tag", empty_as_null=True)
-    return rows.with_columns(as_text(rows["tag"])), [f"split the lists of tags at {mark!r}."]
-
-
-def tag_separator(lists: pl.Series) -> str | None:
-    """What parts the tags in a column of lists: bars, or else semicolons, or else commas."""
-    return next((mark for mark in "|;," if lists.str.contains(mark, literal=True).any()), None)
+def stray_ratings(ratings: pl.Series) -> tuple[pl.Series, int] | None:
+    """A few ratings far outside the usual scale of the rest, such as 9999 or -1, and that scale's top."""
+    for top in 5, 10, 100:
+        is_stray = ~ratings.is_between(0, top)
+        strays, rest = ratings.filter(is_stray), ratings.filter(~is_stray)
+        below, above = strays.filter(strays < 0), strays.filter(strays > 0)
+        # One number below zero is a code for "unrated", unless it is the other end of the scale.
+        is_code = below.is_empty() or (below.n_unique() == 1 and (rest > 3).any() and -below[0] != rest.max())
+        is_far = not (above <= 2 * top).any() and (
+            10 * len(above) <= len(rest) or (above > 10 * top + 50).all()
+        )
+        if 0 < len(strays) < len(rest) and is_code and is_far:
+            return is_stray.fill_null(False), top
+    return None
 
 
 def _from_float_text(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
@@ -184,7 +212,11 @@ def _readings(text: pl.Series) -> list[pl.Series]:
 def _with_decimal(text: pl.Series, mark: str) -> pl.Series:
     """Floats, and null where a text is no number with this decimal mark and any thousands mark."""
     thousands = "[, ']" if mark == "." else "[. ']"
-    text = text.str.normalize("NFKC").str.replace_many(["\u2212", "\u2019"], ["-", "'"])
+    text = (
+        text.str.replace(_POINT, mark, literal=True)
+        .str.normalize("NFKC")
+        .str.replace_many(["\u2212", "\u2019"], ["-", "'"])
+    )
     grouped = rf"[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+"
     fits = text.str.contains(rf"^[+-]?(?:{grouped}|\d*)(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?$")
     numbers = text.str.replace_all(thousands, "").str.replace(",", ".").cast(pl.Float64, strict=False)

@@ -9,13 +9,14 @@ from itertools import chain, islice
 from typing import Any, cast
 
 import likeminded as lm
+from likeminded.core.arrays import NOBODY
 from likeminded.core.errors import DataError
 from likeminded.data.feedback import UNTYPED
 from likeminded.data.journal import Event, Journal
 from likeminded.data.periods import SECOND, instant_text
 from likeminded.data.person import EVENTS
 from likeminded.io.few_rows import clean_cells, clean_id_list
-from likeminded.io.schema import ID_COLUMNS
+from likeminded.io.schema import ID_COLUMNS, MISSING_IDS
 from likeminded.service import bodies, monitoring
 from likeminded.service.exchange import Answer, Exchange, clean
 from likeminded.service.replies import Refusal
@@ -81,6 +82,10 @@ def _clean_events(view: View, rows: list[bodies.NewEvent]) -> list[Event]:
     events = list(map(Event._make, zip(*cells, (row.event_id for row in rows), strict=True)))
     latest, (low, high) = time.time_ns() // 1000 + _CLOCK_ERROR, _rating_scale(view)
     for place, event in enumerate(events):
+        for name, known in ("user_id", view.evidence.users), ("item_id", view.evidence.items):
+            # The data's settings may have kept such an id.
+            if (word := getattr(event, name)) in MISSING_IDS and known.find([word])[0] == NOBODY:
+                raise Refusal(f"events.{place}.{name}", f"{word!r} stands for a missing id. Give a real one")
         if event.time is not None and not _EARLIEST <= event.time <= latest:
             fault = "before 1990" if event.time < _EARLIEST else "in the future"
             message = (

@@ -24,14 +24,15 @@ from likeminded.core.errors import DataError, OutputError, UsageError, counted, 
 from likeminded.core.progress import report
 from likeminded.data.erasure import Erasures, rows_without, tables_without
 from likeminded.io.cleaning import (
-    clean_columns,
     clean_id_table,
     clean_table,
     column_stats,
     merge_notes,
     merged_rows,
     reading_notes,
-    with_plain_cells,
+    refuse_unread_times,
+    skip_notes,
+    usable_rows,
 )
 from likeminded.io.compact import coded
 from likeminded.io.files import (
@@ -46,7 +47,14 @@ from likeminded.io.files import (
 )
 from likeminded.io.frames import read_frame
 from likeminded.io.items import with_tags_moved
-from likeminded.io.raw import ColumnStatistics, RawTable, match_columns, row_numbers
+from likeminded.io.raw import (
+    SAMPLE_ROWS,
+    ColumnStatistics,
+    RawTable,
+    match_columns,
+    row_numbers,
+    unread_places,
+)
 from likeminded.io.schema import LOGS, SETTINGS_FILE, TABLES, Settings, Table, read_settings, settings_text
 from likeminded.spark.sessions import columns_at, one_by_one, packed, persisted, unpacked
 from likeminded.storage.atomic import DRAFT_PREFIX, filling
@@ -180,12 +188,19 @@ def _frame_pieces(frame: DataFrame, table: Table, settings: Settings) -> "RDD[Pi
     """A log's DataFrame, as a piece for each of its Arrow batches."""
     header = match_columns(frame.columns, table, settings, f"{table.name} frame")
 
+    if "time" not in header.positions and unread_places(header):
+        sample = columns_at(frame, {str(place): place for place in range(len(header.names))}).limit(
+            SAMPLE_ROWS
+        )
+        refuse_unread_times(read_frame(sample.toArrow().rename_columns(header.names), table, settings), None)
+
     def read(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         task, first = TaskContext.get(), 1
         name = f"{header.where}, partition {task.partitionId() if task else 0}"
         for batch in batches:
             raw = read_frame(pa.table(batch), table, replace(settings, columns={}))
-            piece = replace(raw, name=name, header=header, places=row_numbers(batch.num_rows, first))
+            places = row_numbers(batch.num_rows, first)
+            piece = replace(raw, name=name, settings=settings, header=header, places=places)
             yield pa.record_batch({"piece": [pickle.dumps(piece)]})
             first += batch.num_rows
 
@@ -203,6 +218,7 @@ class _Findings:
     notes: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
     faulty: int = 0  # Pieces with problems.
+    skipped: Counter[str] = field(default_factory=Counter)  # Unusable rows, by their fault.
 
     def __add__(self, more: "_Findings") -> "_Findings":
         ours, theirs = self.statistics, more.statistics
@@ -213,6 +229,7 @@ class _Findings:
             notes=tuple(dict.fromkeys(self.notes + more.notes))[: _MOST_MESSAGES + 1],
             problems=tuple(dict.fromkeys(self.problems + more.problems))[: _MOST_MESSAGES + 1],
             faulty=self.faulty + more.faulty,
+            skipped=self.skipped + more.skipped,
         )
 
 
@@ -234,14 +251,17 @@ def _reduce_log(
         report(task, 1, _STEPS)
         schema = replace(schema, stats=_gathered(raws.map(partial(_statistics, schema)), name).statistics)
         report(task, 2, _STEPS)
-        _gathered(raws.map(partial(_check, schema)), name)
+        unusable = _gathered(raws.map(partial(_check, schema)), name).skipped
+        if unusable.total() == outline.rows:
+            raise DataError(f"{name}: no row is left, since it {' and '.join(skip_notes(unusable))}")
         report(task, 3, _STEPS)
         count = -(-outline.rows * BYTES_PER_ROW // (2 * size))
         buckets = raws.flatMap(partial(_split_by_key, schema, count)).partitionBy(count, int)
         with persisted(buckets.mapPartitions(partial(_merge, table, erased))) as parts:
             written, dropped, skipped = _write(parts, folder)
     report(task, _STEPS, _STEPS)
-    notes = merge_notes(table, dropped, outline.rows - dropped - skipped - written)
+    merged = outline.rows - unusable.total() - dropped - skipped - written
+    notes = skip_notes(unusable) + merge_notes(table, dropped, merged)
     notes += [f"skipped {counted(skipped, 'row')} of erased users."] * bool(skipped)
     return outline.rows, written, [*outline.notes, *(f"{name}: {note}" for note in notes)]
 
@@ -275,22 +295,14 @@ def _statistics(schema: Schema, piece: RawTable) -> _Findings:
 
 def _check(schema: Schema, piece: RawTable) -> _Findings:
     try:
-        _clean(schema, piece)
+        return _Findings(skipped=usable_rows(schema.cast(piece))[1])
     except DataError as error:
         return _Findings(problems=error.problems, faulty=1)
-    return _Findings()
-
-
-def _clean(schema: Schema, piece: RawTable) -> pl.DataFrame:
-    columns, problems = clean_columns(with_plain_cells(schema.cast(piece)))
-    if problems:
-        raise DataError(*problems)
-    return pl.DataFrame({name: column.values for name, column in columns.items()})
 
 
 def _split_by_key(schema: Schema, count: int, piece: RawTable) -> Iterator[tuple[int, bytes]]:
     """The clean rows for each merging task. Sums taken here would depend on where pieces happen to end."""
-    rows = _clean(schema, piece)
+    rows = usable_rows(schema.cast(piece))[0]
     tasks = _key_hashes(rows, piece.table) % np.uint64(count)
     buckets = rows.with_columns(task=tasks).partition_by("task", as_dict=True, include_key=False)
     return ((int(task), packed(bucket)) for (task,), bucket in buckets.items())
@@ -355,10 +367,11 @@ def _write_without(
 
 def _write_settings(draft: Path, settings: Mapping[str, Settings], carried: Mapping[str, str]) -> None:
     """Write the new settings. Clean logs keep only those that say what their rows mean."""
-    tables = {
-        name: Settings(resolution=one.resolution, rating_scale=one.rating_scale, types=one.types)
-        for name, one in settings.items()
-        if name in LOGS
-    }
+    tables = {name: Settings(encoding=None, missing_ids=one.missing_ids) for name, one in settings.items()}
+    for name in LOGS:
+        one = settings[name]
+        tables[name] = replace(
+            tables[name], resolution=one.resolution, rating_scale=one.rating_scale, types=one.types
+        )
     tables |= {name: replace(settings[name], file=file) for name, file in carried.items()}
     (draft / SETTINGS_FILE).write_text(settings_text(tables), encoding="utf-8")

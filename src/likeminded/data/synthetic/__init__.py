@@ -46,7 +46,9 @@ def synthesize(
         50
     """
     tables = community(user_count, seed=seed, homophily=homophily, demographics=demographics, drift=drift)
-    return Dataset(**tables, date_order=None, event_types=None, rating_scale=None)
+    return Dataset(
+        **tables, date_order=None, event_types=None, rating_scale=None, unusable_rows=None, missing_ids=None
+    )
 
 
 def community(
