@@ -51,3 +51,22 @@ def test_no_message_quotes_a_hidden_id(paper_model):
         with pytest.raises(lm.DataError, match="the data has") as refused:
             ask()
         assert repr(hidden) not in str(refused.value)
+
+
+def test_no_explanation_names_a_hidden_item_and_interests_stay_full(unrated):
+    model = lm.LikeMinded(profile="item").fit(unrated)
+    user = model.interests(model.users.filter(basis="recent"), k=8).filter(rank=8)["user_id"][0]
+    own, other, item = (
+        model.interests(user, k=4)["tag"],
+        model.similar(user)[0, 2],
+        model.recommend(user)[0, 2],
+    )
+    watched = unrated.tables["events"].filter(user_id=user).join(model.items, on="item_id")
+
+    def named(asked):
+        details = [*asked.explain(user, item=item)["detail"], *asked.explain(user, other=other)["detail"]]
+        return [text for text in details if any(title in text for title in watched["title"])]
+
+    assert len(named(model)) > 1
+    assert not named(model._hiding([], watched["item_id"]))
+    assert model._hiding([], own).interests(user, k=4).height == 4

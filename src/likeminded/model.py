@@ -47,7 +47,7 @@ from likeminded.recommend.context import Context
 from likeminded.recommend.pipeline import TwoStageRecommender
 from likeminded.recommend.reasons import ReasonLines
 from likeminded.similarity.profiles import PROFILES, possible_profile
-from likeminded.similarity.reasons import Reason, as_frame, explain_pair
+from likeminded.similarity.reasons import Reason, as_frame, explain_pair, item_names
 from likeminded.similarity.search import interests
 from likeminded.social.audiences import FEWEST_TO_TEST, Audience
 from likeminded.social.blocks import blocked_pairs, filter_of_others
@@ -390,13 +390,17 @@ class LikeMinded(AnsweringModel[LikeMindedState, UserMatrices]):
             raise UsageError("explain needs either another user or an item, and not both")
         state, (query, places) = self._fitted, Query.pairs([(user, user if other is None else other)])
         pair = self._locate(query.with_events(events, owner=query.given[0])).take(places[:, 0])
+        names, hidden = _item_names(state), hidden_rows(state.evidence.items)
+        names = names if hidden is None else names.set(pl.Series(hidden), "an item that was taken down")
         if item is not None:
             return as_frame(
-                state.recommender.explain(pair.take(np.array([0])), item_row(item, state.evidence.items))
+                state.recommender.explain(
+                    pair.take(np.array([0])), item_row(item, state.evidence.items), names
+                )
             )
         if len(query.ids) == 1:
             return as_frame([Reason("same user", 1.0, "everyone is just like themselves")])
-        return as_frame(explain_pair(state.scorer, pair))
+        return as_frame(explain_pair(state.scorer, pair, names))
 
     @options.INTERESTS
     def interests(self, users: Users, k: int = options.K.default, *, events: Events = None) -> pl.DataFrame:
@@ -416,11 +420,9 @@ class LikeMinded(AnsweringModel[LikeMindedState, UserMatrices]):
         """
         state = self._fitted
         names = state.evidence.items if state.settings.profile == "item" else state.evidence.tags
-        hidden = hidden_rows(names)
 
         def rank(batch: UserBatch[UserMatrices], _: Array) -> Ranked:
-            ranked = interests(state.search, batch.taken(), k, state.shrinkage)
-            return ranked if hidden is None else ranked.kept(~hidden[ranked.rows])
+            return interests(state.search, batch.taken(), k, state.shrinkage, hidden_rows(names))
 
         return self._lists(Query.users(users).with_events(events), k, rank, Layout(names, "tag", "weight"))
 
@@ -586,6 +588,11 @@ class LikeMinded(AnsweringModel[LikeMindedState, UserMatrices]):
 @once_per_state
 def _unexplored_items(state: LikeMindedState) -> Bool:
     return unexplored_items(state.cache.all_users.item_counts[0], state.recommender.offered)
+
+
+@once_per_state
+def _item_names(state: LikeMindedState) -> pl.Series:
+    return item_names(state.evidence)
 
 
 @once_per_state

@@ -14,7 +14,7 @@ from likeminded.data import backlog
 from likeminded.data.journal import Event, Journal, JournalError
 from likeminded.data.periods import DAY, Periods
 
-NOON = "2025-01-02T12:00:00"
+NOON = "2025-01-02T12:00:01"  # Not a whole hour, which would look rounded.
 
 
 @pytest.fixture
@@ -217,3 +217,16 @@ def test_a_missing_or_empty_journal_changes_nothing(paper_model, tmp_path, journ
         model.update(events=pl.DataFrame(schema=["user_id", "item_id"]), journal=tmp_path / "typo.db")
     assert model.update(journal=journal.path).id == paper_model.id
     assert not (tmp_path / "typo.db").exists()
+
+
+@pytest.mark.parametrize("time", ["2025-01-02", "2025-01-02T13:00"])
+def test_an_export_of_whole_days_or_hours_repeats_the_journal_without_a_setting(journal, tmp_path, time):
+    earlier = table("user_id item_id time", "a x 2025-01-01, b x 2025-01-01, b y 2025-01-01")
+    earlier = earlier.with_columns(pl.col("time") + time[10:])
+    today = table("user_id item_id time", f"a y {time}")
+    journal.append([play(5, "a", "y")])
+    model = lm.LikeMinded(method="paper", window=30).fit(lm.Dataset(earlier))
+    model.update(events=today, journal=journal.path).save(path := tmp_path / "m.lm")
+    assert plays(model, "a", "y") == 1
+    model.fit(lm.Dataset(pl.concat([earlier, today])), erasures_from=path).update(journal=journal.path)
+    assert plays(model, "a", "y") == 1

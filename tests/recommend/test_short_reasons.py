@@ -82,8 +82,7 @@ def test_with_two_friends_no_reason_speaks_of_them(best_model):
 
 def test_where_nothing_is_known_no_reason_is_personal(model):
     codes = set(model.recommend("a typo", k=50, reasons=True)["reason_code"])
-    personal = {"like_minded"} if model.summary["method"] == "paper" else set()  # It has neighbours for all.
-    assert codes - personal <= {"popular", "trending", "new", "liked", "other"}
+    assert codes <= {"popular", "trending", "new", "liked", "other"}
 
 
 def test_friends_are_the_reason_only_where_they_share_a_taste():

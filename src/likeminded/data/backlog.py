@@ -34,6 +34,7 @@ from likeminded.data.periods import (
 )
 from likeminded.data.removed_rows import RemovedRows
 from likeminded.io.raw import Source
+from likeminded.io.schema import RESOLUTIONS
 from likeminded.io.times import floored
 
 _PAIR = ["user_id", "item_id"]
@@ -186,7 +187,15 @@ def _without_erased(events: pl.DataFrame, erasures: Erasures) -> pl.DataFrame:
 
 def _is_exact(evidence: Evidence) -> bool:
     """Whether a stored row is one event. With rounded times or none, it is a sum."""
-    return evidence.events.time is not None and "events" not in evidence.time_steps
+    return evidence.events.time is not None and not _time_step(evidence)
+
+
+def _time_step(evidence: Evidence) -> int | None:
+    """What the events' times were rounded to, by a setting, or by an export of whole days or hours."""
+    if (times := evidence.events.time) is None or "events" in evidence.time_steps:
+        return evidence.time_steps.get("events")
+    steps = (RESOLUTIONS[name] for name in ("1d", "1h"))
+    return next((step for step in steps if not ((times[:100] % step).any() or (times % step).any())), None)
 
 
 def _without_repeats(
@@ -250,7 +259,7 @@ def _missing_amounts(
 
         total = max(after the batch, max(before it, doubtful events) + other events)
     """
-    if step := before.time_steps.get("events"):
+    if step := _time_step(before):
         events = events.with_columns(floored(events["time"], step))
     span = [*_PAIR, *["time"] * ("time" in before.events.columns)]
 

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self, TypeVar, cast
 
 import numpy as np
-import polars as pl
 
 from likeminded.core.arrays import (
     Bool,
@@ -32,7 +31,6 @@ from likeminded.recommend.cooccurrence import FEWEST_USERS, Sequences
 from likeminded.recommend.item_content import content_blocks
 from likeminded.similarity.embeddings import shrinkage_of
 from likeminded.similarity.graph import SocialGraph
-from likeminded.similarity.reasons import tag_names
 
 LONGEST_HISTORY = 500
 _RECENCY = 0.05
@@ -148,10 +146,6 @@ class Context:
     @cached
     def item_tags(self) -> Sparse:
         return as_matrix(self.evidence.item_tags, len(self.evidence.items), len(self.evidence.tags))
-
-    @cached
-    def item_names(self) -> pl.Series:
-        return tag_names(self.evidence, "item")
 
     @cached
     def content(self) -> dict[str, Sparse]:

@@ -13,6 +13,7 @@ from likeminded.core.arrays import (
     Sparse,
     binarize,
     canonical,
+    cell_rows,
     filter_cells,
 )
 from likeminded.core.products import values_at
@@ -20,7 +21,7 @@ from likeminded.core.ranking import Ranked
 from likeminded.core.threads import cached
 from likeminded.data.list_rules import FOR_EXPLORATION, ListRules
 from likeminded.data.query import ItemFilter, UserBatch
-from likeminded.data.user_matrices import UserMatrices
+from likeminded.data.user_matrices import Basis, UserMatrices
 from likeminded.recommend.context import Popularity
 from likeminded.recommend.cooccurrence import FEWEST_USERS
 from likeminded.recommend.item_statistics import popularity_text
@@ -68,7 +69,8 @@ class PaperRecommender:
             candidates, k = canonical(candidates + item_filter.exploring().first(order, count)), len(order)
         votes, notes = values_at(counts, candidates), None
         if reasons:
-            notes = np.where(votes > 0, np.int32(NOTES["like_minded"]), self._notes[candidates.indices])
+            is_alike = (votes > 0) & (users.basis < Basis.NONE)[cell_rows(candidates)]
+            notes = np.where(is_alike, np.int32(NOTES["like_minded"]), self._notes[candidates.indices])
         return Ranked.from_cells(candidates, votes + self.popularity.scores[candidates.indices], k, notes)
 
     @cached
@@ -76,7 +78,7 @@ class PaperRecommender:
         """Each item's reason where no neighbours speak for it."""
         return np.where(is_popular(self.popularity), NOTES["popular"], NOTES["other"]).astype(np.int32)
 
-    def explain(self, user: UserMatrices, item_row: int) -> Iterator[Reason]:
+    def explain(self, user: UserMatrices, item_row: int, _: object) -> Iterator[Reason]:
         neighbours = self._neighbours(user)
         count = float(self._viewer_counts(neighbours)[0, item_row])
         yield Reason("like-minded users", count, f"{count:.0f} of the {neighbours.nnz} most alike watched it")

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Annotated, TypeAlias
 
 import numpy as np
+import polars as pl
 
 from likeminded.core.arrays import Array, Bool, Int32, Sparse
 from likeminded.core.feature_table import FeatureTable
@@ -159,9 +160,10 @@ class TwoStageRecommender:
     def _item_facts(self) -> Bool:
         return item_facts(self.context)
 
-    def explain(self, user: UserMatrices, item_row: int) -> Iterator[Reason]:
+    def explain(self, user: UserMatrices, item_row: int, item_names: pl.Series) -> Iterator[Reason]:
         """Split one user's score for one item among the features' reasons."""
         ((_, request),) = self._requests(UserBatch.whole(user))
+        request.item_names = item_names
         values = dict(features_of(request, one_item(item_row, user.seen.shape[1])))
         # The user's own features go first.
         by_reason: dict[str, list[str]] = defaultdict(list, {AMOUNTS: []})

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
+import polars as pl
 
 from likeminded.core.arrays import (
     NOBODY,
@@ -34,6 +35,7 @@ KINDS = "warm", "cold", "in visit"
 """Each kind of user has a ranker."""
 
 _SHORT_HISTORY = 5
+_NO_NAMES = pl.Series(dtype=pl.String)
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,9 @@ class Request:
         self.may_repeat = True
         """Whether an item that a user has had, or disliked, may be among their candidates."""
 
+        self.item_names = _NO_NAMES
+        """What an explanation calls each item."""
+
     @classmethod
     def split(cls, context: Context, side: UserSide, rows: Int32) -> Iterator[tuple[Array, Self]]:
         """For each kind of user among the rows: their places there, and the request for them."""
@@ -141,7 +146,7 @@ class Request:
         _, items, weights = links
         terms = weights[:, lane] * column_at(table, items, item_row)
         best = np.argsort(-terms, kind="stable")[: min(2, int((terms > 0).sum()))]
-        return " and ".join(self.context.item_names[items[best]])
+        return " and ".join(self.item_names[items[best]])
 
 
 def lanes(*numbers: int) -> Int32:

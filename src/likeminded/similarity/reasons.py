@@ -66,10 +66,8 @@ def as_frame(reasons: Iterable[Reason]) -> pl.DataFrame:
     return frame.with_columns(pl.col("contribution").round(6))
 
 
-def tag_names(evidence: Evidence, profile: str) -> pl.Series:
-    """What to call each column of a profile: its tag, or an item's title, or else the item's id."""
-    if profile != "item":
-        return evidence.tags.series
+def item_names(evidence: Evidence) -> pl.Series:
+    """What to call each item: its title, or else its id."""
     return evidence.titles.series.zip_with(evidence.titles.series != "", evidence.items.series)
 
 
@@ -87,10 +85,11 @@ def attribute_text(attribute: Attribute, value: float) -> str:
     return f"{value:g}" if attribute.categories is None else str(attribute.categories.series[int(value)])
 
 
-def explain_pair(scorer: PairScorer, pair: UserMatrices) -> Iterator[Reason]:
-    """Split the similarity of the two users in `pair` into reasons."""
+def explain_pair(scorer: PairScorer, pair: UserMatrices, items: pl.Series) -> Iterator[Reason]:
+    """Split the similarity of the two users in `pair` into reasons. `items` has what to call each item."""
+    tags = items if scorer.features.chosen.profile == "item" else scorer.features.evidence.tags.series
     if pair.active.all():
-        yield from _measured(scorer.features, pair)
+        yield from _measured(scorer.features, pair, tags)
         return
     parts: list[tuple[str, float]] = []
     baseline = limit = 0.0
@@ -102,14 +101,13 @@ def explain_pair(scorer: PairScorer, pair: UserMatrices) -> Iterator[Reason]:
         parts += [(_JOINED.get(name, name), share * part) for name, part in zip(names, columns, strict=True)]
     pair = pair.take(np.argsort(pair.active, kind="stable"))
     yield Reason(BASELINE, baseline, "where the prediction for any pair starts")
-    yield from gathered(parts, _details(scorer.features, pair, directions[0][2][0]), pair.take(_FIRST))
+    yield from gathered(parts, _details(scorer.features, pair, directions[0][2][0], tags), pair.take(_FIRST))
     yield Reason("limit", limit, "a similarity stays between 0 and 1")
 
 
-def _measured(features: PairFeatures, pair: UserMatrices) -> Iterator[Reason]:
+def _measured(features: PairFeatures, pair: UserMatrices, names: pl.Series) -> Iterator[Reason]:
     """Split a measured cosine, which is a sum over the shared tags."""
     units = features.population.recent.units(pair.recent)
-    names = tag_names(features.evidence, features.chosen.profile)
     products = units[[0]].multiply(units[[1]]).tocsr()
     order = np.argsort(-products.data, kind="stable")
     noun = "item" if features.chosen.profile == "item" else "tag"
@@ -119,10 +117,9 @@ def _measured(features: PairFeatures, pair: UserMatrices) -> Iterator[Reason]:
     yield Reason(REST, float(rest.sum(dtype=float)), counted(len(rest), f"more shared {noun}"))
 
 
-def _details(features: PairFeatures, pair: UserMatrices, row: Float32) -> dict[str, str]:
+def _details(features: PairFeatures, pair: UserMatrices, row: Float32, names: pl.Series) -> dict[str, str]:
     """Words for each feature, where the first of the pair is the target."""
     evidence, chosen = features.evidence, features.chosen
-    names = tag_names(evidence, chosen.profile)
     values = dict(zip(chosen.column_names, row.tolist(), strict=True))
     targets, others = features.targets(pair.take(_FIRST)), features.others(pair.take(_SECOND))
     details = {

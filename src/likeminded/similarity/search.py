@@ -242,7 +242,9 @@ class NeighbourSearch:
         return Ranked.joined([best(targets.take(rows[block])) for block in blocks])
 
 
-def interests(search: NeighbourSearch, batch: UserMatrices, k: int, shrinkage: Float32) -> Ranked:
+def interests(
+    search: NeighbourSearch, batch: UserMatrices, k: int, shrinkage: Float32, barred: Bool | None = None
+) -> Ranked:
     """The k heaviest tags of each unit profile: an active user's own, and otherwise their neighbours'."""
     index, profiles = search.index, search.index.halves["recent"]
     neighbours = search.eligible_neighbours(batch, SETTINGS.interest_neighbours, shrinkage)
@@ -253,7 +255,8 @@ def interests(search: NeighbourSearch, batch: UserMatrices, k: int, shrinkage: F
     holders = values_at(canonical(binarize(weights) @ binarize(profiles)), predicted)
     predicted = l2_normalize(filter_cells(predicted, holders >= SETTINGS.fewest_holders))
     found = canonical(search.features.population.recent.units(batch.recent) + predicted)
-    return Ranked.from_sparse(filter_cells(found, found.data > 0), k)
+    is_listed = (found.data > 0) & (True if barred is None else ~barred[found.indices])
+    return Ranked.from_sparse(filter_cells(found, is_listed), k)
 
 
 def _is_read(model: HybridScorer) -> Bool:
