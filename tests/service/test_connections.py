@@ -26,13 +26,15 @@ LARGE = json.dumps({"user_ids": [f"{n:01000}" for n in range(100)], "k": 100}).e
 
 # `/controversial` stands for any slow question: it is answered once the file "go" exists.
 SETUP = """
-import os, resource, time
+import os, resource, threading, time
 resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
 import likeminded as lm
 from likeminded.service import bodies
 bodies.CLIENT_SECONDS = {seconds}
 answer = lm.SharedInterests.controversial
 def slowly(*args, **options):
+    if threading.current_thread() is threading.main_thread():  # The warm-up.
+        return answer(*args, **options)
     open("asked", "w").close()
     while not os.path.exists("go"):
         time.sleep(0.01)

@@ -67,7 +67,7 @@ def test_any_mix_of_users_people_events_and_lists(any_model, lists):
 
 @pytest.mark.parametrize("lists", [["exclude"], ["only", "exclude"]])
 def test_any_mix_under_rules(best_model, lists):
-    rules = {"where": "item_id NOT LIKE '%3'", "max_per": {"title": 1}, "explore": 0.2, "offset": 5}
+    rules = {"where": "available AND year > 2010", "max_per": {"creator_id": 1}, "explore": 0.2, "offset": 5}
     check_any_mix(best_model, "recommend", lists, rules | {"reasons": True, "titles": True})
 
 

@@ -25,7 +25,7 @@ from likeminded.storage.journal_file import ROWS_AT_ONCE, JournalFile, create_if
 from likeminded.storage.journal_file import JournalError as JournalError
 
 MOST_EVENTS = 100_000_000
-"""At about 200 bytes each."""
+"""At about 250 bytes each."""
 
 _SALT_BYTES = 16
 _READ_AT_ONCE = 100_000
