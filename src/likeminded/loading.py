@@ -17,6 +17,7 @@ from likeminded.data.removal import with_erasures
 from likeminded.data.state import current_erasures, read_info, read_state, write_state
 from likeminded.model import LikeMinded
 from likeminded.shared_interests import SharedInterests
+from likeminded.storage.addresses import as_path
 
 _KINDS: dict[str, type[LikeMinded | SharedInterests]] = {
     kind.KIND: kind for kind in (LikeMinded, SharedInterests)
@@ -33,7 +34,7 @@ def load(path: str | os.PathLike[str], *, threads: int | None = None) -> LikeMin
     that only once.
 
     Args:
-        path: A file that `save` or `likeminded fit` wrote.
+        path: A file that `save` or `likeminded fit` wrote, or its `s3://` or `gs://` address.
         threads: By default, all cores.
 
     Returns:
@@ -44,7 +45,7 @@ def load(path: str | os.PathLike[str], *, threads: int | None = None) -> LikeMin
         >>> lm.load("model.lm").recommend("u2").equals(model.recommend("u2"))
         True
     """
-    return read(Path(path), threads, mapped=False)
+    return read(as_path(path), threads, mapped=False)
 
 
 def read(path: Path, threads: int | None, *, mapped: bool) -> LikeMinded | SharedInterests:

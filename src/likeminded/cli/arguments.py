@@ -12,19 +12,32 @@ from typer import Argument, Option
 import likeminded as lm
 from likeminded import options
 from likeminded.core.errors import UsageError
+from likeminded.storage.addresses import as_path
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
-Data = Annotated[Path, Argument(metavar="DATA", help="A folder with one file per table.")]
-Model = Annotated[Path, Argument(metavar="MODEL", help="A file written by `fit`.")]
-AnyModel = Annotated[Path, Argument(metavar="MODEL", help="A file written by `fit` or `ratings fit`.")]
-RatingsModel = Annotated[Path, Argument(metavar="MODEL", help="A file written by `ratings fit`.")]
-Output = Annotated[
-    Path | None,
-    Option("-o", "--output", metavar="FILE", help="A .csv, .parquet or .jsonl file. [default: stdout]"),
-]
-ModelOutput = Annotated[Path, Option("-o", "--output", metavar="MODEL", help="The model file to write.")]
-FolderOutput = Annotated[Path, Option("-o", "--output", metavar="DIR", help="A new or empty folder.")]
+
+def _addressed(path: Path | None) -> Path | None:
+    return path and as_path(path)
+
+
+def place(metavar: str, text: str) -> Any:
+    """An argument that is a path or an address."""
+    return Argument(metavar=metavar, help=text, callback=_addressed)
+
+
+def output(metavar: str, text: str) -> Any:
+    """The option -o, which is a path or an address."""
+    return Option("-o", "--output", metavar=metavar, help=text, callback=_addressed)
+
+
+Data = Annotated[Path, place("DATA", "A folder with one file per table, or one file of events.")]
+Model = Annotated[Path, place("MODEL", "A file written by `fit`.")]
+AnyModel = Annotated[Path, place("MODEL", "A file written by `fit` or `ratings fit`.")]
+RatingsModel = Annotated[Path, place("MODEL", "A file written by `ratings fit`.")]
+Output = Annotated[Path | None, output("FILE", "A .csv, .parquet or .jsonl file. [default: stdout]")]
+ModelOutput = Annotated[Path, output("MODEL", "The model file to write.")]
+FolderOutput = Annotated[Path, output("DIR", "A new or empty folder.")]
 Method = Annotated[str, Option(metavar="best|paper", help="Our default, or the published method.")]
 _GOAL_HELP = "The type of event that lists should lead to. May be repeated. [default: every positive type]"
 Goal = Annotated[list[str] | None, Option("--goal", metavar="TYPE", help=_GOAL_HELP)]

@@ -1,17 +1,18 @@
 """The commands that make, change and serve a model file."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option, echo
+from typer import Option, echo
 
 import likeminded as lm
 from likeminded.cli import arguments
-from likeminded.core.errors import OutputError, UsageError
+from likeminded.core.errors import UsageError
+from likeminded.storage.addresses import stamp
+from likeminded.storage.atomic import changed_meanwhile, locked, real
 
 _AMOUNTS_HELP = (
     "What a weight or count does to the stored one with the same ids, time and type. "
@@ -20,7 +21,7 @@ _AMOUNTS_HELP = (
 
 Target = Annotated[
     Path,
-    Option("-o", "--output", metavar="MODEL", help="The model file to write, which may be MODEL itself."),
+    arguments.output("MODEL", "The model file to write, which may be MODEL itself."),
 ]
 
 
@@ -36,7 +37,7 @@ def fit(
     seed: arguments.Seed = 0,
     threads: arguments.Threads = None,
 ) -> None:
-    """Learn from a data folder, and write one model file."""
+    """Learn from a data folder or one file, and write one model file."""
     from likeminded.cli.files import fit_folder
     from likeminded.cli.terminal import note
     from likeminded.data.feedback import roles_text
@@ -90,8 +91,8 @@ def update(
     output: Target,
     data: Annotated[
         Path | None,
-        Argument(
-            metavar="DATA", help="A folder with new rows of any tables, and rows to take out in removed/."
+        arguments.place(
+            "DATA", "A file of new events, or a folder of new rows; removed/ has rows to take out."
         ),
     ] = None,
     journal: Annotated[
@@ -103,7 +104,7 @@ def update(
 ) -> None:
     """Take rows in and out without training again."""
     if data is None and journal is None:
-        raise UsageError("say what is new with a DATA folder, --journal FILE, or both")
+        raise UsageError("say what is new with DATA, --journal FILE, or both")
     from likeminded.cli.files import check_beside, check_target
     from likeminded.cli.terminal import note
     from likeminded.io.files import removed_folder
@@ -138,7 +139,6 @@ def forget(
     from likeminded.cli.terminal import note
     from likeminded.data.query import ids_in
     from likeminded.loading import has_forgotten
-    from likeminded.storage.atomic import locked
 
     check_target(output, users, items)
     user_ids = ids_in(users or user or [], "user_id", may_be_empty=True)
@@ -153,7 +153,7 @@ def forget(
             changed.forget(
                 user_ids if user or users else None, items=item_ids if item or items else None, undo=undo
             )
-    if not undo and not output.samefile(model):
+    if not undo and not _is_same_file(model, output):
         note(f"{model} still holds them: replace or delete it, and any other copy.")
 
 
@@ -224,16 +224,13 @@ def _changing(
     """
     from likeminded.cli.terminal import note, progress_bars
     from likeminded.loading import watch
-    from likeminded.storage.atomic import locked
 
     with locked(output), progress_bars():
-        before, model = _version(output), lm.load(path, threads=threads)
+        before, model = stamp(output), lm.load(path, threads=threads)
         has_changed = watch(model)
         yield model
-        if _version(output) != before:  # By something that takes no lock, such as `mv`.
-            raise OutputError(
-                f"{output} was changed by something else meanwhile, and is left so. Run this again"
-            )
+        if stamp(output) != before:  # By something that takes no lock, such as `mv`.
+            raise changed_meanwhile(output)
         if is_written := has_changed() or not _is_same_file(path, output):
             model.save(output)
     note(*model.notes)
@@ -242,12 +239,8 @@ def _changing(
 
 def _is_same_file(path: Path, output: Path) -> bool:
     """Whether writing `output` would replace the file at `path`, and not only another name for it."""
-    return output.exists() and os.path.realpath(path) == os.path.realpath(output)
+    return output.exists() and real(path) == real(output)
 
 
 def _unchanged(output: Path) -> str:
     return f"Nothing changed, so {output} is left as it is."
-
-
-def _version(path: Path) -> tuple[int, int] | None:
-    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None

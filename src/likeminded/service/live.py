@@ -20,17 +20,18 @@ from likeminded.service import monitoring
 from likeminded.service.hiding import Hiding, reconcile
 from likeminded.service.view import View
 from likeminded.service.warming import warm_up
+from likeminded.storage import addresses
+from likeminded.storage.addresses import Address, Stamp
 from likeminded.storage.model_file import flatten
 
 _POLL_SECONDS = 0.25
+_STORE_POLL_SECONDS = 2  # An object store charges for each look.
 _RETRY_SECONDS = 30
 _LARGE_ARRAY_BYTES, _PAUSE_SECONDS = 10_000_000, 0.01
 # Loading gives way to the answers, but only a little: on a busy machine, a thread of low priority waits long
 # for a core while it holds the interpreter's lock.
 _NICENESS = 4
 _log = logging.getLogger(__name__)
-
-Stamp = tuple[int, ...] | None  # What tells one version of a file from another. None if there is no file.
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,9 @@ class Live:
                 os.nice(_NICENESS)
         seen = tried = self.current.stamp
         retry_at = None
-        while not self._stopping.wait(_POLL_SECONDS):
+        while not self._stopping.wait(
+            _STORE_POLL_SECONDS if isinstance(self._path, Address) else _POLL_SECONDS
+        ):
             before, seen = seen, self._stamp()
             self.stale = seen != self.current.stamp
             due = seen != tried or (retry_at is not None and time.monotonic() > retry_at)
@@ -137,9 +140,7 @@ class Live:
         return Served(view, hiding, earlier.generation + 1 if earlier else 1, time.time(), stamp)
 
     def _stamp(self) -> Stamp:
-        """The file's stamp. Its change time shows even a copy in place that keeps all the rest."""
         try:
-            found = self._path.stat()
+            return addresses.stamp(self._path)
         except OSError:
             return None
-        return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns

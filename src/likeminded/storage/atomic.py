@@ -1,39 +1,58 @@
-"""Write a file or a folder whole or not at all."""
+"""Write a file or a folder whole or not at all, on a disk or in an object store."""
 
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
+from types import MappingProxyType
 
 import xxhash
 
 from likeminded.core.errors import OutputError
+from likeminded.storage.addresses import Address, Stamp, as_path
 
 DRAFT_PREFIX = ".likeminded-"
+_DOWNLOADS_AT_ONCE = 8
 _drafts: set[str] = set()
+_expected: ContextVar[Mapping[Path, Stamp]] = ContextVar("expected", default=MappingProxyType({}))
+"""For each address that this thread has `locked`, the version that it may replace."""
 
 
 def check_writable(path: Path) -> None:
     """Refuse a hopeless target before the long work that would fill it."""
-    target = _real(path)
+    target = real(path := as_path(path))
     with _explained(path):
-        if not target.parent.is_dir():
+        if isinstance(path, Address):
+            _check_bucket(path)
+        elif not target.parent.is_dir():
             raise OutputError(f"cannot write {path}: its folder does not exist. Make it, or choose another")
         if target.exists() and not target.is_file():
             raise OutputError(f"cannot write {path}: it is a folder or a device. Give the name of a file")
-    if not os.access(target.parent, os.W_OK):
+    if not isinstance(path, Address) and not os.access(target.parent, os.W_OK):
         raise OutputError(f"cannot write {path}: its folder is read-only. Choose another path")
 
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Keep others who lock `path` waiting, in any process. The thread that holds it may lock it again."""
+    """Keep others who lock `path` waiting, in any process. The thread that holds it may lock it again.
+
+    An object store has no locks. There, `replacing` refuses an object that has changed since the block began.
+    """
     from filelock import FileLock
 
     check_writable(path)
-    target = _real(path)
+    if isinstance(target := real(path), Address):
+        with _explained(target):
+            token = _expected.set({target: target.stamp(), **_expected.get()})
+        try:
+            yield
+        finally:
+            _expected.reset(token)
+        return
     marker = target.with_name(f"{DRAFT_PREFIX}{target.name[:100]}.lock")
     lock = FileLock(marker, is_singleton=True)
     with _explained(path):
@@ -52,9 +71,17 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
     """Yield a file to write to, which takes the place of `path` if the block ends well.
 
     A private file can be read by its owner alone. Any other keeps the permissions of the file it replaces.
+    In an object store, the bucket says who may read it.
     """
     check_writable(path)
-    target = _real(path)
+    if isinstance(target := real(path), Address):
+        with _explained(target), scratch_folder(DRAFT_PREFIX) as hidden:
+            (draft := hidden / target.name).touch()
+            yield draft
+            if target in _expected.get() and target.stamp() != _expected.get()[target]:
+                raise changed_meanwhile(target)
+            target.upload(draft)
+        return
     with _explained(path), _drafting(target, target.parent) as draft:
         draft.touch()
         yield draft
@@ -73,7 +100,11 @@ def filling(folder: Path, *, private: bool = False) -> Iterator[Path]:
     A new folder appears in one step. One that exists may be a mount point or someone's working folder, so it
     is kept, and the tables move in. It is no data folder without events, which therefore come last.
     """
-    target = _real(folder)
+    if isinstance(target := real(folder), Address):
+        with _explained(target), scratch_folder(DRAFT_PREFIX) as draft:
+            yield draft
+            _upload_tables(draft, target)
+        return
     with _explained(folder):
         target.parent.mkdir(parents=True, exist_ok=True)
     with _explained(folder), _drafting(target, target if target.is_dir() else target.parent) as draft:
@@ -87,8 +118,12 @@ def filling(folder: Path, *, private: bool = False) -> Iterator[Path]:
         if not target.is_dir():
             draft.replace(target)
             return
-        for path in sorted(draft.iterdir(), key=lambda path: path.name.partition(".")[0] == "events"):
+        for path in sorted(draft.iterdir(), key=_is_events):
             path.replace(target / path.name)
+
+
+def changed_meanwhile(path: Path) -> OutputError:
+    return OutputError(f"{path} was changed by something else meanwhile, and is left so. Run this again")
 
 
 def flush(path: Path) -> None:
@@ -108,10 +143,51 @@ def scratch_folder(prefix: str, place: Path | None = None) -> Iterator[Path]:
             _drafts.discard(hidden)
 
 
+@contextmanager
+def fetched(path: Path, files: Sequence[Path]) -> Iterator[Path]:
+    """Yield the path, or if it is an address, its place in a private copy of these files at or beside it."""
+    if not isinstance(path, Address):
+        yield path
+        return
+    with scratch_folder(DRAFT_PREFIX) as copy, ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+        list(pool.map(lambda file: Address(file).download(copy / Path(*file.parts[1:])), files))
+        yield copy / Path(*path.parts[1:])
+
+
 def discard_drafts() -> None:
     """Remove every scratch folder, for a process that is about to end without leaving its blocks."""
     for hidden in list(_drafts):
         shutil.rmtree(hidden, ignore_errors=True)
+
+
+def _check_bucket(path: Address) -> None:
+    with suppress(OSError):  # Some may write below a prefix, and yet not ask about the bucket.
+        if not path.bucket.exists():
+            raise OutputError(f"cannot write {path}: its bucket does not exist. Make it, or choose another")
+
+
+def _upload_tables(draft: Path, folder: Address) -> None:
+    """Upload a data folder, with its events last. If that fails, take back what is new."""
+    tables = sorted(draft.iterdir(), key=_is_events)
+    if any(table.is_dir() for table in tables):
+        raise OutputError(
+            f"cannot write {folder}: its parts would appear one by one. Write to a local folder"
+        )
+    uploaded = []
+    try:
+        for table in tables:
+            is_new = not (folder / table.name).exists()
+            (folder / table.name).upload(table)
+            uploaded += [folder / table.name] * is_new
+    except OSError:
+        for path in uploaded:
+            with suppress(OSError):
+                path.unlink()
+        raise
+
+
+def _is_events(path: Path) -> bool:
+    return path.name.partition(".")[0] == "events"
 
 
 @contextmanager
@@ -138,6 +214,6 @@ def _explained(path: Path) -> Iterator[None]:
         raise OutputError(f"cannot write {path}: {error.strerror or error}. Nothing was changed") from error
 
 
-def _real(path: Path) -> Path:
+def real(path: Path) -> Path:
     """The path with its links followed. `Path.resolve` would raise a `RuntimeError` for a loop of links."""
-    return Path(os.path.realpath(path))
+    return path if isinstance(path := as_path(path), Address) else Path(os.path.realpath(path))

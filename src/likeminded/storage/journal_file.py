@@ -10,6 +10,7 @@ from threading import Lock, local
 from typing import Any
 
 from likeminded.core.errors import DataError
+from likeminded.storage.addresses import Address, as_path
 from likeminded.storage.atomic import locked, replacing
 
 LOCK_SECONDS = 10.0
@@ -30,6 +31,7 @@ class JournalFile:
     """The open file, with a connection for each thread. Every fault is a `JournalError`."""
 
     def __init__(self, path: Path) -> None:
+        _check_local(path)
         self.path, self._real = path, Path(os.path.realpath(path))
         self._own, self._connections = local(), list[sqlite3.Connection]()
         self._turn = Lock()  # Threads queue here. SQLite would have them sleep and try again.
@@ -154,6 +156,13 @@ class JournalFile:
             raise JournalError(f"cannot use the journal {self.path}: {reason}") from error
 
 
+def _check_local(path: Path) -> None:
+    if isinstance(path := as_path(path), Address):
+        raise JournalError(
+            f"{path} is in an object store, and a journal needs a local disk. Choose a file there"
+        )
+
+
 def _is_vacant(path: Path) -> bool:
     return not os.path.exists(path) or (path.is_file() and not path.stat().st_size)  # noqa: PTH110
 
@@ -163,6 +172,7 @@ def create_if_vacant(path: Path, script: str) -> None:
 
     Only its owner may read it, and SQLite gives its side files the same permissions.
     """
+    _check_local(path)
     if not _is_vacant(path):
         return
     with locked(path):

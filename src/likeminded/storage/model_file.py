@@ -23,6 +23,7 @@ from safetensors.numpy import save_file
 from likeminded.core.arrays import Array, Sparse, from_rows, ones, with_values, within
 from likeminded.core.errors import ModelFileError, require
 from likeminded.core.threads import spread
+from likeminded.storage.addresses import as_path
 from likeminded.storage.atomic import replacing
 from likeminded.storage.packing import pack, unpack
 
@@ -76,15 +77,15 @@ def read_model(path: Path, build: Callable[[Manifest, dict[str, Array]], T], *, 
             private copy.
     """
     with _opened(path) as (manifest, entries, file):
-        body_start, places = file.tell(), {name: one["data_offsets"] for name, one in entries.items()}
-        if sum(end - start for start, end in places.values()) != os.fstat(file.fileno()).st_size - body_start:
+        body, places = _rest(file), {name: one["data_offsets"] for name, one in entries.items()}
+        if sum(end - start for start, end in places.values()) != len(body):
             raise ModelFileError("its checksum does not match")
         if mapped:
             # Copy-on-write, though nothing writes: numba would compile again for read-only arrays.
-            body = np.memmap(file, mode="c", offset=body_start)
-            arrays = {name: _array(body[slice(*places[name])].data, one) for name, one in entries.items()}
+            pages = np.memmap(file, mode="c", offset=body.start)
+            arrays = {name: _array(pages[slice(*places[name])].data, one) for name, one in entries.items()}
         else:
-            arrays = {name: _read_array(file, body_start, one) for name, one in entries.items()}
+            arrays = {name: _read_array(file, body, one) for name, one in entries.items()}
         if manifest.pop("checksum") != _checksum(manifest, arrays):
             raise ModelFileError("its checksum does not match")
         packed = manifest.get("packed", {})
@@ -97,10 +98,10 @@ def read_model(path: Path, build: Callable[[Manifest, dict[str, Array]], T], *, 
 def peek_model(path: Path, build: Callable[[Manifest, Callable[[str], Array]], T]) -> T:
     """As `read_model`, where `build` fetches only the arrays that it needs. The checksum is not checked."""
     with _opened(path) as (manifest, entries, file):
-        body_start = file.tell()
+        body = _rest(file)
 
         def fetch(name: str) -> Array:
-            array, packed = _read_array(file, body_start, entries[name]), manifest.get("packed", {})
+            array, packed = _read_array(file, body, entries[name]), manifest.get("packed", {})
             return _unpacked(array, packed[name]) if name in packed else array
 
         return build(manifest, fetch)
@@ -109,7 +110,7 @@ def peek_model(path: Path, build: Callable[[Manifest, Callable[[str], Array]], T
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[Manifest, dict[str, Any], BufferedReader]]:
     """The manifest, each array's entry, and the file at its first array. safetensors would map the file."""
-    advice = "Give the file that `likeminded fit` wrote"
+    path, advice = as_path(path), "Give the file that `likeminded fit` wrote"
     try:
         with path.open("rb") as file:
             try:
@@ -126,7 +127,7 @@ def _opened(path: Path) -> Iterator[tuple[Manifest, dict[str, Any], BufferedRead
                     return
     except OSError as error:
         kind = NoModelError if isinstance(error, FileNotFoundError) else ModelFileError
-        raise kind(f"cannot open the model {path}: {error.strerror}. {advice}") from error
+        raise kind(f"cannot open the model {path}: {error.strerror or error}. {advice}") from error
     raise ModelFileError(
         f"{path} has format {manifest['format']}, and this release reads up to format {FORMAT}: "
         "upgrade likeminded"
@@ -142,15 +143,20 @@ def _blamed_on_damage(path: Path) -> Iterator[None]:
         raise ModelFileError(f"{path} is damaged: {reason}. Copy it again, or fit a new model") from error
 
 
-def _read_array(file: BufferedReader, body_start: int, entry: Mapping[str, Any]) -> Array:
+def _read_array(file: BufferedReader, body: range, entry: Mapping[str, Any]) -> Array:
     """An array in memory of its own, from the start of a cache line."""
     start, end = entry["data_offsets"]
-    require(0 <= start <= end <= os.fstat(file.fileno()).st_size - body_start, "header and arrays")
+    require(0 <= start <= end <= len(body), "header and arrays")
     memory = np.empty(end - start + _CACHE_LINE, np.uint8)
     buffer = memory[-memory.ctypes.data % _CACHE_LINE :][: end - start].data
-    file.seek(body_start + start)
+    file.seek(body.start + start)
     require(file.readinto(buffer) == end - start, "header and arrays")
     return _array(buffer, entry)
+
+
+def _rest(file: BufferedReader) -> range:
+    """The places of the bytes that are yet to be read."""
+    return range(file.tell(), file.seek(0, os.SEEK_END))
 
 
 def _is_worth_packing(array: Array) -> bool:
