@@ -27,6 +27,7 @@ from likeminded.data.state import Legacy, ModelSettings, ModelState, read_legacy
 from likeminded.data.update import Update
 from likeminded.data.vocabulary import Vocabulary
 from likeminded.io.frames import Frame
+from likeminded.storage.addresses import as_path
 from likeminded.storage.atomic import locked
 
 
@@ -72,13 +73,14 @@ class BaseModel(ABC, Generic[State]):
         with using(self._threads):
             return self._fitted.id
 
-    def fit(self, data: Dataset, *, erasures_from: str | os.PathLike[str] | None = None) -> Self:
+    def fit(self, data: Dataset | Frame, *, erasures_from: str | os.PathLike[str] | None = None) -> Self:
         """Learn from a data set.
 
         The users in the data's `erased` table are left out, as are the users and items forgotten before.
 
         Args:
-            data: The tables, from `Dataset.read(folder)` or `Dataset(events=frame)`.
+            data: The tables, from `Dataset.read(folder)` or `Dataset(events=frame)`. A frame alone is
+                taken as the events.
             erasures_from: A model file, which need not exist yet. What was forgotten in it is left out too.
 
         Returns:
@@ -88,15 +90,19 @@ class BaseModel(ABC, Generic[State]):
             >>> lm.LikeMinded(method="paper").fit(lm.Dataset.read("export"))
             <LikeMinded paper, 100 users>
         """
+        if isinstance(data, str | os.PathLike | None):
+            raise UsageError("fit takes a Dataset or a frame of events: for files, use Dataset.read(path)")
+        reading_notes: tuple[str, ...] = ()
         if not isinstance(data, Dataset):
-            raise UsageError("fit takes a Dataset: use Dataset.read(folder) or Dataset(events=frame)")
+            data = Dataset(data)
+            reading_notes = data.notes  # The caller has no data set in which to see them.
         progress.report("Preparing", 0, 1)
         erasures, journals = Erasures.nobody(), {}
         if self._state is not None:
             own = self._state.evidence
             erasures, journals = own.erasures, {**own.inherited_journals, **own.journals}
         if erasures_from is not None:
-            theirs = self._legacy_of(Path(erasures_from))
+            theirs = self._legacy_of(as_path(erasures_from))
             erasures, journals = self._joined(erasures, theirs.erasures), journals | theirs.journals
         ids, (data, notes) = data.erased, without(data, erasures)
         with using(self._threads):
@@ -106,7 +112,7 @@ class BaseModel(ABC, Generic[State]):
             journals
         )
         self._train(self._settle(evidence, periods), evidence)
-        self.notes, self._erased_users = tuple(notes), pl.concat([self._erased_users, ids])
+        self.notes, self._erased_users = (*reading_notes, *notes), pl.concat([self._erased_users, ids])
         # Whether this export holds them too is yet to be seen.
         self._spent = tuple(one for one in self._spent if not one.older_than)
         return self
@@ -115,12 +121,13 @@ class BaseModel(ABC, Generic[State]):
         """Write the model as one file, whole or not at all, which only its owner may read.
 
         Args:
-            path: Where to write. This model first forgets whatever a model already there has forgotten.
+            path: Where to write: a file, or an `s3://` or `gs://` address, where the bucket says who may read
+                it. This model first forgets whatever a model already there has forgotten.
 
         Example:
             >>> model.save("model.lm")
         """
-        path, state = Path(path), self._fitted
+        path, state = as_path(path), self._fitted
         with locked(path), using(self._threads):
             theirs = self._legacy_of(path)
             self._change(evidence := state.evidence.inheriting(theirs.journals))
@@ -148,8 +155,8 @@ class BaseModel(ABC, Generic[State]):
         """Take rows in and out, and move the window on, without training. No file changes before `save`.
 
         Args:
-            data: A folder or a `Dataset` with new rows of any of the tables. Tables in a folder's `removed/`
-                list rows to take out.
+            data: A folder or a `Dataset` with new rows of any of the tables, or one file of events. Tables in
+                a folder's `removed/` list rows to take out.
             removed: Rows to take out: a folder, or frames by their tables' names. A row without a time or a
                 type stands for every stored one with its ids.
             journal: The file of `likeminded serve --journal`. What is new in it is folded in,

@@ -10,11 +10,9 @@ from likeminded.io.schema import read_settings
 EVENTS = "user_id,item_id\na,x\n"
 
 
-@pytest.mark.parametrize("name", ["absent", "events.csv"])
-def test_only_a_folder_is_read(tmp_path, name):
-    (tmp_path / "events.csv").write_text(EVENTS)
-    with pytest.raises(DataError, match=f"{name} is not a folder"):
-        Dataset.read(tmp_path / name)
+def test_a_folder_that_is_not_there(tmp_path):
+    with pytest.raises(DataError, match="absent is not a folder"):
+        Dataset.read(tmp_path / "absent")
 
 
 def test_a_batch_can_do_without_events(tmp_path):

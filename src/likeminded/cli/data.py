@@ -18,9 +18,7 @@ _NAME_HELP = "hetrec2011-lastfm-2k, ml-100k, ml-1m, ml-latest-small or filmtrust
 _SOURCE_HELP = "Its zip file, unpacked folder or web address. [default: download from the publisher]"
 _DEMO_FOLDER = Path("likeminded-demo")
 
-Report = Annotated[
-    Path, Option("-o", "--output", metavar="REPORT.html", help="The page. REPORT.json goes beside it.")
-]
+Report = Annotated[Path, arguments.output("REPORT.html", "The page. REPORT.json goes beside it.")]
 
 
 def _size(text: str) -> Any:
@@ -41,7 +39,7 @@ def demo(
 
 
 def synth(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
+    folder: Annotated[Path, arguments.place("DIR", "A new or empty folder.")],
     user_count: Annotated[int, Option(metavar="N", help="From 20 to 10 million.")] = 2000,
     format: Annotated[str, Option(metavar="csv|parquet", help="The tables' file format.")] = "csv",
     seed: arguments.Seed = 0,
@@ -94,6 +92,8 @@ def _show_overview(overview: "Overview") -> None:
             say(heading, heading=True)
         for line in lines:
             say(f"- {line}")
+    if overview.suggested_settings:
+        echo("\n" * bool(overview.sections() or overview.notes) + overview.suggested_settings, nl=False)
 
 
 def profile(

@@ -4,7 +4,7 @@ import filecmp
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,10 +15,12 @@ import likeminded as lm
 from likeminded.cli.terminal import note, pass_on, progress_bars, say, show
 from likeminded.core.errors import UsageError
 from likeminded.core.progress import track
-from likeminded.io.files import find_tables
-from likeminded.io.schema import SETTINGS_FILE, TABLES, read_settings
+from likeminded.io.files import Readers
+from likeminded.io.parts import files_below
+from likeminded.io.schema import SETTINGS_FILE, TABLES
 from likeminded.io.text import inert_table
-from likeminded.storage.atomic import check_writable, filling, replacing
+from likeminded.storage.addresses import Address, as_path
+from likeminded.storage.atomic import check_writable, filling, real, replacing
 
 _MOST_ON_TERMINAL = 1000
 _ROWS_PER_WRITE = 1_000_000
@@ -39,11 +41,13 @@ def check_output(path: Path | None, *inputs: Path | None) -> None:
 
 def check_target(path: Path, *inputs: Path | None) -> None:
     """Refuse an output that cannot be written, or would change an input: a file, or a folder of parts."""
-    check_writable(path)
-    for given in filter(None, inputs):
-        if any(_same(path, part) for part in (given, *given.rglob("*"))):
+    check_writable(path := as_path(path))
+    for given in map(as_path, filter(None, inputs)):
+        parts = _local_parts(given)
+        linked = {part.parent for part in parts}  # A partition may be a link to a folder elsewhere.
+        if any(_same(path, part) for part in (given, *parts)):
             raise UsageError(f"{path} is also an input, which would be lost: choose another output")
-        if any(_same(folder, given) for folder in path.resolve().parents):
+        if any(_same(folder, place) for folder in real(path).parents for place in {given, *linked}):
             raise UsageError(f"{path} lies within the input {given}, and would become a part: choose another")
 
 
@@ -92,9 +96,9 @@ def with_titles(rows: pl.DataFrame, titles: pl.DataFrame) -> pl.DataFrame:
     return rows.clone().insert_column(rows.get_column_index(listed) + 1, found)
 
 
-def check_beside(output: Path, folder: Path) -> None:
-    """Refuse an output that would change what is read from a data folder."""
-    check_target(output, folder / SETTINGS_FILE, *find_tables(folder, read_settings(folder)).paths.values())
+def check_beside(output: Path, data: Path) -> None:
+    """Refuse an output that would change what is read from a data folder, or from one file."""
+    check_target(output, *Readers.from_folder(data, needs_events=False).inputs)
 
 
 def read_folder(folder: Path, *outputs: Path | None) -> lm.Dataset:
@@ -116,12 +120,14 @@ def fit_folder(model: "lm.LikeMinded | lm.SharedInterests", folder: Path, output
         model.fit(read_folder(folder, output), erasures_from=output).save(output)
     pass_on(model.notes)
     yield
-    note(f"Wrote {output}, with id {model.id}. It holds personal data, so only its owner may read it.")
+    care = "keep its bucket private" if isinstance(output, Address) else "only its owner may read it"
+    note(f"Wrote {output}, with id {model.id}. It holds personal data, so {care}.")
 
 
 def check_folder(folder: Path, ending: str) -> list[str]:
     """Refuse a place that `write_folder` is sure to, before any work is done. Give the names in it."""
-    present = [path.name for path in folder.glob("*") if not path.name.startswith(".")]
+    folder = as_path(folder)
+    present = [path.name for path in folder.iterdir() if path.name[0] != "."] if folder.is_dir() else []
     if folder.is_file() or set(present) - {SETTINGS_FILE, *(f"{name}.{ending}" for name in TABLES)}:
         raise _taken(folder)
     return present
@@ -182,7 +188,16 @@ def _taken(folder: Path) -> UsageError:
     return UsageError(f"{folder} already holds other files: choose a new or empty folder")
 
 
+def _local_parts(given: Path) -> list[Path]:
+    with suppress(OSError):  # Reading will say why.
+        if not isinstance(given, Address) and given.is_dir():
+            return list(files_below(given))
+    return []
+
+
 def _same(one: Path, other: Path) -> bool:
+    if isinstance(one, Address) or isinstance(other, Address):
+        return one == other
     return one.exists() and other.exists() and one.samefile(other)
 
 

@@ -2,9 +2,11 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -18,13 +20,17 @@ from likeminded.data.dataset import Dataset, compact_tables
 from likeminded.data.evidence import Attribute, Evidence
 from likeminded.data.feedback import Feedback, Role
 from likeminded.data.periods import Instant, Periods, Span, cut
+from likeminded.data.suggestion import suggested_settings
 from likeminded.data.user_matrices import Basis, UserMatrices, as_matrix
 from likeminded.data.vocabulary import Vocabulary
+from likeminded.io.attributes import Kind
 from likeminded.io.cleaning import unrelated_tables
 from likeminded.io.files import Readers
+from likeminded.io.raw import ColumnsError, RawTable
 from likeminded.io.schema import LOGS, TABLES
 from likeminded.io.times import INSTANT
 
+T = TypeVar("T")
 Sizes = dict[str, tuple[Array, Vocabulary]]
 """By names such as "items per user": a count for each id, and the ids."""
 
@@ -73,6 +79,9 @@ class Overview:
     item_attributes: pl.DataFrame = field(default_factory=pl.DataFrame)
     """The same for the attributes of items."""
 
+    suggested_settings: str = ""
+    """If some columns could not be matched, the text of a `likeminded.toml` with guesses, to be edited."""
+
     def to_dict(self) -> dict[str, Any]:
         """What `check --json` prints: `ok`, which is true without problems, and every field by its name.
 
@@ -120,9 +129,24 @@ class _Readable(Dataset):
 
     problems: tuple[str, ...] = ()
 
-    def _load(self, readers: Readers) -> None:
+    def _add(self, name: str, read: Callable[[], RawTable], kinds: Mapping[str, Kind] | None = None) -> None:
+        self._noting(name, partial(super()._add, name, read, kinds))
+
+    def _noting(self, name: str, work: Callable[[], T]) -> T:
         try:
-            super()._load(readers)
+            return work()
+        except ColumnsError as error:
+            self.unmatched[name] = ColumnsError(
+                error.header, **error.offers
+            )  # Its traceback keeps the cells.
+            raise
+
+    def _load(self, readers: Readers) -> None:
+        self.unmatched: dict[str, ColumnsError] = {}
+        try:
+            # The erased table is not added.
+            reads = {name: partial(self._noting, name, read) for name, read in readers.by_table.items()}
+            super()._load(readers._replace(by_table=reads))
         except DataError as error:
             problems = list(error.problems)
             # A table of users that failed might have joined two others, but cannot mend a table of items.
@@ -145,8 +169,8 @@ def check(
     """Describe the data as `LikeMinded.fit` would see it with the same settings.
 
     Args:
-        data: A `Dataset` or a folder. Of a folder, what can be read is described, and the rest is listed
-            under `problems`.
+        data: A `Dataset`, a folder or one file of events. What can be read is described, and the rest is
+            listed under `problems`.
         goal: The type of event that lists should lead to, or several. By default, every positive type.
         as_of: Use only what is strictly before this time. By default, everything.
         window: The span before `as_of` that counts as recent. By default it is chosen from the data.
@@ -155,6 +179,7 @@ def check(
     Returns:
         The frames `tables`, `values`, `feedback`, `basis`, `coverage`, `sizes`, `attributes` and
         `item_attributes`; the sentences `problems`, `warnings` and `notes`; and `periods`, as text.
+        Where columns cannot be matched, `suggested_settings` is a `likeminded.toml` that is ready to edit.
         Its `to_dict()` gives all of them as plain data, for JSON.
 
     Example:
@@ -165,9 +190,18 @@ def check(
         True
     """
     asked, feedback = Periods.parse(as_of, window, past), Feedback.parse(goal)
-    data = data if isinstance(data, Dataset) else _Readable.read(data)
-    problems = getattr(data, "problems", ())
-    read = Overview(tables=_tables(data), values=_values(data), problems=problems, notes=data.notes)
+    problems, suggested = tuple[str, ...](), ""
+    if not isinstance(data, Dataset):
+        path, data = Path(data), _Readable.read(data)
+        problems = data.problems
+        suggested = suggested_settings(path, data.unmatched) if data.unmatched else ""
+    read = Overview(
+        tables=_tables(data),
+        values=_values(data),
+        problems=problems,
+        notes=data.notes,
+        suggested_settings=suggested,
+    )
     if "events" not in compact_tables(data):
         return read
     try:

@@ -360,6 +360,7 @@ def refuse_unread_times(raw: RawTable, times: pl.Series | None) -> None:
             raw.header,
             f"{raw.header.where}: the column {listed([cells.name])} holds times, but is not read. Name it "
             f"time or remove it{raw.settings.or_set(choice, f'{raw.table.name}.columns')}.",
+            time=cells.name,
         )
 
 

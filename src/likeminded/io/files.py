@@ -1,31 +1,26 @@
-"""Finding each table's file in a folder, and reading it whole or in pieces.
-
-A table is one file, or a folder of parts, as Spark, data warehouses and rotating logs write it. Throughout,
-`root` is the table's path and `part` is one of its files: for a single file they are the same.
+"""Finding each table of a data folder, and reading it whole or in pieces.
 
 A table too big for memory is divided into `Partition`s. The usual readers parse their pieces, and after
 `Schema.cast` the usual cleaning takes them.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
-from urllib.parse import unquote
 
 import polars as pl
-import polars.selectors as cs
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from likeminded.core.errors import DataError, brief, listed
 from likeminded.io.delimited import csv_pieces, read_delimited
-from likeminded.io.frames import arrow_series, read_frame
+from likeminded.io.frames import read_frame
 from likeminded.io.json_lines import json_pieces, read_json_lines
-from likeminded.io.raw import POLARS_ERRORS, ColumnStatistics, Header, RawTable, match_columns, row_numbers
+from likeminded.io.parquet import parquet_pieces, read_parquet, row_group_runs
+from likeminded.io.parts import DELTA_LOG, folder_columns, opening, part_name, part_sizes
+from likeminded.io.raw import ColumnStatistics, Header, RawTable, match_columns, row_numbers
 from likeminded.io.schema import (
     REMOVED_FOLDER,
     SETTINGS_FILE,
@@ -35,16 +30,21 @@ from likeminded.io.schema import (
     plain_name,
     read_settings,
 )
-from likeminded.io.text import SAFE_REPEATED_BYTES, check_size, is_longer
+from likeminded.io.sources.databases import database_files, database_readers, is_in_database
+from likeminded.io.sources.delta import read_delta
+from likeminded.io.text import is_longer
 from likeminded.io.workbooks import read_workbook
+from likeminded.storage.addresses import as_path, joined
+from likeminded.storage.atomic import fetched
 
-_BYTES_PER_CELL = 8
-_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
-
-_TEXT_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json")
+_JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
+_TEXT_ENDINGS = (".csv", ".tsv", ".txt", *_JSON_ENDINGS)
 _ENDINGS = (*_TEXT_ENDINGS, *(f"{ending}.gz" for ending in _TEXT_ENDINGS), ".xlsx", ".parquet")
 _REFUSED = (".xls", ".xlsb", ".xlsm", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".zst", ".7z")
+_DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb")
 _FORMATS = ".csv, .tsv, .txt, .json or .jsonl (each also .gz), .xlsx or .parquet"
+
+_WITH_ONE_FILE = {"events", "erased"}
 
 _Format = Literal["delimited", "json", "workbook", "parquet"]
 
@@ -66,17 +66,30 @@ class Readers(NamedTuple):
     by_table: Mapping[str, Callable[[], RawTable]]
     notes: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
+    inputs: tuple[Path, ...] = ()
+    """The files and folders that they read, which no output may change."""
 
     @classmethod
     def from_frames(cls, frames: Mapping[str, object], settings: Settings) -> Self:
         return cls({name: partial(read_frame, one, TABLES[name], settings) for name, one in frames.items()})
 
     @classmethod
-    def from_folder(cls, folder: Path, *, needs_events: bool) -> Self:
-        settings = read_settings(folder)
-        paths, notes, problems = find_tables(folder, settings, needs_events=needs_events)
+    def from_folder(
+        cls, data: Path, *, needs_events: bool, settings: Mapping[str, Settings] | None = None
+    ) -> Self:
+        """The tables of a data folder, or of one file of events. `settings` take the place of a folder's."""
+        folder, settings = locate(data) if settings is None else (data, settings)
+        queried = {name: one for name, one in settings.items() if is_in_database(one)}
+        databases = database_files(folder, queried)
+        others = {name: one for name, one in settings.items() if name not in queried}
+        paths, notes, problems = find_tables(folder, others, needs_events=needs_events, known=databases)
+        if settings.keys() == _WITH_ONE_FILE:  # The rest of its folder is no concern.
+            has_settings = any(path.name.casefold() == SETTINGS_FILE for path in _entries(folder))
+            notes = (f"Read with the settings of {folder / SETTINGS_FILE}.",) * has_settings
         reads = {name: partial(read_file, path, TABLES[name], settings[name]) for name, path in paths.items()}
-        return cls(reads, notes, problems)
+        every: dict[str, Callable[[], RawTable]] = {**reads, **database_readers(folder, queried)}
+        inputs = (folder / SETTINGS_FILE, *paths.values(), *databases)
+        return cls({name: every[name] for name in settings if name in every}, notes, problems, inputs)
 
 
 @dataclass(frozen=True)
@@ -92,10 +105,10 @@ class Partition:
         part, root = self.part, self.root
         check_present(part)
         if self.groups is not None:
-            yield from _parquet_pieces(part, root, table, settings, self.groups, size // BYTES_PER_ROW)
+            yield from parquet_pieces(part, root, table, settings, self.groups, size // BYTES_PER_ROW)
         elif (kind := _format(part, root)) in ("delimited", "json") and is_longer(part, size):
             split = json_pieces if kind == "json" else csv_pieces
-            for piece in split(part, _part_name(part, root), table, settings, size):
+            for piece in split(part, part_name(part, root), table, settings, size):
                 yield _with_folder_columns(piece, part, root)
         else:
             yield _read_part(part, root, table, settings)
@@ -122,19 +135,43 @@ class Schema:
         return replace(piece, cells=cells, separator=self.separator, stats=self.stats)
 
 
-def find_tables(folder: Path, settings: Mapping[str, Settings], *, needs_events: bool = True) -> TablePaths:
-    """Find the tables that `settings` lists.
+def locate(data: Path) -> tuple[Path, dict[str, Settings]]:
+    """The folder that a user's path stands for, and the settings of the tables to read from it.
+
+    One file is read as the events, with any settings beside it. An `erased` table there is read too, since
+    its users must not come back.
+    """
+    data = as_path(data)
+    with opening(data):
+        if not _is_one_table(data):
+            folder = data.parent if data.name.casefold() == SETTINGS_FILE and data.is_file() else data
+            return folder, read_settings(folder)
+        data.stat()
+    data = data.resolve() if data.name in ("", "..") else data
+    settings = read_settings(data.parent)
+    events = replace(settings["events"], file=data.name, query=None, table=None)
+    return data.parent, {"events": events, "erased": settings["erased"]}
+
+
+def find_tables(
+    folder: Path, settings: Mapping[str, Settings], *, needs_events: bool = True, known: Sequence[Path] = ()
+) -> TablePaths:
+    """Find the files of the tables that `settings` lists. Files that are `known` are passed over in silence.
 
     Only a batch of new rows can do without events, and only a batch can have rows to remove.
     """
-    # Hidden files and the lock files of an open spreadsheet are nobody's data.
-    entries = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
-    chosen = {name: folder / table.file for name, table in settings.items() if table.file}
-    free = [path for path in entries if path not in chosen.values() and path.name.casefold() != SETTINGS_FILE]
+    entries = _entries(folder)
+    chosen = {name: joined(folder, table.file) for name, table in settings.items() if table.file}
+    taken = {*chosen.values(), *known}
+    free = [path for path in entries if path not in taken and path.name.casefold() != SETTINGS_FILE]
     paths, problems = {}, []
-    for name in settings:
+    for name, table in settings.items():
         matches = [chosen[name]] if name in chosen else _named_for(free, name)
-        if len(matches) == 1:
+        if is_in_database(table):
+            problems.append(
+                f"{name} is in a database, and here a table must be a file. Export it as Parquet."
+            )
+        elif len(matches) == 1:
             paths[name] = matches[0]
         elif matches:
             problems.append(
@@ -144,11 +181,12 @@ def find_tables(folder: Path, settings: Mapping[str, Settings], *, needs_events:
         elif name == "events" and needs_events:
             problems.append(
                 f"{folder} has no events table, only {listed(path.name for path in entries) or 'nothing'}. "
-                f'Add one named events, as {_FORMATS}, or set file = "its name" under [events] in '
-                f"{SETTINGS_FILE}."
+                f"Add one named events, as {_FORMATS}, or set {'table' if table.database else 'file'} = "
+                f'"its name" under [events] in {SETTINGS_FILE}.'
             )
     removed = removed_folder(folder)
-    within = list(removed.iterdir()) if needs_events and removed and removed in free else []
+    is_export = needs_events and settings.keys() - _WITH_ONE_FILE
+    within = _entries(removed) if is_export and removed and removed in free else []
     if any(_named_for(within, name) for name in TABLES):
         problems.append(
             f"{removed} lists rows to remove, which only `update` can do. A whole export should lack those "
@@ -161,14 +199,22 @@ def find_tables(folder: Path, settings: Mapping[str, Settings], *, needs_events:
 
 def removed_folder(folder: Path) -> Path | None:
     """The folder within a batch that lists rows to remove, if there is one."""
-    named = (path for path in sorted(folder.iterdir()) if path.name.casefold() == REMOVED_FOLDER)
-    return next((path for path in named if path.is_dir()), None)
+    with opening(folder := as_path(folder)):
+        entries = _entries(folder) if folder.is_dir() else []
+        return next((one for one in entries if one.name.casefold() == REMOVED_FOLDER and one.is_dir()), None)
 
 
 def read_file(path: Path, table: Table, settings: Settings) -> RawTable:
-    """Read a table whole, from its file or its folder of parts."""
-    parts = [_read_part(part, path, table, settings) for part in _part_files(path)]
-    return _concatenated(parts, path.name) if path.is_dir() else parts[0]
+    """Read a table whole, from its file, its folder of parts or its Delta folder."""
+    with opening(path := as_path(path)):
+        if (is_folder := path.is_dir()) and (path / DELTA_LOG).is_dir():
+            return read_delta(path, table, settings)
+    files = _part_files(path)
+    with ExitStack() as stack:
+        with opening(path):
+            root = stack.enter_context(fetched(path, files))
+        parts = [_read_part(root / file.relative_to(path), root, table, settings) for file in files]
+    return _concatenated(parts, path.name) if is_folder else parts[0]
 
 
 def find_partitions(path: Path, size: int) -> list[Partition]:
@@ -176,7 +222,7 @@ def find_partitions(path: Path, size: int) -> list[Partition]:
     partitions = []
     for part in _part_files(path):
         is_parquet = _format(part, path) == "parquet"
-        runs = _row_group_runs(part, path, size // BYTES_PER_ROW) if is_parquet else [None]
+        runs = row_group_runs(part, path, size // BYTES_PER_ROW) if is_parquet else [None]
         partitions += [Partition(part, path, run) for run in runs]
     return partitions
 
@@ -189,11 +235,8 @@ def sample_of(piece: RawTable) -> RawTable:
 
 def check_present(path: Path) -> None:
     """Refuse a path that cannot be opened, with the system's reason."""
-    try:
+    with opening(path):
         path.stat()
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", error)
-        raise DataError(f"{path} cannot be opened ({reason}). Check its name.") from error
 
 
 def has_table_ending(name: str) -> bool:
@@ -201,16 +244,36 @@ def has_table_ending(name: str) -> bool:
     return name.casefold().endswith(_ENDINGS)
 
 
+def _entries(folder: Path) -> list[Path]:
+    """What a folder holds. Hidden files and the lock files of an open spreadsheet are nobody's data."""
+    with opening(folder):
+        return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
+
+
+def _is_one_table(data: Path) -> bool:
+    """Whether it is a file, a Delta table, or parts under a name such as `ratings.parquet`."""
+    if not data.is_dir():
+        return data.name.casefold() != SETTINGS_FILE and (has_table_ending(data.name) or data.exists())
+    if has_table_ending(data.name):
+        entries = _entries(data)
+        return data / SETTINGS_FILE not in entries and not any(_named_for(entries, name) for name in TABLES)
+    return (data / DELTA_LOG).is_dir()
+
+
 def _named_for(paths: list[Path], table: str) -> list[Path]:
     """The paths whose name is the table's.
 
-    A table in a format that is not read is found too, and so refused, unless it has a readable copy.
+    A .json file may be a report, and so counts only if there is no other. A link that leads nowhere, or a
+    format that is not read, counts after that, and so is refused.
     """
     named = [path for path in paths if plain_name(_stem(path.name)) == plain_name(table)]
-    readable = [path for path in named if has_table_ending(path.name) or path.is_dir()]
-    # Beside another file, one that ends in .json may well describe the table.
-    readable = [path for path in readable if path.suffix.casefold() != ".json"] or readable
-    return readable or [path for path in named if path.suffix.casefold() in _REFUSED][:1]
+    json = [path for path in named if path.suffix.casefold() == ".json"]
+    with opening(paths[0].parent if paths else Path()):
+        readable = [
+            path for path in named if path not in json and (has_table_ending(path.name) or path.is_dir())
+        ]
+        refused = [path for path in named if path.suffix.casefold() in _REFUSED or not path.exists()]
+    return readable or json or refused[:1]
 
 
 def _stem(name: str) -> str:
@@ -221,28 +284,23 @@ def _stem(name: str) -> str:
 
 def _part_files(path: Path) -> list[Path]:
     """The file itself, or a folder's parts. Writers of text leave a part with no rows empty."""
-    check_present(path)
-    if not path.is_dir():
-        return [path]
-    parts = sorted(part for part in path.rglob("*") if part.is_file() and not _is_hidden(part, path))
-    if not parts:
-        raise DataError(f"{path.name} is a folder with no Parquet parts in it. Export the table again.")
-    return [part for part in parts if part.stat().st_size or _format(part, path) == "parquet"] or parts
-
-
-def _is_hidden(part: Path, root: Path) -> bool:
-    """Whether it is a writer's marker, checksum or unfinished work, whose names start with "_" or "."."""
-    return any(step.startswith(("_", ".")) for step in part.relative_to(root).parts)
+    sizes = part_sizes(path)
+    return [part for part, size in sizes.items() if size or _format(part, path) == "parquet"] or list(sizes)
 
 
 def _format(part: Path, root: Path) -> _Format:
     """The format of a file, or of a part in the folder `root`, by its name."""
-    name, is_part = part.name.casefold(), part != root
-    if name.removesuffix(".gz").endswith((".jsonl", ".ndjson", ".json")):
+    name = part.name.casefold().removesuffix(".gz")
+    if name.endswith(_JSON_ENDINGS):
         return "json"
-    # Some warehouses give Parquet no ending.
-    if name.endswith(".parquet") or (is_part and not name.removesuffix(".gz").endswith(_TEXT_ENDINGS)):
+    # Some warehouses give their Parquet parts no ending.
+    if name.endswith(".parquet") or (part != root and not name.endswith(_TEXT_ENDINGS)):
         return "parquet"
+    if name.endswith(_DATABASES):
+        raise DataError(
+            f'{brief(part.name)} is a database. In a {SETTINGS_FILE} beside it, set database = "its name" '
+            'and table = "the table\'s name" under [events], and give their folder.'
+        )
     if part.suffix.casefold() in _REFUSED:
         raise DataError(f"{brief(part.name)} is in a format that is not read. Save it as {_FORMATS}.")
     # A file chosen by name, such as u.data or a pipe, need not have a known ending.
@@ -253,28 +311,17 @@ def _read_part(part: Path, root: Path, table: Table, settings: Settings) -> RawT
     """Read one of the `_part_files` of `root` whole."""
     kind = _format(part, root)
     if kind == "parquet":
-        return _read_parquet(part, root, table, settings)
+        return read_parquet(part, root, table, settings)
     if kind == "workbook":
         return read_workbook(part, table, settings)
     read = read_json_lines if kind == "json" else read_delimited
-    raw = read(part, table, settings, _part_name(part, root))
+    raw = read(part, table, settings, part_name(part, root))
     return raw if part == root else _with_folder_columns(raw, part, root)
-
-
-def _part_name(part: Path, root: Path) -> str:
-    """What messages call a part: its path from the table's name on."""
-    return part.relative_to(root.parent).as_posix()
-
-
-def _folder_columns(part: Path, root: Path) -> dict[str, str | None]:
-    """The columns that subfolders such as `date=2024-01-31` supply, each with its one value."""
-    pairs = (step.split("=", 1) for step in part.relative_to(root).parts[:-1] if "=" in step)
-    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}
 
 
 def _with_folder_columns(raw: RawTable, part: Path, root: Path) -> RawTable:
     """The rows of a text part, with the columns that only its subfolders supply."""
-    stored, constants = raw.header, _folder_columns(part, root)
+    stored, constants = raw.header, folder_columns(part, root)
     names = [*stored.names, *(key for key in constants if key not in stored.names)]
     found = match_columns(names, raw.table, raw.settings, stored.where).positions
     added = {name: at for name, at in found.items() if at >= len(stored.names) and name not in raw.cells}
@@ -326,115 +373,3 @@ def _common_separator(parts: Sequence[RawTable]) -> str | None:
     Only a semicolon says anything about numbers, and it casts doubt on all of them.
     """
     return ";" if any(part.separator == ";" for part in parts) else parts[0].separator
-
-
-def _read_parquet(part: Path, root: Path, table: Table, settings: Settings) -> RawTable:
-    """Read a Parquet file whole, if it unpacks within the limits."""
-    with _open_parquet(part, root) as file:
-        empty, stored = _parquet_header(file, part, root, table, settings)
-        check = partial(check_size, empty.name, packed=part.stat().st_size, safe=SAFE_REPEATED_BYTES)
-        check(_declared_size(file.metadata, stored))
-        texts = _text_columns(part, stored)
-        check(sum(int(cells.cast(pl.Binary).bin.size().cast(pl.UInt64).sum()) for cells in texts))
-        # Arrow reads the rest, and any text whose type the two may see differently.
-        plain = {field.name for field in file.schema_arrow if field.type in _TEXT_TYPES}
-        read = {one.name: one for one in texts if one.name in plain and len(one) == file.metadata.num_rows}
-        data = file.read([name for name in stored if name not in read])
-        return _with_cells(empty, data, _folder_columns(part, root), 1, read)
-
-
-def _declared_size(metadata: pq.FileMetaData, columns: Sequence[str]) -> int:
-    """The bytes that these columns take when read, by the file's own account."""
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    chunks = (group.column(place) for group in groups for place in range(group.num_columns))
-    return sum(
-        max(chunk.total_uncompressed_size, chunk.num_values * _BYTES_PER_CELL)
-        for chunk in chunks
-        if chunk.path_in_schema in columns or chunk.path_in_schema.split(".")[0] in columns
-    )
-
-
-def _text_columns(part: Path, columns: Sequence[str]) -> list[pl.Series]:
-    """Those of these columns that hold text or bytes.
-
-    A text that is stored once may stand in every row. Arrow would copy it for each; Polars does not.
-    """
-    texts = cs.by_name(columns) & (cs.string() | cs.binary())
-    try:
-        return (
-            pl.scan_parquet(part, glob=False, hive_partitioning=False).select(texts).collect().get_columns()
-        )
-    except POLARS_ERRORS:
-        return []  # Arrow reads more kinds of file, and says what is wrong with the rest.
-
-
-def _row_group_runs(part: Path, root: Path, rows: int) -> list[range]:
-    """Consecutive row groups, in runs of about that many rows."""
-    with _open_parquet(part, root) as file:
-        count, total = file.num_row_groups, file.metadata.num_rows
-    step = max(count * rows // max(total, 1), 1)
-    return [range(start, min(start + step, count)) for start in range(0, max(count, 1), step)]
-
-
-def _parquet_pieces(
-    part: Path, root: Path, table: Table, settings: Settings, groups: range, rows: int
-) -> Iterator[RawTable]:
-    """Read a run of row groups, at most `rows` at a time. Rows are numbered from the start of the file."""
-    with _open_parquet(part, root) as file:
-        empty, stored = _parquet_header(file, part, root, table, settings)
-        constants = _folder_columns(part, root)
-        first = 1 + sum(file.metadata.row_group(group).num_rows for group in range(groups.start))
-        if not file.metadata.num_rows:
-            yield _with_cells(empty, file.read(stored), constants, first)
-            return
-        for batch in file.iter_batches(rows, list(groups), stored):
-            yield _with_cells(empty, pa.table(batch), constants, first)
-            first += batch.num_rows
-
-
-@contextmanager
-def _open_parquet(part: Path, root: Path) -> Iterator[pq.ParquetFile]:
-    try:
-        with pa.OSFile(str(part)) as stream:
-            yield pq.ParquetFile(stream)
-    except (pa.ArrowException, OSError, ValueError) as error:
-        raise DataError(
-            f"{_part_name(part, root)} cannot be read as Parquet ({brief(str(error))}). Export it again."
-        ) from error
-
-
-def _parquet_header(
-    file: pq.ParquetFile, part: Path, root: Path, table: Table, settings: Settings
-) -> tuple[RawTable, list[str]]:
-    """The table without its cells, and the file's columns that supply them."""
-    name, stored = _part_name(part, root), file.schema_arrow.names
-    keys = [key for key in _folder_columns(part, root) if key not in stored]
-    header = match_columns([*stored, *keys], table, settings, name)
-    wanted = [stored[place] for place in header.positions.values() if place < len(stored)]
-    return RawTable(table, settings, name, header, pl.DataFrame(), row_numbers(0)), [*dict.fromkeys(wanted)]
-
-
-def _with_cells(
-    empty: RawTable,
-    data: pa.Table,
-    constants: dict[str, str | None],
-    first: int,
-    read: Mapping[str, pl.Series] | None = None,
-) -> RawTable:
-    """The table with its cells, from a Parquet file's columns and the `constants` of its subfolders.
-
-    The columns that were `read` already are not in `data`.
-    """
-    header, read = empty.header, read or {}
-    count = len(next(iter(read.values()), data))
-
-    def cells(name: str) -> pl.Series:
-        if name in read:
-            return read[name]
-        is_stored = name in data.column_names or name not in constants
-        return arrow_series(
-            data[name] if is_stored else pa.repeat(pa.scalar(constants[name], pa.string()), count)
-        )
-
-    columns = {column: cells(header.names[place]) for column, place in header.positions.items()}
-    return replace(empty, cells=pl.DataFrame(columns), places=row_numbers(count, first))

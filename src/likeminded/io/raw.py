@@ -75,11 +75,14 @@ class Header:
 
 
 class ColumnsError(DataError):
-    """A header whose columns cannot all be matched. `header` has those that could."""
+    """A header whose columns cannot all be matched. `header` has those that could.
 
-    def __init__(self, header: Header, *problems: str) -> None:
+    `offers` is the `separator` or the `time` that the message offers as a setting.
+    """
+
+    def __init__(self, header: Header, *problems: str, **offers: str) -> None:
         super().__init__(*problems)
-        self.header = header
+        self.header, self.offers = header, offers
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ColumnsError, (self.header, *self.problems)
@@ -224,7 +227,7 @@ def match_first_row(names: Sequence[str], table: Table, settings: Settings, wher
             raise ColumnsError(error.header, f"{where}: {problem}.", *error.problems) from error
         else:
             raise
-        raise ColumnsError(error.header, f"{where}: {problem}.") from error
+        raise ColumnsError(error.header, f"{where}: {problem}.", separator=json.loads(mark)) from error
 
 
 def nested_keys(name: str, names: Sequence[str]) -> list[str]:

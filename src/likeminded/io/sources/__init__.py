@@ -1,0 +1,1 @@
+"""Tables that are not plain files: those of databases, and Delta tables. Libraries do the reading."""
