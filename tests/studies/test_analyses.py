@@ -116,7 +116,11 @@ def test_ties(found, plain):
 
     check(found["ties"].filter(among="friends"), plain, lambda u, v: friends(plain, u, v))
     check(found["ties"].filter(among="random pairs"), plain, lambda u, v: True)
-    check(band("message count", "1", "linked pairs"), plain, lambda u, v: sum(n for _, n in sent(u, v)) == 1)
+    check(
+        band("message count", "2–3", "linked pairs"),
+        plain,
+        lambda u, v: sum(n for _, n in sent(u, v)) in (2, 3),
+    )
     check(
         band("messaging days", "0", "linked pairs"),
         plain,
