@@ -103,9 +103,12 @@ def test_a_fault_names_its_true_line(refusal, above, row, cause):
     assert cause in message
 
 
-def test_free_text_that_may_hold_rows_is_noted(read):
-    (doubt, _) = read('user_id,item_id,note\na,x,"open\nb,y,12"\n').notes
-    assert doubt.startswith("events.csv, line 2: a quoted cell runs over lines that look like rows")
+def test_free_text_that_may_hold_rows_needs_the_setting(read, refusal):
+    text = 'user_id,item_id,note\na,x,"open\nb,y,12"\n'
+    assert refusal(text).startswith("events.csv, line 2: a quoted cell runs over lines that look like rows")
+    assert read(text, 'quoting = "none"').tables["events"].height == 2
+    assert read(text, 'quoting = "doubled"').tables["events"].height == 1
+    assert "look like rows" in read(text + 'c,x,"two\nlines"\n').notes[0]
 
 
 def test_two_stray_quotes_do_not_swallow_the_rows_between(refusal):

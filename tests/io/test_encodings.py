@@ -44,7 +44,7 @@ def test_a_single_file_takes_the_encoding_of_the_block(tmp_path):
     (path := tmp_path / "who.csv").write_text("user_id\nОмск\n", "cp1251")
     with lm.text_encoding("cp1251"):
         assert read_ids(path, ["user_id"]).rows() == [("Омск",)]
-    with pytest.raises(lm.DataError, match=r"who.csv, line 2: .*UTF-8, or read it within lm.text_encoding"):
+    with pytest.raises(lm.DataError, match=r"who.csv, line 2: .*, read it within lm.text_encoding"):
         read_ids(path, ["user_id"])
 
 

@@ -54,6 +54,9 @@ def workbook(rows, change=lambda sheet: None):
     ("text", "titles"),
     [
         ('x\t"Pond\ny\tHill\nz\tMix 12"\n', ['"Pond', "Hill", 'Mix 12"']),
+        ('x\t"Pond\r  \ry\tMix 12"\r', ['"Pond', 'Mix 12"']),
+        ('x,"Mix 12\\", rare"\n', ['Mix 12", rare']),
+        ('x,"Pond\ndeep, calm"\n', ["Pond\ndeep, calm"]),
         ('x\t"Heroes"\ny\tHill\n', ['"Heroes"', "Hill"]),
         ('x\t"Odd" Song\ny\t"A, B"\n', ['"Odd" Song', '"A, B"']),
         ('x\t"""Heroes"""\ny\tHill\n', ['"Heroes"', "Hill"]),
@@ -340,11 +343,16 @@ def test_an_unread_column_of_times_is_an_error_that_asks(read, refusal, heading,
     frame = pl.DataFrame({"user": ["a"], "item": ["x"], heading: [cell], **dated})
     with pytest.raises(lm.DataError, match=f"'{heading}' holds times"):
         lm.Dataset(frame)
-    written = {"csv": frame.write_csv(), "jsonl": frame.write_ndjson()}
+    written = {"csv": frame.write_csv(), "jsonl": frame.write_ndjson(), "parquet": parquet(**frame.to_dict())}
     for files in ({f"events.{ending}": content} for ending, content in written.items()):
         assert f'set time = "{heading}"' in refusal(files)
         assert column(read(files, f'[events.columns]\ntime = "{heading}"'), "time") == [NOON]
         assert "time" not in read(files, '[events.columns]\ntime = ""').tables["events"]
+
+
+def test_a_persons_unread_times_are_refused_too():
+    with pytest.raises(lm.DataError, match="'seen' holds times"):
+        lm.Person(events=[{"item_id": "x", "seen": "2015-08-30 12:00"}])
 
 
 def test_other_numbers_and_the_dates_of_items_are_not_taken_for_the_time(read):

@@ -173,6 +173,7 @@ def test_a_retry_counts_once_whichever_process_gets_it(writer, reader):
     [
         ("user_id", " ", "empty"),
         ("user_id", None, "string"),
+        ("user_id", "NULL", "missing id"),
         ("item_id", "1.23457E+15", "lost digits"),
         ("time", "soon", "'soon' is not a possible time"),
         ("time", "01/02/2024", "day"),

@@ -68,6 +68,13 @@ def test_unusable_rows_and_kept_ids_are_as_on_one_machine(spark, lms, tmp_path):
     assert {note for note in data.notes if " rows with " in note} <= set(result.notes)
 
 
+def test_one_file_is_reduced_and_an_address_is_refused(spark, lms, tmp_path):
+    (path := tmp_path / "plays.csv").write_text("user,item\na,x\na,x\n")
+    assert lms.reduce(spark, path, tmp_path / "out").rows_written == {"events": 1}
+    with pytest.raises(lm.UsageError, match="mount the bucket"):
+        lms.reduce(spark, path, "s3://bucket/out")
+
+
 def test_a_data_frame_with_unread_times_is_refused(spark, lms, tmp_path):
     log = spark.createDataFrame([("a", "x", "2015-08-30 12:00")], "user string, item string, seen string")
     (raw := tmp_path / "raw").mkdir()

@@ -27,6 +27,7 @@ from likeminded.data.query import OptionRows, default_label, ids_in, items_in, o
 from likeminded.io.cleaning import read_ids
 from likeminded.io.schema import frame_settings, plain_name
 from likeminded.io.text import read_text
+from likeminded.storage.addresses import as_path
 
 _EXAMPLE = '{"age": 24, "friends": ["ana"]}'
 _SPACE = re.compile(r"\s*")
@@ -288,7 +289,7 @@ def read_people(described: list[str]) -> tuple[dict[str, lm.Person], list[Path]]
 
 def _text_of(path: Path) -> str:
     settings = frame_settings(None)
-    return read_text(path, settings.encoding, settings.encoding_fix())[0].decode()
+    return read_text(as_path(path), settings.encoding, settings.encoding_fix())[0].decode()
 
 
 def _without_events(ids: pl.Series, events: OptionRows | None) -> pl.Series:

@@ -102,7 +102,8 @@ class Dataset:
 
         Args:
             folder: It holds a file or a folder of parts named after each table, such as `events.csv`, and
-                perhaps a `likeminded.toml`.
+                perhaps a `likeminded.toml`. One file is read as the events. Either may be at an `s3://`
+                or `gs://` address.
 
         Returns:
             The clean tables.

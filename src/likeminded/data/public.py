@@ -22,7 +22,7 @@ from likeminded.io.cleaning import clean_rows
 from likeminded.io.files import Readers, check_present, read_file
 from likeminded.io.raw import Fault, Header, RawTable, row_numbers
 from likeminded.io.schema import TABLES, Settings, Table, plain_name
-from likeminded.io.text import check_size, chosen_encoding, open_zip, read_text
+from likeminded.io.text import check_size, chosen_encoding, encoding_option, open_zip, read_text
 from likeminded.storage.atomic import scratch_folder
 
 _SETTINGS = Settings(encoding=None, time_unit="seconds", list_separator="", missing_ids=(), in_folder=False)
@@ -295,10 +295,8 @@ def _read_unquoted(path: Path, separator: str, columns: Sequence[str], header: s
     published = "latin-1" if path.name.casefold() in _LATIN_1_FILES else None
     text, encoding = read_text(path, chosen_encoding.get() or published, _SETTINGS.encoding_fix())
     if encoding == published and not chosen_encoding.get() and re.search("Ã[\x80-\xbf]", text.decode()):
-        fix = _SETTINGS.encoding_fix().split(". ")[0].replace("cp1252", "utf-8")
-        raise DataError(
-            f"{path.name} is published as Latin-1, but this copy is UTF-8. Get the set again{fix}."
-        )
+        fix = f"Get the set again, or {encoding_option('utf-8')}"
+        raise DataError(f"{path.name} is published as Latin-1, but this copy was saved as UTF-8. {fix}.")
     lines = pl.Series([text.decode()]).str.replace_all("\r\n?", "\n").str.split("\n")[0]
     rows = pl.DataFrame({"text": lines, "line": row_numbers(len(lines))})
     rows = rows.filter(pl.col("text").str.strip_chars(f" \t{separator}") != "")

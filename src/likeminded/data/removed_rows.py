@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Self, TypeAlias
 
@@ -18,13 +17,14 @@ from likeminded.data.feedback import UNTYPED
 from likeminded.data.merging import rows_of_pairs
 from likeminded.data.removal import with_fewer_rows
 from likeminded.io.cleaning import clean_id_table
-from likeminded.io.files import Readers, find_tables, read_file
+from likeminded.io.files import Readers
 from likeminded.io.frames import Frame
 from likeminded.io.nested import with_named_keys
 from likeminded.io.raw import RawTable
 from likeminded.io.schema import LOGS, SETTINGS_FILE, TABLES, Settings, frame_settings, read_settings
 from likeminded.io.times import floored
 from likeminded.io.values import plain_cells
+from likeminded.storage.addresses import as_path
 
 Removed: TypeAlias = str | os.PathLike[str] | Mapping[str, Frame | None]
 
@@ -115,20 +115,21 @@ def _readers(source: Removed, date_order: str | None, batch_folder: Path | None)
         return Readers.from_frames(frames, frame_settings(date_order))
     if not isinstance(source, str | os.PathLike):
         raise UsageError('removed takes a folder, or frames by their tables\' names, as in {"events": frame}')
-    folder = Path(source)
+    folder = as_path(source)
     settings = read_settings(folder)
     if batch_folder and not any(path.name.casefold() == SETTINGS_FILE for path in folder.iterdir()):
-        settings = {name: _within(folder, one) for name, one in read_settings(batch_folder).items()}
-    paths, notes, problems = find_tables(folder, settings, needs_events=False)
-    if notes and not paths:
-        problems += (f"{folder} has no table. Name each file after its table: {names}.",)
-    reads = {name: partial(read_file, path, TABLES[name], settings[name]) for name, path in paths.items()}
-    return Readers(reads, notes, problems)
+        settings = {name: _within(folder, one) for name, one in read_settings(as_path(batch_folder)).items()}
+    readers = Readers.from_folder(folder, needs_events=False, settings=settings)
+    if readers.notes and not readers.by_table:
+        problem = f"{folder} has no table. Name each file after its table: {names}."
+        return readers._replace(problems=(*readers.problems, problem))
+    return readers
 
 
 def _within(folder: Path, settings: Settings) -> Settings:
-    """A batch's settings for a table, less any name of a file that this folder lacks."""
-    return settings if settings.file and _is_in(folder, settings.file) else replace(settings, file=None)
+    """A batch's settings for a table, less its query and any name of a file that this folder lacks."""
+    file = settings.file if settings.file and _is_in(folder, settings.file) else None
+    return replace(settings, file=file, query=None, table=None)
 
 
 def _is_in(folder: Path, file: str) -> bool:
@@ -150,7 +151,7 @@ def _no_such_removal(name: str) -> str:
 def _clean(raw: RawTable) -> pl.DataFrame:
     """The columns that say which rows are meant, which a link's time does not. An empty cell is null."""
     key = raw.table.required + _NARROWING * (raw.table.name in LOGS)
-    raw = replace(with_named_keys(raw), settings=replace(raw.settings, columns={}))
+    raw = with_named_keys(raw)
     cells = raw.cells.select(name for name in key if name in raw.cells)
     is_blank = None
     if "time" in cells and not cells["time"].dtype.is_nested():

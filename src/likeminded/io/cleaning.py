@@ -152,6 +152,7 @@ def clean_rows(raw: RawTable) -> pl.DataFrame:
     problems = [message for name, one in columns.items() for message in raw.describe(name, *one.faults)]
     if raw.problems or problems:
         raise DataError(*raw.problems, *problems)
+    refuse_unread_times(raw, columns["time"].values if "time" in columns else None)
     return pl.DataFrame({name: column.values for name, column in columns.items()})
 
 

@@ -157,36 +157,31 @@ def _find_quoting(layout: _Layout, blocks: Callable[[str], Iterable[bytes]]) -> 
 
     Commas and semicolons come with quoting. Tabs and other separators often come without it.
     """
-    mark, width = re.escape(layout.mark), len(layout.header.names)
 
-    def fits(quoting: str, **rules: bool) -> bool:
-        return all(_is_well_quoted(text, layout.mark, quoting, **rules) for text in blocks(quoting))
+    def fitting(*, bare_quotes: bool = False, line_breaks: bool = False) -> Iterator[str]:
+        for quoting in _WITHIN_QUOTES:
+            rules = layout.mark, quoting, bare_quotes, line_breaks
+            if all(_is_well_quoted(text, *rules) for text in blocks(quoting)):
+                yield quoting
 
-    def anywhere(pattern: str) -> bool:
-        return any(_has(text, pattern) for text in blocks("none"))
+    def has_line(pattern: str) -> bool:
+        return any(_has(text, rf"(?:\A|[\r\n]){pattern}(?:[\r\n]|\z)") for text in blocks("none"))
 
-    if not any(b'"' in text for text in blocks("none")):
-        return "doubled"
-    if layout.separator not in ",;":
+    if layout.separator not in ",;" and any(b'"' in text for text in blocks("none")):
+        mark, gaps = re.escape(layout.mark), min(max(named_width(layout.header.names) - 2, 0), 999)
         # A writer that quotes does so in the header, on every line, or where a field needs it.
-        is_quoting = b'"' in b"".join(layout.top[-1:]) or not anywhere(r'(?m)^[^"\r\n]+\r?$')
-        is_quoting = is_quoting or anywhere(rf'(?m)(?:^|{mark})"[^"\r\n]*(?:""|\\"|[,;{mark}])')
-        for quoting in _WITHIN_QUOTES if is_quoting else ():
-            if fits(quoting, bare_quotes=False, line_breaks=False):
-                return quoting
-        if not anywhere(
-            rf"(?m)^[^{mark}\r\n]+(?:{mark}[^{mark}\r\n]*){{0,{min(max(width - 2, 0), 999)}}}\r?$"
-        ):
+        is_quoting = b'"' in b"".join(layout.top[-1:]) or not has_line(r'[^"\r\n]+')
+        is_quoting = is_quoting or has_line(rf'(?:.*{mark})?"[^"\r\n]*(?:""|\\"|[,;{mark}]).*')
+        if is_quoting and (quoting := next(fitting(), None)):
+            return quoting
+        if not has_line(rf" *[^ {mark}\r\n][^{mark}\r\n]*(?:{mark}[^{mark}\r\n]*){{0,{gaps}}}"):
             return "none"  # No line is too short to be a row.
-    if anywhere(r'\\"'):
-        for line_breaks in False, True:
-            for quoting in _WITHIN_QUOTES:
-                if fits(quoting, bare_quotes=not line_breaks, line_breaks=line_breaks):
-                    return quoting
-    return "doubled"
+    if not any(b'\\"' in text for text in blocks("none")):
+        return "doubled"
+    return next(chain(fitting(), fitting(line_breaks=True), fitting(bare_quotes=True)), "doubled")
 
 
-def _is_well_quoted(text: bytes, mark: str, quoting: str, *, bare_quotes: bool, line_breaks: bool) -> bool:
+def _is_well_quoted(text: bytes, mark: str, quoting: str, bare_quotes: bool, line_breaks: bool) -> bool:
     """Whether each quoted field closes where it ends. Other fields may hold `bare_quotes`, as in 12"."""
     ends = rf"{re.escape(mark)}\r\n"
     quoted = _WITHIN_QUOTES[quoting].format("" if line_breaks else r"\r\n")
@@ -209,7 +204,7 @@ def _with_standard_quotes(text: bytes, layout: _Layout) -> bytes:
     ends = rf"{re.escape(layout.mark)}\r\n"
     if layout.quoting == "none" or b'"' not in text:
         return text
-    if layout.quoting == "doubled" and not _has(text, rf'" +(?:[{ends}]|\z)'):
+    if layout.quoting == "doubled" and not (b'" ' in text and _has(text, rf'" +(?:[{ends}]|\z)')):
         return text
 
     def standard(field: re.Match[bytes]) -> bytes:
@@ -323,18 +318,22 @@ def _with_swallowed_rows(raw: RawTable, grid: pl.DataFrame, lines: pl.Series, se
     An unclosed quote and a later stray one make valid CSV, in which the rows between them are one cell.
     """
     ids = [raw.header.positions[column] for column in raw.table.id_columns]
-    notes, problems = list[str](), list[str]()
-    for place, cells in enumerate(grid):
+    notes, problems, tight = list[str](), list[str](), rf"{re.escape(separator)}\S"
+    for place, cells in enumerate(() if raw.settings.quoting else grid):
         breaks, separators = cells.str.count_matches("\n"), cells.str.count_matches(separator, literal=True)
-        rows = lines.filter((breaks > 0) & (separators > 0) & (separators == breaks * (grid.width - 1)))
-        if len(rows):
-            # Free text can look the same by chance, so there it only earns a note.
-            (problems if place in ids else notes).append(
-                f"{raw.name}, line {rows[0]}: a quoted cell runs over lines that look like rows. "
-                f"Check that its quote closes where it should{_if_unquoted(raw)}."
+        fits = (breaks > 0) & (separators > 0) & (separators == breaks * (grid.width - 1))
+        if len(rows := lines.filter(fits)):
+            # Free text can look the same by chance. There a space follows a comma, or other cells differ.
+            is_prose = len(rows) < (breaks > 0).sum() or not cells.filter(fits).str.contains(tight).all()
+            (notes if is_prose and place not in ids else problems).append(
+                f"{raw.name}, line {rows[0]}: a quoted cell runs over lines that look like rows. Close its "
+                f"quote where it should end{_if_unquoted(raw)}."
+                + ' If it is one cell, set quoting = "doubled".'
+                * raw.settings.in_folder
             )
     return replace(raw, notes=(*raw.notes, *notes), problems=(*raw.problems, *problems))
 
 
 def _if_unquoted(raw: RawTable) -> str:
-    return raw.settings.or_set('quoting = "none", if no field is quoted,', raw.table.name)
+    setting = raw.settings.or_set('quoting = "none"', raw.table.name)
+    return setting and f"{setting} if no field is quoted"

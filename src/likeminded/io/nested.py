@@ -25,8 +25,9 @@ _RECORD = r"""^[\[\s]*\{\s*(?:"[^"]*"|'[^']*')\s*:"""
 
 def with_named_keys(raw: RawTable) -> RawTable:
     """The table with the values that settings such as `properties.product_id` name within records."""
+    given = raw.header.names
     for column, name in raw.settings.columns.items():
-        if column in raw.cells and (keys := nested_keys(name, raw.header.names)):
+        if column in raw.cells and (keys := nested_keys(name, given)):
             cells = raw.cells[column]
             text = (
                 cells.struct.json_encode() if cells.dtype == pl.Struct else plain_cells(cells).cast(pl.String)
@@ -35,7 +36,11 @@ def with_named_keys(raw: RawTable) -> RawTable:
             if not found.count() and column in raw.table.required:
                 raise DataError(f"{raw.name}: no row has a value at {name}. Name a key within one record.")
             found = with_stored_numbers(found, text.str.contains(rf'"{re.escape(keys[-1])}":\s*-?\d'))
-            raw = replace(raw, cells=raw.cells.with_columns(found))
+            names = [*raw.header.names, name]  # From here on, the key is a column like any other.
+            header = replace(
+                raw.header, names=names, positions={**raw.header.positions, column: len(names) - 1}
+            )
+            raw = replace(raw, header=header, cells=raw.cells.with_columns(found))
     return raw
 
 
@@ -44,7 +49,7 @@ def with_lists_split(raw: RawTable) -> RawTable:
     column = raw.table.list_column
     if column is None or column not in raw.cells or raw.cells[column].dtype.is_numeric():
         return raw
-    cells, heading = raw.cells[column], raw.settings.columns.get(column) or raw.heading(column)
+    cells, heading = raw.cells[column], raw.heading(column)
     if problems := raw.describe(column, Fault(are_records(cells), "is a record. Give a value or a list.")):
         raise DataError(*problems)
     separator = raw.settings.list_separator

@@ -1,6 +1,6 @@
 """Reading a Parquet file, whole or in runs of row groups. `root` is its table's path, as in `parts.py`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 from likeminded.core.errors import DataError, brief
 from likeminded.io.frames import arrow_series
 from likeminded.io.parts import folder_columns, part_name
-from likeminded.io.raw import POLARS_ERRORS, RawTable, match_columns, row_numbers
-from likeminded.io.schema import Settings, Table
+from likeminded.io.raw import POLARS_ERRORS, SAMPLE_ROWS, RawTable, match_columns, row_numbers, unread_places
+from likeminded.io.schema import LOGS, Settings, Table
 from likeminded.io.text import SAFE_REPEATED_BYTES, check_size
 
 _BYTES_PER_CELL = 8
@@ -109,7 +109,21 @@ def _header(
     stored = [one for one in file.schema_arrow.names if not one.startswith(_UNNAMED_INDEX)]
     header = match_columns([*stored, *_implied(file, part, root)], table, settings, name)
     wanted = list(dict.fromkeys(stored[place] for place in header.positions.values() if place < len(stored)))
-    return RawTable(table, settings, name, header, pl.DataFrame(), row_numbers(0)), wanted
+    unread = _sample(file, part, unread_places(header)) if table.name in LOGS else pl.DataFrame()
+    return RawTable(table, settings, name, header, pl.DataFrame(), row_numbers(0), unread=unread), wanted
+
+
+def _sample(file: pq.ParquetFile, part: Path, names: Collection[str]) -> pl.DataFrame:
+    """The first rows of those of these columns that are flat, and small enough to open unchecked."""
+    if names and file.num_row_groups:
+        chunks = map(file.metadata.row_group(0).column, range(file.metadata.num_columns))
+        small = {one.path_in_schema for one in chunks if one.total_uncompressed_size < SAFE_REPEATED_BYTES}
+        with suppress(*POLARS_ERRORS):
+            rows = pl.scan_parquet(part, glob=False, hive_partitioning=False)
+            return (
+                rows.select(cs.by_name([name for name in names if name in small])).head(SAMPLE_ROWS).collect()
+            )
+    return pl.DataFrame()
 
 
 def _implied(file: pq.ParquetFile, part: Path, root: Path) -> _Implied:

@@ -11,8 +11,8 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from likeminded.core.errors import DataError, UsageError, on_command_line
-from likeminded.io.text import chosen_encoding, is_encoding, read_text
+from likeminded.core.errors import DataError, UsageError
+from likeminded.io.text import chosen_encoding, encoding_option, is_encoding, read_text
 
 USER_COLUMNS = ("user_id", "friend_id", "followee_id", "other_id")
 ID_COLUMNS = (*USER_COLUMNS, "item_id", "group_id")
@@ -79,8 +79,7 @@ _HAPPENINGS = """
 
 def _times(endings: str) -> str:
     """A rank of spellings for when something happened, such as `event_ts` and `order_date`."""
-    names = (noun + ending for noun in _HAPPENINGS.split() for ending in endings.split())
-    return " ".join(name for name in names if name not in TIME_SPENT)
+    return " ".join(noun + ending for noun in _HAPPENINGS.split() for ending in endings.split())
 
 
 # Each column has ranks of spellings, best first, so that `movieId` wins over `movie` when a file has both.
@@ -99,9 +98,10 @@ _SPELLINGS: Mapping[str, tuple[str, ...]] = {
         "timestamp ts datetime eventtime unixtime epoch timeutc timestamputc timestampms",
         "eventtimestamp eventts unixtimestamp unixreviewtime timestampmicros timestampmillis uts",
         "createdat created occurredat sentat joinedat ratedat viewedat playedat",
-        _times("timestamp ts datetime time at") + " utctime",
+        _times("timestamp ts datetime at"),
+        "utctime actiontime clicktime ordertime purchasetime transactiontime reviewtime ratingtime",
         "date eventdate since",
-        _times("date"),
+        _times("date") + " dt ds",
     ),
     "type": (
         "eventtype",
@@ -231,11 +231,9 @@ class Settings:
 
     def encoding_fix(self, table: str = "") -> str:
         """The end of a message about a file that is in another encoding."""
-        option = (
-            "give --encoding cp1252" if on_command_line() else 'read it within lm.text_encoding("cp1252")'
-        )
-        setting = self.or_set('encoding = "cp1252"', table)
-        return f"{setting}, or {option}. That is the code page for Western Europe: name the file's own"
+        setting = f'set encoding = "cp1252" under [{table}] in {SETTINGS_FILE}, or ' * self.in_folder
+        example = setting + encoding_option("cp1252")
+        return f", or name its code page, such as cp1250, cp1251 or gbk. For Western Europe's, {example}"
 
 
 def is_dated(name: str, columns: Collection[str]) -> bool:

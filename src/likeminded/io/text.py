@@ -6,7 +6,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from itertools import zip_longest
@@ -16,7 +16,7 @@ from typing import Any, TextIO
 import polars as pl
 import polars.selectors as cs
 
-from likeminded.core.errors import DataError, UsageError, brief
+from likeminded.core.errors import DataError, UsageError, brief, on_command_line
 
 # Sizes far above real use, past which input is refused before it can exhaust memory.
 MAX_FIELD_LENGTH = 100_000
@@ -29,8 +29,6 @@ _ALWAYS_SAFE_BYTES = 64 * 2**20
 SAFE_REPEATED_BYTES = 2**30
 
 chosen_encoding = ContextVar[str | None]("chosen_encoding", default=None)
-_MARKED = ("utf-8-sig", "utf-16", "utf-32")
-"""What `json.detect_encoding` calls the encodings that a byte-order mark declares."""
 
 # Apostrophes already in front count as part of the pattern. Otherwise `=x` and `'=x` would be written alike.
 # Spreadsheets for East Asia take the four signs in their full-width forms too.
@@ -83,6 +81,9 @@ def text_encoding(name: str) -> Iterator[None]:
     Args:
         name: Such as "cp1252" or "gbk". A byte-order mark, or `encoding` in `likeminded.toml`, wins over it.
 
+    Yields:
+        Nothing.
+
     Example:
         >>> from pathlib import Path
         >>> _ = Path("who.csv").write_text("user_id,city\\nu2,Zürich", "cp1252")
@@ -97,6 +98,11 @@ def text_encoding(name: str) -> Iterator[None]:
         yield
     finally:
         chosen_encoding.reset(token)
+
+
+def encoding_option(name: str) -> str:
+    """How the caller would name the encoding of a single file."""
+    return f"give --encoding {name}" if on_command_line() else f'read it within lm.text_encoding("{name}")'
 
 
 def is_encoding(name: str) -> bool:
@@ -167,19 +173,21 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _encoding(start: bytes, named: str | None) -> str:
-    """The encoding that a byte-order mark or the user names, or else Unicode, by JSON's rule."""
+    """The form of Unicode that the first bytes declare, or else the named encoding, or else UTF-8."""
     unicode = json.detect_encoding(start)
-    return named if named and unicode not in _MARKED else unicode
+    return named if named and unicode == "utf-8" else unicode
 
 
 def _undecodable(name: str, open_bytes: Callable[[], Any], encoding: str, fix: str) -> DataError:
     """The error that cites the first line in which a byte cannot be decoded."""
+    number, line = 1, ""
     with (
+        suppress(UnicodeError, StopIteration),
         io.TextIOWrapper(open_bytes(), encoding, "backslashreplace") as shown,
         io.TextIOWrapper(open_bytes(), encoding, "ignore") as decoded,
     ):
         lines = enumerate(zip_longest(shown, decoded, fillvalue=""), 1)
-        number, line = next(((number, line) for number, (line, rest) in lines if line != rest), (1, ""))
+        number, line = next((number, line) for number, (line, rest) in lines if line != rest)
     return DataError(
         f"{name}, line {number}: '{brief(line.strip())}' is not {encoding.removesuffix('-sig')} text. If the "
         f"rest of the file is, correct this line. If not, save it as UTF-8{fix}."

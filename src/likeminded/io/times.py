@@ -1,7 +1,6 @@
 """A column of times, given as text, numbers or typed values, as UTC instants."""
 
 from collections import Counter
-from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 
@@ -9,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from likeminded.core.errors import UsageError
+from likeminded.io.compact import coded
 from likeminded.io.raw import POLARS_ERRORS, Cleaned, ColumnStatistics, Fault, best_reading, margins
 from likeminded.io.schema import DATE_ORDERS
 from likeminded.io.values import as_value_text, without
@@ -38,10 +38,10 @@ _PARTS = r"""(?x)^
     )?$"""
 _BASIC_ISO = r"^([0-9]{4})([0-9]{2})([0-9]{2})t([0-9]{2})([0-9]{2})([0-9]{2})"
 _DATE_FORMATS = {
-    "ISO 8601": ("%Y-%m-%d",),
-    "dates with month names": ("%d-%B-%Y", "%B-%d-%Y", "%Y-%B-%d"),
-    "day-first dates": ("%d-%m-%Y",),
-    "month-first dates": ("%m-%d-%Y",),
+    "%Y-%m-%d": "ISO 8601",
+    **dict.fromkeys(("%d-%B-%Y", "%B-%d-%Y", "%Y-%B-%d"), "dates with month names"),
+    "%d-%m-%Y": "day-first dates",
+    "%m-%d-%Y": "month-first dates",
 }
 _CLOCK_FORMATS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p")
 # CST, IST and BST are left out, since each names several zones.
@@ -74,6 +74,7 @@ _ZONE_HOURS = {
 }
 _ISO = r"^([0-9]{4})([0-9]{2})([0-9]{2})t([0-9]{2})([0-9]{2})([0-9]{2})"
 _MOST_ZONES = 600
+_LONGEST_TIME = 100
 _ISO = "ISO 8601"
 
 INSTANT = pl.Datetime("us", "UTC")
@@ -125,17 +126,13 @@ def time_stats(cells: pl.Series) -> ColumnStatistics:
 
 def sampled_times(cells: pl.Series, is_named_so: bool) -> pl.Series | None:
     """The instants that some cells plainly are, if they are. Numbers count only under a name for a time."""
-    for order in DATE_ORDERS:
-        times = clean_times(cells, order)
+    if cells.dtype == pl.String and (cells.str.len_bytes() > _LONGEST_TIME).any():
+        return None
+    for times in (clean_times(cells, order) for order in DATE_ORDERS):
         is_sound = not any(fault.rows.any() and not fault.skippable for fault in times.faults)
-        is_number = cells.dtype.is_numeric() or any(word in str(times.format) for word in ("epoch", "YYYY"))
         # Prices and durations can be as large as spreadsheet dates.
-        if (
-            is_sound
-            and times.values.count()
-            and "spreadsheet" not in str(times.format)
-            and (is_named_so or not is_number)
-        ):
+        doubtful = ("spreadsheet",) if is_named_so else ("spreadsheet", "epoch", "YYYY")
+        if is_sound and times.values.count() and not any(word in str(times.format) for word in doubtful):
             return times.values
     return None
 
@@ -294,33 +291,36 @@ def _readings(spellings: pl.Series) -> pl.DataFrame:
     """For each text, its microseconds in each date order, and the `style` in which that finds it written."""
     text = spellings.str.normalize("NFKC").str.to_lowercase().str.replace(_BASIC_ISO, "$1-$2-${3}t$4:$5:$6")
     parts = text.str.extract_groups(_PARTS).struct.unnest()
-    date = (pl.col("date") + pl.col("year").fill_null("")).str.replace(r"(\d)(?:st|nd|rd|th)\b", "$1")
-    date = date.str.replace(r"\bsept\b", "sep").str.replace_all(r"[-/.,\s]+", "-").str.strip_suffix("-")
-    # Polars would take 30-08-15 for a day in the year 15.
-    date = date.str.replace(r"^(\d\d?-\w+|[a-z]+-\w+)-(69|[7-9]\d)$", "$1-19$2")
-    date = date.str.replace(r"^(\d\d?-\w+|[a-z]+-\w+)-(\d\d)$", "$1-20$2")
-    clock = pl.col("clock").fill_null("0:00").str.replace_many([",", " "], [".", ""])
-    clocks = (clock.str.to_time(pattern, strict=False) for pattern in _CLOCK_FORMATS)
-    parts = parts.with_columns(date, clock=pl.coalesce(clocks).cast(pl.Int64) // 1000)
     parts = parts.with_columns(place=spellings.str.extract(r" ([A-Z]\w+/[\w/-]+)$"))
+    # Dates and clocks each repeat far more often than whole times do.
+    dates, clocks = (
+        coded(parts["date"] + parts["year"].fill_null("")),
+        coded(parts["clock"].fill_null("0:00")),
+    )
+    clock = pl.lit(clocks.values).str.replace_many([",", " "], [".", ""])
+    nanoseconds = pl.select(pl.coalesce(clock.str.to_time(one, strict=False) for one in _CLOCK_FORMATS))
+    since_midnight = (nanoseconds.to_series().to_physical() // 1000).gather(clocks.places)
     readings = {}
     for order in DATE_ORDERS:
-        styles = [style for style in _DATE_FORMATS if "first" not in style or style.startswith(order)]
-        days = parts.select(_days(_DATE_FORMATS[style]).alias(style) for style in styles)
-        readings[order] = _in_utc(days.select(pl.coalesce(styles)).to_series() * _DAY + parts["clock"], parts)
-        names = (pl.when(pl.col(style).is_not_null()).then(pl.lit(style)) for style in styles)
-        readings[f"{order} style"] = days.select(pl.coalesce(names)).to_series()
+        days, styles = _days(dates.values, order)[dates.places].get_columns()
+        readings |= {order: _in_utc(days * _DAY + since_midnight, parts), f"{order} style": styles}
     return pl.DataFrame(readings)
 
 
-def _days(patterns: Iterable[str]) -> pl.Expr:
-    """Days since 1970, by the first pattern that fits the `date` with a year of four digits."""
-    date = pl.col("date")
-    has_year = {True: date.str.contains(r"^\d{4}-"), False: date.str.contains(r"-\d{4}$")}
-    days = (
-        pl.when(has_year[one.startswith("%Y")]).then(date.str.to_date(one, strict=False)) for one in patterns
-    )
-    return pl.coalesce(days).cast(pl.Int64)
+def _days(dates: pl.Series, order: str) -> pl.DataFrame:
+    """Each date as days since 1970, and its style, by the first of the formats that fits it."""
+    dates = dates.str.replace(r"(\d)(?:st|nd|rd|th)\b", "$1").str.replace(r"\bsept\b", "sep")
+    dates = dates.str.replace_all(r"[-/.,\s]+", "-").str.strip_suffix("-")
+    # Polars takes any number for a year, so two digits get their century, and other lengths are refused.
+    dates = dates.str.replace(r"^(\d\d?-\w+|[a-z]+-\w+)-(69|[7-9]\d)$", "$1-19$2")
+    date = pl.lit(dates.str.replace(r"^(\d\d?-\w+|[a-z]+-\w+)-(\d\d)$", "$1-20$2"))
+    found = []
+    for pattern, style in _DATE_FORMATS.items():
+        if "first" not in style or style.startswith(order):
+            days = date.str.to_date(pattern, strict=False).cast(pl.Int64)
+            fits = days.is_not_null() & date.str.contains(r"^\d{4}-" if pattern[1] == "Y" else r"-\d{4}$")
+            found.append(pl.when(fits).then(pl.struct(days=days, style=pl.lit(style))))
+    return pl.select(pl.coalesce(found).struct.unnest())
 
 
 def _in_utc(local: pl.Series, parts: pl.DataFrame) -> pl.Series:

@@ -54,7 +54,7 @@ def plain_cells(cells: pl.Series) -> pl.Series:
 
 def with_stored_numbers(cells: pl.Series, is_number: pl.Series) -> pl.Series:
     """A column of text under our name, in which the cells that the source stored as numbers stay numbers."""
-    if cells.name in (*ID_COLUMNS, "time", "published_at", "type", "tag", "title", "vector"):
+    if cells.name in (*ID_COLUMNS, "time", "published_at", "vector"):
         return cells
     return cells.str.replace(".", _POINT, literal=True).zip_with(is_number.fill_null(False), cells)
 
@@ -112,7 +112,7 @@ def are_plain(ids: list[str]) -> bool:
 
 def clean_label_column(cells: pl.Series) -> Cleaned:
     """Clean tags or titles. As in ids, an accent typed as one character or as two is the same text."""
-    text = as_text(cells).str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
+    text = as_text(cells).str.normalize("NFC").str.replace_many(["\u00a0", _POINT], [" ", "."])
     return Cleaned(without(text, text.is_in(NULLS)))
 
 

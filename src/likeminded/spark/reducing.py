@@ -42,6 +42,7 @@ from likeminded.io.files import (
     check_present,
     find_partitions,
     find_tables,
+    locate,
     read_file,
     sample_of,
 )
@@ -55,8 +56,9 @@ from likeminded.io.raw import (
     row_numbers,
     unread_places,
 )
-from likeminded.io.schema import LOGS, SETTINGS_FILE, TABLES, Settings, Table, read_settings, settings_text
+from likeminded.io.schema import LOGS, SETTINGS_FILE, TABLES, Settings, Table, settings_text
 from likeminded.spark.sessions import columns_at, one_by_one, packed, persisted, unpacked
+from likeminded.storage.addresses import Address, as_path
 from likeminded.storage.atomic import DRAFT_PREFIX, filling
 
 _MOST_MESSAGES = 30
@@ -102,7 +104,7 @@ def reduce(
 
     Args:
         spark: A classic session, not Spark Connect.
-        data: A data folder. Executors must find the files of its logs at the same path as the driver.
+        data: A data folder, or one file of events. Executors must find its logs at the driver's path.
         output: A new or empty folder on the driver, written whole or not at all.
         events: Takes the place of the folder's events.
         messages: Takes the place of the folder's messages.
@@ -120,10 +122,13 @@ def reduce(
     frames = {name: frame for name, frame in zip(LOGS, (events, messages), strict=True) if frame is not None}
     if not all(isinstance(frame, DataFrame) for frame in frames.values()):
         raise UsageError("events and messages must be Spark DataFrames: put a file in the folder instead")
-    settings = read_settings(Path(data))
-    found = find_tables(Path(data), {name: settings[name] for name in TABLES if name not in frames})
+    _check_local(data, output)
+    folder, given = locate(Path(data))
+    settings = dict.fromkeys(TABLES, Settings()) | given
+    found = find_tables(folder, {name: one for name, one in given.items() if name not in frames})
     if found.problems:
         raise DataError(*found.problems)
+    _check_local(*found.paths.values())
     check_place(Path(output), found.paths.values())
     read, written, notes = {}, {}, list(found.notes)
     others = {name: path for name, path in found.paths.items() if name not in LOGS}
@@ -145,6 +150,14 @@ def reduce(
             notes += more
         _write_settings(draft, settings, carried)
     return Reduction(read, written, tuple(notes))
+
+
+def _check_local(*paths: str | os.PathLike[str]) -> None:
+    if any(isinstance(as_path(path), Address) for path in paths):
+        raise UsageError(
+            "reduce needs folders that every executor can open: mount the bucket, or give the log as a "
+            "Spark DataFrame"
+        )
 
 
 def check_place(output: Path, inputs: Iterable[Path]) -> None:
@@ -367,7 +380,10 @@ def _write_without(
 
 def _write_settings(draft: Path, settings: Mapping[str, Settings], carried: Mapping[str, str]) -> None:
     """Write the new settings. Clean logs keep only those that say what their rows mean."""
-    tables = {name: Settings(encoding=None, missing_ids=one.missing_ids) for name, one in settings.items()}
+    tables = {
+        name: Settings(encoding=None, missing_ids=one.missing_ids, list_separator=one.list_separator)
+        for name, one in settings.items()
+    }
     for name in LOGS:
         one = settings[name]
         tables[name] = replace(
