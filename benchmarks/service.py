@@ -37,16 +37,21 @@ from likeminded.data.journal import Journal
 
 AIM_MS = 50
 PATIENCE_SECONDS = 120
+CONNECTIONS = 200  # As in a back end's pool. Waiting for one counts in a request's time.
 
 
 class Client:
     """Bare HTTP/1.1 on kept connections, since a full client would take much of a core from the service."""
 
     def __init__(self, port):
-        self.port, self.idle = port, []
+        self.port, self.idle, self.pool = port, [], asyncio.Semaphore(CONNECTIONS)
 
     async def post(self, path, body):
         """The generation of the model that answered, or 0 for any failure."""
+        async with self.pool:
+            return await self.post_now(path, body)
+
+    async def post_now(self, path, body):
         while self.idle and self.idle[-1][2] < time.monotonic() - 2:  # The service closes these after 5 s.
             self.idle.pop()[1].close()
         head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
