@@ -1,6 +1,5 @@
 """Time and peak memory of every feature, through every way in, beside implicit's ALS. For Linux.
 
-    pip install implicit
     python benchmarks/sweep.py FOLDER [--inputs 100000 1000000 10000+giants PATH/TO/lastfm]
         [--features fit 'recommend*'] [--ways python command] [--beside PATH/TO/src]
 
@@ -13,8 +12,10 @@ is the sum of the peaks of the row's processes. The columns of ratios are our ti
 
     ALS     64 factors and its default iterations, in Python, for the same users and k
     tenth   a tenth as many synthetic users. A question for a sample of the users is scaled up to everyone
-    plain   the same input without its shape, for each user or pair asked about
+    plain   the same input without its shape, for each user or pair asked about. For `read-*`, Parquet
     beside  the other checkout
+
+`read-postgres`, `read-s3` and `read-gs` run only with the variables that `.ci/servers` gives.
 
 To time something more, add a line to `CASES`, a list to `lists_of`, or a shape to `SHAPES`.
 """
@@ -32,6 +33,7 @@ from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 
+import sweep_sources
 import sweep_ways
 from measures import timed
 from sweep_inputs import SHAPES, Input
@@ -52,7 +54,13 @@ RULES = {
 }
 """Those with `where` or `max_per` run only on an input of the shape item-columns."""
 
+
+def reading(source):
+    return Job(f"check {{sources}}/{source}", lambda on: partial(lm.Dataset.read, on.sources / source))
+
+
 CASES = {
+    **{f"read-{source}": reading(source) for source in sweep_sources.SOURCES},
     "check": Job("check {data}", lambda on: partial(lm.check, on.data)),
     "fit": Job("fit {data} -o {model}", lambda on: partial(on.new(lm.LikeMinded).fit, on.dataset), als=True),
     "update": Job("update {model} {batch} -o {out}.lm", lambda on: partial(on.load().update, on.new_rows)),
@@ -221,7 +229,8 @@ def print_row(options, name, feature, way, work, earlier):
             notes.append(f"beside failed: {error}")
     als = earlier.get((name, feature, "als")) if way == "python" else None
     tenth = earlier.get((f"{int(name) / 10:.0f}", feature, way)) if name.isdigit() else None
-    plain = earlier.get((name.rpartition("+")[0], feature, way))
+    like = (name, "read-parquet") if feature.startswith("read-") else (name.rpartition("+")[0], feature)
+    plain = earlier.get((*like, way))
     cells = [
         f"{ours.seconds:.3f}",
         f"{1e6 * ours.seconds / ours.count:,.1f}" if ours.count else "",
@@ -235,6 +244,8 @@ def print_row(options, name, feature, way, work, earlier):
 
 
 def suits(feature, on):
+    if feature.startswith("read-"):
+        return sweep_sources.is_available(feature.removeprefix("read-"))
     if feature.startswith(("rule-where", "rule-max-per")):
         return on.name.endswith("+item-columns")
     return on.facts["rated"] or not feature.startswith("ratings")
@@ -245,6 +256,7 @@ def main(options):
     if not features:
         sys.exit(f"No such feature. Choose among: {' '.join([DEMO, *CASES])}")
     earlier = {}
+    sweep_sources.use_local_stores()
     print(ROW.format(*HEADINGS).rstrip(), flush=True)
     if DEMO in features:
         features.remove(DEMO)
@@ -255,6 +267,8 @@ def main(options):
         run([Path(__file__).with_name("sweep_inputs.py"), options.folder, name])
         on = input_for(options, name, "", beside=False)
         for feature in (one for one in features if suits(one, on)):
+            if feature.startswith("read-"):
+                run([sweep_sources.__file__, options.folder, name, feature.removeprefix("read-")])
             for way in (way for way in WAYS if way in options.ways and way in CASES[feature].ways):
                 print_row(options, name, feature, way, partial(measure, options, name, feature, way), earlier)
 

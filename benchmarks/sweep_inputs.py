@@ -56,6 +56,11 @@ class Input:
         return self.folder / "removals"
 
     @property
+    def sources(self):
+        """It holds a data folder for each kind of source, with the events alone."""
+        return self.folder / "sources"
+
+    @property
     def out(self):
         """Where a result goes, with any ending."""
         return self.folder / "out"
