@@ -268,6 +268,7 @@ def test_sqlite_is_read_again_if_a_writer_comes(database, monkeypatch, mode):
     database.run(f"PRAGMA journal_mode = {mode}")
     meanwhile(monkeypatch, lambda: database.run(*NEWCOMER))
     assert sizes(database.named(TABLES)) == [3, 3]
+    assert [path.name for path in files_of(database.folder)] == ["shop.db"]
 
 
 @only("duckdb")

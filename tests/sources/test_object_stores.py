@@ -59,10 +59,12 @@ def test_a_data_folder_reads_as_it_does_on_disk(bucket, tmp_path, monkeypatch):
     (folder / "likeminded.toml").write_text(
         'database = "shop.db"\nusers.table = "people"\n[events]\nfile = "plays"\ncolumns.user_id = "who"'
     )
+    (folder / "erased").mkdir()
+    (folder / "erased/0.csv").write_text("user_id\nzoe\n")
     put_folder(f"{bucket}/my export", folder)
     put(f"{bucket}/my export-2/users.csv", "user_id\nzoe\n")
     data = lm.Dataset.read(f"{bucket}/my export/")
-    assert list(data.tables) == ["events", "users", "friends"]
+    assert (list(data.tables), data.erased.to_list()) == (["events", "users", "friends"], ["zoe"])
     assert same_tables(data, lm.Dataset.read(folder))
     assert list(scratch.iterdir()) == []
 

@@ -1,6 +1,10 @@
 """Folders of parts as writers leave them, and the table formats whose parts are not their rows."""
 
+import base64
+import json
 import shutil
+import string
+import struct
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
@@ -39,12 +43,30 @@ def without_bo(path, **options):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"partition_by": "item_id"}, {"configuration": {"delta.enableDeletionVectors": "true"}}]
+    "options", [{}, {"partition_by": "item_id"}, {"configuration": {"delta.columnMapping.mode": "name"}}]
 )
 def test_a_delta_table_gives_its_current_rows(tmp_path, options):
     table = without_bo(tmp_path / "events", **options)
     assert weights(tmp_path) == weights(table) == {"ana": 1, "cy": 5}
     assert weights(tmp_path.rename(tmp_path.with_name(f"{tmp_path.name} [é] 100% #1"))) == {"ana": 1, "cy": 5}
+
+
+def test_a_deletion_vector_is_applied(tmp_path):
+    """Spark can delete a row by marking it in the log. deltalake cannot, so that commit is made by hand."""
+    write_deltalake(tmp_path / "events", PLAYS, configuration={"delta.enableDeletionVectors": "true"})
+    (first,) = (tmp_path / "events/_delta_log").glob("*.json")
+    (added,) = (one["add"] for one in map(json.loads, first.read_text().splitlines()) if "add" in one)
+    second_row = struct.pack("<IQIIIHHIH", 1681511377, 1, 0, 12346, 1, 0, 0, 16, 1)  # A roaring bitmap.
+    base85 = string.digits + string.ascii_uppercase + string.ascii_lowercase + "!#$%&()*+-;<=>?@^_`{|}~"
+    z85 = string.digits + string.ascii_letters + ".-:+=^!/*?&<>()[]{}@%$#"
+    inline = base64.b85encode(second_row, pad=True).decode().translate(str.maketrans(base85, z85))
+    vector = {"storageType": "i", "pathOrInlineDv": inline, "sizeInBytes": len(second_row), "cardinality": 1}
+    actions = (
+        {"remove": {"path": added["path"], "dataChange": True}},
+        {"add": added | {"deletionVector": vector}},
+    )
+    first.with_stem(f"{1:020}").write_text("\n".join(map(json.dumps, actions)))
+    assert weights(tmp_path) == {"ana": 1, "cy": 3}
 
 
 def test_a_delta_table_in_a_bucket(tmp_path, s3):

@@ -32,7 +32,7 @@ from likeminded.io.schema import (
 )
 from likeminded.io.sources.databases import database_files, database_readers, is_in_database
 from likeminded.io.sources.delta import read_delta
-from likeminded.io.text import is_longer
+from likeminded.io.text import check_size, is_longer
 from likeminded.io.workbooks import read_workbook
 from likeminded.storage.addresses import as_path, joined
 from likeminded.storage.atomic import fetched
@@ -210,9 +210,11 @@ def read_file(path: Path, table: Table, settings: Settings) -> RawTable:
         if (is_folder := path.is_dir()) and (path / DELTA_LOG).is_dir():
             return read_delta(path, table, settings)
     files = _part_files(path)
+    for file in (one for one in files if _format(one, path) != "parquet"):
+        check_size(file.name, files[file])  # Before any download.
     with ExitStack() as stack:
         with opening(path):
-            root = stack.enter_context(fetched(path, files))
+            root = stack.enter_context(fetched(path, list(files)))
         parts = [_read_part(root / file.relative_to(path), root, table, settings) for file in files]
     return _concatenated(parts, path.name) if is_folder else parts[0]
 
@@ -282,10 +284,10 @@ def _stem(name: str) -> str:
     return name if ending is None else _stem(name[: -len(ending)])
 
 
-def _part_files(path: Path) -> list[Path]:
-    """The file itself, or a folder's parts. Writers of text leave a part with no rows empty."""
+def _part_files(path: Path) -> dict[Path, int]:
+    """The sizes of the file itself, or of a folder's parts. Writers of text may leave a part empty."""
     sizes = part_sizes(path)
-    return [part for part, size in sizes.items() if size or _format(part, path) == "parquet"] or list(sizes)
+    return {part: size for part, size in sizes.items() if size or _format(part, path) == "parquet"} or sizes
 
 
 def _format(part: Path, root: Path) -> _Format:

@@ -66,7 +66,10 @@ class Address(_LocalPath):
         return self
 
     def iterdir(self) -> Generator[Self, None, None]:
-        yield from (type(self)(self.parts[0], found.path) for found in self._listing(recursive=False))
+        # In Google's store, Arrow lists a folder only if an empty object marks it, or else by its files.
+        listing = self._listing(recursive=self.parts[0] == "gs:")
+        below = (Path(found.path).parts[len(self.parts) - 1 :] for found in listing)
+        yield from (self / name for name in {steps[0] for steps in below if steps})
 
     def sizes(self) -> dict[Path, int]:
         """Every object below this folder, with its size in bytes."""

@@ -4,6 +4,9 @@ import os
 import re
 
 _VARIABLES = ("PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "GOOGLE_SERVICE_ACCOUNT_KEY")
+_NOISE = re.compile(r"\x1b\[[0-9;]*m|\n(LINE \d+:|Query was:).*", re.DOTALL)
+"""Colours, and a database's copy of the query."""
+
 _LONGEST_REASON = 400
 _SHORT = 6
 """A secret of fewer letters is hidden only as a whole word, since ordinary words may hold it."""
@@ -17,5 +20,6 @@ def safe_reason(error: BaseException, *secrets: str) -> str:
         text = re.sub(
             re.escape(secret) if len(secret) >= _SHORT else rf"\b{re.escape(secret)}\b", "***", text
         )
+    text = _NOISE.sub("", text)
     text = "".join(letter for letter in " ".join(text.split()) if letter.isprintable()).rstrip(".")
     return text[:_LONGEST_REASON] + "..." * (len(text) > _LONGEST_REASON)

@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 _ROWS_AT_ONCE = 50_000
 _WAIT_SECONDS = 30
+_TRIES_WITHOUT_LOCKS = 2
 _TYPES = {int: pl.Int64, float: pl.Float64, str: pl.String, bytes: pl.Binary}
 _EXACT = 2**53
 
@@ -38,10 +39,12 @@ def read(path: Path, work: Callable[[Snapshot], T]) -> T:
     """Work in one transaction.
 
     Even a read-only connection leaves two new files beside a database in WAL mode. So one that nobody is
-    writing is read without locks, and read again with them if that turns out to be wrong.
+    writing is read without locks, and read again if that turns out to be wrong.
     """
-    version = stamp(path)
-    if not any(Path(f"{path}{ending}").exists() for ending in ("-wal", "-journal")):
+    for _ in range(_TRIES_WITHOUT_LOCKS):
+        version = stamp(path)
+        if any(Path(f"{path}{ending}").exists() for ending in ("-wal", "-journal")):
+            break
         try:
             result = _in_transaction(path, "immutable=1", work)
             if stamp(path) == version:
