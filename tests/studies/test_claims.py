@@ -21,7 +21,7 @@ PLANTED = {
     "drift": {"drift"},
 }
 # True of any data in which users have tastes at all.
-ALWAYS = {"past", "a short past against a long one"}
+ALWAYS = {"past", "past taste", "a short past against a long one"}
 
 
 def claims(data):
@@ -64,6 +64,18 @@ def test_keen_users_who_befriend_each_other_are_not_called_like_minded():
     row = analysed(cohort_of(lm.Dataset(events, friends=friends)))["comparisons"].filter(name="friends")
     assert row["low"].item() > 2
     assert row.select("verdict", "adjusted").row() == ("unadjusted", pytest.approx(0, abs=0.02))
+
+
+@pytest.mark.parametrize(("lasting", "verdict"), [(True, "higher"), (False, "unadjusted")])
+def test_past_taste_is_a_sign_only_where_tastes_last(lasting, verdict):
+    """Keen users resemble everyone in both spans, whether or not anyone keeps to their half of the items."""
+    rng = np.random.default_rng(0)
+    users = np.repeat(np.arange(400), [80] * 100 + [16] * 300)
+    items = rng.integers(100, size=len(users)) + lasting * 100 * (users % 2)
+    times = np.datetime64("2024-01-01", "ms") + rng.integers(20 * 86_400_000, size=len(users))
+    events = pl.DataFrame({"user_id": users, "item_id": items, "time": times})
+    found = analysed(cohort_of(lm.Dataset(events), window=10))["comparisons"]
+    assert found.filter(name="past taste")["verdict"].item() == verdict
 
 
 def test_a_narrow_group_is_more_alike_within_and_its_pair_says_more_than_sameness():

@@ -41,17 +41,28 @@ def test_every_figure_has_ten_users_and_lies_in_its_interval(study):
     assert figures["value"].is_between(figures["low"], figures["high"]).all()
 
 
+def test_the_distribution_of_self_similarity_agrees_with_its_mean(study):
+    """The mean is the area under the curve, which steps of a tenth overstate by up to a tenth."""
+    keys = ["profile", "gap_days"]
+    areas = study["self_similarity_shares"].group_by(keys).agg(area=pl.sum("value") / 10)
+    both = areas.join(study["self_similarity"], on=keys)
+    assert both.height == 6
+    assert (both["area"] - both["value"]).is_between(0.03, 0.07).all()
+
+
 def test_a_notebook_shows_the_findings_and_the_signs(study):
     texts = Parsed(study._repr_html_()).texts
-    friends = study["comparisons"].filter(name="friends", profile="ptp")["value"].item()
+    friends = study["comparisons"].filter(name="friends", profile="ptp")["adjusted"].item()
     reference, difference, _, verdict = texts[texts.index("friends") + 1 :][:4]
-    assert (reference, difference.split()[0], verdict) == ("random pairs", f"{friends:+.0%}", "higher")
+    assert (reference, difference.split()[0], verdict) == ("random pairs", f"{friends:+.1%}", "higher")
     assert set(study.summary) < set(texts)
 
 
 def test_the_findings_give_the_figures(study):
-    friends = study["comparisons"].filter(name="friends", profile="ptp")["value"].item()
-    assert f"Friends are {friends:.0%} more alike than random pairs" in str(study)
+    friends = study["comparisons"].filter(name="friends", profile="ptp")["adjusted"].item()
+    assert f"Friends are {friends:.0%} more alike than random pairs, once adjusted" in str(study)
+    assert "Pairs whose past taste was close are" in str(study)
+    assert "The adjusted figure decides" in str(study)
     area = study["models"].filter(split="user", profile="ptp", model="default", metric="auc")["value"].item()
     assert f"our default with {area:.3f}" in str(study)
 

@@ -4,6 +4,7 @@ Altair's own HTML is not used: it loads scripts from the network, and a label ca
 """
 
 import re
+import string
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,13 +22,19 @@ INK, MUTED = "#1c2430", "#5b6675"
 _TONES = {"better": "#15784f", "worse": "#b8372b", "unclear": "#7b8696"}
 _GRID = "#e9ecf0"
 _WIDTH, _ROW = 320, 30  # In pixels.
-_LABEL = 22  # Characters in a line of a row's name.
+_LABEL, _MAP_LABEL = 20, 13  # Characters in a line of a row's name.
+_MOST_LINES = 8  # Of one name.
+_LETTER, _LINE = 6.2, 13  # About the width of a character and the height of a line, in pixels.
+_FULL_SHADE = 0.4
+"""The difference at which a heat map's colour is deepest. It is fixed, so that noise stays pale."""
+
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _OF_OBJECTS = re.compile(
     r"constructor|valueOf|to(Locale)?String|\w+Propert\w+|isPrototypeOf|propertyIs\w+|__\w+__"
 )
 """Vega keeps labels as the keys of JavaScript objects, which have these already."""
 
+_LINES = "split(datum.value || '', '\\n')"  # The grid line after the last row has a tick without a value.
 _OWN_COLOUR = alt.Color("colour:N", scale=None)
 _PADDING = {"left": 2, "top": 2, "bottom": 2, "right": 10}  # The last tick's label may overhang.
 _STYLE: dict[str, Any] = {
@@ -85,31 +92,43 @@ def curves(points: pl.DataFrame, axes: tuple[str, str], colours: Mapping[str, st
 
 @dataclass(frozen=True)
 class Lines:
-    """A line in a band for each series. The column `x` has numbers, or labels in order."""
+    """A line in a band for each series.
+
+    The column `x` has numbers, or labels in order. Those run up the side, where each has room.
+    """
 
     x: str
     axes: tuple[str, str]
     series: Series | None = None
     log: bool = False
+    percent: bool = False
 
     def __call__(self, points: pl.DataFrame) -> Markup:
         x, axes, log = self.x, self.axes, self.log
         scale = alt.Scale(type="log" if log else "linear", zero=False, nice=False, padding=8)
         steps = [digit * 10.0**power for power in range(-7, 8) for digit in (1, 3)]
-        ticks = alt.Axis(values=steps, format="~f", labelOverlap=True) if log else _numbers()
-        across = alt.X("x:Q", title=axes[0], axis=ticks, scale=scale)
-        if points[x].dtype == pl.String:
-            slant = alt.Axis(labelAngle=-35 if points[x].n_unique() > 3 else 0, labelOverlap=False)
-            across = alt.X("x:O", title=axes[0], sort=None, axis=slant)
+        plain, own = (
+            alt.Axis(values=steps, format=form, labelOverlap=True) if log else _numbers(form)
+            for form in ("~f", "~%" if self.percent else "~f")
+        )
         if log:  # An interval may reach zero, which has no place on this scale.
             points = points.with_columns(pl.max_horizontal("low", pl.col("value") / 10))
-        base = _series(points, x, self.series).encode(x=across)
-        return _render(_banded(base, alt.Y("value:Q", title=axes[1], axis=ticks, scale=scale)), 200)
+        base = _series(points, x, self.series)
+        if points[x].dtype == pl.String:
+            upward, names = alt.Scale(reverse=True), alt.Axis(labelColor=INK)
+            base = base.encode(y=alt.Y("x:O", title=axes[0], sort=None, scale=upward, axis=names))
+            line = _line(base).encode(x=alt.X("value:Q", title=axes[1], axis=own, scale=scale))
+            return _render(line + _band(base).encode(x="low:Q", x2="high:Q"), alt.Step(24))
+        base = base.encode(x=alt.X("x:Q", title=axes[0], axis=plain, scale=scale))
+        return _render(_banded(base, alt.Y("value:Q", title=axes[1], axis=own, scale=scale)), 200)
 
 
 @dataclass(frozen=True)
 class Dots:
-    """A row for each value of the column `y`, with a dot on a whisker for each series."""
+    """A row for each value of the column `y`, with a dot on a whisker for each series.
+
+    Where a column `clear` is false, the dot is hollow and its whisker faint.
+    """
 
     y: str
     axis: str
@@ -117,57 +136,92 @@ class Dots:
     percent: bool = False
 
     def __call__(self, points: pl.DataFrame) -> Markup:
-        y, percent, order = self.y, self.percent, list(self.series.colours) if self.series else None
-        wrapped = ["\n".join(textwrap.wrap(name, _LABEL, max_lines=2, placeholder="…")) for name in points[y]]
-        if len(set(wrapped)) == points[y].n_unique():
-            points = points.with_columns(pl.Series(y, wrapped))
-        names = alt.Axis(  # The grid line after the last row has a tick without a value.
-            labelColor=INK,
-            labelLimit=135,
-            labelExpr="split(datum.value || '', '\\n')",
-            labelOffset=alt.ExprRef("indexof(datum.value || '', '\\n') < 0 ? 0 : -6"),
-            labelLineHeight=12,
-            grid=True,
-            tickBand="extent",
-        )
-        base = _series(points, y, self.series).encode(
-            y=alt.Y("x:N", sort=None, title=None, axis=names, scale=alt.Scale(type="band", paddingInner=0)),
+        percent, order = self.percent, list(self.series.colours) if self.series else None
+        names = _wrapped(points[self.y], _LABEL)
+        base = _series(points.with_columns(pl.col(self.y).replace(names)), self.y, self.series).encode(
+            y=alt.Y(
+                "x:N",
+                sort=None,
+                title=None,
+                axis=_names(grid=True, tickBand="extent"),
+                scale=alt.Scale(type="band", paddingInner=0),
+            ),
             yOffset=alt.YOffset("series:N", sort=order, scale=alt.Scale(type="point", padding=1)),
         )
         scale = alt.Scale(zero=percent, nice=False, padding=8)
         x = alt.X("value:Q", title=self.axis, scale=scale, axis=_numbers("~%" if percent else "~f"))
-        whisker = base.mark_rule(size=2).encode(x="low:Q", x2="high:Q")
-        chart = base.mark_circle(size=55, opacity=1).encode(x=x) + whisker
-        return _render(chart + _zero() if percent else chart, _ROW * points[y].n_unique())
+        faint = alt.condition("datum.clear", alt.value(1), alt.value(0.35))
+        whisker = base.mark_rule(size=2).encode(x="low:Q", x2="high:Q", opacity=faint)
+        dot = base.mark_circle(size=70, opacity=1).encode(x=x)
+        hole = base.transform_filter("!datum.clear").mark_point(size=28, filled=True, opacity=1)
+        layers = [whisker, dot, hole.encode(x=x, color=alt.value("white")), *[_zero()] * percent]
+        return _render(alt.layer(*layers), _row_height(names) * len(names))
 
 
 def heat(cells: pl.DataFrame) -> Markup:
-    """A symmetric map of `first, second, value, low, high`. Each cell gives its figure and margin."""
-    levels = pl.concat([cells["first"], cells["second"]]).unique(maintain_order=True).to_list()
-    shade = (pl.col("value") - pl.min("value")) / (pl.max("value") - pl.min("value"))
+    """A symmetric map of `first, second, value, low, high`, which are shares above or below a reference.
+
+    Each cell gives its figure in percent, and is coloured where its interval leaves out zero. Where the
+    columns have no room for their labels, they take the letters of the rows.
+    """
+    levels = pl.concat([cells["first"], cells["second"]]).unique(maintain_order=True)
+    down = _wrapped(levels, _MAP_LABEL)
+    room = int((_WIDTH / _LETTER - 3 - _widest(down)) / len(levels))
+    across = {level: level.replace("\N{EN DASH}", "\N{EN DASH}\n") for level in levels}
+    if _widest(across) > room:
+        across = dict(zip(levels, string.ascii_uppercase, strict=False))
+        down = {level: f"{name} ({across[level]})" for level, name in down.items()}
     mirrored = cells.filter(pl.col("first") != pl.col("second")).with_columns(first="second", second="first")
-    both = pl.concat([cells, mirrored]).with_columns(shade=shade.fill_nan(0))
-    rows = [
-        {**cell, "text": [_short(cell["value"]), f"±{_short((cell['high'] - cell['low']) / 2)}"]}
-        for cell in both.select("first", "second", "shade", "value", "low", "high").to_dicts()
-    ]
-    slant = alt.Axis(labelAngle=-35, labelLimit=70, labelOverlap=False)
-    base = _chart(rows).encode(
-        x=alt.X("first:O", sort=levels, title=None, axis=slant),
-        y=alt.Y("second:O", sort=levels, title=None, axis=alt.Axis(labelLimit=60)),
+    rows = pl.concat([cells, mirrored]).select(
+        pl.col("first").replace(across),
+        pl.col("second").replace(down),
+        "value",
+        points=(100 * pl.col("value")).round().cast(int),
+        clear=(pl.col("low") > 0) | (pl.col("high") < 0),
     )
-    fill = alt.Color("shade:Q", scale=alt.Scale(domain=[0, 1], range=["#f1f5fc", "#7fa3ee"]), legend=None)
-    words = base.mark_text(fontSize=9 if len(levels) > 5 else 12, dy=-5, color=INK).encode(text="text:N")
-    return _render(base.mark_rect(stroke="white").encode(color=fill) + words, max(30 * len(levels), 120))
+    columns = alt.Axis(labelAngle=0, labelOverlap=False, labelExpr=_LINES, labelColor=INK, labelLimit=0)
+    base = _chart(rows.to_dicts()).encode(
+        x=alt.X("first:O", sort=list(across.values()), title=None, axis=columns),
+        y=alt.Y("second:O", sort=list(down.values()), title=None, axis=_names()),
+    )
+    shades = alt.Scale(
+        domain=[-_FULL_SHADE, 0, _FULL_SHADE],
+        range=["#eba552", "#f3f4f6", "#7fa3ee"],
+        clamp=True,
+        interpolate="rgb",
+    )
+    fill = alt.condition("datum.clear", alt.Color("value:Q", scale=shades, legend=None), alt.value("#f3f4f6"))
+    words = base.transform_calculate(text="datum.points ? format(datum.points, '+d') : '0'")
+    ink = alt.condition("datum.clear", alt.value(INK), alt.value(MUTED))
+    words = words.mark_text(fontSize=12).encode(text="text:N", color=ink)
+    height = max(_row_height(down) * len(levels), 120)
+    return _render(base.mark_rect(stroke="white").encode(color=fill) + words, height)
 
 
-def _short(figure: float) -> str:
-    return f"{figure:.3f}".removeprefix("0")
+def _wrapped(names: pl.Series, width: int) -> dict[str, str]:
+    """Each name in lines of that width, unless two would then read the same."""
+    lines = {name: "\n".join(textwrap.wrap(name, width, max_lines=_MOST_LINES)) for name in names}
+    return lines if len(set(lines.values())) == len(lines) else {name: name for name in lines}
+
+
+def _widest(names: Mapping[str, str]) -> int:
+    return max(len(line) for name in names.values() for line in name.split("\n"))
+
+
+def _row_height(names: Mapping[str, str]) -> int:
+    return max(_ROW, *(_LINE * (name.count("\n") + 1) + 4 for name in names.values()))
+
+
+def _names(**options: Any) -> alt.Axis:
+    """An axis of rows, with each name's lines centred on its row."""
+    lift = alt.ExprRef(f"(1 - length({_LINES})) * {_LINE / 2}")
+    return alt.Axis(labelColor=INK, labelExpr=_LINES, labelOffset=lift, labelLineHeight=_LINE, **options)
 
 
 def _series(points: pl.DataFrame, x: str, series: Series | None) -> Any:
     """A chart of `x, value, low, high`, coloured by series, with a legend if there are several."""
-    rows = points.select("value", "low", "high", x=x, series=series.column if series else pl.lit(""))
+    clear, column = "clear" if "clear" in points else pl.lit(True), series.column if series else pl.lit("")
+    rows = points.select("value", "low", "high", x=x, series=column, clear=clear)
     given = series.colours if series else {"": ACCENT}
     colours = {name: colour for name, colour in given.items() if name in rows["series"]}
     scale = alt.Scale(domain=list(colours), range=list(colours.values()))
@@ -177,8 +231,15 @@ def _series(points: pl.DataFrame, x: str, series: Series | None) -> Any:
 
 def _banded(base: Any, y: alt.Y) -> Any:
     """Lines within the bands of their intervals."""
-    line = base.mark_line(point=alt.OverlayMarkDef(size=18)).encode(y=y)
-    return line + base.mark_area(opacity=0.15).encode(y="low:Q", y2="high:Q")
+    return _line(base).encode(y=y) + _band(base).encode(y="low:Q", y2="high:Q")
+
+
+def _line(base: Any) -> Any:
+    return base.mark_line(point=alt.OverlayMarkDef(size=18))
+
+
+def _band(base: Any) -> Any:
+    return base.mark_area(opacity=0.15)
 
 
 def _rows(figures: Mapping[str, Estimate], colours: list[str], sign: str) -> Any:

@@ -8,14 +8,26 @@ from markupsafe import Markup
 
 from likeminded.core.metrics import Estimate
 from likeminded.evaluation.backtest import ESTIMATE, estimate
-from likeminded.reports.charts import ACCENT, PLAIN, SECOND, Dots, Lines, Series, heat
+from likeminded.reports.charts import ACCENT, INK, PLAIN, SECOND, Dots, Lines, Series, heat
 from likeminded.reports.page import Cell, Chart, Page, Section, Table, sections_of
-from likeminded.studies.findings import PROFILE_LABELS, Found, Study, details
+from likeminded.studies.findings import (
+    CLEAR,
+    PAPER,
+    PROFILE_LABELS,
+    Found,
+    Study,
+    details,
+    percent,
+    ranked_signs,
+)
 from likeminded.studies.lists import NEIGHBOURS
-from likeminded.studies.statistics import Topic
+from likeminded.studies.statistics import Topic, number, rounded
 
 _MEAN = "Mean similarity"
+_TILED_SIGNS = 3
+_GAP_COLOURS = (INK, "#1ba3b8", "#c8376d")
 _METRICS = {"auc": "AUC", "reduced_mae": "Reduced MAE"}
+_METRIC_AXES = {"AUC": "AUC (0.5 is chance)", "Reduced MAE": "Share of the error removed"}
 _PROFILES = Series("profile", {"PTP": ACCENT, "RTP": SECOND, "items": ACCENT})
 _SPLITS = Series("split", {"by pair": PLAIN, "by user": ACCENT})
 _STRATEGIES = {
@@ -26,16 +38,17 @@ _STRATEGIES = {
     "friends": "#c8376d",
     "past": "#1ba3b8",
     "random": PLAIN,
-    "popularity": "#1c2430",
+    "popularity": INK,
 }
-_SOURCES = {"model": ("Table 4", "Table 5"), "features": ("Table 7", "Table 8")}
+_CODINGS = {"pair": "both users' values", "difference": "the gap alone", "sameness": "same or not"}
+_SOURCES = {"model": ("table 4", "table 5"), "features": ("table 7", "table 8")}
 _TREND_SOURCES = {
-    "message count": "Fig. 3",
-    "messaging days": "Fig. 3",
-    "common friends": "Fig. 4",
-    "ratio of common friends": "Fig. 4",
-    "common groups": "Fig. 5",
-    "ratio of common groups": "Fig. 5",
+    "message count": "fig. 3",
+    "messaging days": "fig. 3",
+    "common friends": "fig. 4",
+    "ratio of common friends": "fig. 4",
+    "common groups": "fig. 5",
+    "ratio of common groups": "fig. 5",
 }
 
 
@@ -43,29 +56,42 @@ def study_page(study: Study, title: str) -> Page:
     """The report of `study`, with a section for each part of the paper."""
     parts = _overview, _tags, _attributes, _ties, _time, _individuality, _models, _lists, _setup
     subtitle = f"What makes {study.setup.active_users:,} active users alike in taste"
-    ties = study["ties"].filter(profile=study.setup.profiles[0])
-    areas = study["models"].filter(profile=study.setup.profiles[0], split="user", metric="auc")
-    tiles = {f"Cosine, {among}": Cell.from_estimate(estimate(ties, among=among)) for among in ties["among"]}
-    for model in areas.filter(pl.col("model").is_in(["hybrid", "default"]))["model"]:
-        tiles[f"AUC, {model} model"] = Cell.from_estimate(estimate(areas, model=model))
-    return Page.from_result(study, title, subtitle, sections_of(study, *parts), tiles)
+    return Page.from_result(study, title, subtitle, sections_of(study, *parts), dict(_tiles(study)))
+
+
+def _tiles(study: Study) -> Iterator[tuple[str, Cell]]:
+    """The strongest signs of being alike, and how well similarity can be predicted."""
+    profile = study.setup.profiles[0]
+    signs = ranked_signs(study).filter(pl.col("verdict").is_in(CLEAR), profile=profile)
+    for row in signs.head(_TILED_SIGNS).to_dicts():
+        more = "more" if row["adjusted"] > 0 else "less"
+        yield (
+            row["name"][0].upper() + row["name"][1:],
+            Cell(percent(row["adjusted"]), f"{more} alike, adjusted"),
+        )
+    areas = study["models"].filter(profile=profile, split="user", metric="auc")
+    for model, name in ("hybrid", "hybrid model"), ("default", "our default"):
+        if model in areas["model"]:
+            yield f"AUC, {name}", Cell.from_estimate(estimate(areas, model=model))
 
 
 def _overview(study: Study) -> Iterator[Section]:
-    comparisons = _labelled(study["comparisons"])
-    signs = comparisons.filter(pl.col("adjusted").is_not_null(), measure="similarity")
+    signs = _labelled(ranked_signs(study)).with_columns(clear=pl.col("verdict").is_in(CLEAR))
     adjusted = signs.with_columns(value="adjusted", low="adjusted_low", high="adjusted_high")
     dots = Dots("name", "More alike by", _PROFILES, percent=True)
-    drawn = [*_chart("As measured", signs, dots), *_chart("Adjusted", adjusted, dots)]
+    drawn = [
+        *_chart("Adjusted: the figure that decides", adjusted, dots, note="Hollow: not clear"),
+        *_chart("As measured, before adjusting", signs, dots, note="Hollow: not clear once adjusted"),
+    ]
     columns = ["Comparison", "Of", "Difference", "Adjusted", "Verdict"]
-    rows = [_comparison_cells(row) for row in comparisons.to_dicts()]
+    rows = [_comparison_cells(row) for row in _labelled(study["comparisons"]).to_dicts()]
     table = Table("Every comparison", columns, rows, labels=2, folded=True)
     text = (
-        "Pairs that have something in common, against pairs that do not. An amount is cut at its median, and "
-        "a ratio at the median of those above zero. PTP weighs a tag by how often a user met it, and RTP "
-        "also by how rare it is."
+        "Pairs that have something in common, against pairs that do not, in the order of the summary. An "
+        "amount, such as past similarity or a gap in age, is cut at its median. Whiskers are 95% intervals. "
+        "Many things are compared at once, so it takes more than a whisker that misses zero to be clear."
     )
-    yield Section("Overview", [text] if drawn else [], drawn, [table])
+    yield Section("Overview", [text] * bool(drawn), drawn, [table])
 
 
 def _comparison_cells(row: Found) -> list[Cell]:
@@ -83,22 +109,22 @@ def _comparison_cells(row: Found) -> list[Cell]:
 def _tags(study: Study) -> Iterator[Section]:
     counts, ranks, share = study["tags_per_user"], study["tag_popularity"], "Share of active users"
     size = f"{study.setup.active_users:,} users"
+    by_rank = Lines("rank", ("Rank of the tag", share), log=True, percent=True)
     drawn = [
-        *_chart("Tags per user", counts, Dots("band", share, percent=True), "Fig. 1a", size),
-        *_chart(
-            "Tag popularity", ranks, Lines("rank", ("Rank of the tag", share), log=True), "Fig. 1b", size
-        ),
+        *_chart("Tags per user", counts, Dots("band", share, percent=True), "fig. 1a", size),
+        *_chart("Tag popularity", ranks, by_rank, "fig. 1b", size),
     ]
     tables = [*_grid("Tags per user", counts, ["band"]), *_grid("Tag popularity", ranks, ["rank"])]
-    text = "Section 3. A user holds the tags of the items that they viewed in the window."
+    text = "The paper's section 3. A user holds the tags of the items that they viewed in the window."
     yield Section("Tags", [text, *study.omitted("tags")], drawn, tables)
 
 
 def _attributes(study: Study) -> Iterator[Section]:
     text = (
-        "Section 4.1. A heat map shows up to eight values: the commonest, or bands of a number. Breadth is "
-        "the number of different tags that a sample of one size holds. To see whether the pair of values "
-        "says more than their gap, half the users give the mean for each, and the other half test it."
+        "The paper's section 4.1. A heat map shows up to eight values: the commonest, or bands of a number. "
+        "Its figures are as measured, and coloured where the interval leaves out the average pair, as chance "
+        "alone does for one cell in twenty. To see whether both users' values predict more than their gap "
+        "does, half the users give the mean for each, and the other half test it."
     )
     names = study["attribute_gaps"]["attribute"].unique(maintain_order=True)
     yield Section("Attributes", [*[text] * bool(len(names)), *study.omitted("attributes")])
@@ -113,19 +139,24 @@ def _attribute(study: Study, name: str) -> Section:
     )
     drawn = list[Chart]()
     for (profile,), cells in pairs.partition_by("profile", as_dict=True).items():
-        drawn += _chart(f"By pair, {profile}", cells, heat, "Table 1, fig. 2")
+        mean = _labelled(study["ties"]).filter(among="random pairs", profile=profile)["value"].sum()
+        above = cells.filter(pl.lit(mean > 0)).with_columns(pl.col(ESTIMATE.keys()) / mean - 1)
+        title, note = f"Who is alike, by {name} ({profile})", "% above or below the average pair"
+        drawn += _chart(title, above, heat, "table 1 and fig. 2", note=note)
     if "same" in gaps["band"]:
-        drawn += _chart("Same or different", gaps, Dots("band", _MEAN, _PROFILES))
+        drawn += _chart(f"Same or different {name}", gaps, Dots("band", _MEAN, _PROFILES))
     else:
-        drawn += _chart("By gap", gaps, Lines("band", (f"Gap in {name}", _MEAN), _PROFILES))
-    axis = "Correlation with similarity"
-    drawn += _chart("The pair against the gap", codings, Dots("coding", axis, _PROFILES))
+        lines = Lines("band", (f"Gap in {name}", _MEAN), _PROFILES)
+        drawn += _chart(f"Similarity by gap in {name}", gaps, lines)
+    dots = Dots("coding", "Correlation with similarity", _PROFILES)
+    codings = codings.with_columns(pl.col("coding").replace(_CODINGS))
+    drawn += _chart(f"What about {name} predicts similarity", codings, dots)
     if breadth.height:
         axis = f"Different tags among {breadth['sample'][0]:,} users"
-        drawn += _chart("Breadth", breadth, Dots("level", axis))
+        drawn += _chart(f"Breadth of taste, by {name}", breadth, Dots("level", axis))
     if locality.height:
-        axis = f"Share {locality['condition'][0]}"
-        drawn += _chart("How local friendships are", locality, Dots("among", axis, percent=True))
+        dots, note = Dots("among", "Share of pairs", percent=True), f"Pairs {locality['condition'][0]}"
+        drawn += _chart(f"Whether friends match in {name}", locality, dots, note=note)
     tables = [
         *_grid("Similarity by pair", pairs, ["first", "second"], ["profile"]),
         *_grid("Similarity by gap", gaps, ["band"], ["profile"]),
@@ -137,25 +168,27 @@ def _attribute(study: Study, name: str) -> Section:
 def _ties(study: Study) -> Iterator[Section]:
     trends = _labelled(study["trends"].filter(pl.col("feature").is_in(_TREND_SOURCES)))
     dots = Dots("among", _MEAN, _PROFILES)
-    drawn = list(_chart("Friends and strangers", _labelled(study["ties"]), dots, "Table 2"))
+    drawn = list(_chart("Similarity by tie", _labelled(study["ties"]), dots, "table 2"))
     for (feature, among), points in trends.partition_by("feature", "among", as_dict=True).items():
         lines = Lines("band", (str(feature).capitalize(), _MEAN), _PROFILES)
-        drawn += _chart(f"{feature}, among {among}".capitalize(), points, lines, _TREND_SOURCES[str(feature)])
+        drawn += _chart(
+            f"Similarity by {feature}, among {among}", points, lines, _TREND_SOURCES[str(feature)]
+        )
     correlations = _labelled(study["correlations"])
     tables = [
         *_grid("Similarity by band", trends, ["feature", "among", "band"], ["profile"]),
         *_grid("Correlation with similarity", correlations, ["feature", "among"], ["profile"]),
     ]
     text = (
-        "Section 4.2. Followees count as friends. Linked pairs are friends or message partners, and messages "
-        "are those of the span before the window. A ratio divides what two users share by the geometric mean "
-        "of what each has."
+        "The paper's section 4.2. Followees count as friends. Linked pairs are friends or message partners, "
+        "and messages are those of the span before the window. A ratio divides what two users share by the "
+        "geometric mean of what each has."
     )
     yield _topic_section(study, "ties", "Social ties", text, drawn, tables)
 
 
 def _time(study: Study) -> Iterator[Section]:
-    own = _labelled(study["self_similarity"])
+    own, spread = _labelled(study["self_similarity"]), _labelled(study["self_similarity_shares"])
     span = pl.format("past {} windows", "windows").replace("past 1 windows", "past 1 window")
     coverage = study["past_coverage"].with_columns(windows=span)
     correlation = _labelled(study["past_correlation"]).with_columns(windows=span)
@@ -163,26 +196,47 @@ def _time(study: Study) -> Iterator[Section]:
     shares = Dots("windows", "Share also active then", percent=True)
     dots = Dots("windows", "Correlation of the two similarities", _PROFILES)
     drawn = [
-        *_chart("Self-similarity", own, lines, "Fig. 6"),
-        *_chart("Coverage of the past", coverage, shares, "Table 3"),
-        *_chart("Correlation with the past", correlation, dots, "Table 3"),
+        *_distributions(spread),
+        *_chart("How taste drifts, on average", own, lines),
+        *_chart("How many active users have a past", coverage, shares),
+        *_chart("How well past similarity predicts today's", correlation, dots, "table 3"),
     ]
     text = (
-        "Section 4.3. The paper's day, week and month are 1, 7 and 30 windows here. Drift is adjusted for "
-        "the trends that everyone followed."
+        "The paper's section 4.3, whose day, week and month are 1, 7 and 30 windows here. Where taste "
+        "drifts, the curves of older profiles lie lower. Drift is adjusted for the trends that everyone "
+        "followed."
     )
-    tables = list(_grid("Self-similarity by gap", own, ["gap_days"], ["profile"]))
+    tables = [
+        *_grid("Mean similarity to oneself", own, ["gap_days"], ["profile"]),
+        *_grid("Share of users by similarity to themselves", spread, ["gap_days", "at_least"], ["profile"]),
+    ]
     yield _topic_section(study, "time", "Time", text, drawn, tables)
+
+
+def _distributions(shares: pl.DataFrame) -> Iterator[Chart]:
+    """For each profile, a curve for each gap: the share of users who are at least so like themselves."""
+    axes = "Similarity to own earlier profile", "Share of users at or above it"
+    for (profile,), points in shares.partition_by("profile", as_dict=True).items():
+        gaps = pl.Series([f"{number(rounded(days))} days" for days in points["gap_days"]])
+        gaps = gaps.replace("1 days", "1 day")
+        series = Series("gap", dict(zip(gaps.unique(maintain_order=True), _GAP_COLOURS, strict=False)))
+        title, lines = (
+            f"Users and their past selves ({profile})",
+            Lines("at_least", axes, series, percent=True),
+        )
+        yield from _chart(
+            title, points.with_columns(gap=gaps), lines, "fig. 6", note="A curve for each time gap"
+        )
 
 
 def _individuality(study: Study) -> Iterator[Section]:
     trends, drawn = _labelled(study["trends"].filter(feature="individuality")), list[Chart]()
     for (profile,), points in trends.partition_by("profile", as_dict=True).items():
         lines = Lines("band", ("Product of individualities", _MEAN), _PROFILES)
-        drawn += _chart(f"Individuality, {profile}", points, lines, "Fig. 7")
+        drawn += _chart(f"Similarity by individuality ({profile})", points, lines, "fig. 7")
     text = (
-        "Section 4.4. Despite its name, individuality is high for mainstream taste. It comes from the same "
-        "profiles as similarity does, so this rises by construction, and is no finding."
+        "The paper's section 4.4. Despite its name, individuality is high for mainstream taste. It comes "
+        "from the same profiles as similarity does, so this rises by construction, and is no finding."
     )
     tables = list(_grid("Similarity by band", trends, ["profile", "band"]))
     yield Section("Individuality", [text], drawn, tables)
@@ -195,22 +249,22 @@ def _models(study: Study) -> Iterator[Section]:
     )
     profiles, hybrid = [PROFILE_LABELS[name] for name in study.setup.profiles], models.filter(model="hybrid")
     models = models.filter(pl.col("profile").is_in(profiles))
-    drawn = list(_by_split("Models", models, "model", profiles))
+    drawn = list(_by_split("model", models, "model", profiles))
     for metric in _METRICS.values():
-        points, title = hybrid.filter(metric=metric), f"Profiles: {metric}"
-        drawn += _chart(title, points, Dots("profile", metric, _SPLITS), "Table 6")
-    drawn += _by_split("Features", kinds, "features", profiles)
+        points, title = hybrid.filter(metric=metric), f"{metric} by kind of profile"
+        drawn += _chart(title, points, Dots("profile", _METRIC_AXES[metric], _SPLITS), "table 6")
+    drawn += _by_split("kind of feature", kinds, "features", profiles)
     tables = [
         *_grid("Models", models, ["profile", "model"], ["metric", "split"]),
         *_grid("Profiles, with the hybrid model", hybrid, ["profile"], ["metric", "split"]),
         *_grid("Kinds of feature, with a pruned tree", kinds, ["profile", "features"], ["metric", "split"]),
     ]
     text = (
-        "Section 5. A model predicts a pair's similarity without the first user's window. AUC is for telling "
-        "pairs above the mean from the rest, and reduced MAE is the share of the mean's error that goes. The "
-        "paper splits by pair, which lets a model recognise the users that it was trained on. The split by "
-        "user tests on targets whose window it never saw, and is the one to go by. Our default is the hybrid "
-        "model with the taste of each user's circles added."
+        "The paper's section 5. A model predicts a pair's similarity without the first user's window. AUC "
+        "is for telling pairs above the mean from the rest, and reduced MAE is the share of the mean's "
+        "error that goes. The paper splits by pair, which lets a model recognise the users that it was "
+        "trained on. The split by user tests on targets whose window it never saw, and is the one to go by. "
+        "Our default is the hybrid model with the taste of each user's circles added."
     )
     yield _topic_section(study, "models", "Predicting similarity", text, drawn, tables)
 
@@ -218,8 +272,8 @@ def _models(study: Study) -> Iterator[Section]:
 def _by_split(title: str, frame: pl.DataFrame, name: str, profiles: list[str]) -> Iterator[Chart]:
     """For each metric and profile, a chart with a row for each value of the column `name`."""
     for (metric, source), profile in product(zip(_METRICS.values(), _SOURCES[name], strict=True), profiles):
-        points, heading = frame.filter(metric=metric, profile=profile), f"{title}: {metric}, {profile}"
-        yield from _chart(heading, points, Dots(name, metric, _SPLITS), source)
+        points, heading = frame.filter(metric=metric, profile=profile), f"{metric} by {title} ({profile})"
+        yield from _chart(heading, points, Dots(name, _METRIC_AXES[metric], _SPLITS), source)
 
 
 def _lists(study: Study) -> Iterator[Section]:
@@ -227,21 +281,32 @@ def _lists(study: Study) -> Iterator[Section]:
     by_n, by_k, variety = (_labelled(study[name], "strategy") for name in names)
     length, ways = "List length N", Series("strategy", _STRATEGIES)
     drawn = [
-        *_chart(f"Accuracy, K = {NEIGHBOURS}", by_n, Lines("n", (length, "F-measure"), ways), "Fig. 8"),
-        *_chart("Accuracy, N as viewed", by_k, Lines("k", ("Neighbours K", "F-measure"), ways), "Fig. 9"),
+        *_chart(
+            f"Accuracy by list length, with {NEIGHBOURS} neighbours",
+            by_n,
+            Lines("n", (length, "F-measure"), ways),
+            "fig. 8",
+        ),
+        *_chart(
+            "Accuracy by number of neighbours",
+            by_k,
+            Lines("k", ("Neighbours K", "F-measure"), ways),
+            "fig. 9",
+        ),
     ]
     for (count,), points in variety.partition_by("k", as_dict=True).items():
         lines = Lines("n", (length, "Diversification"), ways)
-        drawn += _chart(f"Variety, K = {count}", points, lines, "Table 9")
+        drawn += _chart(f"How much lists differ, with {count} neighbours", points, lines, "table 9")
     tables = [
         *_grid("F-measure by N", by_n, ["n"], ["strategy"]),
         *_grid("F-measure by K", by_k, ["k"], ["strategy"]),
         *_grid("Diversification", variety, ["k", "n"], ["strategy"]),
     ]
     text = (
-        "Section 6. Each target's window is hidden, and their list holds the N items that most of K "
-        "neighbours viewed in it. Neighbours come from a random pool with the target's friends added, over "
-        f"which popularity is counted too. The sentences are of the mean over N, at K = {NEIGHBOURS}."
+        "The paper's section 6. Each target's window is hidden, and their list holds the N items that most "
+        "of K neighbours viewed in it. Neighbours come from a random pool with the target's friends added, "
+        "over which popularity is counted too. Each line is a way to choose them. The sentences are of the "
+        f"mean over N, at K = {NEIGHBOURS}. Where K varies, N is as many items as the target viewed."
     )
     yield _topic_section(study, "lists", "Recommending", text, drawn, tables)
 
@@ -250,7 +315,7 @@ def _setup(study: Study) -> Iterator[Section]:
     setup = study.setup
     tuning = "one hold-out of a fifth" if setup.folds == 1 else f"{setup.folds}-fold cross-validation"
     facts = {
-        "Follows": "Who are Like-minded: Mining User Interest Similarity in Online Social Networks",
+        "The paper": PAPER,
         "Periods": setup.periods,
         "Profiles": ", ".join(PROFILE_LABELS[name] for name in setup.profiles),
         "Models": f"Up to {setup.pairs:,} pairs, split 70 to 30. Settings are chosen by {tuning}.",
@@ -267,14 +332,20 @@ def _labelled(frame: pl.DataFrame, column: str = "profile") -> pl.DataFrame:
 
 
 def _chart(
-    title: str, frame: pl.DataFrame, draw: Callable[[pl.DataFrame], Markup], source: str = "", size: str = ""
+    title: str,
+    frame: pl.DataFrame,
+    draw: Callable[[pl.DataFrame], Markup],
+    source: str = "",
+    size: str = "",
+    note: str = "",
 ) -> Iterator[Chart]:
     """A chart of the frame, or none if it is empty.
 
-    `source` is its place in the paper. Unless given, `size` is that of the sample behind each mark.
+    `source` is its place in the paper. Unless given, `size` is that of the sample behind each mark. `note`
+    says how to read it.
     """
     if frame.height:
-        caption = " · ".join(filter(None, (source, size or _sizes(frame))))
+        caption = " · ".join(filter(None, (note, source and f"The paper's {source}", size or _sizes(frame))))
         yield Chart(title, caption, draw(frame))
 
 

@@ -4,15 +4,21 @@ Each chooses its own settings on held-out training pairs, as that one does.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
 from likeminded.core.arrays import Array, Float32, Float64, Int32
-from likeminded.core.trees import Examples, boost, no_trees
-from likeminded.similarity.hybrid import REGRESSION, TREES, TrainingSet, encode
+from likeminded.core.trees import MOST_CATEGORIES, Examples, boost, no_trees
+from likeminded.similarity.features import FeatureSet
+from likeminded.similarity.hybrid import REGRESSION, TREES, TrainingSet, encode, fit_line, no_encoder
 from likeminded.similarity.linear import Task
+from likeminded.studies.statistics import Bands
+
+_FEWEST_PER_PAIR = 20
+"""The training pairs that a pair of attribute values needs for a weight of its own."""
 
 _SMALLEST_LEAF, _GREATEST_DEPTH = 20, 20
 _SPARE_DEPTH = 2
@@ -33,6 +39,51 @@ _FOREST = {
     "num_threads": 1,
 }
 """LightGBM's forest. scikit-learn's resets the warning filters, which all threads share, for each tree."""
+
+
+def with_attribute_pairs(
+    training_set: TrainingSet, values: Float32, features: FeatureSet
+) -> tuple[TrainingSet, Float32]:
+    """The training set and `values`, with a further category for each attribute: the pair of its values.
+
+    A linear model only adds up its columns, so from one for each user it cannot learn that like goes with
+    like. Trees can.
+    """
+    size, counts = len(training_set.examples.labels), training_set.category_counts
+    rows = np.vstack([training_set.examples.values, values])
+    pairs = [
+        _pair_codes(rows[:, [column, features.other_columns[column]]], size, numeric=not counts[column])
+        for column in range(len(features.attributes))
+    ]
+    rows = np.column_stack([rows, *pairs])
+    counts = np.r_[counts, [np.fmax.reduce(codes, initial=0) + 1 for codes in pairs]].astype(np.int32)
+    examples = replace(training_set.examples, values=rows[:size])
+    return replace(training_set, examples=examples, category_counts=counts), rows[size:]
+
+
+def _pair_codes(sides: Float32, training: int, numeric: bool) -> Float32:
+    """A category for each row's two values, in either order, chosen on the first `training` rows.
+
+    A number counts by its band. Rare pairs of equal values share category 0, and other rare ones are missing.
+    """
+    if numeric and not np.isnan(sides[:training]).all():
+        levels = Bands.even(sides[:training].ravel()).codes(sides)
+    else:
+        levels = np.full(sides.shape, -1) if numeric else _codes(sides) - 1
+    low, high = np.sort(levels, axis=1).T
+    cells = np.maximum(low, 0) * MOST_CATEGORIES + np.maximum(high, 0)
+    sizes = np.bincount(cells[:training], low[:training] >= 0, MOST_CATEGORIES**2)
+    common = np.argsort(-sizes, kind="stable")[: MOST_CATEGORIES - 1]
+    common = common[sizes[common] >= _FEWEST_PER_PAIR]
+    codes = np.where(np.eye(MOST_CATEGORIES).ravel(), 0, np.nan).astype(np.float32)
+    codes[common] = 1 + np.arange(len(common))
+    return np.where(low < 0, np.float32(np.nan), codes[cells])
+
+
+def l1_linear(task: Task, training_set: TrainingSet, values: Float32) -> Array:
+    """Score the pairs with these feature `values` by the lasso, or by L1 logistic regression."""
+    model = fit_line(task, training_set, no_encoder(task, training_set))
+    return np.asarray(encode(model.forest, model.scaling, values) @ model.weights + model.intercept)
 
 
 def plain_linear(task: Task, training_set: TrainingSet, values: Float32) -> Array:

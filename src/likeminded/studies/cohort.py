@@ -40,6 +40,7 @@ from likeminded.studies.statistics import (
     Row,
     Sample,
     Statistic,
+    Topic,
     assign_groups,
     linked_pairs,
     number,
@@ -55,6 +56,10 @@ _PAST_WINDOWS = (1, 7, 30)
 """The paper's day, week and month."""
 
 _FEWEST_GAPS, _MOST_GAPS = 8, 30
+_DISTRIBUTIONS = 3
+"""The gaps at which fig. 6 is drawn: the first, the last, and about their geometric mean."""
+
+_THRESHOLDS = np.arange(10) / 10
 
 Means: TypeAlias = dict[str, tuple[Statistic, Statistic]]
 """By profile, some pairs' mean similarity, and its ratio to the expected one."""
@@ -162,6 +167,15 @@ class Measured:
                 yield Row(frame, (*keys, profile, label), statistic)
 
 
+def contrasts(
+    topic: Topic, name: str, words: tuple[str, str], subject: Means, reference: Means
+) -> Iterator[Comparison]:
+    """How much more alike one set of pairs is than another, as measured and as adjusted."""
+    for profile, (mean, ratio) in subject.items():
+        raw, adjusted = mean.above(reference[profile][0]), ratio.above(reference[profile][1])
+        yield Comparison(topic, name, profile, *words, "similarity", raw, adjusted)
+
+
 def tag_counts(cohort: Cohort) -> Iterator[Entry]:
     """Fig. 1a: the share of users by how many tags they hold."""
     if cohort.evidence.item_tags is None:
@@ -249,13 +263,16 @@ def _self_similarity(timeline: _Timeline) -> Iterator[Entry]:
     count = min(int(history / step + 1e-9), _MOST_GAPS)
     # By profile, then for the near and the far half of the gaps: each user's sums of `_Agreement`.
     sums = {profile: np.zeros((2, 3, len(cohort))) for profile in cohort.profiles}
+    drawn = np.geomspace(1, count, _DISTRIBUTIONS).round()
     for gap in range(count):
         viewed = timeline.viewed(gap * step, (gap + 1) * step)
         for profile, now in cohort.profiles.items():
             found = _agreement(now.units, timeline.units(profile, viewed))
             sums[profile][int(gap >= count // 2)] += found
-            (mean,) = cohort.each.only(found.present).means(found.similarity)
-            yield Row("self_similarity", (profile, (gap + 1) * step / DAY), mean)
+            cell, keys = cohort.each.only(found.present), (profile, (gap + 1) * step / DAY)
+            yield Row("self_similarity", keys, cell.means(found.similarity)[0])
+            for least in _THRESHOLDS.tolist() if gap + 1 in drawn else ():
+                yield Row("self_similarity_shares", (*keys, least), cell.means(found.similarity >= least)[0])
     middle = f"{number(rounded(count // 2 * step / DAY))} days"
     for profile, halves in sums.items():
         words = f"their own profile of over {middle} before the window", "a later one"
@@ -299,11 +316,14 @@ def _past(timeline: _Timeline, random_pairs: Measured) -> Iterator[Entry]:
         viewed = timeline.viewed(0, windows * timeline.window)
         present = row_sizes(viewed)[cohort.users.user_rows] > 0
         yield Row("past_coverage", (windows,), cohort.each.only().means(present)[0])
-        cell = sample.only(present[sample.first] & present[sample.second])
+        both = present[sample.first] & present[sample.second]
+        cell = sample.only(both)
         for profile, statistics in found.items():
             then = overlaps(timeline.units(profile, viewed), sample)
             statistics += cell.correlations(then, random_pairs.similarity[profile])
             yield Row("past_correlation", (windows, profile), statistics[-1])
+            if windows == spans[-1] and both.any():
+                yield from _past_taste(random_pairs, profile, then, both)
     for profile, statistics in found.items():
         words = "that in the window before", "none"
         yield Comparison("time", "past", profile, *words, "persistence", statistics[0])
@@ -311,3 +331,14 @@ def _past(timeline: _Timeline, random_pairs: Measured) -> Iterator[Entry]:
             words = "that of the window before", f"that of the {spans[-1]} windows before"
             name, lead = "a short past against a long one", statistics[0].minus(statistics[-1])
             yield Comparison("time", name, profile, *words, "correlation", lead)
+
+
+def _past_taste(random_pairs: Measured, profile: str, then: Array, both: Bool) -> Iterator[Comparison]:
+    """Of the pairs who were `both` active then, those above the median similarity against the rest.
+
+    That puts the past on the scale of attributes and ties.
+    """
+    close = then > np.median(then[both])
+    sides = ({profile: random_pairs.means(both & side)[profile]} for side in (close, ~close))
+    words = "pairs whose past taste was close", "other pairs with a past"
+    return contrasts("time", "past taste", words, *sides)

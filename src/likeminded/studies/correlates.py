@@ -12,7 +12,7 @@ from numpy.random import Generator
 from likeminded.core.arrays import Array, Bool, Float32, Sparse, l2_normalize
 from likeminded.core.metrics import SMALLEST_CELL
 from likeminded.data.evidence import Attribute
-from likeminded.studies.cohort import Cohort, Means, Measured, breadth
+from likeminded.studies.cohort import Cohort, Measured, breadth, contrasts
 from likeminded.studies.statistics import (
     MOST_BANDS,
     Bands,
@@ -22,7 +22,6 @@ from likeminded.studies.statistics import (
     Row,
     Sample,
     Statistic,
-    Topic,
     by_overlap,
     number,
     overlaps,
@@ -110,7 +109,7 @@ class Trend:
         subject = words[0].format(amount)
         sides = (self.pairs.means(within & side) for side in (self.amounts > median, self.amounts <= median))
         name = self.feature if self.among != "friends" else f"{self.feature} among friends"
-        yield from _contrasts("ties", name, (subject, words[1]), *sides)
+        yield from contrasts("ties", name, (subject, words[1]), *sides)
 
     def against(self, other: "Trend", words: tuple[str, str]) -> Iterator[Comparison]:
         """Whether similarity follows this amount more closely than the other."""
@@ -145,7 +144,7 @@ def _attribute(levels: Levels, cohort: Cohort, random_pairs: Measured, friends: 
     yield from random_pairs.by_band("attribute_gaps", (levels.name,), bands, gaps)
     sides = random_pairs.means(gaps <= widest), random_pairs.means(gaps > widest)
     name = f"{'similar' if widest else 'same'} {levels.name}"
-    yield from _contrasts("attributes", name, (f"users {nearness}", "other pairs"), *sides)
+    yield from contrasts("attributes", name, (f"users {nearness}", "other pairs"), *sides)
     yield from _level_pairs(levels, random_pairs)
     yield from _breadths(levels, cohort)
     yield from _codings(levels, random_pairs, bands.codes(gaps))
@@ -232,7 +231,7 @@ def friendship(cohort: Cohort, random_pairs: Measured, friends: Measured, rng: G
     for among, pairs in ("friends", friends), ("message partners", partners):
         means = pairs.means()
         yield from (Row("ties", (among, profile), mean) for profile, (mean, _) in means.items())
-        yield from _contrasts("ties", among, (among, "random pairs"), means, random)
+        yield from contrasts("ties", among, (among, "random pairs"), means, random)
     yield from (Row("ties", ("random pairs", profile), mean) for profile, (mean, _) in random.items())
 
 
@@ -308,12 +307,3 @@ def individuality(cohort: Cohort, random_pairs: Measured) -> Iterator[Entry]:
         pairs = Measured(sample, {name: random_pairs.similarity[name]}, {name: random_pairs.expected[name]})
         products = values[sample.first] * values[sample.second]
         yield from Trend("individuality", "all pairs", pairs, products).rows(Bands.even(products))
-
-
-def _contrasts(
-    topic: Topic, name: str, words: tuple[str, str], subject: Means, reference: Means
-) -> Iterator[Comparison]:
-    """How much more alike one set of pairs is than another, as measured and as adjusted."""
-    for profile, (mean, ratio) in subject.items():
-        raw, adjusted = mean.above(reference[profile][0]), ratio.above(reference[profile][1])
-        yield Comparison(topic, name, profile, *words, "similarity", raw, adjusted)

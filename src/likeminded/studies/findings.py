@@ -14,9 +14,11 @@ from likeminded.core.metrics import SMALLEST_CELL
 from likeminded.evaluation.backtest import ESTIMATE, Result, as_frame, estimate, in_words
 from likeminded.studies.lists import NEIGHBOURS, STRATEGIES
 from likeminded.studies.models import MODELS
-from likeminded.studies.statistics import Comparison, Entry, Omission, Row
+from likeminded.studies.statistics import Comparison, Entry, Omission, Row, number
 
-_KEY_TYPES = {"gap_days": float} | dict.fromkeys(("rank", "sample", "windows", "n", "k"), int)
+_KEY_TYPES = {"gap_days": float, "at_least": float} | dict.fromkeys(
+    ("rank", "sample", "windows", "n", "k"), int
+)
 KEYS = {
     "tags_per_user": "band",
     "tag_popularity": "rank",
@@ -29,6 +31,7 @@ KEYS = {
     "trends": "feature among profile band",
     "correlations": "feature among profile",
     "self_similarity": "profile gap_days",
+    "self_similarity_shares": "profile gap_days at_least",
     "past_coverage": "windows",
     "past_correlation": "windows profile",
     "models": "split profile model metric",
@@ -42,6 +45,7 @@ KEYS = {
 FALSE_CLAIM_RISK = 0.05
 """The chance, at most, that any of a study's comparisons shows a difference that is not there."""
 
+PAPER = "Who are Like-minded: Mining User Interest Similarity in Online Social Networks"
 CLEAR = ("higher", "lower")
 PROFILE_LABELS = {"ptp": "PTP", "rtp": "RTP", "item": "items"}
 
@@ -61,16 +65,23 @@ _SENTENCES = {
     "persistence": "a pair's similarity has a correlation of {value:.3f} with {subject}",
     "correlation": "similarity correlates {size:.3f} {more} with {subject} than with {reference}",
 }
+_DOUBTS = {
+    "cohesion": "{subject} are not clearly more or less alike than {reference}",
+    "breadth": "{subject} do not clearly hold more or fewer different tags than as many {reference}",
+    "locality": "friends are not clearly more or less likely than {reference} to be {subject}",
+    "self-similarity": "users are not clearly more or less like {subject} than like {reference}",
+    "persistence": "a pair's similarity has no clear correlation with {subject}",
+    "correlation": "similarity does not clearly correlate more or less with {subject} than with {reference}",
+}
 _RELATIVE = ("similarity", "cohesion", "breadth", "locality", "self-similarity")
 _METRICS = {"auc": "AUC", "f_measure": "F-measure", "diversification": "diversification"}
 _STANDINGS = {"higher": "ahead of", "lower": "behind", "unclear": "not clearly different from"}
 _BENCHMARKS = ("chance", STRATEGIES["popularity"])
-_SIGNS = (
-    pl.col("adjusted").is_not_null()
-    & pl.col("measure").eq("similarity")
-    & ~pl.col("name").str.starts_with("ratio of")
-)
-"""The comparisons of pairs that have something in common with pairs that do not."""
+_ALONE = {
+    "interest": "how mainstream the other user is",
+    "social": "social ties",
+    "demographic": "the users' attributes",
+}
 
 Found: TypeAlias = dict[str, Any]
 """A row of the frame `comparisons`."""
@@ -123,59 +134,91 @@ class Study(Result):
         return {"omissions": self.omissions, **self.frames}
 
     def _main_table(self) -> str:
-        """Every sign of being alike under the first profile: the clear ones first, and then by strength."""
-        profile, order = self.setup.profiles[0], (~pl.col("verdict").is_in(CLEAR), -pl.col("adjusted").abs())
-        signs = self["comparisons"].filter(_SIGNS, profile=profile).sort(order, maintain_order=True)
+        """Every sign of being alike, under the first profile."""
+        profile = self.setup.profiles[0]
         rows = [
             (
                 row["subject"],
                 row["reference"],
-                "{value:+.0%} ({low:+.0%} to {high:+.0%})".format(**row),
-                f"{row['adjusted']:+.1%}",
+                "{adjusted:+.1%} ({adjusted_low:+.1%} to {adjusted_high:+.1%})".format(**row),
+                percent(row["value"]),
                 row["verdict"] if row["verdict"] in CLEAR else "unclear",
             )
-            for row in signs.iter_rows(named=True)
+            for row in ranked_signs(self).filter(profile=profile).iter_rows(named=True)
         ]
         headings = [
             "Pairs",
             "Compared with",
-            f"Similarity ({PROFILE_LABELS[profile]})",
-            "Adjusted",
+            f"More alike by ({PROFILE_LABELS[profile]}, adjusted)",
+            "As measured",
             "Verdict",
         ]
         return display.table(pl.DataFrame(rows, headings, orient="row"))
 
     def _findings(self) -> Iterator[str]:
         """The strongest signs of being alike, and then each later section's main result."""
-        signs = self["comparisons"].filter(_SIGNS)
-        strongest = sorted(_clear(signs), key=lambda rows: -abs(rows[0]["adjusted"]))
-        yield from map(_sentence, strongest[:_LEADING])
+        signs = ranked_signs(self)
+        strongest = _clear(signs)
+        yield from (_sentence([_lead(rows)]) for rows in strongest[:_LEADING])
         if names := [rows[0]["name"] for rows in strongest[_LEADING:]]:
-            yield f"Similarity also differs by {in_words(names)}."
+            yield f"There is also a clear difference for {in_words(names)}."
         if signs.is_empty():
             yield "There is no attribute or tie to compare similarity with."
         elif not strongest:
             yield "No attribute or tie is clearly linked with similarity in this data."
-        drift = map(_sentence, _clear(self["comparisons"].filter(name="drift")))
-        yield from (*_doubts(signs), *drift, *_models(self), *_lists(self))
+        yield from _doubts(signs)
+        if signs.height:
+            yield (
+                "The adjusted figure decides what counts as clear, and the order above. Users with broad, "
+                "mainstream taste resemble everyone, which can make a tie or a trait seem to matter when it "
+                "does not. Adjusting takes that out."
+            )
+        drift = (_sentence([_lead(rows)]) for rows in _clear(self["comparisons"].filter(name="drift")))
+        yield from (*drift, *_models(self), *_predictors(self), *_lists(self))
 
     def _notes(self) -> Iterator[str]:
         setup, count = self.setup, self["comparisons"].height
-        kind = " by item" if setup.profiles == ("item",) else " (PTP, unless RTP is named)"
+        tagged = setup.profiles != ("item",)
         yield (
-            f"Similarity is the cosine of two profiles{kind} over the window, so this is about the "
-            f"{setup.active_users:,} active users of {setup.users:,} ({setup.periods}). It shows what goes "
-            "together, not what causes what."
+            f"Similarity is the cosine of two users' {'tags' if tagged else 'items'} in the window, so this "
+            f"is about the {setup.active_users:,} active users of {setup.users:,} ({setup.periods}). It "
+            "shows what goes together, not what causes what."
         )
+        if tagged:
+            yield (
+                "PTP weighs a tag by how often a user met it, and RTP also by how rare it is. Figures are "
+                "under PTP unless RTP is named."
+            )
         yield (
-            "Users with broad, mainstream taste resemble everyone. An adjusted figure allows for that: it "
-            "compares similarity with what each user's mean similarity to everyone would give."
+            "An adjusted figure compares a pair's similarity with what each user's mean similarity to "
+            "everyone would give."
         )
         yield (
             "Brackets hold 95% intervals over users. A difference is stated only where it is clear at a risk "
             f"of {FALSE_CLAIM_RISK:.0%} for all {count} comparisons together. Cells of fewer than "
             f"{SMALLEST_CELL} users are left out."
         )
+        yield f'The paper that this study follows is "{PAPER}".'
+
+
+def ranked_signs(study: Study) -> pl.DataFrame:
+    """The comparisons of pairs that have something in common with pairs that do not.
+
+    They are in the order of the summary and the overview: those clear under the first profile, those clear
+    under another, and the rest, each by the size of the adjusted figure that its sentence would give.
+    """
+    signs = study["comparisons"].filter(~pl.col("name").str.starts_with("ratio of"), measure="similarity")
+
+    def rank(rows: list[Found]) -> tuple[int, float]:
+        place = next((place for place, row in enumerate(rows) if row["verdict"] in CLEAR), None)
+        return (len(PROFILE_LABELS) if place is None else place), -abs(rows[place or 0]["adjusted"])
+
+    return pl.DataFrame([row for rows in sorted(_by_name(signs), key=rank) for row in rows], signs.schema)
+
+
+def percent(share: float) -> str:
+    """A signed share, with a decimal where it is small."""
+    return f"{share:+.1%}" if abs(share) < 0.1 else f"{share:+.0%}"
 
 
 def details(comparisons: pl.DataFrame) -> Iterator[str]:
@@ -224,34 +267,64 @@ def _clear(comparisons: pl.DataFrame) -> list[list[Found]]:
     return [rows for rows in _by_name(comparisons) if any(row["verdict"] in CLEAR for row in rows)]
 
 
+def _lead(rows: list[Found]) -> Found:
+    """A comparison under its first clear profile."""
+    return next(row for row in rows if row["verdict"] in CLEAR)
+
+
 def _sentence(rows: list[Found]) -> str:
-    """State one comparison under its first clear profile, with the other profiles in brackets."""
-    lead = next(row for row in rows if row["verdict"] in CLEAR)
-    value, form = lead["value"], "+.0%" if lead["measure"] in _RELATIVE else "+.3f"
-    form = "+.1%" if form == "+.0%" and abs(value) < 0.1 else form
+    """State one comparison by the figure that decides it, under its first clear profile.
+
+    The brackets hold its interval, the plain figure if it is an adjusted one, and the other profiles'.
+    """
+    lead = _lead(rows)
+    adjusted = lead["adjusted"] is not None
+    figure = ("adjusted", "adjusted_low", "adjusted_high") if adjusted else tuple(ESTIMATE)
+    value, low, high = (lead[column] for column in figure)
+    text = percent if lead["measure"] in _RELATIVE else "{:+.3f}".format
+    text = _times if lead["measure"] == "locality" else text
     more, fewer = ("more", "more") if value > 0 else ("less", "fewer")
-    sizes = {"share": f"{abs(value):{form[1:]}}", "times": f"{1 + value:.3g}", "size": abs(value)}
+    sizes = {"share": percent(value)[1:], "times": _times(value), "size": abs(value)}
     claim = _SENTENCES[lead["measure"]].format(**lead, **sizes, more=more, fewer=fewer)
-    facts = [f"{lead['low']:{form}} to {lead['high']:{form}}"]
-    if lead["adjusted"] is not None:
-        facts.append(f"adjusted {lead['adjusted']:{'+.1%' if abs(lead['adjusted']) < 0.1 else form}}")
+    claim += " under RTP" * (lead["profile"] == "rtp") + ", once adjusted" * adjusted
+    facts = [f"{text(low)} to {text(high)}"]
     for row in (row for row in rows if row is not lead):
-        other = f"{row['value']:{form}}" if row["verdict"] in CLEAR else "unclear"
+        other = text(row[figure[0]]) if row["verdict"] in CLEAR else "unclear"
         facts.append(f"{other} under {PROFILE_LABELS[row['profile']]}")
-    claim += " under RTP" * (lead["profile"] == "rtp")
-    if lead["adjusted"] is not None and lead["adjusted"] / value < 0.5:
-        claim += ", but adjustment removes most of that"
-    return f"{claim[0].upper()}{claim[1:]} ({'; '.join(facts)})."
+    if adjusted and value / lead["value"] < 0.5:
+        facts.append(f"{text(lead['value'])} as measured, but adjustment removes most of that")
+    elif adjusted:
+        facts.append(f"{text(lead['value'])} as measured")
+    return f"{_opening(claim)} ({'; '.join(facts)})."
+
+
+def _times(share: float) -> str:
+    return number(float(f"{1 + share:.3g}"))
+
+
+def _opening(text: str) -> str:
+    return text[0].upper() + text[1:]
 
 
 def _doubts(comparisons: pl.DataFrame) -> Iterator[str]:
-    """Name the comparisons that are clear under no profile."""
-    verdicts = {rows[0]["name"]: {row["verdict"] for row in rows} for rows in _by_name(comparisons)}
-    doubtful = {name: found for name, found in verdicts.items() if not found & set(CLEAR)}
-    if names := tuple(name for name, found in doubtful.items() if "unadjusted" in found):
-        yield f"The difference for {in_words(names)} does not hold up once it is adjusted."
-    if names := tuple(name for name, found in doubtful.items() if "unadjusted" not in found):
-        yield f"There is no clear difference for {in_words(names)}."
+    """The comparisons that are clear under no profile. Signs of being alike are only named."""
+    unadjusted, unclear = [], []
+    for rows in _by_name(comparisons):
+        verdicts, first = {row["verdict"] for row in rows}, rows[0]
+        if verdicts & set(CLEAR):
+            continue
+        if "unadjusted" in verdicts and first["name"] == "drift":
+            yield "Taste changes over time, but not clearly beyond the trends that everyone followed."
+        elif "unadjusted" in verdicts:
+            unadjusted.append(first["name"])
+        elif first["measure"] in _DOUBTS:
+            yield f"{_opening(_DOUBTS[first['measure']].format(**first))}."
+        else:
+            unclear.append(first["name"])
+    if unadjusted:
+        yield f"The difference for {in_words(unadjusted)} does not hold up once it is adjusted."
+    if unclear:
+        yield f"There is no clear difference for {in_words(unclear)}."
 
 
 def _standings(rows: pl.DataFrame, varying: str) -> str:
@@ -272,9 +345,24 @@ def _models(study: Study) -> Iterator[str]:
     if areas.filter(split="user").height == areas.filter(split="pair").height == len(MODELS):
         hybrid, default = (estimate(areas, split="user", model=name) for name in ("hybrid", "default"))
         yield (
-            "For users whose window is hidden, the hybrid model tells alike pairs from others with an AUC of "
-            f"{hybrid.text()}, and our default with {default.text()}. The paper's split by pair gives the "
-            f"hybrid model {estimate(areas, split='pair', model='hybrid').texts()[0]}."
+            "For users whose window is hidden, the paper's hybrid model, as we rebuilt it, tells alike pairs "
+            f"from others with an AUC of {hybrid.text()}, and our default with {default.text()}. Chance is "
+            "0.5, and perfect is 1."
+        )
+
+
+def _predictors(study: Study) -> Iterator[str]:
+    """How well each kind of feature predicts by itself."""
+    areas = study["feature_kinds"].filter(profile=study.setup.profiles[0], metric="auc", split="user")
+    alone = areas.filter(pl.col("features").is_in(_ALONE)).sort("value", descending=True, maintain_order=True)
+    if alone.height > 1:
+        past = "past taste" in study["comparisons"]["name"]
+        words = _ALONE | ({"interest": f"past taste with {_ALONE['interest']}"} if past else {})
+        best = f"The best predictor is {words[alone['features'][0]]}. " * (alone["low"][0] > alone["high"][1])
+        figures = [f"{area:.3f} from {name} features" for name, area in alone["features", "value"].rows()]
+        yield (
+            f"{best}A decision tree gets an AUC of {in_words(figures)} alone. A sign that few pairs have can "
+            "be strong and still predict little."
         )
 
 

@@ -28,13 +28,18 @@ from likeminded.similarity.hybrid import (
     fit_encoder,
     fit_hybrid,
     fit_line,
-    no_encoder,
 )
 from likeminded.similarity.linear import Task
 from likeminded.similarity.profiles import Profiler
 from likeminded.similarity.scorer import above_mean
 from likeminded.similarity.training import fold_count, fold_of_users, shrunk_weights, with_noise
-from likeminded.studies.baselines import plain_linear, pruned_tree, random_forest
+from likeminded.studies.baselines import (
+    l1_linear,
+    plain_linear,
+    pruned_tree,
+    random_forest,
+    with_attribute_pairs,
+)
 from likeminded.studies.cohort import Cohort
 from likeminded.studies.statistics import (
     Comparison,
@@ -230,9 +235,10 @@ class ModelRun:
         if self.data.features.chosen.method == "paper":
             return self._rows("models", {"hybrid": paper.predict(hybrid)}), hybrid
         by_kinds = dict(self._by_kinds(training_set))
+        paired = with_attribute_pairs(training_set, asked, paper.features.chosen)
         predictions = {
-            "linear": plain_linear(task, training_set, asked),
-            "l1 linear": paper.predict(fit_line(task, training_set, no_encoder(task, training_set))),
+            "linear": plain_linear(task, *paired),
+            "l1 linear": l1_linear(task, *paired),
             "pruned tree": list(by_kinds.values())[-1],
             "random forest": random_forest(training_set, asked, self.seed),
             "boosted trees": encoder.forest.scores(asked),
