@@ -134,6 +134,7 @@ class Dots:
     axis: str
     series: Series | None = None
     percent: bool = False
+    from_zero: bool = False  # As percentages always are.
 
     def __call__(self, points: pl.DataFrame) -> Markup:
         percent, order = self.percent, list(self.series.colours) if self.series else None
@@ -148,7 +149,7 @@ class Dots:
             ),
             yOffset=alt.YOffset("series:N", sort=order, scale=alt.Scale(type="point", padding=1)),
         )
-        scale = alt.Scale(zero=percent, nice=False, padding=8)
+        scale = alt.Scale(zero=percent or self.from_zero, nice=False, padding=8)
         x = alt.X("value:Q", title=self.axis, scale=scale, axis=_numbers("~%" if percent else "~f"))
         faint = alt.condition("datum.clear", alt.value(1), alt.value(0.35))
         whisker = base.mark_rule(size=2).encode(x="low:Q", x2="high:Q", opacity=faint)

@@ -150,10 +150,10 @@ def _attribute(study: Study, name: str) -> Section:
         drawn += _chart(f"Similarity by gap in {name}", gaps, lines)
     dots = Dots("coding", "Correlation with similarity", _PROFILES)
     codings = codings.with_columns(pl.col("coding").replace(_CODINGS))
-    drawn += _chart(f"What about {name} predicts similarity", codings, dots)
+    drawn += _chart(f"Predicting similarity from {name}", codings, dots)
     if breadth.height:
         axis = f"Different tags among {breadth['sample'][0]:,} users"
-        drawn += _chart(f"Breadth of taste, by {name}", breadth, Dots("level", axis))
+        drawn += _chart(f"Breadth of taste, by {name}", breadth, Dots("level", axis, from_zero=True))
     if locality.height:
         dots, note = Dots("among", "Share of pairs", percent=True), f"Pairs {locality['condition'][0]}"
         drawn += _chart(f"Whether friends match in {name}", locality, dots, note=note)
@@ -168,13 +168,14 @@ def _attribute(study: Study, name: str) -> Section:
 def _ties(study: Study) -> Iterator[Section]:
     trends = _labelled(study["trends"].filter(pl.col("feature").is_in(_TREND_SOURCES)))
     dots = Dots("among", _MEAN, _PROFILES)
-    drawn = list(_chart("Similarity by tie", _labelled(study["ties"]), dots, "table 2"))
+    ties = _labelled(study["ties"].filter(pl.col("among").n_unique() > 1))  # Not random pairs alone.
+    drawn = list(_chart("Similarity by tie", ties, dots, "table 2"))
     for (feature, among), points in trends.partition_by("feature", "among", as_dict=True).items():
         lines = Lines("band", (str(feature).capitalize(), _MEAN), _PROFILES)
         drawn += _chart(
             f"Similarity by {feature}, among {among}", points, lines, _TREND_SOURCES[str(feature)]
         )
-    correlations = _labelled(study["correlations"])
+    correlations = _labelled(study["correlations"].filter(pl.col("feature").is_in(_TREND_SOURCES)))
     tables = [
         *_grid("Similarity by band", trends, ["feature", "among", "band"], ["profile"]),
         *_grid("Correlation with similarity", correlations, ["feature", "among"], ["profile"]),
@@ -203,8 +204,8 @@ def _time(study: Study) -> Iterator[Section]:
     ]
     text = (
         "The paper's section 4.3, whose day, week and month are 1, 7 and 30 windows here. Where taste "
-        "drifts, the curves of older profiles lie lower. Drift is adjusted for the trends that everyone "
-        "followed."
+        "drifts, the curves of older profiles lie lower. Each gap has only the users who were active then, "
+        "so go by the sentence on drift: it follows the same users, and is adjusted for common trends."
     )
     tables = [
         *_grid("Mean similarity to oneself", own, ["gap_days"], ["profile"]),
@@ -220,10 +221,8 @@ def _distributions(shares: pl.DataFrame) -> Iterator[Chart]:
         gaps = pl.Series([f"{number(rounded(days))} days" for days in points["gap_days"]])
         gaps = gaps.replace("1 days", "1 day")
         series = Series("gap", dict(zip(gaps.unique(maintain_order=True), _GAP_COLOURS, strict=False)))
-        title, lines = (
-            f"Users and their past selves ({profile})",
-            Lines("at_least", axes, series, percent=True),
-        )
+        title = f"Users and their past selves ({profile})"
+        lines = Lines("at_least", axes, series, percent=True)
         yield from _chart(
             title, points.with_columns(gap=gaps), lines, "fig. 6", note="A curve for each time gap"
         )
@@ -238,7 +237,11 @@ def _individuality(study: Study) -> Iterator[Section]:
         "The paper's section 4.4. Despite its name, individuality is high for mainstream taste. It comes "
         "from the same profiles as similarity does, so this rises by construction, and is no finding."
     )
-    tables = list(_grid("Similarity by band", trends, ["profile", "band"]))
+    correlations = _labelled(study["correlations"].filter(feature="individuality"))
+    tables = [
+        *_grid("Similarity by band", trends, ["profile", "band"]),
+        *_grid("Correlation with similarity", correlations, ["profile"]),
+    ]
     yield Section("Individuality", [text], drawn, tables)
 
 

@@ -124,7 +124,7 @@ def attributes(cohort: Cohort, random_pairs: Measured, friends: Measured) -> Ite
     if not cohort.evidence.attributes:
         yield Omission("attributes", "A users table, with gender, age, location or the like, would bring it.")
     elif not len(friends.sample):
-        yield Omission("attributes", "A friends or follows table would show how local friendships are.")
+        yield Omission("attributes", "A friends or follows table would show if friends match in each.")
     for attribute in cohort.evidence.attributes:
         levels = Levels.from_attribute(attribute, cohort)
         if len(levels.labels) < 2:

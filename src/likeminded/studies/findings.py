@@ -356,14 +356,13 @@ def _predictors(study: Study) -> Iterator[str]:
     areas = study["feature_kinds"].filter(profile=study.setup.profiles[0], metric="auc", split="user")
     alone = areas.filter(pl.col("features").is_in(_ALONE)).sort("value", descending=True, maintain_order=True)
     if alone.height > 1:
-        past = "past taste" in study["comparisons"]["name"]
+        past = "higher" in study["comparisons"].filter(name="past taste")["verdict"]
         words = _ALONE | ({"interest": f"past taste with {_ALONE['interest']}"} if past else {})
         best = f"The best predictor is {words[alone['features'][0]]}. " * (alone["low"][0] > alone["high"][1])
         figures = [f"{area:.3f} from {name} features" for name, area in alone["features", "value"].rows()]
-        yield (
-            f"{best}A decision tree gets an AUC of {in_words(figures)} alone. A sign that few pairs have can "
-            "be strong and still predict little."
-        )
+        rare = " A tie that few pairs have can be a strong sign and still predict little."
+        rare *= "social" in alone["features"][1:]
+        yield f"{best}Given one kind of feature, a decision tree has an AUC of {in_words(figures)}.{rare}"
 
 
 def _lists(study: Study) -> Iterator[str]:
