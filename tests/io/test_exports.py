@@ -158,6 +158,10 @@ def test_json_as_lines_or_an_array(read, name, text):
     assert column(read({name: text}), "item_id") == ["x", "9007199254740993"]
 
 
+def test_a_fault_in_an_array_is_cited_by_its_line(refusal):
+    assert "line 3" in refusal({"events.json": '[\n{"user": 1, "item": 2},\n{"user": }]'})
+
+
 def test_a_nested_key_can_be_named(read, refusal):
     records = [{"id": "x", "stars": 1.125, "more": {"at": 1440936000}}]
     toml = '[events]\ndecimal = ","\ncolumns = { item_id = "p.id", rating = "p.stars", time = "p.more.at" }'
@@ -238,6 +242,12 @@ def test_what_only_resembles_a_list_is_one_tag_and_records_are_refused(read, ref
 def test_a_list_of_ids_in_a_cell(read, cells, table):
     text = lines({"user_id": "u1", table: cells[0]}, {"user_id": "u4", table: cells[1]})
     assert read({**EVENTS, f"{table}.jsonl": text}).tables[table].rows() == [("u1", "u2"), ("u1", "u3")]
+
+
+def test_lists_of_numbers_among_single_ids(read):
+    text = lines(*({"user": "u1", "friend_id": cell} for cell in ([2, 3], [4], 5, "{7F}")))
+    found = read({**EVENTS, "friends.jsonl": text}).tables["friends"].rows()
+    assert found == [*((friend, "u1") for friend in "2345"), ("u1", "{7F}")]
 
 
 def test_a_fault_in_a_list_is_cited_by_its_part_and_line(refusal):
@@ -355,6 +365,16 @@ def test_a_persons_unread_times_are_refused_too():
         lm.Person(events=[{"item_id": "x", "seen": "2015-08-30 12:00"}])
 
 
+def test_a_partition_named_dt_dates_its_rows(read):
+    assert column(read({"events/dt=2015-08-30/0.csv": "user,item\na,x\n"}), "time") == [NOON.replace(hour=0)]
+
+
+def test_a_date_in_three_columns_is_an_error_that_asks(read, refusal):
+    files = {"events/year=2015/month=8/day=30/0.csv": "user,item\na,x\n"}
+    assert 'time = ""' in refusal(files)
+    assert read(files, '[events.columns]\ntime = ""').tables["events"].height == 1
+
+
 def test_other_numbers_and_the_dates_of_items_are_not_taken_for_the_time(read):
     text = "user,item,order,price,release_date,load_time,version\na,x,1440936000,42000,2001-01-01,35,1.2.3\n"
     assert "time" not in read(text).tables["events"]
@@ -414,6 +434,14 @@ def test_a_rating_far_from_the_rest_is_an_error(read, refusal, stray):
 )
 def test_other_scales_have_no_strays(read, values):
     assert sorted(column(read(ratings(*values)), "rating")) == sorted(values)
+
+
+def test_prices_with_a_sign_are_numbers_and_their_total_is_no_item(read, refusal):
+    items = 'item_id,price\nx,"$1,234.50"\ny,9.5 €\n'
+    assert column(read({**EVENTS, "items.csv": items}), "price", "items") == [1234.5, 9.5]
+    items = "item_id,price\nx,1\ny,2\nTotal,"
+    assert "line 4, column item_id: 'Total' labels" in refusal({**EVENTS, "items.csv": items + "3"})
+    assert read({**EVENTS, "items.csv": items + "4"}).tables["items"].height == 3
 
 
 def test_a_decimal_comma_applies_to_text_alone(read):

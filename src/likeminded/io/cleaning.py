@@ -6,7 +6,6 @@ that a question names are cleaned here too, so that they match those of the tabl
 
 import json
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -15,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from likeminded.core.errors import DataError, argument, brief, counted, listed
+from likeminded.core.errors import DataError, argument, counted, listed
 from likeminded.core.process import refuse_if_forked
 from likeminded.core.threads import spread
 from likeminded.io.attributes import Kind, as_categories, clean_users
@@ -27,7 +26,6 @@ from likeminded.io.items import clean_items, clean_vectors
 from likeminded.io.nested import with_lists_split, with_named_keys
 from likeminded.io.raw import (
     Cleaned,
-    ColumnsError,
     ColumnStatistics,
     Fault,
     Header,
@@ -49,13 +47,13 @@ from likeminded.io.schema import (
     USER_COLUMNS,
     Settings,
     Table,
-    attribute_name,
     link_table,
     plain_name,
     type_word,
 )
 from likeminded.io.text import MAX_FIELD_LENGTH
-from likeminded.io.times import beyond_calendar, clean_times, floored, sampled_times, time_stats
+from likeminded.io.times import beyond_calendar, clean_times, floored, time_stats
+from likeminded.io.unread_times import refuse_unread_times
 from likeminded.io.values import (
     clean_id_column,
     clean_label_column,
@@ -75,10 +73,6 @@ _MERGE_RULES = {
 
 _FIRST_ROWS = 20_000
 _HASHABLE = (pl.String, pl.Int64, pl.Int32, pl.UInt64, pl.UInt32)
-
-_TIME_NAME = re.compile(r"time|date|epoch|when|(^|_)(ts|dt|at|on|t|day)(_|$)")
-_NOT_OF_THE_ROW = re.compile(r"releas|publi|birth|dob|sign|regist|join|first|since|expir|launch|upload")
-"""In the name of a column that dates the user or the item."""
 
 
 def clean_table(raw: RawTable) -> tuple[pl.DataFrame, Source, tuple[str, ...]]:
@@ -340,35 +334,6 @@ def _missing_ids(raw: RawTable, ids: pl.Series) -> Iterator[Fault]:
     complaint = f"stands for a missing id. If it is a real one, {_setting(raw, 'missing_ids', [])}."
     for word in ids.filter(ids.is_in(list(words))).unique().sort() if words else ():
         yield Fault(ids == word, complaint, f"no {ids.name}")
-
-
-def refuse_unread_times(raw: RawTable, times: pl.Series | None) -> None:
-    """Refuse a log with an unread column that holds its times, or holds them finer than its dates do."""
-    if raw.table.name not in LOGS or "time" in raw.settings.columns or raw.unread.is_empty():
-        return
-    if times is not None and (times != floored(times, RESOLUTIONS["1d"])).any():
-        return
-    for cells in raw.unread:
-        name = attribute_name(cells.name)
-        if _NOT_OF_THE_ROW.search(name) or plain_name(name) in TIME_SPENT:
-            continue
-        found = sampled_times(plain_cells(cells), bool(_TIME_NAME.search(name)))
-        if found is None or (times is not None and not _refines(found, times)):
-            continue
-        usual = "" if times is None else brief(raw.heading("time"))
-        choice = f'time = "{brief(cells.name)}", or else time = "{usual}",'
-        raise ColumnsError(
-            raw.header,
-            f"{raw.header.where}: the column {listed([cells.name])} holds times, but is not read. Name it "
-            f"time or remove it{raw.settings.or_set(choice, f'{raw.table.name}.columns')}.",
-            time=cells.name,
-        )
-
-
-def _refines(times: pl.Series, dates: pl.Series) -> bool:
-    """Whether the first rows have times of day that fall on their dates, in some zone."""
-    gaps = times.head(len(dates)).to_physical() - dates.head(len(times)).to_physical()
-    return (gaps.abs() < 2 * RESOLUTIONS["1d"]).all() and (gaps % RESOLUTIONS["1d"] != 0).any()
 
 
 def _stray_rating_problems(raw: RawTable, ratings: pl.Series) -> list[str]:

@@ -213,7 +213,7 @@ def _with_standard_quotes(text: bytes, layout: _Layout) -> bytes:
         return re.sub(rb'\\(?:(")|([\\\r\n]))', rb"\1\1\2", field[1])
 
     quoted = _WITHIN_QUOTES[layout.quoting].format("")
-    return re.sub(rf'(?<![^{ends}])( *"{quoted}+")(?: +(?![^{ends}]))?'.encode(), standard, text)
+    return re.sub(rf'(?<![^{ends}])(?<!  )( *"{quoted}+")(?: +(?![^{ends}]))?'.encode(), standard, text)
 
 
 def _read_rows(

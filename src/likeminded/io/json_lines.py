@@ -33,7 +33,7 @@ def read_json_lines(path: Path, table: Table, settings: Settings, name: str) -> 
     text, encoding = read_text(path, settings.encoding, settings.encoding_fix(table.name))
     if not text or text.isspace():
         raise DataError(f"{name}, line 1: the file is empty. Export it again with its rows.")
-    text, unit = _as_lines(text)
+    text, unit = _as_lines(text, name)
     types = _types(text, 1, name)
     header = match_columns(list(types), table, settings, name)
     return replace(_read_rows(text, 1, types, header, table, settings), encoding=encoding, unit=unit)
@@ -62,12 +62,14 @@ def json_pieces(path: Path, name: str, table: Table, settings: Settings, size: i
         yield _read_rows(text, line, own, header, table, settings)
 
 
-def _as_lines(text: bytes) -> tuple[bytes, str]:
+def _as_lines(text: bytes, name: str) -> tuple[bytes, str]:
     """The text with an object on each line, and what those lines are in the file: "line" or "row"."""
-    if text[:4096].lstrip().startswith(b"["):
-        with suppress(ValueError, RecursionError):
-            return "\n".join(map(json.dumps, json.loads(text))).encode(), "row"
-    return text, "line"
+    if not text[:4096].lstrip().startswith(b"["):
+        return text, "line"
+    try:
+        return "\n".join(map(json.dumps, json.loads(text))).encode(), "row"
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{name} is not a valid array of JSON ({error}). Correct it there.") from error
 
 
 def _types(text: bytes, line: int, name: str) -> dict[str, Any]:

@@ -17,7 +17,9 @@ from likeminded.io.values import as_text, as_value_text, plain_cells, with_store
 _LIST = r"""(?sx)^(?:
     [\[{](.*)[\]}] | (?:c|WrappedArray|ArrayBuffer|List)\((.*)\) | \((["'].*)?\) | set\(\) | character\(0\)
 )$"""
-_SURE_LIST = r"""^(?:(?:[\[{(]|c\()[\[\s]*u?["']|(?:\[\]|\{\}|\(\)|set\(\)|character\(0\))$)"""
+_SURE_LIST = r"""(?x)^(?:
+    (?:[\[{(]|c\() [\[\s]* u?["'] | (?: \[\d*\] | \[.*,.*\] | \{\} | \(\) | set\(\) | character\(0\) )$
+)"""
 _MEMBER = r"""u?"(?:[^"\\]|\\.)*"|u?'(?:[^'\\]|\\.)*'|[^,\s\[\]][^,]*"""
 _RECORD = r"""^[\[\s]*\{\s*(?:"[^"]*"|'[^']*')\s*:"""
 """The start of a record, or of a list of them, as text."""
@@ -34,7 +36,8 @@ def with_named_keys(raw: RawTable) -> RawTable:
             )
             found = text.str.json_path_match("$" + "".join(f"[{key!r}]" for key in keys))
             if not found.count() and column in raw.table.required:
-                raise DataError(f"{raw.name}: no row has a value at {name}. Name a key within one record.")
+                fix = "Check its spelling. If it is in a list of records, export a row for each"
+                raise DataError(f"{raw.name}: no row has a value at {name}. {fix}.")
             found = with_stored_numbers(found, text.str.contains(rf'"{re.escape(keys[-1])}":\s*-?\d'))
             names = [*raw.header.names, name]  # From here on, the key is a column like any other.
             header = replace(

@@ -1,6 +1,7 @@
 """A table as its source holds it: its header, its cells, and how a fault in it is put into words."""
 
 import json
+import math
 import re
 from bisect import bisect_right
 from collections import Counter
@@ -321,12 +322,16 @@ def _attributes(
 
 
 def _total_row(raw: RawTable) -> list[str]:
-    """A message for a last row labelled Total below numeric ids, which would become a user or an item."""
+    """A message for a last row labelled Total, below numeric ids or with a sum, which would become an id."""
     ids = raw.cells.to_series()
     if len(ids) < 2 or (ids[-1] or "").strip().casefold() not in ("total", "totals", "grand total", "sum"):
         return []
-    words = Fault(~ids.str.contains(r"^\s*[0-9]+\s*$"), "labels a row of totals. Remove it.")
-    return raw.describe(ids.name, words) if words.rows.sum() == 1 else []
+    numbers = [cells.cast(pl.Float64, strict=False) for cells in raw.cells]
+    has_sum = any(
+        one[-1] and one[:-1].count() > 1 and math.isclose(one[-1], one[:-1].sum()) for one in numbers
+    )
+    is_total = (row_numbers(len(ids)) == len(ids)) & (has_sum or not numbers[0][:-1].has_nulls())
+    return raw.describe(ids.name, Fault(is_total, "labels a row of totals. Remove it."))
 
 
 def _empty_rows(grid: pl.DataFrame) -> pl.Series:

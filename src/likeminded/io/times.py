@@ -74,7 +74,6 @@ _ZONE_HOURS = {
 }
 _ISO = r"^([0-9]{4})([0-9]{2})([0-9]{2})t([0-9]{2})([0-9]{2})([0-9]{2})"
 _MOST_ZONES = 600
-_LONGEST_TIME = 100
 _ISO = "ISO 8601"
 
 INSTANT = pl.Datetime("us", "UTC")
@@ -104,9 +103,7 @@ def clean_times(
     readable = parsed.values.is_between(_EARLIEST, _LATEST).fill_null(False)
     reading = f" (the column holds {parsed.format})" if parsed.format and readable.any() else ""
     empty = Fault(cells.is_null(), "is empty. Give every row a time, or remove the column.", "no time")
-    complaint = (
-        f"is not a possible time{reading}. Write it like 2015-08-30 14:05:00, with any zone as +02:00."
-    )
+    complaint = f"is not a possible time{reading}. Write it in one cell, like 2015-08-30 14:05:00+02:00."
     impossible = Fault(~readable & cells.is_not_null(), complaint)
     return Cleaned(parsed.values.cast(INSTANT), (empty, impossible, *parsed.faults), parsed.format)
 
@@ -122,19 +119,6 @@ def time_stats(cells: pl.Series) -> ColumnStatistics:
         return _size_stats(integers)
     numbers, dates = _numbers_and_dates(text)
     return _size_stats(numbers) + _date_stats(dates) + Counter([_NOT_ALL_INTEGERS])
-
-
-def sampled_times(cells: pl.Series, is_named_so: bool) -> pl.Series | None:
-    """The instants that some cells plainly are, if they are. Numbers count only under a name for a time."""
-    if cells.dtype == pl.String and (cells.str.len_bytes() > _LONGEST_TIME).any():
-        return None
-    for times in (clean_times(cells, order) for order in DATE_ORDERS):
-        is_sound = not any(fault.rows.any() and not fault.skippable for fault in times.faults)
-        # Prices and durations can be as large as spreadsheet dates.
-        doubtful = ("spreadsheet",) if is_named_so else ("spreadsheet", "epoch", "YYYY")
-        if is_sound and times.values.count() and not any(word in str(times.format) for word in doubtful):
-            return times.values
-    return None
 
 
 def parse_instant(value: str | date | datetime) -> datetime:
@@ -300,7 +284,7 @@ def _readings(spellings: pl.Series) -> pl.DataFrame:
     clock = pl.lit(clocks.values).str.replace_many([",", " "], [".", ""])
     nanoseconds = pl.select(pl.coalesce(clock.str.to_time(one, strict=False) for one in _CLOCK_FORMATS))
     since_midnight = (nanoseconds.to_series().to_physical() // 1000).gather(clocks.places)
-    readings = {}
+    readings: dict[str, pl.Series] = {}
     for order in DATE_ORDERS:
         days, styles = _days(dates.values, order)[dates.places].get_columns()
         readings |= {order: _in_utc(days * _DAY + since_midnight, parts), f"{order} style": styles}

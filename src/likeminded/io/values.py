@@ -217,6 +217,7 @@ def _with_decimal(text: pl.Series, mark: str) -> pl.Series:
         .str.normalize("NFKC")
         .str.replace_many(["\u2212", "\u2019"], ["-", "'"])
     )
+    text = text.str.replace(r"^(-?)\p{Sc} ?| ?\p{Sc}$", "$1")  # A currency's sign.
     grouped = rf"[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+"
     fits = text.str.contains(rf"^[+-]?(?:{grouped}|\d*)(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?$")
     numbers = text.str.replace_all(thousands, "").str.replace(",", ".").cast(pl.Float64, strict=False)

@@ -30,7 +30,6 @@ from likeminded.io.cleaning import (
     merge_notes,
     merged_rows,
     reading_notes,
-    refuse_unread_times,
     skip_notes,
     usable_rows,
 )
@@ -57,6 +56,7 @@ from likeminded.io.raw import (
     unread_places,
 )
 from likeminded.io.schema import LOGS, SETTINGS_FILE, TABLES, Settings, Table, settings_text
+from likeminded.io.unread_times import refuse_unread_times
 from likeminded.spark.sessions import columns_at, one_by_one, packed, persisted, unpacked
 from likeminded.storage.addresses import Address, as_path
 from likeminded.storage.atomic import DRAFT_PREFIX, filling
