@@ -7,11 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from copy import copy
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from http.client import HTTPException
 from itertools import count
 from threading import Event
 from uuid import uuid4
 
+import polars as pl
 import pytest
 from service.servers import PATIENCE, eventually, serving, started
 
@@ -21,6 +23,7 @@ from likeminded.data.journal import Journal
 from likeminded.service import bodies
 from likeminded.service.endpoints import ENDPOINTS
 from likeminded.service.hiding import Hiding
+from likeminded.service.replies import Refusal
 from likeminded.service.view import LATEST_EVENTS, View
 
 JOURNAL = "--journal", "journal"
@@ -78,6 +81,12 @@ def fold(server):
     words = ["update", server.path, "--journal", server.folder / "journal", "-o", server.path]
     app(list(map(str, words)), standalone_mode=False)
     return in_use(server)
+
+
+def in_process(model, journal, path, **body):
+    (endpoint,) = (one for one in ENDPOINTS if one.path == path)
+    view = Hiding(journal, View(model, journal)).view()
+    return json.loads(endpoint.answer(view, [endpoint.body and endpoint.body(**body)])[0].text)
 
 
 def in_use(server):
@@ -297,13 +306,9 @@ ODD_EVENTS = [
 
 @pytest.mark.parametrize("name", ["best_model", "paper_ratings"])
 def test_no_acknowledged_event_fails_an_answer_or_a_fold(request, tmp_path, name):
-    def ask(path, **body):
-        (endpoint,) = (one for one in ENDPOINTS if one.path == path)
-        view = Hiding(journal, View(model, journal)).view()
-        return json.loads(endpoint.answer(view, [endpoint.body(**body)])[0].text)
-
     model = copy(request.getfixturevalue(name))
     with Journal.open(tmp_path / "journal", create=True) as journal:
+        ask = partial(in_process, model, journal)
         assert ask("/events", events=ODD_EVENTS)["stored"] == len(ODD_EVENTS)
         ask("/forget", item_ids=["v9", "nul\0'item"])
         for _ in range(2):
@@ -311,3 +316,43 @@ def test_no_acknowledged_event_fails_an_answer_or_a_fold(request, tmp_path, name
             assert (len(reply["results"]), reply.get("unmatched")) == (12, None)
             assert None not in [row["score"] for row in reply["results"]]
             model.update(journal=journal.path)
+
+
+def test_impressions_push_out_no_event_and_nothing_pushes_out_a_dislike(tmp_path, best_model):
+    with Journal.open(tmp_path / "journal", create=True) as journal:
+        ask = partial(in_process, best_model, journal)
+        for item, kind, times in (("v1", "dislike", 1), ("v4", "view", LATEST_EVENTS), ("v2", "view", 1)):
+            ask("/events", events=[event("busy", item, type=kind)] * times)
+        ask("/events", events=[event("busy", "v3", type="impression")] * LATEST_EVENTS)
+        rows = ask("/recommend", user_id="busy", only=["v1", "v2", "v3"])["results"]
+    assert [row["item_id"] for row in rows] == ["v3"]
+
+
+def test_a_takedown_can_be_undone_until_it_is_folded(tmp_path, paper_model):
+    with Journal.open(tmp_path / "journal", create=True) as journal:
+        ask, hiding = (
+            partial(in_process, model := copy(paper_model), journal),
+            Hiding(journal, View(model, journal)),
+        )
+        ask("/forget", item_ids=["v1", "v2"])
+        assert hiding.view().taken_down == {"v1", "v2"}
+        assert "unmatched" not in ask("/forget", item_ids=["v1"], undo=True)
+        assert hiding.view().taken_down == {"v2"}
+        model.update(journal=journal.path)
+        assert [row["item_id"] for row in ask("/titles", item_ids=["v1", "v2"])["results"]] == ["v1"]
+        for body in {"item_ids": ["v2"]}, {"user_ids": ["u2"]}:
+            with pytest.raises(Refusal, match="undo"):
+                ask("/forget", **body, undo=True)
+
+
+def test_the_models_description_names_no_erased_user(tmp_path, community):
+    tables = {name: community.tables[name] for name in ("events", "users", "items")}
+    either = pl.when(pl.int_range(pl.len()) % 4 > 0).then(pl.lit("u77")).otherwise(pl.lit("u78"))
+    tables["users"] = tables["users"].with_columns(invited_by=either)
+    tables["items"] = tables["items"].with_columns(creator_id=either)
+    model = lm.LikeMinded(method="paper").fit(lm.Dataset(**tables))
+    with Journal.open(tmp_path / "journal", create=True) as journal:
+        assert str(in_process(model, journal, "/model")).count("'u77'") >= 2
+        journal.forget(["u77"])
+        after = str(in_process(model, journal, "/model"))
+    assert ("'u77'" in after, "'u78'" in after) == (False, True)

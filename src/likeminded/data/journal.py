@@ -193,6 +193,12 @@ class Journal:
         if user_ids:
             self._file.empty_log()
 
+    def restore(self, item_ids: Sequence[str]) -> None:
+        """Withdraw the takedowns of these items. A model that has folded one keeps it."""
+        with self._file.writing():
+            self._rows(f"DELETE FROM forgotten_items WHERE item_id IN {_EACH}", json.dumps(list(item_ids)))
+            self._rows("UPDATE journal SET position = position + 1, forgot = position + 1")
+
     def forgotten(self, position: int) -> Forgotten:
         """The erased users, and the items taken down after a position."""
         last = self.last_forgetting

@@ -294,6 +294,7 @@ class Forget(Body):
 
     user_ids: Ids = Field([], description="Users to erase. This cannot be undone.")
     item_ids: Ids = Field([], description="Items to take down.")
+    undo: Flag = Field(False, description="Put these items back, if the journal has not been folded since.")
 
 
 def with_options(base: type[Body], *questions: options.Question) -> type[Body]:

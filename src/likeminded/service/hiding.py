@@ -35,9 +35,7 @@ class Hiding:
         erased = forgotten.users.hashes
         places = self._hashes.searchsorted(erased).clip(max=len(self._hashes) - 1)
         rows = self._user_rows[places[self._hashes[places] == erased]] if len(self._hashes) else places[:0]
-        return forgotten.position, self._whole.without(
-            self._whole.evidence.users.texts(rows), forgotten.items
-        )
+        return forgotten.position, self._whole.without(self._whole.evidence.users.texts(rows), forgotten)
 
 
 def reconcile(journal: Journal, view: View, earlier: View | None) -> None:

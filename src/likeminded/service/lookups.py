@@ -6,8 +6,10 @@ import polars as pl
 import likeminded as lm
 from likeminded.core.arrays import NOBODY
 from likeminded.data.vocabulary import hidden_rows
+from likeminded.io.values import as_text
 from likeminded.service import bodies, description
 from likeminded.service.exchange import Answer, Exchange, as_series, clean
+from likeminded.service.view import View
 
 
 def titles(exchange: Exchange, body: bodies.Titles) -> Answer:
@@ -41,9 +43,29 @@ def describe(exchange: Exchange, _: None) -> Answer:
         id=view.model_id,
         kind=view.model.KIND,
         summary=summary,
-        attributes=view.model.attributes.to_dicts(),
+        attributes=[
+            {"name": name, "categories": _without_erased(view, name, values)}
+            for name, values in view.model.attributes.rows()
+        ],
         examples=view.examples.to_dicts(),
-        item_columns=view.item_columns,
+        item_columns=[
+            column | {"example": None}
+            if view.erased.holds_as_attribute(_text(column["example"])).any()
+            else column
+            for column in view.item_columns
+        ],
         dislike=description.dislike(view.evidence, lowest_rating),
         journal=view.journal is not None,
     )
+
+
+def _without_erased(view: View, name: str, categories: list[str] | None) -> list[str] | None:
+    """An attribute's categories, less those that point at a user whom the journal has erased."""
+    if not categories or not view.erased:
+        return categories
+    values = pl.Series(name, categories)
+    return values.filter(~view.erased.in_attribute(values, view.evidence.users.series)).to_list()
+
+
+def _text(value: object) -> pl.Series:
+    return as_text(pl.Series([value])).drop_nulls()

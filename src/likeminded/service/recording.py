@@ -57,6 +57,14 @@ def forget(exchange: Exchange, body: bodies.Forget) -> Answer:
     )
     if not users and not items:
         raise Refusal("user_ids", "Give user_ids, item_ids or both")
+    if body.undo:
+        if users:
+            raise Refusal("user_ids", "An erasure cannot be undone: give undo with item_ids alone")
+        if exchange.view.evidence.erasures.holds_items(items).any():
+            raise Refusal("item_ids", "The model itself has that takedown: use `likeminded forget --undo`")
+        exchange.note_items(item for item in items if item not in exchange.view.taken_down)
+        cast(Journal, exchange.view.journal).restore(items)
+        return exchange.fields(users=0, items=len(items))
     exchange.note_users(users)
     exchange.note_items(items)
     cast(Journal, exchange.view.journal).forget(users, items)

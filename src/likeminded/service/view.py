@@ -1,19 +1,22 @@
 """What requests are answered from."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import polars as pl
 
 import likeminded as lm
+from likeminded.core.arrays import UInt8
+from likeminded.data.erasure import Erasures
 from likeminded.data.feedback import UNTYPED, Role
 from likeminded.data.fresh_events import FreshEvents
-from likeminded.data.journal import Journal
+from likeminded.data.journal import Forgotten, Journal
 from likeminded.data.person import type_columns
 from likeminded.service import description
 from likeminded.service.search import SearchIndex, search_indexes
@@ -21,7 +24,10 @@ from likeminded.service.search import SearchIndex, search_indexes
 AnyModel: TypeAlias = lm.LikeMinded | lm.SharedInterests
 
 LATEST_EVENTS = 500
-"""Of a user's events in the journal, only so many count before they are folded."""
+"""Of a user's events in the journal, only so many count before they are folded, beside their dislikes."""
+
+SEARCHED_EVENTS = 10_000
+"""How far back to look for those, among events that are ignored."""
 
 
 class EventRow(NamedTuple):
@@ -50,11 +56,12 @@ class View:
         inherited = 0 if journal is None else self.evidence.inherited_journals.get(journal.id, 0)
         self.takedown_position = max(self.position, inherited)
         self.taken_down: frozenset[str] = frozenset()  # In the journal, and not yet in the model.
+        self.erased = Erasures.nobody()  # In the journal.
 
-    def without(self, user_ids: Iterable[str], item_ids: Iterable[str]) -> Self:
-        """A view in which these users and items are unknown."""
+    def without(self, user_ids: Iterable[str], forgotten: Forgotten) -> Self:
+        """A view in which the forgotten items, and these ids of the forgotten users, are unknown."""
         view = copy(self)
-        view.taken_down = frozenset(item_ids)
+        view.erased, view.taken_down = forgotten.users, frozenset(forgotten.items)
         view.model = self.model._hiding(user_ids, view.taken_down)
         view.evidence = view.model._fitted.evidence
         return view
@@ -67,14 +74,14 @@ class View:
 
     def fresh_events(self, users: Iterable[str | lm.Person], given: Events) -> FreshEvents | None:
         """These users' events in the journal, and then those that were given."""
-        rows = self._events_of([user for user in users if isinstance(user, str)], LATEST_EVENTS)
+        rows = self._latest_events([user for user in users if isinstance(user, str)])
         rows += chain(*given.values())
         columns = zip(EventRow._fields, map(list, zip(*rows, strict=True)), strict=True)
         return FreshEvents(dict(columns)) if rows else None
 
     def add_events_to(self, person: lm.Person) -> None:
         """Give a person the events that the journal has under their `user_id`."""
-        if person.user_id is None or not (rows := self._events_of([person.user_id], LATEST_EVENTS)):
+        if person.user_id is None or not (rows := self._latest_events([person.user_id])):
             return
         own, now = person.tables.get("events", {}), self.model._fitted.settings.periods.as_of or 0
         usual = EventRow(person.user_id, "", now, UNTYPED, 1.0, math.nan)
@@ -91,10 +98,7 @@ class View:
         for item in item_ids:
             if self.journal is None or (events := self.journal.of_item(item, self.position)).is_empty():
                 continue
-            by_type = type_columns(events["type"].to_list(), self.evidence)["type_role"]
-            roles = self.evidence.feedback.roles(
-                by_type, events["weight"].to_numpy(), events["rating"].to_numpy()
-            )
+            roles = self._roles(events)
             found[item] = events["user_id"].filter(np.isin(roles, [Role.GOAL, Role.NEGATIVE]))
         return found
 
@@ -110,6 +114,23 @@ class View:
     def examples(self) -> pl.DataFrame:
         """A user of each basis."""
         return self.model.users.unique("basis", keep="first", maintain_order=True)
+
+    def _roles(self, events: pl.DataFrame) -> UInt8:
+        by_type = type_columns(events["type"].to_list(), self.evidence)["type_role"]
+        return self.evidence.feedback.roles(by_type, events["weight"].to_numpy(), events["rating"].to_numpy())
+
+    def _latest_events(self, user_ids: list[str]) -> list[EventRow]:
+        """The events that count. Of a busy user's, ignored ones use up no room, and dislikes all stay."""
+        rows = self._events_of(user_ids, LATEST_EVENTS)
+        counts = Counter(row.user_id for row in rows)
+        rows = [row for row in rows if counts[row.user_id] < LATEST_EVENTS]
+        for user in (user for user, count in counts.items() if count == LATEST_EVENTS):
+            if own := self._events_of([user], SEARCHED_EVENTS):
+                roles = self._roles(pl.DataFrame(own, EventRow._fields, orient="row"))
+                is_kept = roles == Role.NEGATIVE.value
+                is_kept[np.flatnonzero(roles != Role.IGNORED.value)[-LATEST_EVENTS:]] = True
+                rows += compress(own, is_kept)
+        return rows
 
     def _events_of(self, user_ids: list[str], most: int) -> list[EventRow]:
         if self.journal is None or not user_ids:
