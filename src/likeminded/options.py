@@ -134,7 +134,7 @@ AUDIENCE_K = Option("k", "count", 1000, "The size of the audience.")
 EXCLUDE_USERS = Option("exclude", "users", None, "Users to leave out.")
 LEVEL = Option("level", "share", 0.9, "The share of true ratings that low and high should hold.", 0.5, 0.99)
 MIN_RATINGS = Option("min_ratings", "count", 5, "Leave out items with fewer ratings.", 2, 2**31 - 1)
-TAGS_K = Option("k", "count", 5, "How many tags or items to list for each part.")
+TAGS_K = Option("k", "count", 5, "The most tags or items to list for each part.")
 BY = Option("by", "choice", None, "What to list: by default tags, if there are any.", choices=("tag", "item"))
 FANS = Option("fans", "count", 3, "How many users to list for each item.")
 
@@ -195,13 +195,13 @@ FOLLOWEE_WEIGHTS = Question(
 )
 INFLUENCERS = Question(
     "influencers",
-    "The users who together reach the most likely adopters.",
+    "The users who like an item and together reach the most likely adopters.",
     (K,),
-    "no other user has a follower who is left to reach",
+    "no other user who may like it has a follower left to reach",
 )
 CONTROVERSIAL = Question(
     "controversial",
-    "The most divisive items, and who likes them most.",
+    "The items that divide people beyond chance, and their fans.",
     (K, FANS, MIN_RATINGS),
-    "no other item has {min_ratings} or more ratings that differ",
+    "no other item with {min_ratings} or more ratings divides people beyond chance",
 )

@@ -1,8 +1,10 @@
 """The public model of ratings: ids in, frames out."""
 
+import logging
+import os
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -21,13 +23,16 @@ from likeminded.data.person import Person
 from likeminded.data.query import Id, IdPairs, Ids, ItemFilter, Query, UserBatch, Users, item_row
 from likeminded.data.state import ModelSettings
 from likeminded.data.user_matrices import Basis, UserRecords
+from likeminded.io.frames import Frame
 from likeminded.options import MaxPer
-from likeminded.ratings import fitting, influence, predictions
+from likeminded.ratings import controversy, fitting, influence, interests
+from likeminded.ratings.agreement import NO_SHARING
 from likeminded.ratings.fitting import RatingsState, rated_evidence
 from likeminded.ratings.predictions import best_items, predicted_columns
 from likeminded.ratings.raters import Raters
 
 METHODS = ("best", "paper")
+_log = logging.getLogger("likeminded")
 
 
 class SharedInterests(AnsweringModel[RatingsState, Raters]):
@@ -56,6 +61,27 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
         )
         super().__init__(threads)
 
+    def fit(self, data: Dataset | Frame, *, erasures_from: str | os.PathLike[str] | None = None) -> Self:
+        """Learn from a data set. If its links show no shared taste, the model's `notes` say so.
+
+        Args:
+            data: The tables, with a `rating` column in `events`. A frame alone is taken as the events.
+            erasures_from: A model file, which need not exist yet. What was forgotten in it is left out too.
+
+        Returns:
+            This model.
+
+        Example:
+            >>> lm.SharedInterests().fit(lm.Dataset.read("export")).notes
+            ('The links show no shared taste beyond chance, so every taste counts as individual.',)
+        """
+        held = [data]
+        del data  # So that the tables can be freed once they are read.
+        state = super().fit(held.pop(), erasures_from=erasures_from)._fitted
+        if state.sizes["links"] and not state.shares_taste:
+            self.notes += (f"The {NO_SHARING}, so every taste counts as individual.",)
+        return self
+
     @options.PREDICT
     def predict(
         self, pairs: IdPairs, *, level: float = options.LEVEL.default, events: Events = None
@@ -70,7 +96,7 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
 
         Returns:
             `user_id, item_id, rating, baseline, individual, shared, low, high, basis`, row for row. `rating`
-            is the sum of the next three, kept within the range of the ratings. The paper's method has no
+            is the sum of the next three, kept within the range of the ratings. The method "paper" has no
             interval.
 
         Example:
@@ -151,18 +177,19 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
     def interests(
         self, users: Users, k: int = options.TAGS_K.default, *, by: str | None = None, events: Events = None
     ) -> pl.DataFrame:
-        """Split each user's taste into an individual and a shared part, and list what each part favours.
+        """Split each user's taste into an individual and a shared part, and list what each clearly favours.
 
         Args:
             users: An id or a `Person`, a list of them, a frame with `user_id`, or the `Path` of such a file.
-            k: How many tags or items to list for each part.
+            k: The most tags or items to list for each part.
             by: "tag" or "item". By default tags, if there are any.
             events: The users' newest ratings, as for `LikeMinded.recommend`.
 
         Returns:
-            `user_id, part, share, strength, rank, tag, lift, basis`, with `item_id` in place of `tag` if by
-            item. `strength` is how much the part varies over items, in points of rating, and `share` is its
-            share of the two parts' variances.
+            `user_id, part, share, strength, rank, tag, lift, basis, evidence, note`, with `item_id` in place
+            of `tag` if by item. `strength` is how much the part varies over items, in points of rating, and
+            `share` is its share of the two parts' variances. Rows are ranked by `evidence`, in standard
+            errors. A part that lists nothing has one row, whose `note` says why.
 
         Example:
             >>> ratings.interests("u2")["part"].unique(maintain_order=True).to_list()
@@ -173,46 +200,50 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
         by_tag = tagged if by is None else by == "tag"
         if by_tag and not tagged:
             raise DataError("The model's data has no item_tags. Ask by item, or fit it with that table.")
-        topics = predictions.Topics.build(state, by_tag=by_tag)
+        topics = interests.Topics.build(state, by_tag=by_tag)
         rows_each = 2 * min(k, len(topics.rows))
         return self._by_user(
             Query.users(users).with_events(events),
             rows_each,
-            lambda batch: predictions.interests(state, batch, topics, k),
+            lambda batch: interests.listed(state, batch, topics, k),
+            "lift",
         )
 
     @options.FOLLOWEE_WEIGHTS
     def followee_weights(self, users: Users) -> pl.DataFrame:
-        """List the learned similarity of each link, on each facet.
+        """List how much of each followee's taste a user shares, on each facet, and how sure that is.
 
-        Single weights are mostly their prior, and facets mean nothing outside one fit: do not act on them.
+        Facets mean nothing outside one fit.
 
         Args:
             users: An id or a `Person`, a list of them, a frame with `user_id`, or the `Path` of such a file.
 
         Returns:
-            `user_id, followee_id, facet, weight, basis`.
+            `user_id, followee_id, facet, weight, basis, low, high, certainty, note`. `low` and `high` are a
+            90% interval. `certainty` runs from 0, for a weight that is only that of similar links, to 1.
 
         Example:
             >>> set(ratings.followee_weights(lm.Person(follows=["u2"]))["followee_id"])
             {'u2'}
         """
         return self._by_user(
-            Query.users(users), 1, lambda batch: predictions.followee_weights(self._fitted, batch)
+            Query.users(users), 1, lambda batch: interests.followee_weights(self._fitted, batch), "weight"
         )
 
     @options.INFLUENCERS
     def influencers(self, item: Id | None = None, k: int = options.K.default) -> pl.DataFrame:
-        """Choose the seed users who together reach the most likely adopters. This is association, not cause.
+        """Choose seed users who like an item, and together reach the most users who would adopt and like it.
+
+        This is association, not cause.
 
         Args:
             item: The item to spread. By default, any item.
             k: How many seeds to choose.
 
         Returns:
-            `rank, user_id, score, reach, followers, phi, eta`. `score` is the share of the next adopters
-            expected among a seed's followers, leaving out those of earlier seeds, and `reach` is its running
-            total.
+            `rank, user_id, score, reach, followers, phi, eta, likes, note`. `likes` is the chance that the
+            seed likes the item. `score` is that, times the share of its next pleased adopters expected among
+            the seed's followers, leaving out those of earlier seeds. `reach` is the running total.
 
         Example:
             >>> ratings.influencers("v1", k=3)["reach"].is_sorted()
@@ -220,6 +251,8 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
         """
         state = self._fitted
         row = None if item is None else item_row(item, state.evidence.items)
+        if not state.sizes["links"]:
+            _log.warning("Nobody has followers: the model's data has no follows or friends.")
         return influence.influencers(state, row, k)
 
     @options.CONTROVERSIAL
@@ -230,23 +263,27 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
         fans: int = options.FANS.default,
         min_ratings: int = options.MIN_RATINGS.default,
     ) -> pl.DataFrame:
-        """Find the items whose ratings disagree most, and the users who like each most.
+        """Find the items that divide people beyond chance, the tastes that they divide, and their fans.
 
         Args:
-            k: How many items to list.
+            k: The most items to list.
             fans: How many users to list for each item, whether or not they have rated it.
             min_ratings: Leave out items with fewer ratings.
 
         Returns:
-            `rank, item_id, ratings, mean, spread, fan_rank, user_id, liking, theta`: a row for each fan.
-            `spread` is the shrunk standard deviation of the ratings, and `liking` a fan's predicted rating
-            less the baseline.
+            `rank, item_id, ratings, mean, spread, fan_rank, user_id, liking, theta, excess, low, high,
+            liked_with, disliked_with`: a row for each fan. `excess` is how much more the item's ratings vary
+            than its raters' do elsewhere, as a share, and items are ranked by the `low` end of its interval.
+            `liking` is how far a fan puts the item above their usual rating.
 
         Example:
-            >>> ratings.controversial(k=2, fans=3).height
-            6
+            >>> ratings.controversial(k=2, fans=3).height  # These synthetic ratings have no such item.
+            0
         """
-        return influence.controversial(self._fitted, k, fans, min_ratings)
+        rows = controversy.controversial(self._fitted, _disagreement(self._fitted), k, fans, min_ratings)
+        if rows.is_empty():
+            _log.warning("No item with %d or more ratings divides people beyond chance.", min_ratings)
+        return rows
 
     def unmatched(self, person: Person) -> list[str]:
         """Say what in a description is not used: unknown ids, and all attributes, groups and messages.
@@ -268,6 +305,8 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
     def summary(self) -> dict[str, Any]:
         """The settings as the fit settled them, the size of the data, and the range of its ratings.
 
+        `agreement` is how far linked users agree in taste and in generosity, in standard errors above chance.
+
         Example:
             >>> ratings.summary["lowest"], ratings.summary["highest"]
             (1.0, 5.0)
@@ -283,6 +322,7 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
             "lowest": parameters.scale.low,
             "highest": parameters.scale.high,
             "mean": parameters.scale.mean,
+            "agreement": dict(parameters.link_tests),
             "chosen": dict(parameters.chosen),
         }
 
@@ -302,14 +342,23 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
     def _renewed(self, rows: Raters, events: CodedTable) -> Raters:
         return self._fitted.renewed(rows, events)
 
-    def _by_user(self, query: Query, rows_each: int, ask: Callable[[Raters], pl.DataFrame]) -> pl.DataFrame:
+    def _by_user(
+        self, query: Query, rows_each: int, ask: Callable[[Raters], pl.DataFrame], before_basis: str
+    ) -> pl.DataFrame:
         def named(batch: UserBatch[Raters], places: Array) -> pl.DataFrame:
             rows = ask(batch.taken())
             owners = rows["owner"].to_numpy()
             ids, basis = query.ids.gather(places[owners]), Basis.words(batch.basis[owners])
-            return pl.DataFrame([ids, *rows.drop("owner"), basis])
+            columns = [ids, *rows.drop("owner")]
+            columns.insert(rows.columns.index(before_basis) + 1, basis)
+            return pl.DataFrame(columns)
 
         return pl.concat(self._by_batch(query, rows_each, named))
+
+
+@once_per_state
+def _disagreement(state: RatingsState) -> controversy.Disagreement:
+    return controversy.Disagreement.measure(state.residuals.cells)
 
 
 @once_per_state

@@ -7,6 +7,7 @@ import pytest
 from cli.test_docs import blocks
 
 import likeminded as lm
+from likeminded.data.synthetic.sharing import Planted
 
 
 @pytest.fixture(autouse=True)
@@ -28,10 +29,6 @@ def files(likeminded, best_ratings):
         ("interests --all -k 2 --by item", lambda m: m.interests(m.users, 2, by="item")),
         ("interests --user u2 --followees", lambda m: m.followee_weights("u2")),
         ("influencers --item v1 -k 4", lambda m: m.influencers("v1", 4)),
-        (
-            "controversial -k 3 --fans 2 --min-ratings 20",
-            lambda m: m.controversial(3, fans=2, min_ratings=20),
-        ),
     ],
 )
 def test_each_command_gives_the_rows_of_its_call(likeminded, best_ratings, words, ask):
@@ -39,6 +36,21 @@ def test_each_command_gives_the_rows_of_its_call(likeminded, best_ratings, words
     assert likeminded("ratings", command, "r.lm", *flags, "-o", "out.parquet").code == 0
     assert pl.read_parquet("out.parquet").equals(ask(best_ratings))
     assert pl.read_parquet("out.parquet").height
+
+
+def test_controversial_gives_the_rows_of_its_call(likeminded):
+    model = lm.SharedInterests(method="paper").fit(Planted.draw(300).data)
+    model.save("p.lm")
+    likeminded(
+        "ratings", "controversial", "p.lm", "-k", 3, "--fans", 2, "--min-ratings", 20, "-o", "out.parquet"
+    )
+    assert pl.read_parquet("out.parquet").equals(model.controversial(3, fans=2, min_ratings=20))
+    assert pl.read_parquet("out.parquet").height == 6
+
+
+def test_a_fit_says_when_links_show_no_shared_taste(likeminded):
+    likeminded("synth", "export", "--user-count", 100)
+    assert "no shared taste beyond chance" in likeminded("ratings", "fit", "export", "-o", "m.lm").err
 
 
 def test_predict_names_people_and_notes_what_is_unknown(likeminded, best_ratings):

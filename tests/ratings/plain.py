@@ -17,9 +17,11 @@ def random_solver(seed, *, biased, facets=2, g=0.5, users=7, items=5):
         {"more": canonical(sp.random_array((n, 3), density=0.5, rng=rng))} if biased else {}
         for n in (users, items)
     ]
-    problem = Problem.build(canonical(ratings), canonical(follows), *designs)
+    problem = Problem.build(
+        canonical(ratings), canonical(follows * rng.uniform(0.5, 2, follows.shape)), *designs
+    )
     sides = (
-        Unknowns.start(side, facets, {OWN: 0.3, "more": 0.7}, g, rng)
+        Unknowns.start(side, {OWN: 0.3, "more": 0.7}, np.full(facets, float(g)), rng)
         for side in (problem.users, problem.items)
     )
     solver = Solver(problem, *sides, LINK_PENALTY, biased=biased)
@@ -59,8 +61,8 @@ class Twin:
 
     def objective(self):
         total = np.sum(self.precisions * self.residuals() ** 2)
-        for one in self.unknowns:
-            total += LINK_PENALTY * np.sum((one.a - 1) ** 2)
+        for one, side in zip(self.unknowns, self.sides, strict=True):
+            total += LINK_PENALTY * np.sum((one.a - side.priors) ** 2)
             total += sum(one.penalties[name] @ np.sum(z**2, axis=1) for name, z in one.terms.items())
         return total
 
@@ -72,9 +74,7 @@ class Twin:
                         self.update(one.terms[name][facet], place, draw)
                 for link, draw in enumerate(noise(len(links)) if links else ()):
                     self.update(one.a[facet], link, draw)
-                    one.a[facet, link] = np.clip(
-                        one.a[facet, link], 0, sum(f == links[link][1] for _, f in links)
-                    )
+                    one.a[facet, link] = max(one.a[facet, link], 0)
 
     def update(self, values, place, noise):
         """The objective is a parabola in any one unknown, so three points give its minimum and curvature."""

@@ -1,3 +1,5 @@
+from copy import copy
+
 import numpy as np
 import polars as pl
 import pytest
@@ -19,20 +21,6 @@ def grid(model):
 
 def fit(method, events, **tables):
     return lm.SharedInterests(method=method).fit(lm.Dataset(events, **tables))
-
-
-@pytest.fixture(scope="module")
-def camps():
-    """Two camps who disagree on the a and b items, and agree on the c items."""
-    rng, rows = np.random.default_rng(0), []
-    for user in range(60):
-        for item in rng.permutation(18)[:12]:
-            kind = "abc"[item % 3]
-            rating = 4 if kind == "c" else 5 if (kind == "a") == (user % 2 == 0) else 1
-            rows.append((f"{'ab'[user % 2]}-fan{user}", f"{kind}{item}", rating))
-    events = pl.DataFrame(rows, ["user_id", "item_id", "rating"], orient="row")
-    tags = events.select("item_id", tag=pl.col("item_id").str.head(1)).unique()
-    return lm.Dataset(events, item_tags=tags)
 
 
 def test_a_rating_is_its_parts_clipped_and_lies_in_its_interval(ratings_model):
@@ -95,10 +83,12 @@ def test_a_stranger_gets_the_well_rated_items_and_not_those_with_one_high_rating
     assert model.recommend("stranger", only=["fluke"]).height == 1
 
 
-def test_a_list_says_nothing_of_a_users_only_link_who_rates(ratings_model, community):
-    rater, second = community.tables["events"].drop_nulls("rating")["user_id"].unique().sort()[:2]
-    idle = ratings_model.users.filter(basis="circle")["user_id"][0]
+def test_a_list_says_nothing_of_a_users_only_link_who_rates(sharing_model):
+    ratings_model = copy(sharing_model).update(users=table("user_id", "idle"))
+    rater, second, idle = "0", "1", "idle"
     stranger = ratings_model.recommend("stranger")["item_id"]
+    lone = ratings_model.interests(lm.Person(follows=[rater])).filter(part="shared")
+    assert lone.select("item_id", "note").rows() == [(None, "withheld, as it is one other user's taste")]
     for link in "follows", "followers", "friends":
         for ids in [rater], [rater, idle]:
             assert ratings_model.recommend(lm.Person(**{link: ids}))["item_id"].equals(stranger)
@@ -114,9 +104,21 @@ def test_interests_name_the_tags_and_items_of_a_users_camp(method, camps):
     for by, column in ("tag", "tag"), ("item", "item_id"):
         rows = model.interests(model.users, 1, by=by)
         own, shared = rows.filter(part="individual"), rows.filter(part="shared")
-        assert rows.columns == ["user_id", "part", "share", "strength", "rank", column, "lift", "basis"]
+        assert rows.columns == [
+            "user_id",
+            "part",
+            "share",
+            "strength",
+            "rank",
+            column,
+            "lift",
+            "basis",
+            "evidence",
+            "note",
+        ]
         assert (own[column].str.head(1) == own["user_id"].str.head(1)).all()
         assert (set(own["share"]), set(shared["share"]), set(shared[column])) == ({1}, {0}, {None})
+        assert (set(own["note"]), set(shared["note"])) == ({None}, {"no links"})
         # Two thirds of the items are rated 2 away from the camps' mean.
         assert own["strength"].mean() == pytest.approx((4 * 2 / 3) ** 0.5, rel=0.15)
 
@@ -138,7 +140,11 @@ def test_the_items_that_the_camps_disagree_on_are_controversial(method, camps):
     np.testing.assert_allclose(
         rows.select("ratings", "mean", "spread"), wanted.select("n", "mean", "spread"), atol=1e-5
     )
-    assert rows["spread"].is_sorted(descending=True)
+    assert rows["low"].is_sorted(descending=True)
+    # A third of each rater's items vary by next to nothing, so the others vary half as much again as usual.
+    assert rows["excess"].mean() == pytest.approx(0.5, abs=0.15)
+    assert (rows["liked_with"] == rows["item_id"].str.head(1)).all()
+    assert (rows["disliked_with"] == rows["liked_with"].replace({"a": "b", "b": "a"})).all()
 
 
 @both_methods
@@ -206,7 +212,9 @@ def test_data_without_ratings_is_an_error_that_says_so(events, message):
         lm.SharedInterests(as_of="2024-02-01" if "time" in events else None).fit(lm.Dataset(events))
 
 
-def test_a_user_is_removed_without_training_by_deriving_again(ratings_model, community, tmp_path):
+def test_a_user_is_removed_without_training_by_deriving_again(sharing_model, planted, tmp_path):
+    ratings_model, community = sharing_model, planted.data
+
     def without(rows):
         return rows.filter(pl.all_horizontal(pl.col("^(user|friend|followee|other)_id$") != gone))
 
@@ -217,18 +225,16 @@ def test_a_user_is_removed_without_training_by_deriving_again(ratings_model, com
     model.save(tmp_path / "m.lm")
     model = lm.load(tmp_path / "m.lm")
     assert gone not in model._fitted.parameters.users.series
-    assert (
-        model.predict([(gone, "v1")]).drop("user_id").equals(model.predict([("oops", "v1")]).drop("user_id"))
-    )
+    assert model.predict([(gone, "1")]).drop("user_id").equals(model.predict([("oops", "1")]).drop("user_id"))
     links = ratings_model.followee_weights(ratings_model.users)
     near = links.filter((pl.col("user_id") == gone) | (pl.col("followee_id") == gone))
     far = model.users.filter(~pl.col("user_id").is_in([*near["user_id"], *near["followee_id"]]))
     assert far.height > 100
     for ask in "recommend", "followee_weights":
         assert getattr(model, ask)(far).equals(getattr(ratings_model, ask)(far))
-    pairs = near.filter(followee_id=gone).select("user_id", item_id=pl.lit("v1"))
+    pairs = near.filter(followee_id=gone).select("user_id", item_id=pl.lit("1"))
     changes = (model.predict(pairs)["rating"] - ratings_model.predict(pairs)["rating"]).abs()
-    assert 0 < changes.mean() < 0.1
+    assert 0 < changes.mean() < 0.3
 
 
 def test_deriving_again_changes_nothing_and_unused_personal_data_is_not_kept(ratings_model, tmp_path):

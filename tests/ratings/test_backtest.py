@@ -84,12 +84,34 @@ def test_planted_links_are_found_to_help_and_without_links_nothing_is_claimed():
     assert "no follows or friends" in str(alone)
 
 
+def circles(*, is_shuffled):
+    """Twenty circles each follow one star, and are the only ones to rate their own items."""
+    rng, users = np.random.default_rng(0), np.arange(600).repeat(12)
+    items = users % 20 * 20 + rng.integers(20, size=len(users))
+    events = pl.DataFrame({"user_id": users, "item_id": items, "rating": rng.integers(1, 6, len(users))})
+    stars = rng.permutation(600) % 20 if is_shuffled else np.arange(600) % 20
+    follows = pl.DataFrame({"user_id": np.arange(600), "followee_id": 1000 + stars})
+    tags = pl.DataFrame({"item_id": np.arange(400), "tag": np.arange(400) // 20})
+    return lm.evaluate_ratings(lm.Dataset(events, follows=follows, item_tags=tags), k=2)
+
+
+def test_only_a_lead_beyond_shuffled_links_is_claimed():
+    real, shuffled = circles(is_shuffled=False), circles(is_shuffled=True)
+    assert estimate(real.influence_control, links="beyond").low > 0.5
+    assert ") are owed to who follows whom" in str(real)
+    assert "Choosing seeds for the item helps" in str(real)
+    # Here the seeds still beat the most followed, by finding whom the item's circle happens to follow.
+    assert estimate(shuffled.influence_control, links="real").verdict == "better"
+    assert estimate(shuffled.influence_control, links="beyond").verdict == "unclear"
+    assert "no sign of influence" in str(shuffled)
+
+
 def test_the_report_holds_the_findings_and_names_no_user(result, tmp_path):
     lm.save_report(result, tmp_path / "r.html", title="<b>")
     page, figures = (tmp_path / "r.html").read_text("utf-8"), (tmp_path / "r.json").read_text()
     assert json.loads(figures, parse_constant=pytest.fail)["errors"] == result.errors.to_dicts()
     assert all(f"{value:.3f}" in page for value in (*result.errors["value"], *result.influence["value"]))
-    assert (page.count("<svg"), "<h1>&lt;b&gt;</h1>" in page) == (10, True)
+    assert (page.count("<svg"), "<h1>&lt;b&gt;</h1>" in page) == (11, True)
     assert '"u1' not in figures
 
 

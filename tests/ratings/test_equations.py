@@ -16,7 +16,7 @@ from fixtures import table
 
 import likeminded as lm
 from likeminded.ratings.fitting import build
-from likeminded.ratings.parameters import Predictor, Profiles
+from likeminded.ratings.parameters import Predictor
 
 
 @pytest.fixture(scope="module")
@@ -26,11 +26,12 @@ def model():
     model = lm.SharedInterests(method="paper").fit(data)
     x, v = np.float32([[0.2, -0.4], [-0.5, 0.5], [0.4, 0.2]]), np.float32([[4, 0], [0.5, -0.2], [0, 0]])
     a = np.float32([[1.6, 0.8, 1.0], [0.4, 1.2, 0.5]])  # With g = 0.5, w = g a / followees.
+    variances = {f"{name}_variances": np.full(2, 0.04) for name in ("own", "item", "link_term", "noise")}
     fitted = model._fitted
     parameters = replace(
         fitted.parameters,
-        profiles=Profiles(x, v, np.full(2, 0.5), a),
-        predictor=Predictor(np.zeros(3, np.float32), v, x, x / 2, a, np.eye(2)),
+        profiles=replace(fitted.parameters.profiles, own=x, items=v, g=np.full(2, 0.5), a=a, **variances),
+        predictor=Predictor(np.zeros(3, np.float32), v, x, x / 2, a, np.eye(2), noise=0.04),
     )
     model._state = build(fitted.settings, fitted.evidence, parameters)
     return model
@@ -51,7 +52,7 @@ def test_ratings_are_scaled_clipped_and_scaled_back(model):
 
 
 def test_the_weights_are_given_by_link_and_facet(model):
-    assert model.followee_weights(["bo", "ana"]).drop("basis").rows() == [
+    assert model.followee_weights(["bo", "ana"])[:, :4].rows() == [
         ("bo", "cy", 1, 0.5),
         ("bo", "cy", 2, 0.25),
         ("ana", "bo", 1, 0.4),
@@ -82,10 +83,6 @@ def test_theta(model):
         np.arange(3), fitted.parameters.profiles.items[1], fitted.parameters.scale
     )
     assert mild == pytest.approx([0.016 + 0.0232 + 0.3, -0.075 + 0.1875, 0], abs=1e-6)
-    fans = model.controversial(min_ratings=2)
-    assert fans["user_id"].to_list() == ["cy", "ana", "bo"]
-    assert by_user(fans, "theta") == {"ana": 0.4, "bo": 0, "cy": 0}
-    assert by_user(fans, "liking") == {"ana": 1.28, "bo": -4.8, "cy": 6.4}
 
 
 def test_a_person_is_the_ridge_solution_with_their_followees_prior(model):

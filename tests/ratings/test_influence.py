@@ -3,6 +3,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
+from fixtures import table
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,8 +16,9 @@ from likeminded.ratings.influence import Seeds
 def test_lazy_seeds_equal_plain_greedy_ones(seed, k):
     rng = np.random.default_rng(seed)
     followers, worths = rng.random((10, 10)) < 0.3, rng.integers(0, 4, 10).astype(float)
-    found, left, wanted = Seeds.covering(canonical(followers), worths, k), worths.copy(), []
-    while len(wanted) < k and (gains := followers @ left).any():
+    keenness, left, wanted = rng.integers(0, 3, 10) / 2, worths.copy(), []
+    found = Seeds.covering(canonical(followers), worths, k, keenness)
+    while len(wanted) < k and (gains := keenness * (followers @ left)).any():
         wanted.append((gains.argmax(), gains.max()))
         left[followers[gains.argmax()]] = 0
     assert list(zip(found.rows, found.gains, strict=True)) == wanted
@@ -53,9 +55,9 @@ def model():
 
 def test_seeds_follow_the_items_tags_and_a_shared_follower_counts_once(model):
     seeds = model.influencers("jazz-new")
-    assert seeds.columns == ["rank", "user_id", "score", "reach", "followers", "phi", "eta"]
+    assert seeds.columns == ["rank", "user_id", "score", "reach", "followers", "phi", "eta", "likes", "note"]
     assert seeds.select("user_id", "followers").rows()[:2] == [("trumpeter", 8), ("pianist", 2)]
-    assert seeds["score"][:2].to_list() == pytest.approx([0.8, 0.2], abs=0.05)
+    assert (seeds["score"] / seeds["likes"])[:2].to_list() == pytest.approx([0.8, 0.2], abs=0.05)
     assert "twin" not in seeds["user_id"]
     np.testing.assert_allclose(seeds["reach"], seeds["score"].cum_sum(), atol=1e-5)
     assert model.influencers("punk-new", 1)["user_id"].item() == "drummer"
@@ -66,7 +68,34 @@ def test_overall_active_followers_outweigh_many_who_left(model):
 
 
 def test_followers_who_have_the_item_are_worth_nothing(model):
-    assert set(model.influencers("jazz-3")["user_id"]) == {"drummer", "has-been"}
+    seeds = set(model.influencers("jazz-3")["user_id"])
+    assert "has-been" in seeds
+    assert seeds <= {"drummer", "has-been"}
+
+
+def test_a_seed_must_like_the_item_and_so_must_their_followers(camps):
+    """Two stars have as many followers, each from their own camp, and a third is followed by all."""
+    events = camps.tables["events"]
+    users = events["user_id"].unique().sort()
+    follows = pl.DataFrame({"user_id": users, "followee_id": users.str.head(1) + "-star"})
+    follows = pl.concat([follows, follows.with_columns(followee_id=pl.lit("grump"))])
+    grump = table("user_id item_id rating", "grump a0 1, grump b1 1, grump c2 5")
+    data = lm.Dataset(
+        pl.concat([events.select(grump.columns), grump], how="vertical_relaxed"), follows=follows
+    )
+    model = lm.SharedInterests().fit(data)
+    for item in "a0", "b1":
+        seeds = model.influencers(item)
+        assert seeds["user_id"].to_list()[0] == f"{item[0]}-star"
+        assert "grump" not in seeds["user_id"]
+        assert seeds["score"][0] > 0.9 * seeds["reach"].max()
+    assert model.influencers("c2").select("user_id", "likes").rows() == [("grump", 1)]
+    assert model.influencers().select("user_id", "likes").rows() == [("grump", None)]
+
+
+def test_without_links_the_empty_list_is_explained(camps, caplog):
+    assert lm.SharedInterests(method="paper").fit(camps).influencers().is_empty()
+    assert "no follows or friends" in caplog.text
 
 
 def test_an_unknown_item_is_an_error(model):

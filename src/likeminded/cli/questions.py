@@ -182,12 +182,10 @@ def shared_interests(
     if followees and given["by"] is not None:
         raise UsageError("--followees lists neither tags nor items: leave out --by")
     from likeminded.cli.answering import Session
-    from likeminded.cli.terminal import note
 
     session = Session.open(lm.SharedInterests, model, person, output, threads, users, *given.values())
     if followees:
         session.write_lists(options.FOLLOWEE_WEIGHTS, {}, chosen)
-        note("Single weights are mostly their prior, even on synthetic data: do not act on them.")
     else:
         session.write_lists(options.SHARED_INTERESTS, given, chosen)
 
@@ -203,8 +201,9 @@ def influencers(
     from likeminded.cli.answering import Session
 
     session = Session.open(lm.SharedInterests, model, None, output, None)
-    why_short = options.INFLUENCERS.why_short if session.model.summary["links"] else "the data has no links"
-    session.write_one_list(session.model.influencers(item, **given), given["k"], why_short)
+    session.write_one_list(
+        session.model.influencers(item, **given), given["k"], options.INFLUENCERS.why_short
+    )
 
 
 @command_for(options.CONTROVERSIAL)

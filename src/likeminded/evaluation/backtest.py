@@ -43,8 +43,9 @@ _LABELS = {
     "mean": "the mean",
     "followers": "follower count",
     "coverage": "distinct followers",
-    "phi": "φ (eq. 28)",
-    "eta": "η (eq. 29)",
+    "any_item": "seeds for any item",
+    "phi": "φ, reconstructed",
+    "eta": "η, reconstructed",
 }
 
 Keys: TypeAlias = tuple[Any, ...]

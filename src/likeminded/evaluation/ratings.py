@@ -10,11 +10,9 @@ from numpy.random import Generator
 
 from likeminded.base_model import thread_count
 from likeminded.core import display
-from likeminded.core.arrays import NOBODY, Array, Bool, Float64, Int32, column_sizes, row_sizes, take
+from likeminded.core.arrays import Array, Bool, Float64, column_sizes, row_sizes, take
 from likeminded.core.errors import DataError, one_of, seed_number, whole_number
-from likeminded.core.metrics import SMALLEST_CELL, Estimate, Verdict, aucs, sum_replicates
-from likeminded.core.progress import track
-from likeminded.core.ranking import Ranked
+from likeminded.core.metrics import SMALLEST_CELL, Estimate, Verdict, sum_replicates
 from likeminded.data.dataset import Dataset
 from likeminded.data.fold import BacktestFolds
 from likeminded.data.periods import Instant, Periods, instant
@@ -35,24 +33,24 @@ from likeminded.evaluation.backtest import (
     undated_note,
 )
 from likeminded.evaluation.baselines import bias_ratings
+from likeminded.evaluation.influence import CONTROLS, FEWEST_ADOPTERS, backtest_influence
 from likeminded.io.schema import LINKS
-from likeminded.ratings.fitting import RatingsState, rated_evidence
-from likeminded.ratings.influence import Seeds, adoption_chances, item_vector
+from likeminded.ratings.agreement import SETTINGS as AGREEMENT
+from likeminded.ratings.fitting import rated_evidence
 from likeminded.ratings.raters import latest_ratings
 from likeminded.shared_interests import SharedInterests
 
 FEW_RATINGS = 5
 GROUPS = {"all": "all test users", "few": f"users with under {FEW_RATINGS} known ratings"}
-FEWEST_ADOPTERS = 3
 SHOWN_LEVEL = 0.9
 """The level of the intervals that the findings speak of."""
 
 _LEVELS = (0.5, 0.8, 0.9, 0.95)
-_BASELINES = ("biases", "mean")
-_MOST_ITEMS = 300
+_BASELINES = {"biases": "user and item averages", "mean": "the mean of all ratings"}
 _KEY = ["user_id", "item_id"]
 _GROUP_COLUMNS = {"group": str, "users": int, "ratings": int}
 _STANDINGS = {"better": "beats", "worse": "loses to", "unclear": "is not clearly different from"}
+_ITEM_EFFECTS = {"better": "helps", "worse": "hurts", "unclear": "makes no clear difference"}
 _LINK_EFFECTS = {"better": "Links help", "worse": "Links hurt", "unclear": "Links make no clear difference"}
 
 
@@ -77,7 +75,7 @@ def evaluate_ratings(
 
     Returns:
         A result that prints as its findings, with a `verdict` and the frames `errors`, `gains`, `coverage`,
-        `influence` and `influence_leads`. `save_report` makes a page of it.
+        `influence`, `influence_leads` and `influence_control`. `save_report` makes a page of it.
 
     Example:
         >>> result = lm.evaluate_ratings(lm.synthesize(100))
@@ -109,7 +107,8 @@ def evaluate_ratings(
     known_counts = take(row_sizes(all_users.ratings), user_rows, 0)
     groups = dict(_rater_groups(test["user_id"], known_counts))
     errors = run({name: np.abs(guess - truth) for name, guess in guesses.items()}, groups, _error_metrics)
-    coverage, influence = dict(_coverage(models[DEFAULT], test, groups)), _influence(state, hidden, k, rng)
+    coverage = dict(_coverage(models[DEFAULT], test, groups))
+    influence, control = backtest_influence(state, hidden, k, rng)
     setup = Setup(
         k=k,
         seed=seed,
@@ -123,6 +122,7 @@ def evaluate_ratings(
         new_item_share=float(np.mean(take(column_sizes(all_users.ratings), item_rows, 0) == 0)),
         undated_links=backtest.undated(LINKS),
         chosen={name: model.summary["chosen"] for name, model in models.items()},
+        agreement=models[DEFAULT].summary["agreement"],
     )
     return RatingsEvaluation(
         setup=setup,
@@ -131,6 +131,7 @@ def evaluate_ratings(
         coverage=as_frame(coverage, **_GROUP_COLUMNS, level=float, width=float),
         influence=as_frame(influence, items=int, method=str, metric=str),
         influence_leads=as_frame(leads(influence), items=int, method=str, metric=str),
+        influence_control=as_frame(control, items=int, links=str, metric=str),
     )
 
 
@@ -150,6 +151,7 @@ class Setup:
     new_item_share: float
     undated_links: tuple[str, ...]  # Tables that a time cut could not cut.
     chosen: dict[str, dict[str, float]]  # What each method settled on.
+    agreement: dict[str, float]  # Of linked users in taste and generosity, in standard errors above chance.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -157,7 +159,7 @@ class RatingsEvaluation(Result):
     """The figures of a backtest of ratings, and what they say.
 
     Every frame ends in `value, low, high`. The first three start with `group, users, ratings`, and the last
-    two with `items`.
+    three with `items`.
     """
 
     setup: Setup
@@ -166,6 +168,8 @@ class RatingsEvaluation(Result):
     coverage: pl.DataFrame  # `level, width`: the share of hidden ratings within the default's intervals.
     influence: pl.DataFrame  # `method, metric`
     influence_leads: pl.DataFrame  # `method, metric`: the default minus that method.
+    influence_control: pl.DataFrame
+    """`links, metric`: the lead over follower count on `real` links, on `shuffled` ones, and `beyond`."""
 
     def best_baseline(self, group: str = "all") -> str:
         """The baseline with the lowest RMSE among those users."""
@@ -192,36 +196,63 @@ class RatingsEvaluation(Result):
     def _findings(self) -> Iterator[str]:
         for group in self.errors["group"].unique(maintain_order=True):
             best, gain = self.best_baseline(group), self.gain(group=group)
-            ours, theirs = (self.rmse(name, group).texts()[0] for name in (DEFAULT, best))
-            subject = "The default" if group == "all" else f"For {GROUPS[group]}, it"
+            ours, theirs = (self.rmse(name, group) for name in (DEFAULT, best))
+            subject = label(DEFAULT) if group == "all" else f"For {GROUPS[group]}, it"
             yield (
-                f"{subject} {_STANDINGS[gain.verdict]} the best baseline, {label(best)}: RMSE is {ours} "
-                f"against {theirs}, a gain of {gain.text('+')}."
+                f"{subject} {_STANDINGS[gain.verdict]} the best baseline, {_BASELINES[best]}: it is "
+                f"typically off by {ours.texts()[0]} in rating against {theirs.texts()[0]} (RMSE), "
+                f"{_reduction(gain, theirs.value)}."
             )
         gain = self.gain("paper")
-        yield f"It {_STANDINGS[gain.verdict]} the paper's method: the gain is {gain.text('+')}."
+        yield (
+            f"It {_STANDINGS[gain.verdict]} our reconstruction of the paper's method, with "
+            f"{_reduction(gain, self.rmse('paper').value)}."
+        )
         if self.setup.links:
             gain = self.gain("no_links")
-            effect = _LINK_EFFECTS[gain.verdict]
-            yield f"{effect}: the gain over the same model without them is {gain.text('+')}."
+            yield f"{_LINK_EFFECTS[gain.verdict]}: they give {_reduction(gain, self.rmse('no_links').value)}."
+            yield self._agreement_finding()
         held = estimate(self.coverage, group="all", level=SHOWN_LEVEL)
-        yield f"Its {SHOWN_LEVEL:.0%} intervals hold {held.value:.1%} of the hidden ratings."
-        yield self._influence_finding()
+        yield f"The model's {SHOWN_LEVEL:.0%} intervals hold {held.value:.1%} of the hidden ratings."
+        yield from self._influence_findings()
 
-    def _influence_finding(self) -> str:
+    def _agreement_finding(self) -> str:
+        alike = [name for name, z in self.setup.agreement.items() if z > AGREEMENT.least_z]
+        if "taste" in alike:
+            return f"Linked users are more alike than chance in {' and '.join(alike)}."
+        subject = "Linked users are alike in generosity, but" if alike else "Linked users"
+        return f"{subject} share no taste beyond chance, so the model has no shared interests to show."
+
+    def _influence_findings(self) -> Iterator[str]:
         if not self.setup.links:
-            return "The fit knew no follows or friends, so neither links nor influence were tested."
+            yield "The fit knew no follows or friends, so neither links nor influence were tested."
+            return
         if self.influence.is_empty():
             needs = f"{SMALLEST_CELL} known items with {FEWEST_ADOPTERS} or more hidden adopters"
-            return f"Influence was not tested: that takes {needs}."
+            yield f"Influence was not tested: that takes {needs}."
+            return
         reach = partial(estimate, metric="reach")
         ours, theirs = (reach(self.influence, method=name).value for name in (DEFAULT, "followers"))
-        lead = reach(self.influence_leads, method="followers")
-        return (
-            f"The influence ranking {_STANDINGS[lead.verdict]} follower count: {ours:.1%} of an item's "
-            f"hidden adopters follow one of its {self.setup.k} seeds, against {theirs:.1%}, a difference of "
-            f"{lead.text('+')}."
+        real, chance, beyond = (reach(self.influence_control, links=name) for name in CONTROLS)
+        yield (
+            f"The {self.setup.k} seed users picked to spread an item are followed by {ours:.1%} of its "
+            f"later adopters, and the {self.setup.k} most followed users by {theirs:.1%}: a lead of "
+            f"{_points(real)}."
         )
+        control = f"On shuffled links the lead is {100 * chance.value:+.1f} points"
+        if real.verdict == beyond.verdict == "better":
+            yield f"{control}, so {_points(beyond)} are owed to who follows whom."
+        else:
+            yield (
+                f"No lead is clearly owed to who follows whom, so there is no sign of influence. {control}, "
+                f"and real links add {_points(beyond)}."
+            )
+        if "liked_reach" in self.influence["metric"]:
+            lead = estimate(self.influence_leads, method="any_item", metric="liked_reach")
+            yield (
+                f"Choosing seeds for the item {_ITEM_EFFECTS[lead.verdict]}: against one set for all items, "
+                f"the lead among the adopters who like it is {_points(lead)}."
+            )
 
     def _notes(self) -> Iterator[str]:
         setup = self.setup
@@ -304,54 +335,13 @@ def _coverage(
             yield (*keys, level, group.mean(widths)[0]), Score(group.mean(held))
 
 
-def _influence(state: RatingsState, hidden: pl.DataFrame, k: int, rng: Generator) -> dict[Keys, Score]:
-    """Each ranking's reach and AUC as means over items, by `items, method, metric`."""
-    cases, rankings = _adopters(state, hidden, rng), _Rankings(state, k)
-    by_item = [rankings.test(item, adopters) for item, adopters in track("Testing influence", cases)]
-    scores: dict[Keys, Score] = {}
-    for metric, names in by_item[0].items() if by_item else ():
-        methods = {name: np.array([one[metric][name] for one in by_item]) for name in names}
-        defined = ~np.isnan(methods[DEFAULT])
-        if (count := int(defined.sum())) >= SMALLEST_CELL:
-            scores |= run(methods, {(count,): defined}, partial(_mean_over_items, metric))
-    return scores
+def _reduction(gain: Estimate, error: float) -> str:
+    """A gain as a share of the other method's error."""
+    sign, word = (-1, "more") if gain.value < 0 else (1, "less")
+    low, value, high = sorted(sign * one / (error or 1) for one in (gain.low, gain.value, gain.high))
+    return f"{value:.1%} {word} error ({low:.1%} to {high:.1%})"
 
 
-def _mean_over_items(metric: str, values: Array, defined: Bool) -> dict[str, Score]:
-    return {metric: Score(sum_replicates(values[defined]) / sum_replicates(np.ones(defined.sum())))}
-
-
-def _adopters(state: RatingsState, hidden: pl.DataFrame, rng: Generator) -> list[tuple[int, Int32]]:
-    """Some known items, each with its hidden adopters. One who is unknown, `NOBODY`, cannot be reached."""
-    if not state.cache.all_users.followers.nnz:
-        return []
-    users, items = state.evidence.users.rows(hidden["user_id"]), state.evidence.items.rows(hidden["item_id"])
-    by_item = pl.DataFrame({"item": items, "user": users}).group_by("item").agg("user").sort("item")
-    able = by_item.filter(pl.col("item") != NOBODY, pl.col("user").list.len() >= FEWEST_ADOPTERS)
-    chosen = able[rng.permutation(able.height)[:_MOST_ITEMS]]
-    return [(item, np.array(adopters, np.int32)) for item, adopters in chosen.iter_rows()]
-
-
-class _Rankings:
-    """The rankings of influence, over the users who have followers."""
-
-    def __init__(self, state: RatingsState, k: int) -> None:
-        self._state, self._k, followers = state, k, state.cache.all_users.followers
-        self._users = np.flatnonzero(row_sizes(followers))
-        self._followers = followers[self._users]
-        self._widest = Seeds.covering(self._followers, np.ones(followers.shape[0]), k).rows
-
-    def test(self, item: int, adopters: Int32) -> dict[str, dict[str, float]]:
-        """By metric and ranking, how well it finds the users whose followers went on to adopt one item."""
-        state, followers, k = self._state, self._followers, self._k
-        chances = adoption_chances(state, item)
-        asked = self._users, item_vector(state, item), state.parameters.scale
-        phi, eta = state.equations.phi.scores(*asked), state.equations.eta.scores(*asked)
-        scores: dict[str, Array] = {"followers": row_sizes(followers), "phi": phi, "eta": eta}
-        seeds = {DEFAULT: Seeds.covering(followers, chances, k).rows, "coverage": self._widest}
-        seeds |= {name: Ranked.from_dense(s.astype(np.float32)[None], k).rows for name, s in scores.items()}
-        followed = followers @ np.bincount(adopters[adopters != NOBODY], minlength=followers.shape[1]) > 0
-        scores = {DEFAULT: followers @ chances, **scores}
-        reach = {name: np.isin(adopters, followers[rows].indices).mean() for name, rows in seeds.items()}
-        areas = {name: aucs(followed, score, [np.ones(len(score))])[0] for name, score in scores.items()}
-        return {"reach": reach, "auc": areas}
+def _points(share: Estimate) -> str:
+    """A difference between two shares, in percentage points."""
+    return f"{100 * share.value:+.1f} points ({100 * share.low:+.1f} to {100 * share.high:+.1f})"

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from likeminded.core import progress
-from likeminded.core.arrays import NOBODY, Float32, Sparse
+from likeminded.core.arrays import NOBODY, Float32, Float64, Int32, Sparse, row_sizes
 from likeminded.core.errors import DataError, argument, require
 from likeminded.core.threads import current_threads, one_blas_thread
 from likeminded.data.dataset import Dataset, compact_tables
@@ -16,8 +16,10 @@ from likeminded.data.periods import Periods, cut, instant_text
 from likeminded.data.state import ModelSettings, ModelState
 from likeminded.data.user_matrices import UserRecords
 from likeminded.ratings.adoption import Adoption, AdoptionHistory, ages_by_pair
+from likeminded.ratings.agreement import Agreement
 from likeminded.ratings.parameters import Equations, Parameters, UserEmbeddings
 from likeminded.ratings.raters import Raters, Scale, latest_ratings, tag_matrix, without_unused_data
+from likeminded.ratings.residuals import Residuals
 from likeminded.ratings.training import Holdout, train_best, train_paper
 from likeminded.ratings.uncertainty import RatingMoments
 from likeminded.similarity.embeddings import shrinkage_of
@@ -37,7 +39,7 @@ class Cache:
 class RatingsState(ModelState[Parameters, Cache]):
     """A fitted ratings model, with what the questions derive from its stored parts."""
 
-    VERSION = 1
+    VERSION = 2
 
     parameters: Parameters
     cache: Cache
@@ -54,6 +56,15 @@ class RatingsState(ModelState[Parameters, Cache]):
         return shrinkage_of(self.cache.all_users.ratings)
 
     @cached_property
+    def rating_counts(self) -> Int32:
+        return row_sizes(self.cache.all_users.ratings)
+
+    @property
+    def shares_taste(self) -> bool:
+        """Whether the fit lets any taste come through links."""
+        return bool(self.parameters.profiles.g.any())
+
+    @cached_property
     def tags(self) -> Sparse:
         return tag_matrix(self.evidence)
 
@@ -61,6 +72,18 @@ class RatingsState(ModelState[Parameters, Cache]):
     def item_columns(self) -> Float32:
         """(rank, items): the layout for scoring all items at once."""
         return np.ascontiguousarray(self.parameters.predictor.items[:-1].T)
+
+    @cached_property
+    def mean_item(self) -> Float64:
+        """The mean of the items' vectors over all ratings. A user's product with it is their generosity."""
+        counts = self.cache.items.counts
+        return np.asarray(
+            np.einsum("i,ij", counts / max(counts.sum(), 1), self.parameters.predictor.items[:-1])
+        )
+
+    @cached_property
+    def residuals(self) -> Residuals:
+        return Residuals.fit(self.cache.all_users.ratings)
 
     @cached_property
     def equations(self) -> Equations:
@@ -127,13 +150,17 @@ def train(settings: ModelSettings, evidence: Evidence) -> Parameters:
         scale = Scale.fit(latest_ratings(evidence.events)[1], standardised=is_best)
         all_users = Raters.from_evidence(evidence, settings.periods, scale)
         adoption = Adoption.fit(evidence, settings.periods, rng)
+        # Not by the model's seed: whether links count must not change with it.
+        agreement = Agreement.measure(all_users, tag_matrix(evidence), np.random.default_rng(0))
         progress.report("Preparing", 1, 1)
         draw_holdout = partial(Holdout.draw, evidence, settings.periods, scale)
         if is_best:
-            learned = train_best(all_users, tag_matrix(evidence, len(evidence.items) + 1), draw_holdout, rng)
+            tags = tag_matrix(evidence, len(evidence.items) + 1)
+            learned = train_best(all_users, tags, agreement, draw_holdout, rng)
         else:
-            learned = train_paper(all_users, draw_holdout, settings.seed, current_threads())
-        return Parameters(evidence.users, evidence.items, all_users.followees, scale, adoption, *learned)
+            learned = train_paper(all_users, agreement, draw_holdout, settings.seed, current_threads())
+        users, items, links = evidence.users, evidence.items, all_users.followees
+        return Parameters(users, items, links, scale, adoption, agreement.tests, *learned)
 
 
 def build(settings: ModelSettings, evidence: Evidence, parameters: Parameters) -> RatingsState:

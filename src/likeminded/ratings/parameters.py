@@ -42,12 +42,16 @@ from likeminded.ratings.uncertainty import Intervals
 
 @dataclass(frozen=True)
 class Profiles:
-    """The paper's unknowns: x, v, and w = g a / followees. Of the default method, one sample of them."""
+    """The paper's unknowns: x, v, and w = g a / followees. For `best`, those near its last sample."""
 
     own: Float32  # (users, facets)
     items: Float32  # (items + 1, facets). The last row, which `NOBODY` picks, is an unknown item's.
     g: Float64  # (facets,)
     a: Float32  # (facets, links), by follower and then followee.
+    own_variances: Float64  # (facets,): the prior variance of x.
+    item_variances: Float64  # And that of v.
+    link_term_variances: Float64  # And that of the sum of a user's terms of followees and followers.
+    noise_variances: Float64  # (facets,): that of the error with which one rating shows a user's value.
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,8 @@ class Predictor:
     own: Float32  # (users, rank). NaN for a user who was not trained on.
     to_followers: Float32  # (users, rank): g x, which each passes to their followers.
     a: Float32  # (rank, links), or (1, links) for a mean over the facets.
-    own_covariance: Float64  # (rank, rank): the prior covariance of `own`, over the variance of a rating.
+    own_covariance: Float64  # (rank, rank): the prior covariance of `own`, over `noise`.
+    noise: float  # The variance of a rating about its true value.
     terms: dict[str, Float32] = field(default_factory=dict)
     """(terms, rank) of each kind in `user_terms`. The paper's method has none, and so no scaler."""
 
@@ -84,6 +89,7 @@ class Parameters:
     links: Sparse  # (followers, followees)
     scale: Scale
     adoption: Adoption
+    link_tests: dict[str, float]  # See `Agreement.tests`.
     profiles: Profiles
     predictor: Predictor
     intervals: Intervals | None
@@ -99,7 +105,9 @@ class Parameters:
             return aligned
         cells, old, predictor = _link_places(self.links, links, users), self.profiles, self.predictor
         rows = {SEEN: items[:-1], FOLLOWEES: users, FOLLOWERS: users, COUNTS: np.arange(USER_COUNTS)}
-        profiles = Profiles(take(old.own, users, 0), old.items[items], old.g, take(old.a.T, cells, 1).T)
+        profiles = replace(
+            old, own=take(old.own, users, 0), items=old.items[items], a=take(old.a.T, cells, 1).T
+        )
         predictor = replace(
             predictor,
             baselines=predictor.baselines[items],
@@ -120,6 +128,8 @@ class Parameters:
         require(self.links.shape == (users, users) and profiles.a.shape == (facets, links), "links")
         require(predictor.a.shape in ((1, links), (rank, links)), "links")
         require((profiles.own.shape, profiles.items.shape) == ((users, facets), (items, facets)), "facets")
+        variances = profiles.own_variances, profiles.item_variances, profiles.link_term_variances
+        require({one.shape for one in (*variances, profiles.noise_variances)} == {(facets,)}, "facets")
         require(predictor.own.shape == predictor.to_followers.shape == (users, rank), "users")
         require(predictor.items.shape == (items, rank) and predictor.baselines.shape == (items,), "items")
         require({name: part.shape for name, part in predictor.terms.items()} == terms, "terms")

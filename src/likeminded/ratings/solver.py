@@ -28,6 +28,7 @@ from likeminded.core.arrays import (
     Float64,
     Int32,
     Sparse,
+    binarize,
     canonical,
     cell_rows,
     l1_normalize,
@@ -73,12 +74,15 @@ class Side:
 
     rows: Int32  # Of each rating.
     followers: Sparse  # (followees, followers), holding 1 / the follower's followees. Items have none.
+    priors: Float32  # The prior mean of a, by the cells of `followers`.
     members: dict[str, Sparse]  # For each kind of side term, (terms, rows): their coefficients.
 
     @classmethod
     def build(cls, rows: Int32, followees: Sparse, designs: Designs) -> Self:
+        """`followees` holds the prior mean of each link's a."""
         members = {name: canonical(part.T) for name, part in designs.items()}
-        return cls(rows, canonical(l1_normalize(followees).T), members)
+        shares = canonical(l1_normalize(binarize(followees)).T)
+        return cls(rows, shares, canonical(followees.T).data, members)
 
     def __len__(self) -> int:
         return int(self.followers.shape[0])
@@ -118,15 +122,16 @@ class Unknowns:
     terms: dict[str, Float32]  # (facets, terms) for `OWN` and each kind of side term.
     penalties: dict[str, Float64]  # (facets,) for the same.
     a: Float32  # (facets, links)
-    g: Float64  # (facets,)
+    g: Float64  # (facets,). Where it is 0 it stays so, and nothing comes through links.
 
     @classmethod
-    def start(cls, side: Side, count: int, penalties: dict[str, float], g: float, rng: Generator) -> Self:
-        """`count` facets, with small random own terms, and all else at its prior mean."""
+    def start(cls, side: Side, penalties: dict[str, float], g: Float64, rng: Generator) -> Self:
+        """A facet for each g, with small random own terms, and all else at its prior mean."""
+        count = len(g)
         terms = {name: np.zeros((count, part.shape[0]), np.float32) for name, part in side.members.items()}
         terms[OWN] = np.float32(_START_SPREAD) * rng.standard_normal((count, len(side)), np.float32)
         by_facet = {name: np.full(count, penalties[name], np.float64) for name in terms}
-        return cls(terms, by_facet, np.ones((count, side.followers.nnz), np.float32), np.full(count, g))
+        return cls(terms, by_facet, np.tile(side.priors, (count, 1)), g.copy())
 
     def values(self, side: Side) -> Float32:
         """(facets, rows): u or v."""
@@ -171,6 +176,12 @@ class Solver:
             noise = self._update(facet, items, users, rng)
             self.item_means[facet] = self.item_values[facet] - noise
 
+    def settle_users(self) -> None:
+        """Update only the users' unknowns to their best values, so that the facets keep their meaning."""
+        users = self.problem.users, self.users, self.user_values
+        for facet in range(len(self.item_values)):
+            self._update(facet, users, (self.problem.items, self.items, self.item_values), None)
+
     def _update(self, facet: int, this: _SideState, that: _SideState, rng: Generator | None) -> Array:
         """Update one facet of `this` side. For a side without links, return the noise in each own term."""
         (side, unknowns, values), (other, _, fixed) = this, that
@@ -178,13 +189,15 @@ class Solver:
         sums, links, a = np.empty((len(side), 4), np.float32), csr(side.followers), unknowns.a[facet]
         sum_ratings(side.rows, other.rows, other_values, self.precisions, self.residuals, sums)
         for name, members in side.members.items():
+            if name in THROUGH_LINKS and not unknowns.g[facet]:
+                continue
             terms, penalty = unknowns.terms[name][facet], unknowns.penalties[name][facet]
             update_terms(csr(members), terms, penalty, _noise(len(terms), rng), sums)
         own, penalty, g = unknowns.terms[OWN][facet], unknowns.penalties[OWN][facet], unknowns.g[facet]
         noise = _noise(len(own), rng)
         update_own(links, a, g, own, penalty, noise, sums)
-        if len(a):
-            update_links(links, a, g, own, self._link_penalty, _noise(len(a), rng), sums)
+        if len(a) and g:
+            update_links(links, a, side.priors, g, own, self._link_penalty, _noise(len(a), rng), sums)
             if rng is not None:
                 unknowns.g[facet] = _drawn_sharing(g, sums, rng)
                 sums[:, 2] += (unknowns.g[facet] - g) * sums[:, 3]
@@ -204,10 +217,11 @@ class GibbsSampler:
         self._by_user = np.ones(len(self._counts))
 
     @classmethod
-    def start(cls, problem: Problem, facets: int, rng: Generator) -> Self:
-        sides, g = (problem.users, problem.items), PRIORS.start_sharing
+    def start(cls, problem: Problem, is_shared: list[bool], rng: Generator) -> Self:
+        """`is_shared` says of the biases, and then of each facet, whether links may carry it."""
+        sides, g = (problem.users, problem.items), PRIORS.start_sharing * np.array(is_shared)
         penalties = {name: PRIORS.penalty(name) for side in sides for name in (OWN, *side.members)}
-        users, items = (Unknowns.start(side, facets + 1, penalties, g, rng) for side in sides)
+        users, items = (Unknowns.start(side, penalties, g, rng) for side in sides)
         return cls(problem, users, items, rng)
 
     def step(self) -> None:
@@ -329,9 +343,16 @@ def update_own(
 
 @kernel
 def update_links(
-    followers: Csr, a: Float32, g: float, own: Float32, penalty: float, noise: Float32, sums: Float32
+    followers: Csr,
+    a: Float32,
+    priors: Float32,
+    g: float,
+    own: Float32,
+    penalty: float,
+    noise: Float32,
+    sums: Float32,
 ) -> None:
-    """Update each a, with z₀ = 1, in the box from 0 to the follower's followees, which keeps w in [0, g]."""
+    """Update each a, with z₀ in `priors`, and keep it from falling below 0."""
     starts, owners, shares = followers
     for row in range(len(own)):
         for link in range(starts[row], starts[row + 1]):
@@ -339,7 +360,7 @@ def update_links(
             owner, part = np.uint32(owners[link]), np.float64(own[row]) * shares[link]
             c, old = g * part, np.float64(a[link])
             q = c * c * sums[owner, 0]
-            new = _drawn(c * sums[owner, 1] + q * old + penalty, q + penalty, noise[link])
-            a[link] = min(max(new, np.float32(0)), np.float32(1) / shares[link])
+            new = _drawn(c * sums[owner, 1] + q * old + penalty * priors[link], q + penalty, noise[link])
+            a[link] = max(new, np.float32(0))
             _move(sums, owner, c * (a[link] - old))
             sums[owner, 3] += part * a[link]

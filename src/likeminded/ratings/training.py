@@ -1,7 +1,8 @@
-"""Training the factor model: by Gibbs sampling, which is the default, or by the paper's exact updates."""
+"""Training the factor model: by Gibbs sampling, which is the default, or by exact updates."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -9,14 +10,26 @@ from numpy.random import Generator
 from scipy.linalg import block_diag
 
 from likeminded.core import progress
-from likeminded.core.arrays import Array, Float32, Float64, Int32, Sparse, column_sizes, row_sizes
+from likeminded.core.arrays import (
+    Array,
+    Float32,
+    Float64,
+    Int32,
+    Sparse,
+    column_sizes,
+    no_cells,
+    row_sizes,
+    with_values,
+)
 from likeminded.core.threads import in_threads
 from likeminded.data.evidence import Evidence
 from likeminded.data.fold import Fold
 from likeminded.data.periods import Periods
+from likeminded.ratings.agreement import Agreement, shuffled
 from likeminded.ratings.parameters import Learned, Predictor, Profiles
 from likeminded.ratings.raters import (
     INTERCEPT,
+    THROUGH_LINKS,
     CountScaler,
     Raters,
     Scale,
@@ -27,7 +40,7 @@ from likeminded.ratings.raters import (
     user_terms,
     with_blank_item,
 )
-from likeminded.ratings.solver import OWN, GibbsSampler, Problem, Solver, Unknowns
+from likeminded.ratings.solver import OWN, PRIORS, GibbsSampler, Problem, Solver, Unknowns
 from likeminded.ratings.uncertainty import Intervals, RatingMoments, error_features
 
 
@@ -56,16 +69,17 @@ class BestSettings:
     trial_share: float = 0.3
     fewest_trial_sweeps: int = 20
     rank_per_facet: int = 2
+    settling_sweeps: int = 8
 
 
 @dataclass(frozen=True)
 class PaperSettings:
     facets: int = 10
     sweeps: int = 10
-    link_penalty: float = 0.6
     penalties: tuple[float, ...] = (0.06, 0.12, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
     sharings: tuple[float, ...] = (0.0, 0.1, 0.25, 0.5, 1.0)
-    untested: tuple[float, float] = (1.0, 0.5)
+    untested_penalty: float = 1.0
+    untested_sharing: float = 0.5
     """λ and g where too few ratings can be held out."""
 
 
@@ -109,54 +123,87 @@ DrawHoldout: TypeAlias = Callable[[Generator], Holdout | None]
 """A method draws its own hold-out, so that this copy of the data is freed before the final fit."""
 
 
-def train_best(all_users: Raters, tags: Sparse, draw_holdout: DrawHoldout, rng: Generator) -> Learned:
+def train_best(
+    all_users: Raters, tags: Sparse, agreement: Agreement, draw_holdout: DrawHoldout, rng: Generator
+) -> Learned:
     """Short chains choose the number of facets, and the best runs on with all the ratings.
 
     `tags` is (items + 1, tags), with a row for the blank item.
     """
-    trial, intervals = _best_trial(draw_holdout(rng), tags, rng)
-    problem = best_problem(all_users, tags)
+    trial, intervals = _best_trial(draw_holdout(rng), tags, agreement, rng)
+    problem = best_problem(all_users, tags, agreement)
     if trial is None:
-        facets, chain = BEST.facets[0], GibbsSampler.start(problem, BEST.facets[0], rng)
+        facets, chain = BEST.facets[0], start_chain(problem, BEST.facets[0], agreement, rng)
     else:
         facets, chain = trial.facets, GibbsSampler(problem, trial.users, trial.items, rng)
     sweeps, solver = _sweeps(problem, facets), chain.solver
     predictor = _posterior_mean(chain, all_users, sweeps, burn_in=sweeps // (3 if trial is None else 10))
     solver.sweep()  # Without noise, so that a link's weights show the evidence and not a draw.
-    own, items = solver.users.terms[OWN][1:].T.copy(), solver.item_values[1:].T.copy()
-    profiles = Profiles(own, items, solver.users.g[1:], problem.users.by_follower(solver.users.a[1:]))
+    for _ in range(BEST.settling_sweeps if agreement.shares_taste else 0):
+        solver.settle_users()
+    profiles = _profiles(solver, slice(1, None), noise=1 / chain.precision, prior_unit=1)
     return Learned(profiles, predictor, intervals, {"facets": float(facets), "sweeps": float(sweeps)})
 
 
-def best_problem(all_users: Raters, tags: Sparse) -> Problem:
+def best_problem(all_users: Raters, tags: Sparse, agreement: Agreement) -> Problem:
     """The ratings with all side terms of the default method."""
-    ratings = with_blank_item(all_users.ratings)
+    ratings, links = with_blank_item(all_users.ratings), with_values(all_users.followees, agreement.priors)
     terms = {INTERCEPT: intercept(len(all_users)), **user_terms(all_users, CountScaler.fit_users(all_users))}
-    return Problem.build(ratings, all_users.followees, terms, item_terms(ratings, tags))
+    return Problem.build(ratings, links, terms, item_terms(ratings, tags))
 
 
-def train_paper(all_users: Raters, draw_holdout: DrawHoldout, seed: int, threads: int) -> Learned:
+def start_chain(problem: Problem, facets: int, agreement: Agreement, rng: Generator) -> GibbsSampler:
+    """A chain in which links carry only what they were found to share."""
+    return GibbsSampler.start(problem, [agreement.shares_generosity] + [agreement.shares_taste] * facets, rng)
+
+
+def train_paper(
+    all_users: Raters, agreement: Agreement, draw_holdout: DrawHoldout, seed: int, threads: int
+) -> Learned:
     """Exact coordinate updates, with λ and g chosen on held-out ratings."""
-    penalty, g = _best_penalty_and_sharing(draw_holdout(np.random.default_rng(seed)), seed, threads)
-    solver = paper_solver(paper_problem(all_users), penalty, g, seed)
+    links = with_values(all_users.followees, agreement.priors)
+    holdout = draw_holdout(np.random.default_rng(seed))
+    penalty, g = _best_penalty_and_sharing(holdout, links if agreement.shares_taste else None, seed, threads)
+    del holdout
+    solver = paper_solver(paper_problem(all_users.ratings, links), penalty, g, seed)
     for _ in progress.track("Solving", range(PAPER.sweeps)):
         solver.sweep()
-    own, items = solver.users.terms[OWN].T.copy(), solver.items.terms[OWN].T.copy()
-    a, baselines = solver.problem.users.by_follower(solver.users.a), np.zeros(len(items), np.float32)
-    to_followers, covariance = np.float32(g) * own, np.eye(PAPER.facets) / penalty
-    predictor = Predictor(baselines, items, own, to_followers, a, own_covariance=covariance)
+    noise = float(np.square(solver.residuals, dtype=np.float64).mean())
+    profiles = _profiles(solver, slice(None), noise=noise, prior_unit=noise)
+    own, items, covariance = profiles.own, profiles.items, np.eye(PAPER.facets) / penalty
+    baselines, to_followers = np.zeros(len(items), np.float32), np.float32(g) * own
+    predictor = Predictor(baselines, items, own, to_followers, profiles.a, covariance, noise)
     chosen = {"facets": float(PAPER.facets), "sweeps": float(PAPER.sweeps), "penalty": penalty, "sharing": g}
-    return Learned(Profiles(own, items, solver.users.g, a), predictor, None, chosen)
+    return Learned(profiles, predictor, None, chosen)
 
 
-def paper_problem(all_users: Raters) -> Problem:
-    return Problem.build(with_blank_item(all_users.ratings), all_users.followees, {}, {})
+def paper_problem(ratings: Sparse, links: Sparse) -> Problem:
+    """`links` holds the prior mean of each link's a."""
+    return Problem.build(with_blank_item(ratings), links, {}, {})
 
 
 def paper_solver(problem: Problem, penalty: float, g: float, seed: int) -> Solver:
     rng, sides = np.random.default_rng(seed), (problem.users, problem.items)
-    users, items = (Unknowns.start(side, PAPER.facets, {OWN: penalty}, g, rng) for side in sides)
-    return Solver(problem, users, items, PAPER.link_penalty, biased=False)
+    users, items = (Unknowns.start(side, {OWN: penalty}, np.full(PAPER.facets, g), rng) for side in sides)
+    variance = float(np.square(problem.ratings, dtype=np.float64).mean()) or 1.0
+    return Solver(problem, users, items, variance / PRIORS.link_weight_spread**2, biased=False)
+
+
+def _profiles(solver: Solver, facets: slice, *, noise: float, prior_unit: float) -> Profiles:
+    """The solver's taste facets. `noise` is a rating's variance, and `prior_unit` that of a penalty of 1."""
+    users, items = solver.users, solver.item_values[facets]
+    counts = np.bincount(solver.problem.items.rows, minlength=items.shape[1])
+    link_terms = (prior_unit / users.penalties[name][facets] for name in THROUGH_LINKS if name in users.terms)
+    return Profiles(
+        own=users.terms[OWN][facets].T.copy(),
+        items=items.T.copy(),
+        g=users.g[facets],
+        a=solver.problem.users.by_follower(users.a[facets]),
+        own_variances=prior_unit / users.penalties[OWN][facets],
+        item_variances=prior_unit / solver.items.penalties[OWN][facets],
+        link_term_variances=sum(link_terms, np.zeros(len(items))),
+        noise_variances=noise / np.maximum(np.einsum("ij,j", np.square(items), counts) / counts.sum(), 1e-12),
+    )
 
 
 @dataclass(frozen=True)
@@ -170,12 +217,14 @@ class _Trial:
     error: float
 
 
-def _best_trial(holdout: Holdout | None, tags: Sparse, rng: Generator) -> tuple[_Trial | None, Intervals]:
+def _best_trial(
+    holdout: Holdout | None, tags: Sparse, agreement: Agreement, rng: Generator
+) -> tuple[_Trial | None, Intervals]:
     """The trial with the lowest held-out error, and intervals calibrated on its errors."""
     if holdout is None:
         return None, Intervals.untested()
-    known, problem = holdout.known, best_problem(holdout.known, tags)
-    trials = (_run_trial(problem, facets, holdout, rng) for facets in _facets_to_try(known))
+    known, problem = holdout.known, best_problem(holdout.known, tags, agreement)
+    trials = (_run_trial(problem, facets, agreement, holdout, rng) for facets in _facets_to_try(known))
     best = min(trials, key=lambda trial: trial.error)
     users = RatingMoments.by_user(known.ratings).take(holdout.users)
     items = RatingMoments.by_item(known.ratings).take(holdout.items)
@@ -191,8 +240,10 @@ def _facets_to_try(all_users: Raters) -> list[int]:
     return [facets for facets in BEST.facets if facets <= max(most, BEST.facets[0])]
 
 
-def _run_trial(problem: Problem, facets: int, holdout: Holdout, rng: Generator) -> _Trial:
-    chain = GibbsSampler.start(problem, facets, rng)
+def _run_trial(
+    problem: Problem, facets: int, agreement: Agreement, holdout: Holdout, rng: Generator
+) -> _Trial:
+    chain = start_chain(problem, facets, agreement, rng)
     sweeps = max(round(BEST.trial_share * _sweeps(problem, facets)), BEST.fewest_trial_sweeps)
     thirds, sizes = np.zeros((3, len(holdout.ratings)), np.float32), np.zeros((3, 1), np.float32)
     for sweep in progress.track(f"Trying {facets} facets", range(sweeps)):
@@ -230,31 +281,38 @@ def _posterior_mean(chain: GibbsSampler, all_users: Raters, sweeps: int, burn_in
     own, to_followers, common, _ = map(terms.pop, (OWN, _TO_FOLLOWERS, INTERCEPT, WHOLE))
     baselines = biases + items @ common[0]  # What all users have in common is the item's, not anyone's own.
     a, scaler = solver.problem.users.by_follower(a[None]), CountScaler.fit_users(all_users)
-    return Predictor(baselines, items, own, to_followers, a, covariance / noise, terms, scaler)
+    return Predictor(baselines, items, own, to_followers, a, covariance / noise, noise, terms, scaler)
 
 
-def _best_penalty_and_sharing(holdout: Holdout | None, seed: int, threads: int) -> tuple[float, float]:
-    """The paper's λ and g with the lowest held-out error."""
+def _best_penalty_and_sharing(
+    holdout: Holdout | None, links: Sparse | None, seed: int, threads: int
+) -> tuple[float, float]:
+    """The λ and g with the lowest held-out error. Without `links`, g is 0."""
     if holdout is None:
-        return PAPER.untested
-    problem = paper_problem(holdout.known)
+        return PAPER.untested_penalty, 0.0 if links is None else PAPER.untested_sharing
 
-    def squared_errors(settings: tuple[float, float]) -> Array:
+    def squared_errors(problem: Problem, settings: tuple[float, float]) -> Array:
         solver = paper_solver(problem, *settings, seed)
         for _ in range(PAPER.sweeps):
             solver.sweep()
         return np.square(holdout.errors(solver.predictions(holdout.users, holdout.items)), dtype=np.float64)
 
-    def tried(task: str, choices: list[tuple[float, float]]) -> Array:
-        errors = in_threads(squared_errors, choices, min(threads, _MOST_THREADS))
+    def tried(task: str, used: Sparse, choices: list[tuple[float, float]]) -> Array:
+        work = partial(squared_errors, paper_problem(holdout.known.ratings, used))
+        errors = in_threads(work, choices, min(threads, _MOST_THREADS))
         return np.array(list(progress.track(task, errors, len(choices))))
 
     # First without sharing, or links would be chosen just to make up for too high a penalty.
-    alone = tried("Choosing the penalty", [(penalty, 0.0) for penalty in PAPER.penalties])
+    no_links = no_cells(*holdout.known.followees.shape)
+    alone = tried("Choosing the penalty", no_links, [(penalty, 0.0) for penalty in PAPER.penalties])
     best = int(alone.mean(axis=1).argmin())
-    if not problem.users.followers.nnz:
+    if links is None:
         return PAPER.penalties[best], 0.0
-    sharing = tried("Choosing how much is shared", [(PAPER.penalties[best], g) for g in PAPER.sharings[1:]])
+    choices = [(PAPER.penalties[best], g) for g in PAPER.sharings[1:]]
+    sharing = tried("Choosing how much is shared", links, choices)
+    # Without biases, any links help, as a way to tell the users' mean taste. That gain does not count.
+    control = tried("Trying shuffled links", shuffled(links, np.random.default_rng(seed)), choices)
+    sharing += np.maximum((alone[best] - control).mean(axis=1, keepdims=True), 0)
     return PAPER.penalties[best], PAPER.sharings[_first_near_best(np.vstack([alone[best], sharing]))]
 
 

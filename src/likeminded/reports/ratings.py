@@ -6,27 +6,29 @@ import polars as pl
 
 from likeminded.core.metrics import Estimate
 from likeminded.evaluation.backtest import DEFAULT, estimate, label
-from likeminded.evaluation.ratings import FEWEST_ADOPTERS, GROUPS, SHOWN_LEVEL, RatingsEvaluation
+from likeminded.evaluation.influence import CONTROLS, FEWEST_ADOPTERS
+from likeminded.evaluation.ratings import GROUPS, SHOWN_LEVEL, RatingsEvaluation
 from likeminded.reports import charts
 from likeminded.reports.page import Cell, Chart, Page, Section, Table, sections_of
 from likeminded.reports.scores import AUC_AXIS, bar_chart, dot_chart, metric_columns, score_table
 
 _ERROR_METRICS = {"rmse": "RMSE", "mae": "MAE"}
-
-
-_INFLUENCE_METRICS = {"reach": "Reach", "auc": "AUC"}
+_INFLUENCE_METRICS = {"reach": "Reach", "liked_reach": "Pleased reach", "auc": "AUC"}
+_CONTROL_NAMES = dict(zip(CONTROLS, ("real links", "shuffled links", "the difference"), strict=True))
 _GROUP_TEXTS = {
     "all": "RMSE is the root of the mean squared error, and MAE the mean absolute error, both in points of "
-    "rating. A gain is how much lower the default's error is.",
+    "rating. A gain is how much lower our error is. Biases are user and item averages, and the paper's "
+    "method is our reconstruction of it.",
     "few": "Little is known of these users, so this is where links could matter most.",
 }
 _METHODS = {
-    "no_links": "the default method, fitted without follows and friends",
+    "no_links": "our method, fitted without follows and friends",
     "biases": "the mean, plus a shrunk bias for the user and one for the item",
     "followers": "the users with the most followers",
     "coverage": "users chosen one by one to add the most followers, each follower counting once",
-    "phi": "the paper's influence, with a weight for each link and facet, from the default's fit",
-    "eta": "the same with one weight for each link",
+    "any_item": "our seeds when no item is named, which are the same for all items",
+    "phi": "our reconstruction of the paper's influence (eq. 28), with a weight for each link and facet",
+    "eta": "the same with one weight for each link (eq. 29)",
 }
 
 
@@ -39,7 +41,9 @@ def ratings_page(result: RatingsEvaluation, title: str) -> Page:
     }
     tiles |= {
         "Gain": Cell.from_estimate(result.gain(), "+"),
-        f"Within {SHOWN_LEVEL:.0%} intervals": Cell.from_estimate(held),
+        f"Within {SHOWN_LEVEL:.0%} intervals": Cell(
+            f"{held.value:.1%}", f"{held.low:.1%} to {held.high:.1%}"
+        ),
     }
     test = "hidden at random" if setup.cut is None else f"after a time cut on {setup.cut[:10]}"
     subtitle = f"{setup.hidden_ratings:,} ratings by {setup.test_users:,} test users, {test}"
@@ -53,7 +57,7 @@ def _errors(result: RatingsEvaluation) -> Iterator[Section]:
         gains, size = result.gains.filter(group=group), f"{ratings:,} ratings by {users:,} users"
         drawn = [bar_chart("Error", f"{size}. Lower is better.", errors, "rmse", "RMSE")]
         for metric, name in _ERROR_METRICS.items():
-            title, axis = f"The default's gain in {name}", f"Their {name} minus the default's"
+            title, axis = f"Our gain in {name}", f"Their {name} minus ours"
             drawn.append(dot_chart(title, "Paired over the same ratings", gains, metric, axis))
         columns = metric_columns(errors, _ERROR_METRICS) | metric_columns(gains, _ERROR_METRICS, "+", " gain")
         yield Section(
@@ -70,7 +74,7 @@ def _coverage(result: RatingsEvaluation) -> Iterator[Section]:
         held = Cell.from_estimate(Estimate(*share))
         rows.append([Cell(GROUPS[group].capitalize()), Cell(f"{level:.0%}"), held, Cell(f"{width:.3g}")])
     text = (
-        "The default's intervals are calibrated on ratings held out at random within the fit. They can hold "
+        "Our intervals are calibrated on ratings held out at random within the fit. They can hold "
         "fewer of a later period's ratings, if raters or items have changed."
     )
     table = Table("Every level", ["Group", "Level", "Share held", "Mean width"], rows, labels=2, folded=True)
@@ -84,19 +88,35 @@ def _influence(result: RatingsEvaluation) -> Iterator[Section]:
     sizes = {metric: f"{items:,} items" for metric, items in scores.select("metric", "items").iter_rows()}
     drawn = [
         bar_chart(f"Reach of {k} seeds", sizes["reach"], scores, "reach", "Share of adopters"),
-        dot_chart("The default's lead", "Paired over the same items", leads, "reach", "Difference in reach"),
+        dot_chart("Our lead", "Paired over the same items", leads, "reach", "Difference in reach"),
     ]
+    control = {
+        name: estimate(result.influence_control, links=links, metric="reach")
+        for links, name in _CONTROL_NAMES.items()
+    }
+    caption = "Only a difference above zero is owed to who follows whom."
+    drawn.append(
+        Chart("The lead over follower count", caption, charts.differences(control, "Difference in reach"))
+    )
     if "auc" in sizes:
         drawn.append(bar_chart("Telling users apart", sizes["auc"], scores, "auc", AUC_AXIS, top=1))
     text = (
         f"For known items with {FEWEST_ADOPTERS} or more hidden adopters, each ranking picks {k} seed users. "
-        "Reach is the share of the adopters who follow a seed. AUC is the chance that a user with an adopter "
-        "among their followers outranks one without. Both show association, not cause."
+        "Reach is the share of the adopters who follow a seed, and pleased reach counts only those who rated "
+        "the item no lower than the mean of all ratings. AUC is the chance that a user with an adopter among "
+        "their followers outranks one without. All show association, not cause. φ and η are our "
+        "reconstructions of the paper's two scores of influence."
     )
-    columns = metric_columns(scores, _INFLUENCE_METRICS) | metric_columns(
-        leads, _INFLUENCE_METRICS, "+", " lead"
+    check = (
+        "Seeds with active followers beat the most followed even where links mean nothing. So both are also "
+        "picked on shuffled links, in which everyone keeps their number of followers and followees. What "
+        "real links add may be audiences that overlap or act together, and need not be persuasion."
     )
-    yield Section("Influence", [text], drawn, [score_table("Rankings", columns)])
+    tables = [
+        score_table("Rankings", metric_columns(scores, _INFLUENCE_METRICS)),
+        score_table("Our lead over each", metric_columns(leads, _INFLUENCE_METRICS, "+"), folded=True),
+    ]
+    yield Section("Influence", [text, check], drawn, tables)
 
 
 def _ratings_setup(result: RatingsEvaluation) -> Iterator[Section]:

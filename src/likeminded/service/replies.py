@@ -127,6 +127,8 @@ class RatedInterest(Row):
     item_id: str | None = None
     lift: float | None
     basis: Basis
+    evidence: float | None = Field(description="How clearly the ratings favour it, in standard errors.")
+    note: str | None = Field(description="Why the part lists nothing.")
 
 
 class Influencer(Row):
@@ -137,6 +139,8 @@ class Influencer(Row):
     followers: int
     phi: float
     eta: float
+    likes: float | None = Field(description="The chance that the seed likes the item, if one is named.")
+    note: str | None = Field(description="Says so if links carry no taste.")
 
 
 class Fan(Row):
@@ -145,10 +149,15 @@ class Fan(Row):
     ratings: int
     mean: float
     spread: float
-    fan_rank: int
-    user_id: str
-    liking: float
-    theta: float
+    fan_rank: int | None
+    user_id: str | None
+    liking: float | None
+    theta: float | None
+    excess: float = Field(description="How much more its ratings vary than its raters' do elsewhere.")
+    low: float
+    high: float
+    liked_with: str | None = Field(description="A tag, or without tags an item, that its fans favour.")
+    disliked_with: str | None = Field(description="One that its critics favour.")
 
 
 class Title(Row):

@@ -32,15 +32,29 @@ class Planted:
     weights: Floats  # (links, facets)
 
     @classmethod
-    def draw(cls, user_count: int, *, sharing: float = 1.0, seed: int = 0) -> Self:
-        """Draw the data. Weights are spread evenly from 0 to twice `sharing`, so 0 plants no shared part."""
+    def draw(
+        cls,
+        user_count: int,
+        *,
+        sharing: float = 1.0,
+        seed: int = 0,
+        ratings_per_user: int = RATINGS_PER_USER,
+        copying: float = 0.0,
+    ) -> Self:
+        """Draw the data. Weights are spread evenly from 0 to twice `sharing`, so 0 plants no shared part.
+
+        With `copying`, a link also shows in what its users rate: the follower takes up each of the followee's
+        items with that chance, times the link's mean weight.
+        """
         rng, item_count = np.random.default_rng(seed), user_count // USERS_PER_ITEM
         own, items = (rng.normal(0, FACET_SPREAD, (count, FACETS)) for count in (user_count, item_count))
         links = _pairs(rng, user_count, FOLLOWS_PER_USER, zipf(user_count, FAME_EXPONENT))
         links = links[:, links[0] != links[1]]
         weights, shared = rng.uniform(0, 2 * sharing, (links.shape[1], FACETS)), np.zeros_like(own)
         np.add.at(shared, links[0], weights * own[links[1]] / np.bincount(links[0])[links[0], None])
-        users, rated = _pairs(rng, user_count, RATINGS_PER_USER, zipf(item_count, POPULARITY_EXPONENT))
+        users, rated = _pairs(rng, user_count, ratings_per_user, zipf(item_count, POPULARITY_EXPONENT))
+        if copying:
+            users, rated = _with_copies(rng, users, rated, links, copying * weights.mean(axis=1))
         biases = rng.normal(0, BIAS_SPREAD, user_count)[users] + rng.normal(0, BIAS_SPREAD, item_count)[rated]
         ratings = rng.normal(MEAN + biases + ((own + shared)[users] * items[rated]).sum(axis=1), NOISE)
         events = pl.DataFrame({"user_id": users, "item_id": rated, "rating": ratings})
@@ -63,3 +77,13 @@ def _pairs(rng: Generator, user_count: int, per_user: int, appeal: Floats) -> In
     count = user_count * per_user
     keys = np.unique(rng.integers(user_count, size=count) * len(appeal) + weighted(rng, appeal, count))
     return np.array(np.divmod(keys, len(appeal)))
+
+
+def _with_copies(rng: Generator, users: Ints, items: Ints, links: Ints, chances: Floats) -> Ints:
+    """(2, pairs): these pairs of user and item, and those that followers copy, with each link's chance."""
+    own = pl.DataFrame({"user": users, "item": items})
+    follows = pl.DataFrame({"follower": links[0], "user": links[1], "chance": chances})
+    offered = follows.join(own, on="user", maintain_order="left_right")
+    copied = offered.filter(rng.random(offered.height) < offered["chance"].to_numpy())
+    pairs = pl.concat([own, copied.select(user="follower", item="item")])
+    return pairs.unique().sort("user", "item").to_numpy().T
