@@ -43,7 +43,7 @@ def test_check_and_profile(likeminded):
     Path("d/events.csv").write_text("userId,movieId\nana,a\nana,a\nbo,a\n")
     Path("d/item_tags.csv").write_text("item_id,tag\na,[red]rock\n")
     report = likeminded("check", "d").out
-    assert ["events", "events.csv", "3", "2", "ascii"] in [line.split() for line in report.splitlines()]
+    assert ["events", "events.csv", "3", "2", "utf-8"] in [line.split() for line in report.splitlines()]
     done = likeminded("profile", "d", "--user", "ana", "--user", "zed")
     assert done.out == "user_id,tag,weight,individuality\nana,[red]rock,1,1\n"
     assert "No profile for 1 of 2 users, such as 'zed'" in done.err

@@ -32,6 +32,7 @@ from likeminded.io.schema import ID_COLUMNS, Settings, Table
 from likeminded.loading import read, save_for_mapping
 from likeminded.model import LikeMinded
 from likeminded.spark.sessions import columns_at, one_by_one, packed, unpacked
+from likeminded.storage.addresses import as_path
 
 ModelPath = str | os.PathLike[str]
 Batches = Iterator[pa.RecordBatch]
@@ -178,7 +179,7 @@ def ship(context: SparkContext, path: ModelPath, model: BaseModel[Any]) -> str:
     Spark knows a file by its name alone, so the name is made from the content. It also reads the file
     whenever an executor joins, so it is given a copy that a later fit cannot replace.
     """
-    with Path(path).open("rb") as file:
+    with as_path(path).open("rb") as file:
         name = f"likeminded-{hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()}.lm"
         if not any(sent.endswith(name) for sent in context.listFiles):
             # Spark removes its folder when the session ends.
@@ -197,7 +198,7 @@ def shipped(name: str) -> LikeMinded:
 def _open_model(path: object, threads: int | None = None, *, mapped: bool = False) -> LikeMinded:
     if not isinstance(path, str | os.PathLike):
         raise UsageError("Spark takes the path of a model file: call model.save(path), and give the path")
-    if not isinstance(model := read(Path(path), threads, mapped=mapped), LikeMinded):
+    if not isinstance(model := read(as_path(path), threads, mapped=mapped), LikeMinded):
         raise ModelFileError(f"{path} holds a ratings model, and Spark takes one from `likeminded fit`")
     return model
 
