@@ -77,7 +77,7 @@ def test_it_keeps_its_data_and_answers_every_question(path, tmp_path):
     # The default method of format 1 took a low rating for a view, which could give a user a stronger basis.
     is_read_alike = path != HERE / "1" / "LikeMinded-best.lm"
     for name, columns in expected.items():
-        assert list(found[name]) == list(columns)
+        assert list(found[name])[: len(columns)] == list(columns)  # Later releases may add some.
         assert found[name].get("basis") == columns.get("basis") or not is_read_alike
     model.save(tmp_path / "again.lm")
     assert lasting_arrays(tmp_path / "again.lm") == lasting_arrays(path)

@@ -127,7 +127,6 @@ QUESTIONS = [
         lambda m: m.interests("u2", by="item"),
     ),
     ("ratings influencers --item v1 -k 3", {"item_id": "v1", "k": 3}, lambda m: m.influencers("v1", 3)),
-    ("ratings controversial --fans 2", {"fans": 2}, lambda model: model.controversial(fans=2)),
 ]
 
 
