@@ -32,6 +32,34 @@ def test_it_prints_the_summary_and_writes_the_page_and_strict_json(likeminded, f
     assert expected.items() <= fits[0].settings.items()
 
 
+def test_a_pipeline_writes_the_split_and_fails_on_a_tie_with_the_report_written(likeminded, folder):
+    outcome = likeminded("evaluate", folder, "--write-split", "split")
+    assert (outcome.code, outcome.out) == (0, "")
+    assert sorted(path.name for path in Path("split").iterdir()) == ["events.parquet", "test_users.csv"]
+    assert likeminded("fit", "split", "-o", "m.lm", "--method", "paper").code == 0
+    assert likeminded("recommend", "m.lm", "--users", "split/test_users.csv", "-o", "a=b.csv").code == 0
+    words = "evaluate", folder, "-o", "r.html", "--compare", "old=a=b.csv", "--compare", "<b>=a=b.csv"
+    with stand_in([]):
+        assert likeminded(*words).code == 0
+        Path("r.html").unlink()
+        outcome = likeminded(*words, "--require-win")
+    assert outcome.code == 3
+    assert "No win: likeminded does not clearly beat" in outcome.err
+    assert {"old", "<b>"} < set(json.loads(Path("r.json").read_text())["unbeaten"])
+    assert "&lt;b&gt;" in Path("r.html").read_text("utf-8")
+
+
+def test_a_clear_win_passes(likeminded, folder):
+    with stand_in([], lambda data: lambda user: [f"i{(int(user[1:]) + day) % 15}" for day in (8, 9)]):
+        assert likeminded("evaluate", folder, "-o", "r.html", "-k", 2, "--require-win").code == 0
+
+
+def test_the_report_never_replaces_compared_lists(likeminded, folder):
+    Path("r.json").write_text("lists")
+    outcome = likeminded("evaluate", folder, "-o", "r.html", "--compare", "old=r.json")
+    assert (outcome.code, Path("r.json").read_text()) == (2, "lists")
+
+
 def test_a_closed_pipe_does_not_cost_the_report(likeminded, folder, monkeypatch):
     reader, writer = os.pipe()
     os.close(reader)
@@ -55,6 +83,11 @@ def test_neither_file_replaces_an_input(likeminded, folder, name):
     [
         ("-o r.json", 2, "end it with .html"),
         ("-o nowhere/r.html", 1, "its folder does not exist"),
+        ("--quick", 2, "say where the report goes"),
+        ("--write-split split --require-win", 2, "say where the report goes"),
+        ("--write-split [red]shop", 2, "already holds other files"),
+        ("-o r.html --compare lists.csv", 2, "give a name and a file"),
+        ("-o r.html --compare a=x.csv --compare a=y.csv", 2, "names 'a' twice"),
         ("-o r.html -k 5000", 2, "k is 5000"),
         ("-o r.html --as-of 2023-01-01", 1, "no event before"),
     ],

@@ -7,7 +7,8 @@ from fixtures import changed, table
 
 import likeminded as lm
 from likeminded.evaluation.backtest import estimate
-from likeminded.evaluation.lists import evaluate, groups
+from likeminded.evaluation.lists import evaluate
+from likeminded.evaluation.verdicts import groups
 from likeminded.model import METHODS
 
 SIDE_TABLES = ["item_tags", "items", "users", "friends", "follows", "messages", "groups"]
@@ -32,10 +33,22 @@ def contrary(data):
 def test_the_first_line_gives_each_of_the_three_verdicts(undated):
     better, worse, unclear = (run(undated, way, quick=True)[0] for way in (cheat(undated), contrary, popular))
     assert [result.verdict for result in (better, worse, unclear)] == ["better", "worse", "unclear"]
-    assert better.summary[0].startswith("Personalising beats the best baseline, popularity: NDCG@10 is 1.000")
-    assert worse.summary[0].startswith("Personalising loses to the best baseline, popularity")
-    assert unclear.summary[0].startswith("This test cannot tell whether personalising beats")
-    assert unclear.summary[0].endswith("+0.0000 (+0.0000 to +0.0000).")
+    ours, theirs = (
+        estimate(better.scores, by="all", metric="hits", method=m) for m in ("best", "popularity")
+    )
+    lead = estimate(better.leads, by="all", metric="hits", method="popularity")
+    assert better.summary[0] == (
+        f"likeminded beats the strongest rival, popularity: {ours.value:.2f} hits in a list of 10 against "
+        f"{theirs.value:.2f}, {ours.value / theirs.value - 1:,.0%} more ({lead.low:+.2f} to {lead.high:+.2f} "
+        f"hits; {better.setup.test_users} users)."
+    )
+    assert worse.summary[0].startswith("likeminded loses to the strongest rival, popularity")
+    assert unclear.summary[0].startswith("likeminded is too close to call against the strongest rival")
+    assert "as many (+0.00 to +0.00 hits" in unclear.summary[0]
+    assert [result.unbeaten for result in (better, worse, unclear)] == [(), ("popularity",), ("popularity",)]
+    better.require_win()
+    with pytest.raises(lm.LikeMindedError, match="does not clearly beat popularity"):
+        unclear.require_win()
 
 
 def test_beating_a_weak_baseline_is_not_enough():
@@ -49,7 +62,7 @@ def test_beating_a_weak_baseline_is_not_enough():
     own = viewed(data.tables["events"])
     result, _ = run(data, lambda data: lambda user: sorted(own[user])[:3], quick=True)
     assert estimate(result.leads, by="all", metric="ndcg", method="popularity").verdict == "better"
-    assert result.summary[0].startswith("Personalising loses to the best baseline, friends' items")
+    assert result.summary[0].startswith("likeminded loses to the strongest rival, friends' items")
     assert groups(result.scores, "friends") == [("3-9", 60)]
     assert groups(result.scores, "basis") == [("recent", 30), ("circle", 30)]
 
@@ -70,7 +83,7 @@ def test_a_table_earns_what_is_lost_without_it_over_the_same_users(unrated):
     baseline = estimate(result.scores, by="all", metric="ndcg", method="popularity").value
     gains = dict(result.contributions.filter(by="all", metric="ndcg").select("table", "value").iter_rows())
     assert gains == pytest.approx({**dict.fromkeys(SIDE_TABLES, 0), "groups": 1 - baseline})
-    assert any(line.startswith("Table by table, NDCG rises with groups") for line in result.summary)
+    assert any(line.startswith("Table by table, a list has more hits with groups") for line in result.summary)
 
 
 def test_a_quick_run_fits_with_every_table(community):
@@ -120,8 +133,8 @@ def test_the_real_model_survives_tables_that_lose_their_overlap():
 
 def test_the_real_model_finds_planted_tastes(community):
     result = evaluate(community, quick=True, threads=1)
-    methods = result.scores["method"].unique(maintain_order=True).to_list()
-    assert methods == [*METHODS, "popularity", "trending", "friends"]
+    methods = result.scores.filter(by="all")["method"].unique(maintain_order=True).to_list()
+    assert methods == [*METHODS, "popularity", "trending", "friends", "als", "ease"]
     assert result.verdict != "worse"
     assert estimate(result.leads, by="all", metric="diversification", method="popularity").verdict == "better"
     assert result.pairs.filter(metric="auc")["low"].min() > 0.6

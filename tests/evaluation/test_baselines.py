@@ -3,11 +3,11 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
-from evaluation.stand_ins import backtest_of, most_viewed, run, viewed
+from evaluation.stand_ins import backtest_of, most_viewed, run, task_of, viewed
 
 import likeminded as lm
 from likeminded.data.periods import DAY, instant
-from likeminded.evaluation.baselines import baseline_lists
+from likeminded.evaluation.baselines import Counting
 
 
 def test_baselines_match_plain_counting_of_what_precedes_the_cut(unrated):
@@ -26,9 +26,10 @@ def test_baselines_match_plain_counting_of_what_precedes_the_cut(unrated):
         "trending": lambda user: lately.values(),
         "friends": lambda user: [seen[friend] for friend in friends[user]],
     }
-    popular, found = most_viewed(seen), dict(baseline_lists(backtest, 7, 3 * DAY))
-    assert list(found) == list(histories)
-    for name, ranks in found.items():
+    popular, task = most_viewed(seen), task_of(backtest, 7)
+    counting = Counting(backtest.evidence, backtest.all_users, fold.cut)
+    found = counting.popularity(task), counting.trending(task, 3 * DAY), counting.friends(task)
+    for name, ranks in zip(histories, found, strict=True):
         for user, row in zip(fold.whole.users.texts(fold.user_rows), ranks.toarray(), strict=True):
             listed = fold.whole.items.texts(np.argsort(row)[-np.count_nonzero(row) :]).to_list()
             counts = Counter(item for items in histories[name](user) for item in items)

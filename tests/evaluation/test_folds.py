@@ -18,7 +18,7 @@ START = datetime(2024, 1, 1, tzinfo=UTC)
 
 
 def truth_of(backtest):
-    fold, (users, items) = backtest.fold, backtest.truth.nonzero()
+    fold, (users, items) = backtest.fold, backtest.fold.truth()[0].nonzero()
     user_ids, item_ids = fold.whole.users.texts(fold.user_rows[users]), fold.whole.items.texts(items)
     return viewed(pl.DataFrame({"user_id": user_ids, "item_id": item_ids}))
 
@@ -80,7 +80,7 @@ def test_an_id_that_only_hidden_rows_mention_is_not_in_the_training_data(dated):
     truth, known = truth_of(backtest), Evidence.from_dataset(backtest.data)
     assert not set(truth) & {*known.users.series, *known.items.series}
     assert len(known.users) == len(known.items) == 100 - len(truth)
-    assert set(backtest.test_users.basis) == {Basis.UNKNOWN}
+    assert set(backtest.all_users.basis[backtest.fold.user_rows]) == {Basis.UNKNOWN}
 
 
 @pytest.mark.parametrize(("days", "found"), [(1, "gives 2"), (20, "9 viewed something new")])

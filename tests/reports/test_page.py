@@ -57,19 +57,33 @@ def test_a_bar_is_as_long_as_its_figure():
 def test_the_page_opens_with_the_findings_and_names_no_user_or_address(report, community):
     result, html = report
     page = Parsed(html)
-    places = [page.texts.index(line) for line in (*result.summary, "All test users")]
+    top = [line for line in result.summary if line not in result.group_findings()]
+    places = [page.texts.index(line) for line in (*top, "All test users")]
     assert places == sorted(places)
     assert all(address.startswith(("#", "data:")) for address in page.addresses)
     assert not re.search(r"url\(|@import", html)
     assert not set(re.findall(r"\w+", html)) & set(community.tables["events"]["user_id"])
-    assert {f"{value:.3f}" for value in result.scores.filter(by="all")["value"]} <= set(page.texts)
+    shares = result.scores.filter(pl.col("metric").is_in(["ndcg", "coverage"]), by="all")
+    assert {Estimate(*row).texts()[0] for row in shares["value", "low", "high"].rows()} <= set(page.texts)
+
+
+def test_each_groups_verdict_has_its_size_and_interval_beside_it(report):
+    result, html = report
+    texts = [text for text in Parsed(html).texts if text]
+    for by, group, users in (
+        result.scores.filter(pl.col("by") != "all")["by", "group", "users"].unique().rows()
+    ):
+        contest, at = result.contest(None, by, group), texts.index(result.group_label(by, group).capitalize())
+        verdict = {"better": "Wins", "worse": "Loses", "unclear": "Too close"}[contest.verdict]
+        assert texts[at + 1 : at + 3] == [f"{users} users", verdict]
+        assert texts[at + 5] == contest.lead.texts("+")[1]
 
 
 def test_a_browser_shows_every_chart_and_asks_for_nothing_else(report):
     result, html = report
     page, asked = served(html)
-    bases, bands = (result.scores.filter(by=by)["group"].n_unique() for by in ("basis", "friends"))
-    assert page.tags.count("svg") == 3 + bases + bands + (1 + bases) + 2
+    bases, situations = (result.scores.filter(by=by)["group"].n_unique() for by in ("basis", "situation"))
+    assert page.tags.count("svg") == 3 + bases + situations + (1 + bases) + 2
     assert HOSTILE in page.texts
     assert asked == ["/"]
 
@@ -78,7 +92,7 @@ def test_a_notebook_shows_the_findings_and_the_scores(report):
     result, _ = report
     html = result._repr_html_()
     texts = Parsed(html).texts
-    ndcg = result.scores.filter(by="all", method="trending", metric="ndcg")["value"].item()
-    assert texts[texts.index("trending") + 1].startswith(f"{ndcg:.3f}")
+    hits = result.scores.filter(by="all", method="trending", metric="hits")["value"].item()
+    assert texts[texts.index("trending") + 1].startswith(f"{hits:.2f}")
     assert set(result.summary) < set(texts)
     assert len(html) < 10_000

@@ -91,13 +91,21 @@ class Fold:
             Two (targets, items) or (targets, all users) matrices, with no cell in common but the repeats. A
             guess in the second is neither right nor wrong, even where the fold hides it to make a newcomer.
         """
+        found, known = self._outcomes(Role.GOAL)
+        return found if repeats else without_cells(found, known), known
+
+    def dislikes(self) -> Sparse:
+        """(targets, items): what each target had not seen, and dislikes among the events to be found."""
+        return without_cells(*self._outcomes(Role.NEGATIVE))
+
+    def _outcomes(self, role: Role) -> tuple[Sparse, Sparse]:
+        """The cells of the positives, of which events must have this role, and of what came before them."""
         whole, later = self.whole, dict(self.positives)
         earlier = {name: ~rows & self._before_cut(name) for name, rows in later.items()}
         if "events" in later:
-            later["events"] = later["events"] & (whole.standing_roles(whole.events) == Role.GOAL.value)
+            later["events"] = later["events"] & (whole.standing_roles(whole.events) == role.value)
             earlier["events"] &= whole.makes_seen()
-        found, known = self._cells(later), self._cells(earlier)
-        return found if repeats else without_cells(found, known), known
+        return self._cells(later), self._cells(earlier)
 
     def _kept(self, name: str) -> Bool:
         """The rows of a table that are in the training evidence."""

@@ -19,9 +19,9 @@ import polars as pl
 
 from likeminded.base_model import BaseModel
 from likeminded.core import display
-from likeminded.core.arrays import NOBODY, Bool, Float64, Sparse, column_sizes
+from likeminded.core.arrays import NOBODY, Bool, Float64
 from likeminded.core.errors import DataError, UsageError
-from likeminded.core.metrics import Estimate, Verdict, list_metrics
+from likeminded.core.metrics import Estimate, Verdict
 from likeminded.data.dataset import Dataset, subset
 from likeminded.data.evidence import Evidence
 from likeminded.data.fold import Fold
@@ -36,9 +36,16 @@ ESTIMATE = dict.fromkeys(("value", "low", "high"), float)
 """The last columns of every frame: a figure and its 95% interval."""
 
 _LABELS = {
-    DEFAULT: "the default",
-    "paper": "the paper's method",
+    DEFAULT: "likeminded",
+    "paper": "reconstructed paper",
     "friends": "friends' items",
+    "als": "ALS",
+    "ease": "EASE",
+    "sequence": "what came next",
+    "tags": "matching tags",
+    "newest": "the newest",
+    "random": "a random pick",
+    "any_item": "seeds for any item",
     "no_links": "without links",
     "mean": "the mean",
     "followers": "follower count",
@@ -100,20 +107,6 @@ class Backtest:
     def all_users(self) -> UserMatrices:
         return replace(UserMatrices.build(self.evidence, self.periods), mentioned=self.mentioned)
 
-    @cached_property
-    def test_users(self) -> UserMatrices:
-        return self.all_users.take(self.fold.user_rows)
-
-    @cached_property
-    def truth(self) -> Sparse:
-        """(test users, items): what is hidden and was new to the user."""
-        return self.fold.truth()[0]
-
-    @cached_property
-    def catalogue(self) -> Bool:
-        """For each item, whether it has a known event."""
-        return column_sizes(self.all_users.history) > 0
-
     @property
     def cut_text(self) -> str | None:
         return None if self.fold.cut is None else instant_text(self.fold.cut)
@@ -122,11 +115,6 @@ class Backtest:
         """Those of the named tables that a time cut could not cut."""
         whole = (name for name, table in self.data.tables.items() if table.height and "time" not in table)
         return () if self.fold.cut is None else tuple(name for name in whole if name in names)
-
-    def score_lists(self, ranks: Sparse, members: Bool | slice, k: int) -> dict[str, "Score"]:
-        """Every metric of some test users' lists. `ranks` is shaped like `truth`, and holds 1 to k."""
-        metrics = list_metrics(ranks[members], self.truth[members], k, int(self.catalogue.sum()))
-        return {name: Score(replicates) for name, replicates in metrics.items()}
 
 
 @dataclass(frozen=True)
@@ -259,6 +247,11 @@ def by_method(frame: pl.DataFrame, headings: Mapping[str, str]) -> pl.DataFrame:
 def label(method: str) -> str:
     """A method's name in a sentence."""
     return _LABELS.get(method, method)
+
+
+def is_taken(name: str) -> bool:
+    """Whether a name is, or would be shown as, that of a method with a label."""
+    return name.casefold() in {word.casefold() for pair in _LABELS.items() for word in pair}
 
 
 def in_words(words: Sequence[str]) -> str:

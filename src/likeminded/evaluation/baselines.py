@@ -1,9 +1,7 @@
-"""The simple methods that a model has to beat: for lists, and for ratings.
+"""The simple methods that a model has to beat: for lists, and for ratings."""
 
-Each chooses its own settings on held-out training data, as the models do.
-"""
-
-from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -18,88 +16,134 @@ from likeminded.core.arrays import (
     cell_rows,
     column_sizes,
     indicator,
+    l2_normalize,
     row_sizes,
+    scaled_columns,
     sum_cells,
     take,
     with_values,
 )
-from likeminded.core.metrics import SMALLEST_CELL
-from likeminded.core.ranking import Ranked
-from likeminded.core.threads import spans
-from likeminded.data.fold import BacktestFolds
-from likeminded.data.periods import DAY, Periods
+from likeminded.core.products import without_cells
+from likeminded.core.ranking import Ranked, largest
+from likeminded.data.evidence import CodedTable, Evidence
+from likeminded.data.feedback import Role
+from likeminded.data.history import longest_pause
+from likeminded.data.periods import SECOND, Periods
 from likeminded.data.query import ItemFilter
-from likeminded.evaluation.backtest import Backtest
+from likeminded.data.user_matrices import UserMatrices, as_matrix
+from likeminded.evaluation.tasks import ListTask
 from likeminded.ratings.fitting import RatingsState
 from likeminded.ratings.training import Holdout
 
-_TREND_SPANS = (DAY // 24, DAY // 4, *(days * DAY for days in (1, 3, 7, 14, 30, 90, 365)))
-_USERS_PER_BLOCK = 256
+_STEPS = 3  # How far apart two items of a visit may be, to count as one following the other.
+_COMMON_TASTE = 0.1  # The weight of all users' tags beside a user's own.
 
 _BIAS_PENALTIES = (1, 3, 10, 30)
 _UNTUNED_BIAS_PENALTIES = (10, 10)
 _BIAS_ROUNDS = 10
 
 
-def baseline_lists(backtest: Backtest, k: int, trend_span: int | None) -> Iterator[tuple[str, Sparse]]:
-    """The name and the (test users, items) ranks of each baseline that the data allows.
+@dataclass(frozen=True)
+class Counting:
+    """The baselines for lists that only count known events. Each gives ranks, and leaves out seen items."""
 
-    All leave out seen items and fill their lists.
-    """
-    popularity = _popularity(backtest)
-    yield "popularity", _ranks(backtest, k, popularity)
-    if trend_span is not None:
-        yield "trending", _ranks(backtest, k, _trend(backtest, trend_span))
-    if backtest.all_users.friends.nnz:
-        yield "friends", _ranks(backtest, k, popularity, backtest.test_users.friends)
+    evidence: Evidence
+    all_users: UserMatrices
+    as_of: int | None
 
+    def popularity(self, task: ListTask) -> Sparse:
+        return self._ranks(task, self._popularity)
 
-def tune_trend_span(backtest: Backtest, k: int, rng: Generator) -> int | None:
-    """The span that does best in an earlier backtest, within the known events. None without a time cut."""
-    cut, times, periods = backtest.fold.cut, backtest.evidence.events.time, backtest.periods
-    if cut is None or times is None:
-        return None
-    # A span of most of the history would only repeat popularity.
-    lengths = [span for span in _TREND_SPANS if span <= (cut - times.min()) / 2]
-    fold = BacktestFolds().by_time(backtest.evidence, periods, rng)
-    if not lengths or fold is None or len(fold.user_rows) < SMALLEST_CELL:
-        return periods.window
-    earlier = Backtest.prepare(fold, backtest.data, periods)
+    def trending(self, task: ListTask, span: int) -> Sparse:
+        """By popularity in the span before the cut, and then by popularity ever."""
+        events = self.evidence.events
+        lately = Periods(self.as_of, span).in_window(events.time, len(events.left))
+        return self._ranks(task, self._takers(lately) + self._popularity)
 
-    def ndcg(span: int) -> float:
-        ranks = _ranks(earlier, k, _trend(earlier, span))
-        return float(earlier.score_lists(ranks, slice(None), k)["ndcg"].replicates[0])
+    def friends(self, task: ListTask) -> Sparse:
+        """By how many of the user's friends have the item, and then by popularity."""
+        return self._ranks(task, self._popularity, task.users.friends)
 
-    return max(reversed(lengths), key=ndcg)  # Of equals, the longest rests on the most events.
+    def reminders(self, task: ListTask) -> Sparse:
+        """What the user has looked at without reaching a goal, the latest first. Lists can be short."""
+        steps = without_cells(task.users.steps, task.users.seen)
+        return task.ranks(lambda rows: Ranked.from_sparse(-steps[rows], task.k))
 
+    def sequence(self, task: ListTask) -> Sparse:
+        """What most often came soon after the user's last few items in a visit. Lists can be short."""
+        latest = largest(with_values(task.users.steps, task.users.steps.data**-2), _STEPS)
 
-def _popularity(backtest: Backtest) -> Float64:
-    """Each item's viewers, scaled into [0, 1) so that it can break ties between counts."""
-    viewers = column_sizes(backtest.all_users.history)
-    return np.asarray(viewers / (viewers.max() + 1))
+        def block(rows: slice) -> Ranked:
+            followers = canonical(latest[rows] @ self._transitions)
+            return Ranked.from_sparse(without_cells(followers, task.users.seen[rows]), task.k)
 
+        return task.ranks(block)
 
-def _trend(backtest: Backtest, span: int) -> Float64:
-    """Each item's viewers in the span before the cut, with popularity to break ties."""
-    events = backtest.evidence.positive_events()
-    lately = Periods(backtest.periods.as_of, span).in_window(events.time, len(events.left))
-    viewed = indicator(events.left[lately], events.right[lately], backtest.all_users.history.shape)
-    return column_sizes(viewed) + _popularity(backtest)
+    def tags(self, task: ListTask) -> Sparse:
+        """The task's catalogue, by how well an item's tags match the user's history and, less, everyone's."""
+        items = np.flatnonzero(task.catalogue).astype(np.int32)
+        tags = as_matrix(self.evidence.item_tags, len(self.evidence.items), len(self.evidence.tags))
+        tags = l2_normalize(scaled_columns(tags, np.log1p(tags.shape[0] / (1 + column_sizes(tags)))))
+        common, offered = self._popularity @ tags, tags[items].T
+        liking = common @ offered * (_COMMON_TASTE / (np.linalg.norm(common) or 1))
 
+        def scores(rows: slice) -> Array:
+            profiles = l2_normalize(canonical(task.users.history[rows] @ tags))
+            return np.asarray((profiles @ offered).toarray() + liking)
 
-def _ranks(backtest: Backtest, k: int, scores: Float64, friends: Sparse | None = None) -> Sparse:
-    """Rank each test user's unseen items by how many of their `friends` viewed them, and then by `scores`."""
-    order, seen = np.argsort(-scores, kind="stable").astype(np.int32), backtest.all_users.history
+        return task.ranks_among(items, scores)
 
-    def block(rows: slice) -> Ranked:
-        item_filter = ItemFilter(scores > 0, backtest.test_users.seen[rows])
-        filler = item_filter.first(order, k)
-        counts = 0 * filler if friends is None else item_filter.keep(canonical(friends[rows] @ seen))
-        candidates = canonical(filler + counts)
-        return Ranked.from_sparse(counts + with_values(candidates, scores[candidates.indices]), k)
+    def newest(self, task: ListTask) -> Sparse:
+        """The task's catalogue, by how near to the cut an item was published."""
+        published = np.asarray(self.evidence.published)
+        distances = np.abs(published - (self.as_of or np.nanmax(published)))
+        return self._ranks(task, task.catalogue / (2.0 + distances.argsort(kind="stable").argsort()))
 
-    ranked = Ranked.joined([block(rows) for rows in spans(len(backtest.test_users), _USERS_PER_BLOCK)])
-    return sum_cells(ranked.owners, ranked.rows, ranked.ranks, backtest.truth.shape)
+    def random(self, task: ListTask, rng: Generator) -> Sparse:
+        """The task's catalogue, shuffled for each user."""
+        items = np.flatnonzero(task.catalogue).astype(np.int32)
+        return task.ranks_among(items, lambda rows: rng.random((rows.stop - rows.start, len(items))))
+
+    @cached_property
+    def _popularity(self) -> Float64:
+        """Each item's takers, with its viewers to break ties, scaled into [0, 1) to break ties in turn."""
+        viewers = column_sizes(self.all_users.history)
+        counts = self._takers(True) + viewers / (viewers.max() + 1)
+        return np.asarray(counts / (counts.max() + 1))
+
+    def _takers(self, among: Array | bool) -> Array:
+        """For each item, how many users reached a goal with it in these events."""
+        events = self.evidence.events.without_columns()
+        goals = events.where(among & (self.evidence.standing_roles(self.evidence.events) == Role.GOAL.value))
+        return column_sizes(indicator(goals.left, goals.right, self.all_users.history.shape))
+
+    @cached_property
+    def _transitions(self) -> Sparse:
+        """(items, items): how often the column's item came soon after the row's, the sooner the more."""
+        events: CodedTable = self.evidence.positive_events()
+        events = events.where(np.lexsort((np.asarray(events.time), events.left)))
+        users, items, times = events.left, events.right, np.asarray(events.time)
+        pause, shape = longest_pause(self.all_users.clock) * SECOND, (len(self.evidence.items),) * 2
+
+        def apart(steps: int) -> Sparse:
+            follows = (users[steps:] == users[:-steps]) & (times[steps:] - times[:-steps] <= pause)
+            weights = np.full(follows.sum(), 1 / steps, np.float32)
+            return sum_cells(items[:-steps][follows], items[steps:][follows], weights, shape)
+
+        return canonical(sum(map(apart, range(1, _STEPS + 1))))
+
+    def _ranks(self, task: ListTask, scores: Float64, friends: Sparse | None = None) -> Sparse:
+        """Rank each user's unseen items by how many of their `friends` have them, and then by `scores`."""
+        order, had = np.argsort(-scores, kind="stable").astype(np.int32), self.all_users.history
+
+        def block(rows: slice) -> Ranked:
+            item_filter = ItemFilter(scores > 0, task.users.seen[rows])
+            filler = item_filter.first(order, task.k)
+            counts = 0 * filler if friends is None else item_filter.keep(canonical(friends[rows] @ had))
+            candidates = canonical(filler + counts)
+            return Ranked.from_sparse(counts + with_values(candidates, scores[candidates.indices]), task.k)
+
+        return task.ranks(block)
 
 
 def bias_ratings(state: RatingsState, users: Int32, items: Int32, rng: Generator) -> Array:

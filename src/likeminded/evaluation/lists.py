@@ -1,26 +1,23 @@
 """The backtest of recommended lists: hide part of the data, fit on the rest, and see who finds it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
-from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.random import Generator
 
 from likeminded.base_model import thread_count
-from likeminded.core import display
 from likeminded.core.arrays import Bool, Sparse, row_sizes, sum_cells
-from likeminded.core.errors import DataError, one_of, seed_number, whole_number
-from likeminded.core.metrics import SMALLEST_CELL, Estimate, Verdict
+from likeminded.core.errors import one_of, seed_number, whole_number
+from likeminded.core.metrics import SMALLEST_CELL
 from likeminded.core.progress import track
+from likeminded.core.threads import using
 from likeminded.data.dataset import Dataset
-from likeminded.data.evidence import Evidence
+from likeminded.data.evidence import CodedTable, Evidence
 from likeminded.data.feedback import Feedback
-from likeminded.data.fold import BacktestFolds, Fold
-from likeminded.data.periods import Instant, Periods, Span, cut, instant, instant_text, span_text
+from likeminded.data.periods import Instant, Periods, Span, instant, instant_text, span_text
 from likeminded.data.user_matrices import Basis
 from likeminded.data.vocabulary import Vocabulary
 from likeminded.evaluation.backtest import (
@@ -28,38 +25,24 @@ from likeminded.evaluation.backtest import (
     MOST_K,
     Backtest,
     Keys,
-    Result,
     as_frame,
-    by_method,
     check_dataset,
-    estimate,
-    in_words,
-    label,
     leads,
     run,
-    undated_note,
 )
-from likeminded.evaluation.baselines import baseline_lists, tune_trend_span
+from likeminded.evaluation.compared import Compared, Lists, check_names
 from likeminded.evaluation.pairs import PairTest, pair_frames
+from likeminded.evaluation.rivals import Rivals
+from likeminded.evaluation.split import draw_split, save_split
+from likeminded.evaluation.tasks import ListTask, new_items_task, next_item_task
+from likeminded.evaluation.verdicts import Evaluation, Setup
 from likeminded.model import METHODS, LikeMinded
 from likeminded.similarity.profiles import PROFILES, possible_profile
+from likeminded.storage.addresses import as_path
 
-_BASELINES = ("popularity", "trending", "friends")
 _SOCIAL_TABLES = ("friends", "follows", "messages", "groups")
 _FRIEND_BANDS = {"0": 0, "1-2": 1, "3-9": 3, "10-29": 10, "30+": 30}
 _GROUP_COLUMNS = {"by": str, "group": str, "users": int}
-_OVERALL = {"by": "all", "metric": "ndcg"}
-
-_VERDICTS = {
-    "better": "Personalising beats the best baseline",
-    "worse": "Personalising loses to the best baseline",
-    "unclear": "This test cannot tell whether personalising beats the best baseline",
-}
-_STANDINGS = {"better": "ahead of", "worse": "behind", "unclear": "not clearly different from"}
-_GROUP_STANDINGS = {"better": "ahead for", "worse": "behind for", "unclear": "too close to call for"}
-_EFFECTS = {"better": "rises with", "worse": "falls with", "unclear": "shows no clear effect of"}
-_BIASES = {"better": " They run high.", "worse": " They run low.", "unclear": ""}
-_GROUPINGS = {"basis": "basis", "friends": "number of friends"}
 
 
 def evaluate(
@@ -67,6 +50,8 @@ def evaluate(
     *,
     k: int = 10,
     quick: bool = False,
+    compare: Mapping[str, Lists] | None = None,
+    write_split: str | os.PathLike[str] | None = None,
     goal: str | Iterable[str] | None = None,
     profile: str = "ptp",
     as_of: Instant | None = None,
@@ -74,15 +59,18 @@ def evaluate(
     past: Span | None = None,
     seed: int = 0,
     threads: int | None = None,
-) -> "Evaluation":
-    """Backtest the default method's lists against the paper's method and simple baselines.
+) -> Evaluation:
+    """Backtest likeminded's lists against ALS, EASE, simple baselines, and any lists of your own.
 
     The test is a time cut where events are dated, and held-out users otherwise.
 
     Args:
         data: The tables, from `Dataset.read(folder)` or `Dataset(events=frame)`.
         k: The length of each list, at most 1,000.
-        quick: Skip what each table contributes, which takes one more fit for each.
+        quick: Skip what each table contributes, which takes one more fit for each. No other figure changes.
+        compare: By name, other systems' lists for this split: frames or files with `user_id`, `item_id`, and
+            `rank` or `score`.
+        write_split: A new or empty folder, for the known data and the users that such lists are to be for.
         goal: The types of event that lists should lead to, as for `LikeMinded`. Only those are right answers.
         profile: How a user's tags are weighted, as for `LikeMinded`.
         as_of: Ignore everything from this time on. The test's cut comes before it.
@@ -92,22 +80,36 @@ def evaluate(
         threads: By default, all cores. The result never depends on it.
 
     Returns:
-        A result that prints as its findings, with a `verdict` and the frames `scores`, `leads`,
-        `contributions`, `pairs` and `calibration`. `save_report` makes a page of it.
+        A result that prints as its findings, with a `verdict`, `require_win()`, and the frames `scores`,
+        `leads`, `contributions`, `pairs` and `calibration`. `save_report` makes a page of it.
 
     Example:
         >>> result = lm.evaluate(lm.synthesize(100), quick=True)
         >>> result.scores.filter(by="all", metric="ndcg")["method"].to_list()
-        ['best', 'paper', 'popularity', 'trending', 'friends']
+        ['best', 'paper', 'popularity', 'trending', 'friends', 'als', 'ease']
     """
     check_dataset("evaluate", data)
     k, profile = whole_number("k", k, 1, MOST_K), one_of("profile", profile, PROFILES)
-    seed, threads = seed_number(seed), thread_count(threads)
-    asked, rng = Periods.parse(as_of, window, past), np.random.default_rng(seed)
-    evidence, periods = cut(data, asked, Feedback.parse(goal))
-    backtest = Backtest.prepare(list_fold(evidence, periods, rng, data.sources["events"].name), data, asked)
-    pair_test, trend_span = PairTest.draw(evidence, periods, profile, rng), tune_trend_span(backtest, k, rng)
-    setup = _setup(backtest, k, seed, profile, trend_span)
+    seed, threads, compare = seed_number(seed), thread_count(threads), check_names(compare)
+    rng = np.random.default_rng(seed)
+    backtest = draw_split(data, Periods.parse(as_of, window, past), Feedback.parse(goal), rng)
+    evidence, main = backtest.fold.whole, ListTask.at_cut(backtest.fold, backtest.all_users, k)
+    if write_split is not None:
+        save_split(backtest, as_path(write_split))
+    compared = {name: Compared.read(name, lists, backtest, main) for name, lists in compare.items()}
+    pair_test = PairTest.draw(evidence, backtest.fold.whole_periods, profile, rng)
+    with using(threads):
+        rivals = Rivals.fit(backtest, k, seed, rng)
+    found = {
+        "new_items": new_items_task(backtest, main, rng),
+        "next_item": next_item_task(backtest, main, rng),
+    }
+    situations = {name: task for name, task in found.items() if task}
+    setup = _setup(backtest, main, situations, rivals, compared, seed, profile)
+    theirs = {"all": rivals.lists(main, {name: one.ranks for name, one in compared.items()})}
+    for name, task in situations.items():
+        theirs[name] = rivals.new_item_lists(task, rng) if task.only_catalogue else rivals.lists(task, {})
+    del rivals  # EASE's weights can take 400 MB.
 
     def fit(test: Backtest, method: str, without: Sequence[str] = ()) -> LikeMinded:
         goals = None if method == "paper" else evidence.feedback.goals
@@ -116,25 +118,26 @@ def evaluate(
         )
         return test.fit(model, without)
 
-    def ranks(method: str, without: Sequence[str] = ()) -> Sparse:
-        """(test users, items). Each model is dropped once it has answered."""
-        user_ids = evidence.users.texts(backtest.fold.user_rows)
-        lists = fit(backtest, method, without).recommend(user_ids.to_list(), k)
-        cells = Vocabulary.gather(user_ids).rows(lists["user_id"]), evidence.items.rows(lists["item_id"])
-        return sum_cells(*cells, lists["rank"].to_numpy(), backtest.truth.shape)
+    def answers(method: str) -> dict[str, Sparse]:
+        """The ranks in each task. Each model is dropped once it has answered."""
+        model = fit(backtest, method)
+        return {name: _ranks(model, task, evidence) for name, task in ({"all": main} | situations).items()}
 
-    methods = {method: ranks(method) for method in track("Testing each method's lists", METHODS)}
-    methods |= baseline_lists(backtest, k, trend_span)
+    ours = {method: answers(method) for method in track("Testing each method's lists", METHODS)}
+    lists = {name: {method: ours[method][name] for method in ours} | theirs[name] for name in theirs}
     chances = {}
     if pair_test:
         inactive = Backtest.prepare(pair_test.fold, data)
         for method in track("Testing each pair model", METHODS):
             chances[method] = fit(inactive, method).score(pair_test.pairs)["probability"].to_numpy()
-    tables = () if quick else track("Leaving out each table", setup.side_tables)
-    ablations = {DEFAULT: methods[DEFAULT]} | {table: ranks(DEFAULT, [table]) for table in tables}
+    ablations = {DEFAULT: ours[DEFAULT]["all"]}
+    for table in () if quick else track("Leaving out each table", setup.side_tables):
+        ablations[table] = _ranks(fit(backtest, DEFAULT, [table]), main, evidence)
 
-    user_groups, metrics = _user_groups(backtest), partial(backtest.score_lists, k=k)
-    scores, gains = run(methods, user_groups, metrics), leads(run(ablations, user_groups, metrics))
+    user_groups = _user_groups(backtest, main)
+    scores, gains = run(lists["all"], user_groups, main.score), leads(run(ablations, user_groups, main.score))
+    for name, task in situations.items():
+        scores |= run(lists[name], {("situation", name, len(task.users)): slice(None)}, task.score)
     pairs, calibration = pair_frames(pair_test, chances)
     return Evaluation(
         setup=setup,
@@ -146,133 +149,24 @@ def evaluate(
     )
 
 
-@dataclass(frozen=True)
-class Setup:
-    """What was hidden, and how the models were fitted."""
-
-    default: str
-    k: int
-    seed: int
-    profile: str
-    periods: str  # Of the fits that made the lists.
-    cut: str | None  # None where users were held out.
-    end: str | None
-    trend_span: str | None
-    known_events: int
-    catalogue: int
-    test_users: int
-    hidden_items: int  # Each counts once for every test user who viewed it.
-    new_item_share: float  # Of those, the share that has no known event.
-    side_tables: tuple[str, ...]  # Those that a model could learn from and could do without.
-    undated_links: tuple[str, ...]  # Tables that a time cut could not cut.
+def _ranks(model: LikeMinded, task: ListTask, evidence: Evidence) -> Sparse:
+    """Put a task to a public model, as a caller would."""
+    user_ids, given = evidence.users.texts(task.user_rows), dict[str, Any]()
+    if task.only_catalogue:
+        given["only"] = pl.DataFrame({"item_id": evidence.items.texts(np.flatnonzero(task.catalogue))})
+    if task.fresh is not None:
+        given["events"] = _event_rows(task.fresh, evidence)
+    lists = model.recommend(user_ids.to_list(), task.k, **given)
+    cells = Vocabulary.gather(user_ids).rows(lists["user_id"]), evidence.items.rows(lists["item_id"])
+    return sum_cells(*cells, lists["rank"].to_numpy(), task.truth.shape)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Evaluation(Result):
-    """The figures of a backtest of lists, and what they say.
-
-    Every frame ends in `value, low, high`. The first three start with `by, group, users`, where `by` is
-    "all", "basis" or "friends".
-    """
-
-    setup: Setup
-    scores: pl.DataFrame  # `method, metric`
-    leads: pl.DataFrame  # `method, metric`: the default minus that method.
-    contributions: pl.DataFrame  # `table, metric`: the default minus the default without that table.
-    pairs: pl.DataFrame  # `method, users, pairs, metric`
-    calibration: pl.DataFrame  # `method, users, pairs, predicted`
-
-    def best_baseline(self, by: str = "all", group: str = "all") -> str:
-        """The baseline with the highest NDCG among those users."""
-        rows = self.scores.filter(pl.col("method").is_in(_BASELINES), by=by, group=group, metric="ndcg")
-        return str(rows.sort("value", descending=True, maintain_order=True)["method"][0])
-
-    def lead(self, by: str = "all", group: str = "all") -> Estimate:
-        """The default's NDCG minus that of the best baseline among those users."""
-        return estimate(self.leads, by=by, group=group, metric="ndcg", method=self.best_baseline(by, group))
-
-    @property
-    def verdict(self) -> Verdict:
-        """The default against the best baseline, over all test users: "better", "worse" or "unclear"."""
-        return self.lead().verdict
-
-    def __repr__(self) -> str:
-        return f"<Evaluation of {self.setup.test_users:,} users: {self.verdict}>"
-
-    def _main_table(self) -> str:
-        headings = {"ndcg": f"NDCG@{self.setup.k}", "recall": "Recall", "coverage": "Coverage"}
-        return display.table(by_method(self.scores.filter(by="all"), headings))
-
-    def _findings(self) -> Iterator[str]:
-        best, lead = self.best_baseline(), self.lead()
-        ours, theirs = (estimate(self.scores, method=name, **_OVERALL).texts()[0] for name in (DEFAULT, best))
-        yield (
-            f"{_VERDICTS[lead.verdict]}, {label(best)}: NDCG@{self.setup.k} is {ours} against {theirs}, "
-            f"a difference of {lead.text('+')}."
-        )
-        for method in self.leads.filter(~pl.col("method").is_in(_BASELINES), **_OVERALL)["method"]:
-            lead = estimate(self.leads, method=method, **_OVERALL)
-            yield f"The default is {_STANDINGS[lead.verdict]} {label(method)}: {lead.text('+')}."
-        for by, noun in _GROUPINGS.items():
-            by_group = {group_label(by, group): self.lead(by, group) for group, _ in groups(self.scores, by)}
-            if len(by_group) > 1:
-                standings = "; ".join(_by_verdict(by_group, _GROUP_STANDINGS))
-                yield f"By {noun}, against each group's best baseline, the default is {standings}."
-        tables = self.contributions.filter(**_OVERALL).sort("value", descending=True, maintain_order=True)
-        if gains := {name: estimate(tables, table=name) for name in tables["table"]}:
-            yield f"Table by table, NDCG {'; it '.join(_by_verdict(gains, _EFFECTS))}."
-        elif self.setup.side_tables:
-            yield "What each table contributes was not measured, since this was a quick run."
-        yield _pair_finding(self.pairs.filter(method=DEFAULT), self.calibration.filter(method=DEFAULT))
-
-    def _notes(self) -> Iterator[str]:
-        setup = self.setup
-        if setup.cut is None:
-            yield (
-                f"The events allow no time cut, so {setup.test_users:,} users were held out. Half lost their "
-                "whole history and the others a fifth of it, which need not be your mix of new and known "
-                "users."
-            )
-        else:
-            yield (
-                f"Everything dated from {setup.cut} on was hidden. The {setup.test_users:,} test users "
-                f"viewed something new to them between then and {setup.end}."
-            )
-        if setup.undated_links:
-            yield undated_note(setup.undated_links)
-        if setup.new_item_share >= 0.05:
-            yield (
-                f"{setup.new_item_share:.0%} of the hidden views are of items without a known event. "
-                "They stay in the test, and lower every method's figures."
-            )
-        small = f"Groups of fewer than {SMALLEST_CELL} users are left out."
-        yield f"Brackets hold 95% intervals over users. {small}"
-
-
-def list_fold(evidence: Evidence, periods: Periods, rng: Generator, source: str) -> Fold:
-    """A time cut if the events allow one, and held-out users if not. `source` names the events in errors."""
-    folds = BacktestFolds()
-    fold = folds.by_time(evidence, periods, rng) or folds.by_users(evidence, periods, rng)
-    if (count := len(fold.user_rows)) >= SMALLEST_CELL:
-        return fold
-    if fold.cut is None:
-        found = f"holding out {folds.held_out_share:.0%} of the users with events gives {count}"
-    else:
-        found = f"{count} viewed something new to them from {instant_text(fold.cut)} on"
-    raise DataError(
-        f"{source}: too few events for a backtest. It takes {SMALLEST_CELL} test users, and {found}. "
-        "Export more users or a longer period."
-    )
-
-
-def groups(frame: pl.DataFrame, by: str) -> list[tuple[str, int]]:
-    """The name and size of each group of that kind."""
-    return list(frame.filter(by=by).select("group", "users").unique(maintain_order=True).iter_rows())
-
-
-def group_label(by: str, group: str) -> str:
-    """A group's name in a sentence."""
-    return {"all": "everyone", "friends": f"{group} friends"}.get(by, group)
+def _event_rows(events: CodedTable, evidence: Evidence) -> pl.DataFrame:
+    """Dated events as rows of their table."""
+    ids = {"user_id": evidence.users.texts(events.left), "item_id": evidence.items.texts(events.right)}
+    types = {"type": evidence.event_types.texts(events.columns["type"])} if "type" in events.columns else {}
+    rows = pl.DataFrame({**ids, **events.columns, **types}, nan_to_null=True)
+    return rows.with_columns(pl.col("time").cast(pl.Datetime("us", "UTC")))
 
 
 def _arguments(backtest: Backtest) -> dict[str, Any]:
@@ -284,9 +178,9 @@ def _arguments(backtest: Backtest) -> dict[str, Any]:
     return {"as_of": instant(as_of), "window": window * tick, "past": past * tick}
 
 
-def _user_groups(backtest: Backtest) -> dict[Keys, Bool]:
+def _user_groups(backtest: Backtest, task: ListTask) -> dict[Keys, Bool]:
     """The test users in each `by, group, users`, for the groups that are large enough to show."""
-    users = backtest.test_users
+    users = task.users
     masks = {("all", "all"): np.ones(len(users), bool)}
     masks |= {("basis", basis.name.lower()): users.basis == basis for basis in Basis}
     if backtest.all_users.friends.nnz:
@@ -295,47 +189,41 @@ def _user_groups(backtest: Backtest) -> dict[Keys, Bool]:
     return {(*keys, int(mask.sum())): mask for keys, mask in masks.items() if mask.sum() >= SMALLEST_CELL}
 
 
-def _setup(backtest: Backtest, k: int, seed: int, profile: str, trend_span: int | None) -> Setup:
-    truth, tables, end = backtest.truth, backtest.data.tables, backtest.fold.whole_periods.as_of
+def _setup(
+    backtest: Backtest,
+    task: ListTask,
+    situations: Mapping[str, ListTask],
+    rivals: Rivals,
+    compared: Mapping[str, Compared],
+    seed: int,
+    profile: str,
+) -> Setup:
+    truth, tables, end = task.truth, backtest.data.tables, backtest.fold.whole_periods.as_of
     titles_only = (
         ["items"] if "items" in tables and set(tables["items"].columns) <= {"item_id", "title"} else []
     )
     return Setup(
         default=DEFAULT,
-        k=k,
+        k=task.k,
         seed=seed,
         profile=possible_profile(backtest.evidence, profile),
         periods=str(backtest.periods),
         cut=backtest.cut_text,
         end=instant_text(end) if end is not None and "time" in tables["events"] else None,
-        trend_span=None if trend_span is None else span_text(trend_span),
+        trend_span=None if rivals.trend_span is None else span_text(rivals.trend_span),
         known_events=tables["events"].height,
-        catalogue=int(backtest.catalogue.sum()),
+        catalogue=int(task.catalogue.sum()),
         test_users=truth.shape[0],
         hidden_items=truth.nnz,
-        new_item_share=float(1 - backtest.catalogue[truth.indices].mean()),
+        new_item_share=float(1 - task.catalogue[truth.indices].mean()),
         side_tables=tuple(
             name for name in tables if tables[name].height and name not in ("events", *titles_only)
         ),
         undated_links=backtest.undated(_SOCIAL_TABLES),
+        goal=backtest.evidence.feedback.goals,
+        hidden_dislikes=task.dislikes.nnz,
+        new_items=int(situations["new_items"].catalogue.sum()) if "new_items" in situations else 0,
+        fallback=rivals.fallback,
+        standard_models=rivals.fitted,
+        compared={name: one.notes for name, one in compared.items()},
     )
-
-
-def _pair_finding(scores: pl.DataFrame, bins: pl.DataFrame) -> str:
-    """What one method's rows of `pairs` and `calibration` say."""
-    if scores.is_empty():
-        return "The pair model was not tested: there are too few active users, or their tastes do not differ."
-    area, bias = (estimate(scores, metric=name) for name in ("auc", "bias"))
-    text = f"For users whose recent events were hidden, the pair model's AUC is {area.text()}."
-    if bins.height:
-        gap = bins.select((pl.col("predicted") - pl.col("value")).abs().dot("pairs") / pl.sum("pairs")).item()
-        text += f" Its probabilities are {100 * gap:.1f} points from the observed shares, on average."
-    return text + _BIASES[bias.verdict]
-
-
-def _by_verdict(differences: Mapping[str, Estimate], openings: Mapping[str, str]) -> Iterator[str]:
-    """A phrase for each verdict that occurs, which lists the differences that have it."""
-    for verdict, opening in openings.items():
-        gaps = {name: gap.texts("+")[0] for name, gap in differences.items() if gap.verdict == verdict}
-        if gaps:
-            yield f"{opening} {in_words([f'{name} ({gap})' for name, gap in gaps.items()])}"

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from likeminded.core.errors import UsageError
-from likeminded.evaluation.lists import Evaluation
 from likeminded.evaluation.ratings import RatingsEvaluation
+from likeminded.evaluation.verdicts import Evaluation
 from likeminded.reports.backtests import lists_page
 from likeminded.reports.page import Page
 from likeminded.reports.ratings import ratings_page
 from likeminded.reports.study import study_page
+from likeminded.storage.addresses import as_path
 from likeminded.storage.atomic import flush, replacing
 from likeminded.studies.findings import Study
 
@@ -37,7 +38,7 @@ def save_report(
         page = study_page(result, title or "Study")
     else:
         raise UsageError("save_report takes the result of evaluate, evaluate_ratings or study")
-    write_report(page, result.to_dict(), Path(path))
+    write_report(page, result.to_dict(), as_path(path))
 
 
 def figures_path(page_path: Path) -> Path:

@@ -1,11 +1,12 @@
 """The report of a backtest of lists."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import polars as pl
 
-from likeminded.evaluation.backtest import DEFAULT, estimate, label
-from likeminded.evaluation.lists import Evaluation, group_label, groups
+from likeminded.evaluation.backtest import label
+from likeminded.evaluation.verdicts import OURS, Contest, Evaluation, groups
 from likeminded.reports import charts
 from likeminded.reports.page import Cell, Chart, Page, Section, Table, sections_of
 from likeminded.reports.scores import (
@@ -13,12 +14,14 @@ from likeminded.reports.scores import (
     COLOURS,
     bar_chart,
     dot_chart,
-    figures_by_name,
     metric_columns,
     score_table,
 )
 
 _LIST_METRICS = {
+    "hits": "Hits",
+    "dislikes": "Dislikes",
+    "net_hits": "Hits less dislikes",
     "ndcg": "NDCG",
     "precision": "Precision",
     "recall": "Recall",
@@ -27,91 +30,115 @@ _LIST_METRICS = {
     "diversification": "Diversification",
 }
 _PAIR_METRICS = {"auc": "AUC", "brier": "Brier score", "bias": "Predicted minus observed"}
-_GROUPINGS = {"basis": "By basis", "friends": "By number of friends"}
+_VERDICTS = {"better": "Wins", "worse": "Loses", "unclear": "Too close"}
+_GROUPINGS = {"basis": "By kind of user", "situation": "By situation", "friends": "By number of friends"}
 _GROUP_TEXTS = {
-    "basis": "A user's basis is the strongest evidence that the fit had: recent events, past events, a "
-    "circle of links and groups, attributes, an id alone (none), or no mention at all (unknown).",
+    "basis": "Users are grouped by the most that was known of them. Each group has its own strongest rival.",
+    "situation": "Each is a test of its own, with other lists than those above.",
     "friends": "Friends and followees, as the fit knew them.",
 }
+_SITUATIONS = {
+    "new_items": "For new items, lists chose among the {new_items:,} items that nobody had touched yet, for "
+    "the users who went on to one. ALS and EASE cannot rank such items.",
+    "next_item": "For the next item of a visit, each method was told what the user had just done, and only "
+    "the very next item is a hit.",
+}
 _METHODS = {
-    "popularity": "items by how many users ever viewed them",
-    "trending": "items by their viewers in the {trend_span} before the cut, the span that did best in an "
-    "earlier backtest where one was possible",
-    "friends": "items by how many of the user's friends and followees viewed them, then by popularity",
+    "paper": "Our version of the published method that likeminded set out from. It is no rival.",
+    "als": "Matrix factorisation, by the library implicit.",
+    "ease": "A regression of each item on all others.",
+    "popularity": "Items by how many users ever took them up.",
+    "trending": "The same, in the {trend_span} before the cut.",
+    "friends": "Items by how many of the user's friends and followees have them, then by popularity.",
+    "reminders": "What the user looked at without reaching the goal, the latest first.",
+    "sequence": "What most often came soon after the user's last three items, within a visit.",
+    "tags": "New items by how well their tags match the user's history.",
+    "newest": "New items by how near to the cut they were published.",
+    "random": "New items in a random order.",
 }
 
 
 def lists_page(result: Evaluation, title: str) -> Page:
-    """The report of `evaluate`."""
-    setup, ndcg = result.setup, figures_by_name(result.scores, by="all", metric="ndcg")
+    """The report of `evaluate`. What it finds for groups is in their tables, and not at its top."""
+    setup, best = result.setup, result.contest()
+    lead = Cell(best.change.capitalize(), f"{best.lead.texts('+')[1]} hits", best.verdict)
+    rivals, unbeaten = len(result.rivals()), result.unbeaten
     tiles = {
-        f"NDCG, {name}": Cell.from_estimate(ndcg[name])
-        for name in map(label, (DEFAULT, result.best_baseline()))
+        f"Hits in {setup.k}, {OURS}": Cell.from_estimate(best.ours),
+        f"Hits in {setup.k}, {label(best.rival)}": Cell.from_estimate(best.theirs),
+        "Difference": lead,
+        "Rivals clearly beaten": Cell(
+            f"{rivals - len(unbeaten)} of {rivals}",
+            "not " + ", ".join(map(label, unbeaten)) if unbeaten else "",
+        ),
     }
-    tiles["Difference"] = Cell.from_estimate(result.lead(), "+")
-    if result.pairs.height:
-        tiles["Pair model AUC"] = Cell.from_estimate(estimate(result.pairs, method=DEFAULT, metric="auc"))
     test = "held out" if setup.cut is None else f"after a time cut on {setup.cut[:10]}"
     subtitle = f"Lists of {setup.k} items for {setup.test_users:,} test users, {test}"
     sections = sections_of(result, _overall, _by_group, _contributions, _pairs, _lists_setup)
-    return Page.from_result(result, title, subtitle, sections, tiles)
+    of_groups = result.group_findings()
+    findings = [line for line in result.findings if line not in of_groups]
+    return replace(Page.from_result(result, title, subtitle, sections, tiles), findings=findings)
 
 
 def _overall(result: Evaluation) -> Iterator[Section]:
-    ndcg, users = f"NDCG@{result.setup.k}", f"{result.setup.test_users:,} users"
-    scores, leads = result.scores.filter(by="all"), result.leads.filter(by="all")
-    drawn = [
-        bar_chart("Accuracy", users, scores, "ndcg", ndcg),
-        dot_chart(
-            "The default's lead", f"Paired over the same {users}", leads, "ndcg", f"Difference in {ndcg}"
-        ),
-        bar_chart("Variety", users, scores, "diversification", "Diversification", top=1),
-    ]
+    hits, users = f"Hits in a list of {result.setup.k}", f"{result.setup.test_users:,} users"
+    scores, leads = (_best_first(result, one.filter(by="all")) for one in (result.scores, result.leads))
+    drawn = [bar_chart("Hits", f"{users}. More is better.", scores, "hits", hits)]
+    if result.setup.hidden_dislikes:
+        axis = f"Dislikes in a list of {result.setup.k}"
+        drawn.append(bar_chart("Dislikes shown", "Fewer is better.", scores, "dislikes", axis))
+    caption = "The share of a list that another user's lacks"
+    drawn.append(bar_chart("Variety", caption, scores, "diversification", "Diversification", top=1))
+    rows = [[Cell(label(name)), *_contest_cells(result.contest(name))] for name in result.rivals()]
+    verdicts = Table(f"{OURS} against each rival", ["Rival", "Verdict", "Hits"], rows)
     tables = [
-        score_table("Every metric", metric_columns(scores, _LIST_METRICS)),
-        score_table(
-            "The default's lead in every metric", metric_columns(leads, _LIST_METRICS, "+"), folded=True
-        ),
+        score_table("Every metric", metric_columns(scores, _metrics(scores)), folded=True),
+        score_table("The lead in every metric", metric_columns(leads, _metrics(leads), "+"), folded=True),
     ]
     text = (
-        "NDCG rewards hidden items near the top of a list. Precision, recall and F-measure pool the hits of "
-        "all users. Coverage is the share of the catalogue in anyone's list, and diversification is the "
-        "share of a list that another user's list lacks."
+        "A verdict counts hits near the top of a list for more (NDCG). It is a win only if the whole "
+        "interval of the lead is above zero. Under each pair of figures is the interval of their difference."
     )
-    yield Section("All test users", [text], drawn, tables)
+    yield Section("All test users", [text], drawn, tables, verdicts=verdicts)
 
 
 def _by_group(result: Evaluation) -> Iterator[Section]:
     for by, title in _GROUPINGS.items():
-        scores, drawn = result.scores.filter(by=by), []
-        top = scores.filter(metric="ndcg").select(pl.max("high")).item()
+        scores, drawn, rows, texts = result.scores.filter(by=by), [], [], [_GROUP_TEXTS[by]]
+        top = 0 if by == "situation" else scores.filter(metric="hits").select(pl.max("high")).item()
         for group, users in groups(scores, by):
-            name = f"{group_label(by, group).capitalize()} · {users:,} users"
-            lead = f"Against {label(result.best_baseline(by, group))}: {result.lead(by, group).text('+')}"
-            drawn.append(
-                bar_chart(name, lead, scores.filter(group=group), "ndcg", f"NDCG@{result.setup.k}", top)
-            )
-        if drawn:
-            metrics = _grouped_table(f"Every metric, {title.lower()}", scores, by)
-            leads = _grouped_table(f"The default's lead, {title.lower()}", result.leads, by, "+")
-            yield Section(title, [_GROUP_TEXTS[by]], drawn, [metrics, leads])
+            name, contest = result.group_label(by, group).capitalize(), result.contest(None, by, group)
+            verdict, hits = _contest_cells(contest)
+            against = replace(verdict, detail=f"against {label(contest.rival)}")
+            rows.append([Cell(name, f"{users:,} users"), against, hits])
+            own = _best_first(result, scores.filter(group=group))
+            if by != "friends":
+                axis = f"Hits in a list of {result.setup.k}"
+                drawn.append(bar_chart(name, f"{users:,} users", own, "hits", axis, top))
+            if by == "situation":
+                texts.append(_SITUATIONS[group].format(**vars(result.setup)))
+        if rows:
+            verdicts = Table(f"{OURS} against the strongest rival", ["Group", "Verdict", "Hits"], rows)
+            tables = [
+                _grouped_table(result, f"Every metric, {title.lower()}", scores, by),
+                _grouped_table(result, f"The lead in every metric, {title.lower()}", result.leads, by, "+"),
+            ]
+            yield Section(title, texts, drawn, tables, verdicts=verdicts)
 
 
 def _contributions(result: Evaluation) -> Iterator[Section]:
     title, gains, drawn = "What each table contributes", result.contributions, []
     if gains.is_empty():
-        reason = "A quick run leaves this out." if result.setup.side_tables else "There are only events."
-        yield Section(title, [reason])
         return
     for (by, group, users), rows in gains.partition_by("by", "group", "users", as_dict=True).items():
         if by != "friends":
-            name = group_label(by, group).capitalize()
-            drawn.append(dot_chart(name, f"{users:,} users", rows, "ndcg", f"NDCG@{result.setup.k} gained"))
+            name = result.group_label(by, group).capitalize()
+            drawn.append(dot_chart(name, f"{users:,} users", rows, "hits", "Hits gained in a list"))
     text = (
-        "The default, minus the default fitted without one table. Two tables that say the same can each show "
-        "nothing. The intervals cover the choice of test users, but not the luck of a fit."
+        f"How many more hits {OURS} has than when it is fitted without one table. Two tables that say the "
+        "same can each show nothing. The intervals cover the choice of test users, but not the luck of a fit."
     )
-    columns = metric_columns(gains.filter(by="all"), _LIST_METRICS, "+")
+    columns = metric_columns(gains.filter(by="all"), _metrics(gains), "+")
     table = score_table("Each table's gain in every metric", columns, "Table", folded=True)
     yield Section(title, [text], drawn, [table])
 
@@ -131,34 +158,62 @@ def _pairs(result: Evaluation) -> Iterator[Section]:
         "pairs, and the hidden events say whether it is."
     )
     table = score_table("The pair model's figures", metric_columns(result.pairs, _PAIR_METRICS), folded=True)
-    yield Section("The pair model", [text], drawn, [table])
+    yield Section("Who is like whom", [text], drawn, [table])
 
 
 def _lists_setup(result: Evaluation) -> Iterator[Section]:
     setup = result.setup
     facts = {
-        "Default method": f"{setup.default}, with the {setup.profile} profile and seed {setup.seed}",
+        OURS: f"Its default method, with the {setup.profile} profile and seed {setup.seed}",
         "Periods": setup.periods,
         "Known": f"{setup.known_events:,} events, and a catalogue of {setup.catalogue:,} items in them",
-        "Hidden": f"{setup.hidden_items:,} first views of an item by a test user",
+        "Hidden": f"{setup.hidden_items:,} possible hits and {setup.hidden_dislikes:,} dislikes",
         "Other tables": ", ".join(setup.side_tables) or "none",
     }
-    baselines = (name for name in _METHODS if name in result.scores["method"])
-    facts |= {label(name).capitalize(): _METHODS[name].format(**vars(setup)) for name in baselines}
-    text = (
-        "Every method sees the same rows and leaves out what a user is known to have viewed. A backtest "
-        "rewards guessing what users found anyway, so it cannot say what they would do if shown the lists."
-    )
-    yield Section("How it was tested", [text], tables=[Table.of_facts("Settings and baselines", facts)])
+    methods = {name: text.format(**vars(setup)) for name, text in _METHODS.items()}
+    for name, fitted in setup.standard_models.items():
+        settings = ", ".join(f"{key.replace('_', ' ')} {value:g}" for key, value in fitted.settings.items())
+        chosen = f"Tuned on {fitted.tuning_users:,} users" if fitted.tuning_users else "Not tuned"
+        methods[name] += f" {chosen}: {settings}."
+    methods |= dict.fromkeys(setup.compared, "The lists that you gave.")
+    tested = {label(name): text for name, text in methods.items() if name in result.scores["method"]}
+    texts = [
+        "Every method sees the same rows and leaves out what a user has seen. Rivals were tuned in an "
+        "earlier backtest, within the known events. Where one has too little for a user, such as one "
+        f"without a history, its list is filled from {label(setup.fallback)}.",
+        "A backtest rewards guessing what users found anyway, with whatever you showed them then. Only a "
+        "live experiment can say what they would do if shown the lists.",
+    ]
+    tables = [Table.of_facts("Methods", tested), Table.of_facts("Settings", facts)]
+    yield Section("How it was tested", texts, tables=tables)
 
 
-def _grouped_table(title: str, frame: pl.DataFrame, by: str, sign: str = "") -> Table:
+def _contest_cells(contest: Contest) -> tuple[Cell, Cell]:
+    """The verdict, and both sides' hits."""
+    hits = f"{contest.ours.texts()[0]} vs {contest.theirs.texts()[0]}"
+    verdict = Cell(_VERDICTS[contest.verdict], contest.change + " hits", contest.verdict)
+    return verdict, Cell(hits, contest.lead.texts("+")[1])
+
+
+def _best_first(result: Evaluation, frame: pl.DataFrame) -> pl.DataFrame:
+    """One group's rows, from the method with the most hits down."""
+    hits = result.scores.filter(by=frame["by"][0], group=frame["group"][0], metric="hits")
+    places = pl.col("method").replace_strict(hits["method"], hits["value"])
+    return frame.sort(places, descending=True, maintain_order=True)
+
+
+def _metrics(frame: pl.DataFrame) -> Mapping[str, str]:
+    """The headings of the metrics that a frame has."""
+    return {metric: heading for metric, heading in _LIST_METRICS.items() if metric in frame["metric"]}
+
+
+def _grouped_table(result: Evaluation, title: str, frame: pl.DataFrame, by: str, sign: str = "") -> Table:
     """Every metric of lists, with a row for each group of users and each method."""
-    rows = []
+    rows, metrics = [], _metrics(frame)
     for group, users in groups(frame, by):
         first, *others = score_table(
-            title, metric_columns(frame.filter(by=by, group=group), _LIST_METRICS, sign)
+            title, metric_columns(frame.filter(by=by, group=group), metrics, sign)
         ).rows
-        rows.append([Cell(group_label(by, group), f"{users:,} users"), *first])
+        rows.append([Cell(result.group_label(by, group).capitalize(), f"{users:,} users"), *first])
         rows += [[Cell(""), *row] for row in others]
-    return Table(title, ["Group", "Method", *_LIST_METRICS.values()], rows, labels=2, folded=True)
+    return Table(title, ["Group", "Method", *metrics.values()], rows, labels=2, folded=True)

@@ -62,6 +62,7 @@ class Section:
     charts: Sequence[Chart] = ()
     tables: Sequence[Table] = ()
     points: Sequence[str] = ()  # What the section found.
+    verdicts: Table | None = None  # The same as a table, which stands above the charts.
 
 
 @dataclass(frozen=True)

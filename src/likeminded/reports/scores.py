@@ -7,6 +7,7 @@ import polars as pl
 
 from likeminded.core.metrics import Estimate
 from likeminded.evaluation.backtest import DEFAULT, ESTIMATE, label
+from likeminded.evaluation.verdicts import PerList
 from likeminded.reports import charts
 from likeminded.reports.page import Cell, Chart, Table
 
@@ -24,7 +25,8 @@ def figures_by_name(frame: pl.DataFrame, **key: str) -> dict[str, Estimate]:
     """The figures that have these values, by the name of their method or table."""
     rows = frame.filter(**key)
     names = rows["table"] if "table" in rows else map(label, rows["method"])
-    return {name: Estimate(*row) for name, row in zip(names, rows.select(*ESTIMATE).rows(), strict=True)}
+    kind = PerList if key.get("metric") in ("hits", "dislikes", "net_hits") else Estimate
+    return {name: kind(*row) for name, row in zip(names, rows.select(*ESTIMATE).rows(), strict=True)}
 
 
 def bar_chart(
