@@ -363,7 +363,7 @@ def test_settings_that_name_no_database(tmp_path):
         Database("", "${NO_SUCH_NAME}", tmp_path).named(TABLES)
     )
     (tmp_path / "likeminded.toml").write_text(TABLES)
-    assert "no database" in refusal(tmp_path)
+    assert refusal(tmp_path).count("no database") == 1
 
 
 @pytest.mark.parametrize(
@@ -406,3 +406,34 @@ def test_json_and_padded_text(database):
     query = """SELECT 'ana'::char(8) AS user_id, '{"product": 7}'::jsonb AS properties"""
     data = lm.Dataset.read(database.queried(query, 'events.columns.item_id = "properties.product"'))
     assert data.tables["events"]["user_id", "item_id"].rows() == [("ana", "7")]
+
+
+@only("sqlite")
+def test_the_manuals_settings(database, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs/sources.md").read_text(encoding="utf-8")
+    (database.folder / "likeminded.toml").write_text(manual.split("```toml")[1].split("```")[0])
+    monkeypatch.setenv("DATABASE_URL", f"sqlite:///{database.folder / database.place}")
+    database.run(
+        "CREATE TABLE orders (customer, product, ordered_at, status)",
+        "INSERT INTO orders VALUES (1, 'tea', '2025-01-02 10:00', 'paid'), (2, 'jam', '2025-01-03', 'open')",
+        "CREATE TABLE customers AS SELECT 1 AS number, 24 AS age",
+    )
+    tables = lm.Dataset.read(database.folder).tables
+    assert (tables["events"]["item_id"].to_list(), tables["users"].rows()) == (["tea"], [("1", 24)])
+
+
+@only("sqlite")
+def test_an_update_from_queries(database):
+    pairs = [(f"u{number % 20}", f"s{number % 7}", 1 + number % 5) for number in range(100)]
+    database.run(f"INSERT INTO plays VALUES {', '.join(map(str, pairs))}")
+    model = lm.SharedInterests(method="paper").fit(lm.Dataset.read(database.named(TABLES)))
+    folder = database.queried("SELECT 'zoe' AS user_id, 's1' AS item_id, 3 AS rating")
+    (folder / "removed").mkdir()
+    (folder / "removed/events.csv").write_text("user_id,item_id\nu0,s0\n")
+    assert "Removed 1 row: events 1." in model.update(folder).notes
+    assert model.unknown("zoe").is_empty()
+
+    (folder / "removed/events.csv").unlink()
+    gone = Database("sqlite", "../shop.db", folder / "removed")
+    gone.queried("SELECT listener AS user_id, song AS item_id FROM plays WHERE listener = 'u1'")
+    assert "Removed 5 rows: events 5." in model.update(folder).notes

@@ -194,7 +194,8 @@ def test_the_commands(s3, likeminded):
     run("synth", data, "--user-count", 60, "--format", "parquet")
     assert "keep its bucket private" in run("fit", data, "-o", model, "--method", "paper").err
     put(f"{s3}/today/events.csv", "user_id,item_id,time\nzoe,v1,2025-03-01 12:00\n")
-    run("update", model, f"{s3}/today", "-o", model)
+    put(f"{s3}/today/removed/follows.csv", "user_id,followee_id\nu1,nobody\n")
+    assert "Removed 0 rows" in run("update", model, f"{s3}/today", "-o", model).err
     put(f"{s3}/gone.csv", "user_id\nu3\n")
     assert "still holds" not in run("forget", model, "--users", f"{s3}/gone.csv", "-o", model).err
     assert "Nothing changed" in run("forget", model, "--user", "u3", "-o", model).err

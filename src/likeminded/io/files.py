@@ -35,7 +35,7 @@ from likeminded.io.sources.delta import read_delta
 from likeminded.io.text import check_size, is_longer
 from likeminded.io.workbooks import read_workbook
 from likeminded.storage.addresses import as_path, joined
-from likeminded.storage.atomic import fetched
+from likeminded.storage.atomic import fetched, real
 
 _JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
 _TEXT_ENDINGS = (".csv", ".tsv", ".txt", *_JSON_ENDINGS)
@@ -162,8 +162,8 @@ def find_tables(
     """
     entries = _entries(folder)
     chosen = {name: joined(folder, table.file) for name, table in settings.items() if table.file}
-    taken = {*chosen.values(), *known}
-    free = [path for path in entries if path not in taken and path.name.casefold() != SETTINGS_FILE]
+    free = [path for path in entries if path not in chosen.values() and path.name.casefold() != SETTINGS_FILE]
+    free = [path for path in free if real(path) not in known] if known else free
     paths, problems = {}, []
     for name, table in settings.items():
         matches = [chosen[name]] if name in chosen else _named_for(free, name)

@@ -17,7 +17,7 @@ from likeminded.io.schema import SETTINGS_FILE, TABLES, Settings
 from likeminded.io.sources import duck, postgres, sqlite
 from likeminded.io.sources.snapshot import Snapshot, fetch_table, quoted
 from likeminded.storage.addresses import joined
-from likeminded.storage.atomic import fetched
+from likeminded.storage.atomic import fetched, real
 from likeminded.storage.secrets import safe_reason
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -38,11 +38,11 @@ def database_readers(folder: Path, tables: Mapping[str, Settings]) -> dict[str, 
 
     def read(name: str) -> RawTable:
         if name not in waiting:
-            place = _place(folder, tables[name])
-            together = {other: one for other, one in tables.items() if _is_at(place, folder, one)}
+            own = _identity(folder, tables[name])
+            together = {other: one for other, one in tables.items() if _identity(folder, one) == own}
             # A database that fails is one problem, which the first of its tables reports.
             waiting.update(dict.fromkeys(together.keys() - {name}, DataError()))
-            waiting.update(_read_database(place, together))
+            waiting.update(_read_database(_place(folder, tables[name]), together))
         if isinstance(found := waiting.pop(name), DataError):
             raise found
         return found
@@ -52,7 +52,7 @@ def database_readers(folder: Path, tables: Mapping[str, Settings]) -> dict[str, 
 
 def database_files(folder: Path, tables: Mapping[str, Settings]) -> list[Path]:
     """The files of these tables' databases, with those that may lie beside them."""
-    places = {_place_if_any(folder, one) for one in tables.values()}
+    places = {_identity(folder, one) for one in tables.values()}
     return [file for place in places if isinstance(place, Path) for file in _with_side_files(place)]
 
 
@@ -83,18 +83,13 @@ def _place(folder: Path, settings: Settings) -> Path | str:
     return joined(folder, text)
 
 
-def _place_if_any(folder: Path, settings: Settings) -> Path | str | None:
+def _identity(folder: Path, settings: Settings) -> Path | str | None:
+    """What is equal for the tables of one database, however they spell its path."""
     try:
-        return _place(folder, settings)
+        place = _place(folder, settings)
     except DataError:
-        return None  # Reading the table will say why.
-
-
-def _is_at(place: Path | str, folder: Path, settings: Settings) -> bool:
-    other = _place_if_any(folder, settings)
-    if isinstance(place, Path) and isinstance(other, Path):
-        return place.resolve() == other.resolve()
-    return place == other
+        return settings.database  # Reading the table will say what is wrong with it.
+    return real(place) if isinstance(place, Path) else place
 
 
 def _value(variable: re.Match[str]) -> str:
