@@ -174,7 +174,7 @@ def test_a_journal_is_folded_once_and_is_cleared_of_removed_events_even_after_a_
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("update m.lm -o m.lm", "a DATA folder, --journal FILE, or both"),
+        ("update m.lm -o m.lm", "DATA, --journal FILE, or both"),
         ("update m.lm --journal gone.csv -o gone.csv", "is also an input"),
         ("forget m.lm --item v1 --items gone.csv -o m.lm", "--item ID or --items FILE"),
         ("forget m.lm --user u1 --undo -o m.lm", "--undo is for items alone"),

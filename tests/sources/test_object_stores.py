@@ -5,6 +5,7 @@ import json
 import os
 import sqlite3
 import tempfile
+import threading
 from contextlib import closing
 from pathlib import Path
 from urllib.request import Request, urlopen
@@ -242,13 +243,19 @@ def test_a_journal_needs_a_disk(s3, likeminded, paper_model):
     assert names_in(s3) == []
 
 
-def test_the_service_follows_an_address(s3, paper_model, tmp_path):
+def test_the_service_follows_an_address_through_an_outage(s3, paper_model, tmp_path):
     paper_model.save(address := f"{s3}/shop.lm")
+    outage = threading.Event()
 
     def basis():
         return server.ask("/recommend", {"user_id": "u3"}).rows[0]["basis"]
 
-    with started(["serve", address, "--port", "0"], tmp_path) as server:
-        assert basis() != "unknown"
-        lm.load(address).forget("u3").save(address)
-        eventually(lambda: basis() == "unknown")
+    with relay(os.environ["LIKEMINDED_S3"], answer=lambda _: outage.is_set() and denied()) as endpoint:
+        setup = f"import os; os.environ['AWS_ENDPOINT_URL'] = {endpoint!r}"
+        with started(["serve", address, "--port", "0"], tmp_path, setup=setup) as server:
+            outage.set()
+            lm.load(address).forget("u3").save(address)
+            eventually(lambda: "Keeping model 1" in server.log)
+            assert basis() != "unknown"
+            outage.clear()
+            eventually(lambda: basis() == "unknown")
