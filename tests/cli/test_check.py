@@ -6,7 +6,7 @@ import pytest
 import likeminded as lm
 
 FRAMES = ["tables", "values", "feedback", "basis", "coverage", "sizes", "attributes", "item_attributes"]
-KEYS = {"ok", "problems", "warnings", "notes", "periods", *FRAMES}
+KEYS = {"ok", "problems", "warnings", "notes", "periods", "suggested_settings", *FRAMES}
 
 
 def strict(text):
