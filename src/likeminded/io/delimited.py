@@ -167,10 +167,11 @@ def _find_quoting(layout: _Layout, blocks: Callable[[str], Iterable[bytes]]) -> 
     def has_line(pattern: str) -> bool:
         return any(_has(text, rf"(?:\A|[\r\n]){pattern}(?:[\r\n]|\z)") for text in blocks("none"))
 
-    if layout.separator not in ",;" and any(b'"' in text for text in blocks("none")):
+    is_header_quoted = b'"' in b"".join(layout.top[-1:])
+    if layout.separator not in ",;" and not is_header_quoted and any(b'"' in text for text in blocks("none")):
         mark, gaps = re.escape(layout.mark), min(max(named_width(layout.header.names) - 2, 0), 999)
-        # A writer that quotes does so in the header, on every line, or where a field needs it.
-        is_quoting = b'"' in b"".join(layout.top[-1:]) or not has_line(r'[^"\r\n]+')
+        # A writer that quotes does so on every line, or where a field needs it.
+        is_quoting = not has_line(r'[^"\r\n]+')
         is_quoting = is_quoting or has_line(rf'(?:.*{mark})?"[^"\r\n]*(?:""|\\"|[,;{mark}]).*')
         if is_quoting and (quoting := next(fitting(), None)):
             return quoting
