@@ -136,7 +136,7 @@ def test_lists_that_know_the_answers_are_said_to_look_leaked(undated, split):
     backtest = backtest_of(data)
     answers = items_by_user(backtest, task := task_of(backtest), task.truth)
     result, _ = run(data, compare={"current": as_rows(answers)})
-    assert result.notes[0].startswith("current: its lists look leaked")
+    assert any(line.startswith("current: its lists look leaked") for line in result.findings)
     assert "only hidden events mention" in str(result)
     assert (result.verdict, result.best_baseline()) == ("worse", "current")
 

@@ -109,7 +109,7 @@ def test_dislikes_count_as_harm_and_can_cost_the_win():
     assert (found["best"], found["current"]) == ([1, 2, -1], [1, 0, 1])
     assert result.lead().verdict == "better"
     assert (result.verdict, "current" in result.unbeaten) == ("unclear", True)
-    assert "Once dislikes are taken off the hits, it is behind." in result.summary[0]
+    assert "The verdict also counts the dislikes shown." in result.summary[0]
     assert (
         "holds 2.00 items that the user went on to dislike, and one from current 0.00: clearly more"
         in str(result)

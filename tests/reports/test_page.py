@@ -57,7 +57,7 @@ def test_a_bar_is_as_long_as_its_figure():
 def test_the_page_opens_with_the_findings_and_names_no_user_or_address(report, community):
     result, html = report
     page = Parsed(html)
-    top = [line for line in result.summary if line not in result.group_findings()]
+    top = [line for line in result.summary if result.group_findings().get(line) != "better"]
     places = [page.texts.index(line) for line in (*top, "All test users")]
     assert places == sorted(places)
     assert all(address.startswith(("#", "data:")) for address in page.addresses)
@@ -74,7 +74,9 @@ def test_each_groups_verdict_has_its_size_and_interval_beside_it(report):
         result.scores.filter(pl.col("by") != "all")["by", "group", "users"].unique().rows()
     ):
         contest, at = result.contest(None, by, group), texts.index(result.group_label(by, group).capitalize())
-        verdict = {"better": "Wins", "worse": "Loses", "unclear": "Too close"}[contest.verdict]
+        verdict = {"better": "likeminded wins", "worse": "likeminded loses", "unclear": "Too close"}[
+            contest.verdict
+        ]
         assert texts[at + 1 : at + 3] == [f"{users} users", verdict]
         assert texts[at + 5] == contest.lead.texts("+")[1]
 

@@ -80,7 +80,7 @@ class Contest:
     ours: PerList  # Hits.
     theirs: PerList
     lead: PerList
-    reason: str  # Why the verdict is not what the hits alone suggest, if it is not.
+    reason: str  # What else decided the verdict, if the hits alone would give another.
 
     @property
     def change(self) -> str:
@@ -92,7 +92,8 @@ class Contest:
 
     def figures(self, unit: str = "hits") -> str:
         hits = f"{self.ours.texts()[0]} {unit} against {self.theirs.texts()[0]}, {self.change}"
-        return f"{hits} ({self.lead.texts('+')[1]} hits; {self.users:,} users).{self.reason}"
+        reason = self.reason and f" The verdict also counts {self.reason}."
+        return f"{hits} ({self.lead.texts('+')[1]} hits; {self.users:,} users).{reason}"
 
     def sentence(self) -> str:
         return f"{OURS} {_BEATS[self.verdict]} {label(self.rival)}: {self.figures()}"
@@ -136,9 +137,9 @@ class Evaluation(Result):
         verdict, lead, reason = estimate(gaps, metric="ndcg").verdict, per_list(gaps, metric="hits"), ""
         is_harmful = "net_hits" in gaps["metric"] and estimate(gaps, metric="net_hits").verdict == "worse"
         if verdict == "better" and is_harmful:
-            verdict, reason = "unclear", " Once dislikes are taken off the hits, it is behind."
+            verdict, reason = "unclear", "the dislikes shown"
         elif verdict != lead.verdict:
-            reason = " The verdict also counts how high in the list the hits are."
+            reason = "how early the hits come"
         ours, theirs = (per_list(scores, method=name, metric="hits") for name in (DEFAULT, rival))
         return Contest(rival, scores["users"][0], verdict, ours, theirs, lead, reason)
 
@@ -163,11 +164,12 @@ class Evaluation(Result):
             return "users with a history"
         return _GROUPS.get(group, f"users with {group.replace('-', ' to ').replace('+', ' or more')} friends")
 
-    def group_findings(self) -> list[str]:
-        """A sentence for each kind of user, if there are several, and for each situation."""
+    def group_findings(self) -> dict[str, Verdict]:
+        """A sentence and its verdict for each kind of user, if there are several, and for each situation."""
         kinds = [("basis", group) for group, _ in groups(self.scores, "basis")]
         shown = kinds * (len(kinds) > 1) + [("situation", one) for one, _ in groups(self.scores, "situation")]
-        return [f"For {self.group_label(*one)}, {self.contest(None, *one).sentence()}" for one in shown]
+        contests = {self.group_label(*one): self.contest(None, *one) for one in shown}
+        return {f"For {name}, {one.sentence()}": one.verdict for name, one in contests.items()}
 
     def to_dict(self) -> dict[str, Any]:
         return {**super().to_dict(), "unbeaten": list(self.unbeaten)}
@@ -198,6 +200,7 @@ class Evaluation(Result):
         )
         named = [name for name in (*setup.compared, "popularity") if name != best.rival]
         yield from (self.contest(name).sentence() for name in named)
+        yield from self._compared_notes()
         others = {name: self.contest(name).verdict for name in self.rivals()[1:] if name not in named}
         phrases = [
             f"{words} {in_words(names)}"
@@ -222,7 +225,7 @@ class Evaluation(Result):
         return (
             f"A list from {OURS} holds {ours} items that the user went on to dislike, and one from "
             f"{label(rival)} {theirs}: {_HARMS[harm.verdict]} ({harm.texts('+')[1]}). With each dislike "
-            f"taken off the hits, the lead is {net.text('+')}."
+            f"taken off the hits, the difference is {net.text('+')}."
         )
 
     def _table_finding(self) -> Iterator[str]:
@@ -245,7 +248,6 @@ class Evaluation(Result):
 
     def _notes(self) -> Iterator[str]:
         setup = self.setup
-        yield from self._compared_notes()
         if setup.cut is None:
             yield (
                 f"The events allow no time cut, so {setup.test_users:,} users were held out. Half lost their "
@@ -254,8 +256,8 @@ class Evaluation(Result):
             )
         else:
             yield (
-                f"Everything dated from {setup.cut} on was hidden. The {setup.test_users:,} test users are "
-                f"those for whom a hit was possible between then and {setup.end}."
+                f"Everything dated from {_time_text(setup.cut)} on was hidden. The {setup.test_users:,} test users are "
+                f"those for whom a hit was possible between then and {_time_text(str(setup.end))}."
             )
         if setup.undated_links:
             yield undated_note(setup.undated_links)
@@ -264,6 +266,10 @@ class Evaluation(Result):
                 f"{setup.new_item_share:.0%} of the possible hits are items without a known event. They stay "
                 "in the test, and lower every method's figures."
             )
+        yield (
+            f"A rival with too little for a user, such as ALS for one without a history, has its list filled "
+            f"from {label(setup.fallback)}."
+        )
         yield from _model_notes(setup)
         yield f"Groups of fewer than {SMALLEST_CELL} users are left out."
 
@@ -289,6 +295,10 @@ def groups(frame: pl.DataFrame, by: str) -> list[tuple[str, int]]:
 def per_list(frame: pl.DataFrame, **key: object) -> PerList:
     """As `estimate`, for a count of items in a list."""
     return PerList(*astuple(estimate(frame, **key)))
+
+
+def _time_text(instant: str) -> str:
+    return instant.replace("T00:00:00Z", "").replace("T", " ").replace("Z", " UTC")
 
 
 def _model_notes(setup: Setup) -> Iterator[str]:

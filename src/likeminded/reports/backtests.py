@@ -30,7 +30,7 @@ _LIST_METRICS = {
     "diversification": "Diversification",
 }
 _PAIR_METRICS = {"auc": "AUC", "brier": "Brier score", "bias": "Predicted minus observed"}
-_VERDICTS = {"better": "Wins", "worse": "Loses", "unclear": "Too close"}
+_VERDICTS = {"better": f"{OURS} wins", "worse": f"{OURS} loses", "unclear": "Too close"}
 _GROUPINGS = {"basis": "By kind of user", "situation": "By situation", "friends": "By number of friends"}
 _GROUP_TEXTS = {
     "basis": "Users are grouped by the most that was known of them. Each group has its own strongest rival.",
@@ -41,7 +41,7 @@ _SITUATIONS = {
     "new_items": "For new items, lists chose among the {new_items:,} items that nobody had touched yet, for "
     "the users who went on to one. ALS and EASE cannot rank such items.",
     "next_item": "For the next item of a visit, each method was told what the user had just done, and only "
-    "the very next item is a hit.",
+    "what they took next is a hit.",
 }
 _METHODS = {
     "paper": "Our version of the published method that likeminded set out from. It is no rival.",
@@ -59,7 +59,7 @@ _METHODS = {
 
 
 def lists_page(result: Evaluation, title: str) -> Page:
-    """The report of `evaluate`. What it finds for groups is in their tables, and not at its top."""
+    """The report of `evaluate`. Of the groups, only those that are no clear win are at its top."""
     setup, best = result.setup, result.contest()
     lead = Cell(best.change.capitalize(), f"{best.lead.texts('+')[1]} hits", best.verdict)
     rivals, unbeaten = len(result.rivals()), result.unbeaten
@@ -76,7 +76,7 @@ def lists_page(result: Evaluation, title: str) -> Page:
     subtitle = f"Lists of {setup.k} items for {setup.test_users:,} test users, {test}"
     sections = sections_of(result, _overall, _by_group, _contributions, _pairs, _lists_setup)
     of_groups = result.group_findings()
-    findings = [line for line in result.findings if line not in of_groups]
+    findings = [line for line in result.findings if of_groups.get(line) != "better"]
     return replace(Page.from_result(result, title, subtitle, sections, tiles), findings=findings)
 
 
@@ -89,7 +89,8 @@ def _overall(result: Evaluation) -> Iterator[Section]:
         drawn.append(bar_chart("Dislikes shown", "Fewer is better.", scores, "dislikes", axis))
     caption = "The share of a list that another user's lacks"
     drawn.append(bar_chart("Variety", caption, scores, "diversification", "Diversification", top=1))
-    rows = [[Cell(label(name)), *_contest_cells(result.contest(name))] for name in result.rivals()]
+    contests = map(result.contest, result.rivals())
+    rows = [[Cell(label(one.rival)), *_contest_cells(one, f"{one.change} hits")] for one in contests]
     verdicts = Table(f"{OURS} against each rival", ["Rival", "Verdict", "Hits"], rows)
     tables = [
         score_table("Every metric", metric_columns(scores, _metrics(scores)), folded=True),
@@ -99,7 +100,8 @@ def _overall(result: Evaluation) -> Iterator[Section]:
         "A verdict counts hits near the top of a list for more (NDCG). It is a win only if the whole "
         "interval of the lead is above zero. Under each pair of figures is the interval of their difference."
     )
-    yield Section("All test users", [text], drawn, tables, verdicts=verdicts)
+    paper = "The charts also show our reconstruction of the paper that likeminded set out from."
+    yield Section("All test users", [text, paper], drawn, tables, verdicts=verdicts)
 
 
 def _by_group(result: Evaluation) -> Iterator[Section]:
@@ -108,9 +110,8 @@ def _by_group(result: Evaluation) -> Iterator[Section]:
         top = 0 if by == "situation" else scores.filter(metric="hits").select(pl.max("high")).item()
         for group, users in groups(scores, by):
             name, contest = result.group_label(by, group).capitalize(), result.contest(None, by, group)
-            verdict, hits = _contest_cells(contest)
-            against = replace(verdict, detail=f"against {label(contest.rival)}")
-            rows.append([Cell(name, f"{users:,} users"), against, hits])
+            cells = _contest_cells(contest, f"against {label(contest.rival)}")
+            rows.append([Cell(name, f"{users:,} users"), *cells])
             own = _best_first(result, scores.filter(group=group))
             if by != "friends":
                 axis = f"Hits in a list of {result.setup.k}"
@@ -153,9 +154,9 @@ def _pairs(result: Evaluation) -> Iterator[Section]:
         svg = charts.curves(points, ("Predicted probability", "Observed share"), COLOURS)
         drawn.append(Chart("Calibration", "By tenth of the pairs. The dashed line is ideal.", svg))
     text = (
-        "Some active users' recent events were hidden from a fit, and each was paired with random active "
-        "users. The model gives the chance that a pair's cosine over the window is above the mean over all "
-        "pairs, and the hidden events say whether it is."
+        "Can it tell who shares the taste of a user who has done nothing lately? Some active users' recent "
+        "events were hidden, and each was paired with random others. The model gives the chance that a pair "
+        "is more alike than the average pair, and the hidden events say whether it is."
     )
     table = score_table("The pair model's figures", metric_columns(result.pairs, _PAIR_METRICS), folded=True)
     yield Section("Who is like whom", [text], drawn, [table])
@@ -179,8 +180,7 @@ def _lists_setup(result: Evaluation) -> Iterator[Section]:
     tested = {label(name): text for name, text in methods.items() if name in result.scores["method"]}
     texts = [
         "Every method sees the same rows and leaves out what a user has seen. Rivals were tuned in an "
-        "earlier backtest, within the known events. Where one has too little for a user, such as one "
-        f"without a history, its list is filled from {label(setup.fallback)}.",
+        "earlier backtest, within the known events.",
         "A backtest rewards guessing what users found anyway, with whatever you showed them then. Only a "
         "live experiment can say what they would do if shown the lists.",
     ]
@@ -188,10 +188,11 @@ def _lists_setup(result: Evaluation) -> Iterator[Section]:
     yield Section("How it was tested", texts, tables=tables)
 
 
-def _contest_cells(contest: Contest) -> tuple[Cell, Cell]:
+def _contest_cells(contest: Contest, detail: str) -> tuple[Cell, Cell]:
     """The verdict, and both sides' hits."""
     hits = f"{contest.ours.texts()[0]} vs {contest.theirs.texts()[0]}"
-    verdict = Cell(_VERDICTS[contest.verdict], contest.change + " hits", contest.verdict)
+    reason = contest.reason and f", counting {contest.reason}"
+    verdict = Cell(_VERDICTS[contest.verdict], detail + reason, contest.verdict)
     return verdict, Cell(hits, contest.lead.texts("+")[1])
 
 
