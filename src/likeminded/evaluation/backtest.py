@@ -45,7 +45,6 @@ _LABELS = {
     "tags": "matching tags",
     "newest": "the newest",
     "random": "a random pick",
-    "any_item": "seeds for any item",
     "no_links": "without links",
     "mean": "the mean",
     "followers": "follower count",

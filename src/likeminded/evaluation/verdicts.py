@@ -255,9 +255,10 @@ class Evaluation(Result):
                 "users."
             )
         else:
+            start, end = _time_text(setup.cut), _time_text(str(setup.end))
             yield (
-                f"Everything dated from {_time_text(setup.cut)} on was hidden. The {setup.test_users:,} test users are "
-                f"those for whom a hit was possible between then and {_time_text(str(setup.end))}."
+                f"Everything dated from {start} on was hidden. The {setup.test_users:,} test users are "
+                f"those for whom a hit was possible between then and {end}."
             )
         if setup.undated_links:
             yield undated_note(setup.undated_links)
@@ -267,7 +268,7 @@ class Evaluation(Result):
                 "in the test, and lower every method's figures."
             )
         yield (
-            f"A rival with too little for a user, such as ALS for one without a history, has its list filled "
+            "A rival with too little for a user, such as ALS for one without a history, has its list filled "
             f"from {label(setup.fallback)}."
         )
         yield from _model_notes(setup)
