@@ -29,11 +29,11 @@ _PRUNINGS = 0.1 / 2.0 ** np.arange(17)
 
 _FOREST_LEAVES = (1000, 100, 10)
 _FOREST_TREES, _TUNING_TREES = 50, 10
+_FEATURE_SHARE = 0.4
 _FOREST = {
     "boosting": "rf",
     "bagging_freq": 1,
     "bagging_fraction": 0.5,
-    "feature_fraction_bynode": 0.4,
     "num_leaves": 512,
     "max_bin": TREES["max_bin"],
     "num_threads": 1,
@@ -119,9 +119,10 @@ def pruned_tree(training_set: TrainingSet, values: Float32, seed: int) -> Array:
 
 def random_forest(training_set: TrainingSet, values: Float32, seed: int) -> Array:
     """Score pairs by a random forest, whose smallest leaf is chosen with fewer trees."""
+    forest_settings = {**_FOREST, "feature_fraction_bynode": _feature_share(training_set.examples.values)}
 
     def scores(examples: Examples, asked: Float32, leaf: int, trees: int) -> Array:
-        settings = {**_FOREST, "min_data_in_leaf": leaf, "num_iterations": trees, "seed": seed}
+        settings = {**forest_settings, "min_data_in_leaf": leaf, "num_iterations": trees, "seed": seed}
         forest = boost(examples, training_set.category_counts, settings)
         return np.asarray(forest.predict(asked, num_threads=1))
 
@@ -130,6 +131,15 @@ def random_forest(training_set: TrainingSet, values: Float32, seed: int) -> Arra
 
     leaf = _FOREST_LEAVES[_least_error(training_set, by_leaf)]
     return scores(training_set.examples, values, leaf, _FOREST_TREES)
+
+
+def _feature_share(values: Float32) -> float:
+    """The share of features that a forest draws at each node: more than are mostly at their least value.
+
+    LightGBM ends a branch where none of those drawn can split it, and a social feature seldom can.
+    """
+    sparse = np.count_nonzero((values == np.fmin.reduce(values)).mean(axis=0) > 0.5)
+    return min(max(_FEATURE_SHARE, (sparse + 1) / values.shape[1]), 1.0)
 
 
 def pruned_values(model: DecisionTreeRegressor, alphas: Array) -> Float64:
