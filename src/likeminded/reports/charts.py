@@ -108,7 +108,9 @@ class Lines:
         scale = alt.Scale(type="log" if log else "linear", zero=False, nice=False, padding=8)
         steps = [digit * 10.0**power for power in range(-7, 8) for digit in (1, 3)]
         plain, own = (
-            alt.Axis(values=steps, format=form, labelOverlap=True) if log else _numbers(form)
+            alt.Axis(values=steps, format=form, labelOverlap=True, labelSeparation=6)
+            if log
+            else _numbers(form)
             for form in ("~f", "~%" if self.percent else "~f")
         )
         if log:  # An interval may reach zero, which has no place on this scale.

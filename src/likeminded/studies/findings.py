@@ -288,13 +288,12 @@ def _sentence(rows: list[Found]) -> str:
     claim = _SENTENCES[lead["measure"]].format(**lead, **sizes, more=more, fewer=fewer)
     claim += " under RTP" * (lead["profile"] == "rtp") + ", once adjusted" * adjusted
     facts = [f"{text(low)} to {text(high)}"]
+    if adjusted:
+        shrunk = ", but adjustment removes most of that" * (value / lead["value"] < 0.5)
+        facts.append(f"{text(lead['value'])} as measured{shrunk}")
     for row in (row for row in rows if row is not lead):
-        other = text(row[figure[0]]) if row["verdict"] in CLEAR else "unclear"
+        other = f"{text(row[figure[0]])}{' adjusted' * adjusted}" if row["verdict"] in CLEAR else "unclear"
         facts.append(f"{other} under {PROFILE_LABELS[row['profile']]}")
-    if adjusted and value / lead["value"] < 0.5:
-        facts.append(f"{text(lead['value'])} as measured, but adjustment removes most of that")
-    elif adjusted:
-        facts.append(f"{text(lead['value'])} as measured")
     return f"{_opening(claim)} ({'; '.join(facts)})."
 
 
@@ -357,7 +356,7 @@ def _predictors(study: Study) -> Iterator[str]:
     alone = areas.filter(pl.col("features").is_in(_ALONE)).sort("value", descending=True, maintain_order=True)
     if alone.height > 1:
         past = "higher" in study["comparisons"].filter(name="past taste")["verdict"]
-        words = _ALONE | ({"interest": f"past taste with {_ALONE['interest']}"} if past else {})
+        words = _ALONE | ({"interest": f"past taste, together with {_ALONE['interest']}"} if past else {})
         best = f"The best predictor is {words[alone['features'][0]]}. " * (alone["low"][0] > alone["high"][1])
         figures = [f"{area:.3f} from {name} features" for name, area in alone["features", "value"].rows()]
         rare = " A tie that few pairs have can be a strong sign and still predict little."
