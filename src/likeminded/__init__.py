@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from likeminded.data.synthetic import synthesize
     from likeminded.evaluation.lists import evaluate
     from likeminded.evaluation.ratings import evaluate_ratings
+    from likeminded.evaluation.split import write_split
     from likeminded.io.text import text_encoding
     from likeminded.loading import load
     from likeminded.model import LikeMinded
@@ -44,6 +45,7 @@ __all__ = [
     "synthesize",
     "text_encoding",
     "watch",
+    "write_split",
 ]
 
 # Imported on first use, so that `likeminded --help` need not wait for Polars, SciPy and numba.
@@ -61,6 +63,7 @@ _HOMES = {
     "save_report": "reports",
     "study": "studies.run",
     "synthesize": "data.synthetic",
+    "write_split": "evaluation.split",
     "text_encoding": "io.text",
 }
 
