@@ -38,7 +38,9 @@ RatingsModel = Annotated[Path, place("MODEL", "A file written by `ratings fit`."
 Output = Annotated[Path | None, output("FILE", "A .csv, .parquet or .jsonl file. [default: stdout]")]
 ModelOutput = Annotated[Path, output("MODEL", "The model file to write.")]
 FolderOutput = Annotated[Path, output("DIR", "A new or empty folder.")]
-Method = Annotated[str, Option(metavar="best|paper", help="Our default, or the published method.")]
+Method = Annotated[
+    str, Option(metavar="best|paper", help="Our default, or our reconstruction of the published method.")
+]
 _GOAL_HELP = "The type of event that lists should lead to. May be repeated. [default: every positive type]"
 Goal = Annotated[list[str] | None, Option("--goal", metavar="TYPE", help=_GOAL_HELP)]
 User = Annotated[list[str] | None, Option("--user", metavar="ID", help="A user's id. May be repeated.")]
