@@ -19,19 +19,11 @@ from likeminded.core.errors import UsageError
 from likeminded.core.ranking import Ranked, rounded
 from likeminded.core.threads import in_threads, spans
 from likeminded.data.evidence import CodedTable
+from likeminded.data.item_filter import ItemFilter
 from likeminded.data.list_rules import ItemColumns, ListRules
+from likeminded.data.option_rows import OptionRows, items_in
 from likeminded.data.person import Person, unmatched
-from likeminded.data.query import (
-    Ids,
-    ItemFilter,
-    OptionRows,
-    Query,
-    QueryRows,
-    Rows,
-    UserBatch,
-    Users,
-    items_in,
-)
+from likeminded.data.query import Ids, Query, QueryRows, Rows, UserBatch, Users
 from likeminded.data.state import ModelState
 from likeminded.data.user_matrices import BASIS_WORDS, Basis, UserRecords
 from likeminded.data.vocabulary import Texts, Vocabulary, hidden_rows

@@ -22,22 +22,12 @@ from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import CodedTable, Evidence
 from likeminded.data.feedback import Feedback
 from likeminded.data.fresh_events import Events
+from likeminded.data.item_filter import ItemFilter
 from likeminded.data.list_rules import FIRST_ROUND, first_allowed, unexplored_items
+from likeminded.data.option_rows import one_list, others_in
 from likeminded.data.overview import basis_counts
 from likeminded.data.periods import Instant, Periods, Span, active_count, cut
-from likeminded.data.query import (
-    Id,
-    IdPairs,
-    Ids,
-    ItemFilter,
-    Query,
-    User,
-    UserBatch,
-    Users,
-    item_row,
-    one_list,
-    others_in,
-)
+from likeminded.data.query import Id, IdPairs, Ids, Query, User, UserBatch, Users, item_row
 from likeminded.data.state import ModelSettings
 from likeminded.data.user_matrices import BASIS_WORDS, Basis, UserMatrices, UserRecords
 from likeminded.data.vocabulary import hidden_rows, without_hidden

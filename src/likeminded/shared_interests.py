@@ -18,9 +18,10 @@ from likeminded.core.threads import spans
 from likeminded.data.dataset import Dataset
 from likeminded.data.evidence import CodedTable, Evidence
 from likeminded.data.fresh_events import Events
+from likeminded.data.item_filter import ItemFilter
 from likeminded.data.periods import Instant, Periods
 from likeminded.data.person import Person
-from likeminded.data.query import Id, IdPairs, Ids, ItemFilter, Query, UserBatch, Users, item_row
+from likeminded.data.query import Id, IdPairs, Ids, Query, UserBatch, Users, item_row
 from likeminded.data.state import ModelSettings
 from likeminded.data.user_matrices import Basis, UserRecords
 from likeminded.io.frames import Frame

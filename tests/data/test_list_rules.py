@@ -10,8 +10,8 @@ from fixtures import changed, one_of_each_basis
 import likeminded as lm
 from likeminded.core.arrays import indicator
 from likeminded.core.ranking import Ranked
+from likeminded.data.item_filter import ItemFilter
 from likeminded.data.list_rules import Caps, ListRules
-from likeminded.data.query import ItemFilter
 
 
 @pytest.fixture(scope="module")

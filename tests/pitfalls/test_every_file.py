@@ -11,7 +11,7 @@ import xlsxwriter
 
 from likeminded.core.errors import DataError
 from likeminded.data.dataset import Dataset
-from likeminded.data.query import items_in
+from likeminded.data.option_rows import items_in
 from likeminded.io.cleaning import read_ids
 
 IDS = ["007", "7", "9007199254740992", "9007199254740993", "José", "NA", "Nil", "none"]

@@ -14,7 +14,7 @@ import likeminded as lm
 from likeminded.core.arrays import canonical
 from likeminded.core.feature_table import FeatureTable
 from likeminded.core.products import values_at
-from likeminded.data.query import ItemFilter
+from likeminded.data.item_filter import ItemFilter
 from likeminded.recommend.pipeline import COMPONENTS
 from likeminded.recommend.request import Request
 

@@ -22,7 +22,7 @@ from likeminded.core.arrays import (
     Int32,
     Sparse,
     as_float32,
-    from_rows,
+    one_each,
     ones,
     row_sizes,
     scaled_rows,
@@ -39,7 +39,8 @@ from likeminded.core.products import paired_dots, values_at
 from likeminded.core.ranking import Ranked, largest
 from likeminded.core.selection import Shortlist
 from likeminded.core.threads import cached, one_blas_thread
-from likeminded.data.query import ItemFilter
+from likeminded.data.item_filter import ItemFilter
+from likeminded.data.list_rules import FIRST_ROUND
 from likeminded.recommend.content import Content
 from likeminded.recommend.context import Context
 from likeminded.recommend.embeddings import ItemEmbeddings
@@ -76,9 +77,6 @@ class RelatedSettings:
     items_per_term: int = 200
     candidates: int = 40
     """From each source."""
-
-    same_up_to: int = 100
-    """The candidates are the same for any k up to this."""
 
     hub_sample: int = 1000
 
@@ -192,7 +190,7 @@ class RelatedItems:
         """At least k for each row, which has its `audience` and `content` vectors."""
         if item_filter.listed is not None:
             return item_filter.keep(item_filter.listed)
-        k, size = min(max(k, SETTINGS.same_up_to), len(self.offered)), SETTINGS.candidates
+        k, size = min(max(k, FIRST_ROUND), len(self.offered)), SETTINGS.candidates
         tables = [self.reverse, *(table for _, table in self.pairs)]
         shortlists, chosen = self._shortlists(item_filter.allowed), item_filter.selection(k + 7 * size)
         # These fill a list by themselves, so nothing is listed only because one person made it a candidate.
@@ -236,8 +234,7 @@ class RelatedItems:
 
     def _without(self, rows: Array) -> ItemFilter:
         """The filter that only keeps each item out of its own list."""
-        themselves = from_rows(np.arange(len(rows) + 1), rows, ones(len(rows)), len(self.offered))
-        return ItemFilter(self.offered, themselves)
+        return ItemFilter(self.offered, one_each(rows, len(self.offered)))
 
     @cached
     def _order(self) -> Int32:

@@ -23,7 +23,8 @@ from likeminded.cli.terminal import note, progress_bars
 from likeminded.core.errors import DataError, ModelFileError, UsageError
 from likeminded.core.progress import track
 from likeminded.data.fresh_events import events_in
-from likeminded.data.query import OptionRows, default_label, ids_in, items_in, others_in
+from likeminded.data.option_rows import OptionRows, items_in, others_in
+from likeminded.data.query import default_label, ids_in
 from likeminded.io.cleaning import read_ids
 from likeminded.io.schema import frame_settings, plain_name
 from likeminded.io.text import read_text

@@ -19,7 +19,7 @@ from likeminded.core.ranking import Ranked
 from likeminded.core.threads import scratch, spans
 from likeminded.data.conditions import item_groups, matching_items
 from likeminded.data.evidence import Evidence
-from likeminded.data.query import ItemFilter
+from likeminded.data.item_filter import ItemFilter
 
 FIRST_ROUND = 100
 """A ranker's candidates must be the same for any k up to this."""

@@ -1,4 +1,4 @@
-"""Whom a question is about, and which items may be in its answer."""
+"""Whom a question is about, and where their rows lie."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -11,32 +11,24 @@ import polars as pl
 from likeminded.core.arrays import (
     NOBODY,
     Array,
-    Bool,
     Int32,
     Sparse,
     UInt8,
-    filter_cells,
-    indicator,
-    no_cells,
     places_of,
     take_rows,
-    union,
 )
 from likeminded.core.errors import DataError, OptionError, UsageError
-from likeminded.core.products import values_at
-from likeminded.core.selection import Selection
 from likeminded.core.threads import cached
 from likeminded.data.evidence import CodedTable, Evidence
-from likeminded.data.fresh_events import FreshEvents, table_in, with_stored
+from likeminded.data.fresh_events import FreshEvents, with_stored
 from likeminded.data.periods import Periods
 from likeminded.data.person import Person, records_of
 from likeminded.data.user_matrices import UserRecords
-from likeminded.data.vocabulary import Texts, Vocabulary, without_hidden
+from likeminded.data.vocabulary import Texts, Vocabulary
 from likeminded.io.cleaning import clean_ids, read_ids
 from likeminded.io.few_rows import clean_id_list
 from likeminded.io.files import has_table_ending
 from likeminded.io.frames import Frame
-from likeminded.io.schema import LINKS, TABLES, Table
 from likeminded.io.values import FEW_IDS
 
 Id: TypeAlias = str | int
@@ -47,19 +39,6 @@ Ids: TypeAlias = Id | Iterable[Id] | Frame | os.PathLike[str]
 Users: TypeAlias = Ids | Person | Iterable[User]
 IdPairs: TypeAlias = Iterable[tuple[User, User]] | Frame | str | os.PathLike[str]
 """Pairs as tuples, a frame with their two columns, or the path of such a file."""
-
-
-def _link_spellings(place: int) -> tuple[str, ...]:
-    """The spellings of the first or the second column of any table of links, best first."""
-    tables = (TABLES[name] for name in ("blocks", *LINKS))
-    return tuple(" ".join(rank) for table in tables for rank in table.spellings(table.required[place]))
-
-
-_OTHER_SPELLINGS = {"user_id": _link_spellings(0), "other_id": _link_spellings(1)}
-OTHERS = Table("request", ("other_id",), ("user_id",), own_spellings=_OTHER_SPELLINGS)
-"""Users to leave out of lists of users. Their columns may be named as in any table of links."""
-
-_OTHERS_OR_USERS = replace(OTHERS, required=("user_id",), optional=("other_id",))
 
 
 class UserRows(Protocol):
@@ -103,7 +82,7 @@ class Query:
     @classmethod
     def users(cls, given: object, *, may_be_empty: bool = False) -> Self:
         """The query for one id or person, many, a frame with `user_id`, or the `Path` of such a file."""
-        if _is_table(given) or str(getattr(given, "dtype", "object")).lower() != "object":
+        if is_table(given) or str(getattr(given, "dtype", "object")).lower() != "object":
             return cls(ids_in(given, "user_id", may_be_empty=may_be_empty), {})
         return cls._distinct(_as_list(given))[0]
 
@@ -113,7 +92,7 @@ class Query:
 
         They are given as a list of pairs, a frame, or the path of a file.
         """
-        if isinstance(given, str) or _is_table(given):
+        if isinstance(given, str) or is_table(given):
             users, others = read_ids(given, ["user_id", "other_id"])
             query, places = cls._numbered(pl.concat([users, others]))
         else:
@@ -127,7 +106,7 @@ class Query:
 
         They are given in the forms that `pairs` takes.
         """
-        if isinstance(given, str) or _is_table(given):
+        if isinstance(given, str) or is_table(given):
             users, items = read_ids(given, ["user_id", "item_id"])
             return *cls._numbered(users), items
         pairs = _as_pairs(given, '("ana", "dune")', "item_id")
@@ -153,14 +132,14 @@ class Query:
     def _numbered(cls, ids: pl.Series) -> tuple[Self, Int32]:
         """The query for a column of clean ids that may repeat, and the place of each."""
         distinct = ids.unique(maintain_order=True).alias("user_id")
-        return cls(distinct, {}), _places(ids, distinct)
+        return cls(distinct, {}), places_among(ids, distinct)
 
     @classmethod
     def items(cls, given: object) -> Self:
         """As `users`, for a question about items."""
         if any(isinstance(one, Person) for one in (given if isinstance(given, list) else [given])):
             raise UsageError("this question is about items: give their ids, and no Person")
-        if isinstance(given, str | int | list) and not _is_table(given):
+        if isinstance(given, str | int | list) and not is_table(given):
             return cls(list(dict.fromkeys(clean_id_list(given, "item_id"))), {})
         return cls(ids_in(given, "item_id"), {})
 
@@ -270,136 +249,6 @@ class QueryRows(Generic[Rows]):
         return known.followed_by(self.people.take(described)).take(rows)
 
 
-@dataclass(frozen=True)
-class ItemFilter:
-    """Which items may be in the list of each of a batch of users.
-
-    It applies before the top k, so lists stay full.
-    """
-
-    allowed: Bool  # (items,) For all of them.
-    excluded: Sparse  # (users, items)
-    listed: Sparse | None = None  # (users, items) If given, nothing else is offered.
-    among: Bool | None = None  # (items,) Those that were asked for, before any was excluded.
-    bars_seen: bool = False  # All that each user has seen is among the excluded.
-    unexplored: Bool | None = None  # (items,) Those with little history.
-    unexplored_count: int = 0
-    """So many of those must be among each user's candidates. If any, all candidates are to be ranked."""
-
-    @classmethod
-    def from_lists(
-        cls,
-        query: Query,
-        items: Vocabulary,
-        eligible: Bool,
-        only: pl.DataFrame | None,
-        exclude: pl.DataFrame | None,
-        *,
-        matching: Bool | None = None,
-    ) -> Self:
-        """The filter for a request's `only` and `exclude`, which have `item_id` and perhaps `user_id`.
-
-        Without `only`, the `eligible` items are allowed. Either way, they must be `matching`.
-        """
-
-        def for_each_user(rows: pl.DataFrame) -> Sparse:
-            users, found = _places(rows["user_id"], query.ids), items.rows(rows["item_id"])
-            both = (users != NOBODY) & (found != NOBODY)
-            return indicator(users[both], found[both], (len(query), len(items)))
-
-        def for_all(rows: pl.DataFrame) -> Bool:
-            marks, found = np.zeros(len(items), bool), items.rows(rows["item_id"])
-            marks[found[found != NOBODY]] = True
-            return marks
-
-        allowed, excluded, listed = without_hidden(eligible, items), no_cells(len(query), len(items)), None
-        if only is not None:
-            allowed, listed = for_all(only), for_each_user(only) if "user_id" in only else None
-            if only.height and not allowed.any():
-                raise DataError(
-                    f"None of the items to choose from is in the data: the list has {only['item_id'][0]!r}, "
-                    f"and the data has {items.example!r}. Use the same ids as in events."
-                )
-        allowed = allowed if matching is None else allowed & matching
-        among = None if only is None and matching is None else allowed
-        if exclude is not None and "user_id" in exclude:
-            excluded = for_each_user(exclude)
-        elif exclude is not None:
-            allowed = allowed & ~for_all(exclude)
-        return cls(allowed, excluded, listed, among)
-
-    def for_rows(self, rows: Array, seen: Sparse | None = None) -> Self:
-        """The filter for some of the users, which also excludes what they have `seen`, if that is given."""
-        listed = None if self.listed is None else take_rows(self.listed, rows)
-        bars_seen = self.bars_seen or seen is not None
-        if seen is None or len(self.excluded.indices):
-            excluded = take_rows(self.excluded, rows)
-            seen = excluded if seen is None else union([excluded, seen])
-        exploring = self.unexplored, self.unexplored_count
-        return type(self)(self.allowed, seen, listed, self.among, bars_seen, *exploring)
-
-    def is_among_over(self, count: int, items: Bool) -> bool:
-        """Whether over so many of these items were asked for. The first few usually settle it."""
-        spans, among = (slice(8 * count), slice(None)), items if self.among is None else self.among
-        return any(np.count_nonzero(among[span] & items[span]) > count for span in spans)
-
-    def selection(self, room: int) -> Selection:
-        """Empty lists, to which only what may be offered can be added. It does not heed `listed`."""
-        rows, width = self.excluded.shape
-        return Selection(rows, width, room, self.allowed, self.excluded)
-
-    def exploring(self) -> Self:
-        """The filter that allows only unexplored items."""
-        return self if self.unexplored is None else replace(self, allowed=self.allowed & self.unexplored)
-
-    def keep(self, items: Sparse) -> Sparse:
-        """Only the cells of `items` (users, items) that may be offered."""
-        return filter_cells(items, self.allows(items))
-
-    def allows(self, items: Sparse) -> Bool:
-        """Which cells of `items` (users, items) may be offered."""
-        keep = self.allowed[items.indices] & (values_at(self.excluded, items) == 0)
-        if self.listed is not None:
-            keep &= values_at(self.listed, items) > 0
-        return np.asarray(keep)
-
-    def first(self, order: Int32, k: int) -> Sparse:
-        """For each user, the first k items of `order` that may be offered, or all of their own list."""
-        if self.listed is not None:
-            return self.keep(self.listed)
-        chosen = self.selection(k := min(k, len(order)))
-        chosen.add_first(k, order)
-        return chosen.matrix()
-
-
-@dataclass(frozen=True)
-class OptionRows:
-    """An option's clean rows, sorted by `user_id` if they have one, so that a batch costs only its own."""
-
-    rows: pl.DataFrame
-
-    @classmethod
-    def from_rows(cls, rows: pl.DataFrame) -> Self:
-        return cls(rows.sort("user_id", maintain_order=True) if "user_id" in rows else rows)
-
-    @classmethod
-    def from_items(cls, rows: pl.DataFrame, known_items: pl.Series) -> Self:
-        """The list from `items_in`. A list for each user keeps only the items that the model knows."""
-        if "user_id" not in rows:
-            return cls(rows)
-        # A model refuses a list with no known item. That must be judged of the whole list, not of a batch.
-        known = rows.filter(pl.col("item_id").is_in(known_items.implode()))
-        return cls(known.sort("user_id") if known.height else rows.select("item_id").head(1))
-
-    def for_users(self, user_ids: pl.Series) -> pl.DataFrame:
-        """The rows that hold for these users."""
-        if "user_id" not in self.rows:
-            return self.rows
-        owners = self.rows["user_id"]
-        starts, ends = owners.search_sorted(user_ids, "left"), owners.search_sorted(user_ids, "right")
-        return self.rows[pl.int_ranges(starts, ends, eager=True).explode(empty_as_null=False)]
-
-
 def default_label(number: int) -> str:
     """The `user_id` in results of a query's nth person, if they have none of their own."""
     return f"person-{number}"
@@ -407,7 +256,7 @@ def default_label(number: int) -> str:
 
 def ids_in(given: Any, column: str, *, may_be_empty: bool = False) -> pl.Series:
     """The distinct ids, in order, of one id, many ids, or the column of a frame or of a file at a `Path`."""
-    if _is_table(given):
+    if is_table(given):
         return read_ids(given, [column], may_be_empty=may_be_empty).to_series().unique(maintain_order=True)
     return clean_ids(given, column).unique(maintain_order=True)
 
@@ -420,37 +269,7 @@ def item_row(given: object, items: Vocabulary) -> int:
     return row
 
 
-def items_in(given: object) -> pl.DataFrame:
-    """A frame of the `item_id`s given, with `user_id` too where a frame or file lists items for each user."""
-    if _is_table(given):
-        return read_ids(given, ["item_id"], ["user_id"], may_be_empty=True)
-    return ids_in(given, "item_id").to_frame()
-
-
-def one_list(given: object, option: str) -> pl.DataFrame:
-    """As `items_in`, where a list cannot differ by user."""
-    if "user_id" in (rows := items_in(given)):
-        raise OptionError(option, f"{option} is one list for all here: leave out its user_id column")
-    return rows
-
-
-def others_in(given: Any) -> pl.DataFrame:
-    """A frame of `other_id`s, with `user_id` too where a frame or file lists others for each user.
-
-    In a table with `user_id` alone, those are the others.
-    """
-    if not _is_table(given):
-        return ids_in(given, "other_id").to_frame()
-    if isinstance(given, pl.DataFrame) and given.columns == ["user_id", "other_id"]:
-        return read_ids(given, given.columns, may_be_empty=True)  # Which is quick for a few.
-    try:
-        rows = table_in(given, OTHERS)
-    except DataError:  # A fault in a cell, rather than a missing column, is found again.
-        rows = table_in(given, _OTHERS_OR_USERS)
-    return rows if "other_id" in rows else rows.rename({"user_id": "other_id"})
-
-
-def _places(ids: pl.Series, among: pl.Series) -> Int32:
+def places_among(ids: pl.Series, among: pl.Series) -> Int32:
     """The place of each id among distinct ones, or `NOBODY`."""
     if len(ids) + len(among) <= FEW_IDS:
         places = {one: place for place, one in enumerate(among.to_list())}
@@ -458,7 +277,7 @@ def _places(ids: pl.Series, among: pl.Series) -> Int32:
     return ids.cast(pl.Enum(among), strict=False).to_physical().cast(pl.Int32).fill_null(NOBODY).to_numpy()
 
 
-def _is_table(given: object) -> bool:
+def is_table(given: object) -> bool:
     """Whether this is a frame or a file's path. What could be mistaken for ids is refused."""
     if isinstance(given, Mapping):
         raise UsageError(

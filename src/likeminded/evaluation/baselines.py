@@ -28,8 +28,8 @@ from likeminded.core.ranking import Ranked, largest
 from likeminded.data.evidence import CodedTable, Evidence
 from likeminded.data.feedback import Role
 from likeminded.data.history import longest_pause
+from likeminded.data.item_filter import ItemFilter
 from likeminded.data.periods import SECOND, Periods
-from likeminded.data.query import ItemFilter
 from likeminded.data.user_matrices import UserMatrices, as_matrix
 from likeminded.evaluation.tasks import ListTask
 from likeminded.ratings.fitting import RatingsState

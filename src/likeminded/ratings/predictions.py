@@ -17,7 +17,7 @@ from likeminded.core.arrays import (
 from likeminded.core.products import all_dots, row_dots
 from likeminded.core.ranking import Ranked
 from likeminded.core.threads import spans
-from likeminded.data.query import ItemFilter
+from likeminded.data.item_filter import ItemFilter
 from likeminded.ratings.fitting import RatingsState
 from likeminded.ratings.raters import Raters
 from likeminded.ratings.uncertainty import RatingMoments, error_features

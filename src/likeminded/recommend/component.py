@@ -11,7 +11,7 @@ from likeminded.core.feature_table import WHOLE_TABLE_ROWS, FeatureTable
 from likeminded.core.kernels import LANES, Csr, Links
 from likeminded.core.ranker import Feature
 from likeminded.core.selection import Selection, Shortlist
-from likeminded.data.query import ItemFilter
+from likeminded.data.item_filter import ItemFilter
 from likeminded.recommend.context import Context
 from likeminded.recommend.request import Request
 from likeminded.similarity.features import AMOUNTS

@@ -27,7 +27,7 @@ from likeminded.core.ranker import Feature
 from likeminded.core.selection import Shortlist
 from likeminded.core.threads import cached
 from likeminded.data.changes import Changes, Earlier
-from likeminded.data.query import ItemFilter
+from likeminded.data.item_filter import ItemFilter
 from likeminded.data.user_matrices import Basis
 from likeminded.recommend.component import Component, Offer, by_dots, has_vectors
 from likeminded.recommend.context import Context

@@ -21,7 +21,7 @@ from likeminded.core.ranker import Feature
 from likeminded.core.ranking import largest_in_rows
 from likeminded.core.threads import cached
 from likeminded.data.feedback import Role
-from likeminded.data.query import ItemFilter
+from likeminded.data.item_filter import ItemFilter
 from likeminded.recommend.component import Component, Offer, by_products, user_feature
 from likeminded.recommend.context import Context, known_counts
 from likeminded.recommend.cooccurrence import FEWEST_USERS

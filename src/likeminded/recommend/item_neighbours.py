@@ -35,7 +35,7 @@ from likeminded.core.kernels.features import LARGEST
 from likeminded.core.ranker import Feature
 from likeminded.core.ranking import among_largest, largest
 from likeminded.core.threads import scratch, spans, spread
-from likeminded.data.query import ItemFilter
+from likeminded.data.item_filter import ItemFilter
 from likeminded.recommend.component import Component, Offer, by_products
 from likeminded.recommend.context import Context
 from likeminded.recommend.cooccurrence import Sequences

@@ -21,7 +21,7 @@ from likeminded.core.errors import counted
 from likeminded.core.feature_table import FeatureTable
 from likeminded.core.ranker import Feature
 from likeminded.core.threads import cached
-from likeminded.data.query import ItemFilter
+from likeminded.data.item_filter import ItemFilter
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.recommend.component import Component, Offer, by_order
 from likeminded.recommend.context import Context, known_counts

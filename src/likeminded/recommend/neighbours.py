@@ -30,7 +30,7 @@ from likeminded.core.ranker import Feature
 from likeminded.core.ranking import largest, largest_in_rows
 from likeminded.core.selection import Selection, Shortlist
 from likeminded.core.threads import scratch
-from likeminded.data.query import ItemFilter
+from likeminded.data.item_filter import ItemFilter
 from likeminded.recommend.component import Component, Offer, by_products, user_feature
 from likeminded.recommend.context import Context
 from likeminded.recommend.cooccurrence import FEWEST_USERS

@@ -35,7 +35,7 @@ from likeminded.core.ranker import Feature
 from likeminded.core.ranking import largest
 from likeminded.core.selection import Shortlist
 from likeminded.core.threads import cached, scratch
-from likeminded.data.query import ItemFilter
+from likeminded.data.item_filter import ItemFilter
 from likeminded.recommend.component import Component, Offer, by_dots, by_products, has_vectors
 from likeminded.recommend.content import Content
 from likeminded.recommend.context import Context, known_counts

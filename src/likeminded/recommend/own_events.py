@@ -11,7 +11,7 @@ from likeminded.core.arrays import Float32, Sparse
 from likeminded.core.feature_table import FeatureTable
 from likeminded.core.products import values_at
 from likeminded.core.ranker import Feature
-from likeminded.data.query import ItemFilter
+from likeminded.data.item_filter import ItemFilter
 from likeminded.recommend.component import Component, Offer, by_products
 from likeminded.recommend.context import Context
 from likeminded.recommend.last_items import AGAIN

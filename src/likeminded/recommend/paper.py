@@ -19,8 +19,9 @@ from likeminded.core.arrays import (
 from likeminded.core.products import values_at
 from likeminded.core.ranking import Ranked
 from likeminded.core.threads import cached
+from likeminded.data.item_filter import ItemFilter
 from likeminded.data.list_rules import FOR_EXPLORATION, ListRules
-from likeminded.data.query import ItemFilter, UserBatch
+from likeminded.data.query import UserBatch
 from likeminded.data.user_matrices import Basis, UserMatrices
 from likeminded.recommend.context import Popularity
 from likeminded.recommend.cooccurrence import FEWEST_USERS

@@ -17,8 +17,9 @@ from likeminded.core.process import give_back_memory
 from likeminded.core.ranker import Ranker
 from likeminded.core.ranking import Ranked
 from likeminded.core.threads import cached
+from likeminded.data.item_filter import ItemFilter
 from likeminded.data.list_rules import FIRST_ROUND, ListRules
-from likeminded.data.query import ItemFilter, UserBatch
+from likeminded.data.query import UserBatch
 from likeminded.data.user_matrices import UserMatrices
 from likeminded.recommend.component import Component, one_item
 from likeminded.recommend.content import Content

@@ -13,7 +13,7 @@ from likeminded.core.arrays import take_rows
 from likeminded.core.ranker import Ranker, RankerSettings, TrainingLists
 from likeminded.core.threads import in_threads, spans
 from likeminded.data.event_folds import EventFold, Questions
-from likeminded.data.query import ItemFilter
+from likeminded.data.item_filter import ItemFilter
 from likeminded.recommend.context import Context, Popularity
 from likeminded.recommend.pipeline import (
     FEATURES,

@@ -32,7 +32,7 @@ from likeminded.core.products import matmul, truncated_svd
 from likeminded.core.ranker import Feature
 from likeminded.core.ranking import largest
 from likeminded.data.changes import Changes
-from likeminded.data.query import ItemFilter
+from likeminded.data.item_filter import ItemFilter
 from likeminded.recommend.component import Component, Offer, by_products, has_vectors
 from likeminded.recommend.context import Context
 from likeminded.recommend.cooccurrence import Sequences

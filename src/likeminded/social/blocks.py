@@ -5,8 +5,9 @@ import polars as pl
 
 from likeminded.core.arrays import NOBODY, Sparse, indicator, take_rows, union
 from likeminded.data.evidence import Evidence
+from likeminded.data.item_filter import ItemFilter
 from likeminded.data.person import blocked_by
-from likeminded.data.query import ItemFilter, Query
+from likeminded.data.query import Query
 from likeminded.data.user_matrices import as_matrix
 from likeminded.data.vocabulary import hidden_rows
 

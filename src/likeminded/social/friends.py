@@ -48,8 +48,8 @@ from likeminded.core.ranking import Ranked, largest, largest_in_rows
 from likeminded.core.threads import spans, spread
 from likeminded.data.evidence import Attribute, Evidence
 from likeminded.data.fold import Fold, LinkFolds
+from likeminded.data.item_filter import ItemFilter
 from likeminded.data.periods import Periods
-from likeminded.data.query import ItemFilter
 from likeminded.data.user_matrices import UserMatrices, as_matrix
 from likeminded.recommend.context import LONGEST_HISTORY, last_cells
 from likeminded.similarity.graph import SocialGraph, segment_shares, without_user

@@ -25,7 +25,8 @@ from likeminded.base_model import BaseModel
 from likeminded.core.errors import ModelFileError, UsageError
 from likeminded.core.threads import spans
 from likeminded.data.fresh_events import FRESH_EVENTS, events_in
-from likeminded.data.query import OTHERS, OptionRows, ids_in, items_in, others_in
+from likeminded.data.option_rows import OTHERS, OptionRows, items_in, others_in
+from likeminded.data.query import ids_in
 from likeminded.io.cleaning import read_ids
 from likeminded.io.raw import match_columns
 from likeminded.io.schema import ID_COLUMNS, Settings, Table
