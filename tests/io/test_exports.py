@@ -147,6 +147,28 @@ def test_recboles_typed_headers_and_lists(read):
     )
 
 
+def test_a_header_setting_may_leave_the_last_column_unread(read):
+    for text in "u1,i1,x\n", "u1,i1,x\n\n":
+        assert column(read(text, 'events.header = ["user_id", "item_id", ""]'), "item_id") == ["i1"]
+
+
+def test_a_quoted_cell_may_hold_tabs_and_a_line_break(read):
+    frame = pd.DataFrame({"user": ["a", "b"], "item": "x", "review": ["x\ty\tz\nq\tr\ts", "ok"]})
+    assert column(read({"events.tsv": frame.to_csv(sep="\t", index=False)}), "user_id") == ["a", "b"]
+
+
+@pytest.mark.parametrize("table", ["erased", "blocks"])
+def test_doubtful_quotes_are_an_error_where_ids_hide_people(read, refusal, table):
+    files = {**EVENTS, f"{table}.tsv": 'user_id\tother_id\n"u2"\tx\nu3\ty\n'}
+    assert 'quoting = "doubled"' in refusal(files)
+    data = read(files, 'quoting = "doubled"')
+    assert "u2" in (data.erased if table == "erased" else column(data, "user_id", table))
+
+
+def test_notes_on_the_erased_table_are_kept(read):
+    assert "erased.csv: skipped 1 row" in read({**EVENTS, "erased.csv": "Gone\nuser_id\nu2\n"}).notes[0]
+
+
 # JSON.
 
 RECORDS = [{"user": "u1", "item": "x"}, {"user": "u2", "item": 2**53 + 1}]
@@ -258,7 +280,62 @@ def test_a_fault_in_a_list_is_cited_by_its_part_and_line(refusal):
     assert refusal(EVENTS | parts).startswith("friends/1.csv, line 3, column friends: '1.2E+15'")
 
 
+@pytest.mark.parametrize("cell", ["nan", "[nan]", "[nan, nan]"])
+def test_lists_follow_missing_ids(read, cell):
+    files = {**EVENTS, "friends.csv": f'user,friends\nu1,u2\nu1,"{cell}"\n'}
+    assert read(files).tables["friends"].rows() == [("u1", "u2")]
+    assert read(files, "missing_ids = []").tables["friends"].rows() == [("nan", "u1"), ("u1", "u2")]
+
+
+@pytest.mark.parametrize("heading", ["friends", "friend_id"])
+@pytest.mark.parametrize("kind", [int, float, str])
+@pytest.mark.parametrize("form", [np.array, list])
+def test_numpys_lists_as_text(read, heading, kind, form):
+    ids = np.arange(2, 120).astype(kind)
+    text = pd.DataFrame({"user": ["u1"], heading: [form(ids)]}).to_csv(index=False)
+    assert set(column(read({**EVENTS, "friends.csv": text}), "user_id", "friends")) == {
+        *map(str, range(2, 120))
+    }
+
+
+def test_a_list_that_numpy_cut_short_is_refused(refusal):
+    assert "cut short" in refusal({**EVENTS, "friends.csv": f"user,friends\nu1,{np.arange(2000)}\n"})
+
+
+def test_several_ids_under_a_singular_heading_need_the_setting(read, refusal):
+    files = {**EVENTS, "friends.csv": 'user_id,friend_id\nu1,"u2, u3"\n'}
+    assert 'list_separator = ","' in refusal(files)
+    assert column(read(files, 'friends.list_separator = ","'), "friend_id", "friends") == ["u2", "u3"]
+    assert column(read(files, 'friends.list_separator = ""'), "friend_id", "friends") == ["u2, u3"]
+    files = {"events.csv": "user,item\nid|1,x\n", "friends.csv": "user,friend\nid|1,id|2\n"}
+    assert column(read(files), "friend_id", "friends") == ["id|2"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "tags"),
+    [
+        (["()", "[2007]", "a"], ["()", "[2007]", "a"]),
+        (["()", "[2007]", "a|b"], ["()", "[2007]", "a", "b"]),
+        (["[]", "[2007]"], ["2007"]),
+        (["[Children's, '80s, 90's]"], ["'80s", "90's", "Children's"]),
+        (["['80s, rockin' on]"], ["'80s", "rockin' on"]),
+    ],
+)
+def test_brackets_and_apostrophes_in_tags(read, cells, tags):
+    text = pl.DataFrame({"item": "x", "tag": cells}).write_csv()
+    assert column(read({**EVENTS, "item_tags.csv": text}), "tag", "item_tags") == tags
+
+
 # Missing values.
+
+
+def test_rs_bare_na_is_an_empty_cell(read, refusal):
+    text = '"","user_id","item_id"\n"1","NA","x"\n"2",NA,"x"\n'
+    assert refusal(text).startswith("events.csv, line 3, column user_id: the cell is empty")
+    assert column(read(text, 'unusable_rows = "skip"'), "user_id") == ["NA"]
+    assert column(read('"user_id","item_id"\nNA,x\n'), "user_id") == ["NA"]
+    tags = '"item_id","genres"\n"x","a,NA,b"\n"y",NA\n'
+    assert column(read({**EVENTS, "item_tags.csv": tags}), "item_id", "item_tags") == ["x"] * 3
 
 
 @pytest.mark.parametrize("word", ["NULL", "\\N", "null", "None", "nan", "(not set)", "undefined"])
@@ -358,6 +435,10 @@ def test_an_unread_column_of_times_is_an_error_that_asks(read, refusal, heading,
         assert f'set time = "{heading}"' in refusal(files)
         assert column(read(files, f'[events.columns]\ntime = "{heading}"'), "time") == [NOON]
         assert "time" not in read(files, '[events.columns]\ntime = ""').tables["events"]
+
+
+def test_a_users_last_login_is_not_the_time(read):
+    assert "time" not in read("user,item,last_login\na,x,2020-01-01\n").tables["events"]
 
 
 def test_a_persons_unread_times_are_refused_too():

@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from unittest.mock import Mock
 from urllib.parse import urlsplit
 
 import duckdb
@@ -350,6 +351,57 @@ def test_no_password_is_shown(likeminded, monkeypatch, place, written):
     shown = "".join(traceback.format_exception(caught.value)) + repr(outcomes)
     assert "hunter2" not in shown
     assert "tail" not in shown.replace("Detail", "")
+
+
+@pytest.mark.parametrize(
+    ("place", "start"),
+    [
+        ("u:hunter2@h/db?application_name=a@b", "u:hunter2@h/db?"),
+        ("u:hunter2@h?application_name=a@b", "u:hunter2@h?"),
+        ("u:a@hunter2@[::1]:5432,h/db", "u:a%40hunter2@[::1]:5432,h/db?"),
+        ("u:a?hunter2@h/db", "u:a%3Fhunter2@h/db?"),
+        ("h:5432/db?user=me@corp&password=hunter2", "h:5432/db?"),
+        ("u:123/hunter2?c=d@h/db", None),
+        ("u:a@b/hunter2@h/db", None),
+        ("u:hunter2/db", None),
+    ],
+)
+def test_an_address_keeps_its_host_or_is_refused(tmp_path, monkeypatch, place, start):
+    driver, place = Mock(**{"connect.side_effect": OSError("down")}), f"postgresql://{place}"
+    monkeypatch.setattr(databases.postgres, "from_extra", lambda *_: driver)
+    message = refusal(Database("", place, tmp_path).named(TABLES))
+    assert "hunter2" not in message + databases.without_password(place)
+    if start is None:
+        assert ("where its host begins" in message, driver.connect.called) == (True, False)
+    else:
+        (url,) = driver.connect.call_args.args
+        assert url.startswith(f"postgresql://{start}")
+        assert "@" not in url.partition("?")[2]
+
+
+@only("sqlite")
+@pytest.mark.parametrize("section", ["[erased]", '[erased.columns]\nuser_id = "user_id"'])
+def test_a_section_with_no_place_and_no_file_is_a_table(database, section):
+    folder = database.named(TABLES + section)
+    assert "table erased cannot be read" in refusal(folder)
+    database.run("CREATE TABLE erased AS SELECT 'bo' AS user_id")
+    assert lm.Dataset.read(folder).tables["events"]["user_id"].to_list() == ["ana"]
+    (folder / "erased.csv").write_text("user_id\nana\n")
+    assert lm.Dataset.read(folder).tables["events"]["user_id"].to_list() == ["bo"]
+
+
+@only("sqlite")
+def test_an_unknown_name_in_double_quotes_is_no_text(database):
+    query = """SELECT /* ' */ "listener" AS user_id, 'a "b"' AS item_id, 1 AS "x""`" FROM plays"""
+    assert lm.Dataset.read(database.queried(query)).tables["events"].row(0)[:2] == ("ana", 'a "b"')
+    assert "no such column: lisner" in refusal(database.queried(query.replace("listener", "lisner")))
+
+
+@only("duckdb")
+def test_duckdbs_largest_numbers_are_ids(database):
+    big = str(2**128 - 1)
+    query = f"SELECT '{big}'::bignum AS user_id, '{big}'::uhugeint AS item_id"
+    assert lm.Dataset.read(database.queried(query)).tables["events"].row(0)[:2] == (big, big)
 
 
 def test_a_database_is_no_data_folder(likeminded):

@@ -151,6 +151,13 @@ def test_the_suggestion_keeps_present_settings(tmp_path):
     assert (data.tables["friends"].rows(), data.erased.to_list()) == ([("ana", "bo")], ["cy"])
 
 
+def test_no_time_is_suggested_as_an_id(tmp_path):
+    (tmp_path / "events.csv").write_text(
+        "event_date,event_timestamp,user_id,user_pseudo_id,thing\n1,2,a,b,c\n"
+    )
+    assert tomllib.loads(lm.check(tmp_path).suggested_settings)["events"]["columns"] == {"item_id": "thing"}
+
+
 def test_the_suggestion_holds_no_password(tmp_path):
     (tmp_path / "events.csv").write_text("listener,song\nana,s1\n")
     (tmp_path / "likeminded.toml").write_text('database = "postgresql://ana:hunter2@127.0.0.1:1/shop"')

@@ -18,7 +18,13 @@ from likeminded.core.progress import track
 from likeminded.core.threads import core_count, using
 from likeminded.data.erasure import Erasures, compact_tables_without
 from likeminded.io.attributes import Kind
-from likeminded.io.cleaning import clean_compactly, clean_id_table, unrelated_blocks, unrelated_tables
+from likeminded.io.cleaning import (
+    clean_compactly,
+    clean_id_table,
+    reading_notes,
+    unrelated_blocks,
+    unrelated_tables,
+)
 from likeminded.io.compact import CompactTable
 from likeminded.io.files import Readers
 from likeminded.io.frames import Frame
@@ -194,7 +200,8 @@ class Dataset:
         for name, read in track("Reading tables", readers.by_table.items()):
             try:
                 if name == "erased":
-                    self._erased = clean_id_table(read()).to_series().unique().sort()
+                    self._erased = clean_id_table(raw := read()).to_series().unique().sort()
+                    self._notes += (*raw.notes, *reading_notes(raw))
                 else:
                     with using(core_count()):  # As Polars does.
                         self._add(name, read)

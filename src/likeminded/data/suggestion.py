@@ -64,11 +64,19 @@ def _guess(error: ColumnsError, table: Table, settings: Settings) -> Settings:
     ]
     for column in (one for one in table.columns if one not in header.positions and one not in columns):
         usual = [name for rank in table.spellings(column) for name in free if plain_name(name) in rank]
-        others_first = sorted(free, key=lambda name: plain_name(name) in _ROW_NUMBERS)
+        others = (name for name in free if not _is_spelling(name, TABLES["events"], "time"))
+        others_first = sorted(
+            others,
+            key=lambda name: plain_name(name) in _ROW_NUMBERS or _is_spelling(name, table, *table.columns),
+        )
         for name in (usual or others_first * (column in table.required))[:1]:
             columns[column] = name
             free.remove(name)
     return replace(settings, columns=columns)
+
+
+def _is_spelling(name: str, table: Table, *columns: str) -> bool:
+    return any(plain_name(name) in rank for column in columns for rank in table.spellings(column))
 
 
 def _is_data(names: Sequence[str]) -> bool:

@@ -43,11 +43,13 @@ _WITHIN_QUOTES = {"doubled": r'(?:[^"{0}]|"")*', "backslash": r'(?:[^"\\{0}]|\\[
 
 @dataclass(frozen=True)
 class _Layout:
-    """How a file is written: its lines down to the header, the header, its separator and its quoting."""
+    """How a file is written: its lines down to the header, the header, and the form of its rows."""
 
     top: Sequence[bytes]
     header: Header
     separator: str
+    width: int
+    is_header_quoted: bool = False
     quoting: str = "doubled"
 
     @property
@@ -130,12 +132,14 @@ def _find_header(lines: Sequence[bytes], name: str, table: Table, settings: Sett
     if names := settings.header:
         fitting = Counter(separator for (_, separator), cells in candidates if len(cells) >= len(names))
         separator = settings.separator or max(_SEPARATORS, key=fitting.__getitem__)
-        return _Layout((), match_first_row(names, table, settings, f"{name}, header setting"), separator)
+        header = match_first_row(names, table, settings, f"{name}, header setting")
+        return _Layout((), header, separator, len(names))
     found = best_header(candidates, table, settings)
     if found is None:
         raise DataError(f"{name}, line 1: there is no header. Start with {', '.join(table.required)}.")
     (line, separator), names = found
-    return _Layout(lines[:line], match_first_row(names, table, settings, f"{name}, line {line}"), separator)
+    header = match_first_row(names, table, settings, f"{name}, line {line}")
+    return _Layout(lines[:line], header, separator, named_width(names), b'"' in lines[line - 1])
 
 
 def _split_lines(
@@ -167,13 +171,15 @@ def _find_quoting(layout: _Layout, blocks: Callable[[str], Iterable[bytes]]) -> 
     def has_line(pattern: str) -> bool:
         return any(_has(text, rf"(?:\A|[\r\n]){pattern}(?:[\r\n]|\z)") for text in blocks("none"))
 
-    is_header_quoted = b'"' in b"".join(layout.top[-1:])
-    if layout.separator not in ",;" and not is_header_quoted and any(b'"' in text for text in blocks("none")):
-        mark, gaps = re.escape(layout.mark), min(max(named_width(layout.header.names) - 2, 0), 999)
+    may_be_unquoted = layout.separator not in ",;" and not layout.is_header_quoted
+    if may_be_unquoted and any(b'"' in text for text in blocks("none")):
+        mark, gaps = re.escape(layout.mark), min(max(layout.width - 2, 0), 999)
         # A writer that quotes does so on every line, or where a field needs it.
         is_quoting = not has_line(r'[^"\r\n]+')
         is_quoting = is_quoting or has_line(rf'(?:.*{mark})?"[^"\r\n]*(?:""|\\"|[,;{mark}]).*')
-        if is_quoting and (quoting := next(fitting(), None)):
+        # A line with too many fields shows that quotes hold separators, and so perhaps line breaks.
+        is_long = is_quoting and has_line(rf"(?:[^{mark}\r\n]*{mark}){{{min(layout.width, 999)}}}.*\S.*")
+        if is_quoting and (quoting := next(fitting(line_breaks=is_long), None)):
             return quoting
         if not has_line(rf" *[^ {mark}\r\n][^{mark}\r\n]*(?:{mark}[^{mark}\r\n]*){{0,{gaps}}}"):
             return "none"  # No line is too short to be a row.
@@ -217,11 +223,22 @@ def _with_standard_quotes(text: bytes, layout: _Layout) -> bytes:
     return re.sub(rf'(?<![^{ends}])(?<!  )( *"{quoted}+")(?: +(?![^{ends}]))?'.encode(), standard, text)
 
 
+def _without_bare_na(text: bytes, layout: _Layout) -> bytes:
+    """The text with an empty field for NA, if all other words are quoted. So R writes a missing value."""
+    if not layout.is_header_quoted or layout.quoting == "none" or layout.width == 1 or b"NA" not in text:
+        return text
+    ends = rf"{re.escape(layout.mark)}\r\n"
+    field = rf'(?:(?:"[^"]*")*|NA|NaN|Inf|TRUE|FALSE|[-\d][^"{ends}]*)'
+    if not _has(text, rf"\A(?:{field}[{ends}])*{field}\z"):
+        return text
+    return re.sub(rf'("[^"]*")|(?<![^{ends}])NA'.encode(), rb"\1", text)
+
+
 def _read_rows(
     text: bytes, line: int, layout: _Layout, name: str, table: Table, settings: Settings
 ) -> RawTable:
     """The data rows of `text`, whose first line has the number `line`."""
-    text = _with_standard_quotes(text, layout)
+    text = _without_bare_na(_with_standard_quotes(text, layout), layout)
     raw = RawTable(table, settings, name, layout.header, pl.DataFrame(), row_numbers(0), unit="line")
     if (regular := _read_regular(text, layout)) is not None:
         grid, lines, problems = regular, row_numbers(regular.height, line), list[str]()
@@ -240,6 +257,8 @@ def _read_rows(
     ):
         fix = settings.or_set('quoting = "doubled"', table.name)
         note = f"{name}: quotes are read as text. If they enclose fields, save it with commas{fix}."
+        if table.name in ("erased", "blocks"):  # A misread id would leave someone in sight.
+            raise DataError(note + ' If they are part of the ids, set quoting = "none".')
         raw = replace(raw, notes=(*raw.notes, note))
     if b"'" in text:
         raw = replace(raw, cells=raw.cells.select(original(pl.all())))
@@ -255,7 +274,7 @@ def _read_regular(text: bytes, layout: _Layout) -> pl.DataFrame | None:
         return None
     columns = [str(place) for place in range(len(names))]
     with suppress(pa.ArrowInvalid):
-        if names[-1].strip():
+        if layout.width == len(names):
             return pl.DataFrame(
                 pyarrow.csv.read_csv(
                     pa.BufferReader(text),
@@ -274,7 +293,7 @@ def _read_irregular(
 ) -> tuple[pl.DataFrame, pl.Series, list[str]]:
     """The grid of the sound rows, their lines, and messages about the others."""
     problems: list[str] = []
-    rows, width = _sound_rows(text, first_line, layout, raw, problems), named_width(layout.header.names)
+    rows, width = _sound_rows(text, first_line, layout, raw, problems), layout.width
     schema = {"line": pl.UInt64} | {str(place): pl.String for place in range(width)}
     batches = [pl.DataFrame(schema=schema)]
     while batch := list(islice(rows, _BATCH_ROWS)):
@@ -287,7 +306,7 @@ def _sound_rows(
     text: bytes, first_line: int, layout: _Layout, raw: RawTable, problems: list[str]
 ) -> Iterator[tuple[object, ...]]:
     """The line number and cells of each row of the right width. Other rows add to `problems`."""
-    name, separator, width = raw.name, layout.separator, named_width(layout.header.names)
+    name, separator, width = raw.name, layout.separator, layout.width
     lines = io.TextIOWrapper(io.BytesIO(text), "utf-8", newline=None)
     reader = _reader(lines, layout.mark, "none" if layout.quoting == "none" else "doubled")
     line, ragged = first_line, 0

@@ -145,10 +145,10 @@ def locate(data: Path) -> tuple[Path, dict[str, Settings]]:
     with opening(data):
         if not _is_one_table(data):
             folder = data.parent if data.name.casefold() == SETTINGS_FILE and data.is_file() else data
-            return folder, read_settings(folder)
+            return folder, folder_settings(folder)
         data.stat()
     data = data.resolve() if data.name in ("", "..") else data
-    settings = read_settings(data.parent)
+    settings = folder_settings(data.parent)
     events = replace(settings["events"], file=data.name, query=None, table=None)
     return data.parent, {"events": events, "erased": settings["erased"]}
 
@@ -244,6 +244,11 @@ def check_present(path: Path) -> None:
 def has_table_ending(name: str) -> bool:
     """Whether a file's name ends as that of a format that is read."""
     return name.casefold().endswith(_ENDINGS)
+
+
+def folder_settings(folder: Path) -> dict[str, Settings]:
+    """The settings of a folder's tables, given which of them have files."""
+    return read_settings(folder, lambda table: _named_for(_entries(folder), table))
 
 
 def _entries(folder: Path) -> list[Path]:

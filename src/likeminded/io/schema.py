@@ -5,7 +5,7 @@ import math
 import re
 import tomllib
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
@@ -269,8 +269,11 @@ def frame_settings(
     return Settings(**given, types=dict(event_types or {}), in_folder=False)
 
 
-def read_settings(folder: Path) -> dict[str, Settings]:
-    """The settings of every table. Keys above the first section hold for all tables."""
+def read_settings(folder: Path, has_file: Callable[[str], object] = lambda _: True) -> dict[str, Settings]:
+    """The settings of every table. Keys above the first section hold for all tables.
+
+    A table that has a section, but no place and no file, is looked for in the database under its name.
+    """
     try:
         paths = [path for path in folder.iterdir() if path.name.casefold() == SETTINGS_FILE]
     except (OSError, ValueError) as error:
@@ -287,7 +290,8 @@ def read_settings(folder: Path) -> dict[str, Settings]:
     shared = {key: document[key] for key in _SHARED_KEYS if key in document}
     sections = {name: document.get(name, {}) for name in TABLES}
     for name, section in sections.items():
-        if "database" in section and section.keys().isdisjoint(_PLACES):
+        inherits = name in document and "database" in shared and not has_file(name)
+        if ("database" in section or inherits) and section.keys().isdisjoint(_PLACES):
             section["table"] = name
     return {name: Settings(**shared | section) for name, section in sections.items()}
 

@@ -11,7 +11,9 @@ from likeminded.io.times import clean_times, floored
 from likeminded.io.values import as_value_text, plain_cells
 
 _TIME_NAME = re.compile(r"time|date|epoch|when|(^|_)(ts|dt|at|on|t|day)(_|$)")
-_NOT_OF_THE_ROW = re.compile(r"releas|publi|birth|dob|sign|regist|join|first|since|expir|launch|upload")
+_NOT_OF_THE_ROW = re.compile(
+    r"releas|publi|birth|dob|sign|regist|join|first|since|expir|launch|upload|login|last_?activ"
+)
 """In the name of a column that dates the user or the item."""
 
 

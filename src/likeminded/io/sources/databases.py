@@ -58,7 +58,7 @@ def database_files(folder: Path, tables: Mapping[str, Settings]) -> list[Path]:
 
 def without_password(database: str) -> str:
     """The setting as it may be shown: with a variable for any password that it spells out."""
-    if postgres.is_url(database):
+    if postgres.is_url(database) and postgres.is_regular(database):
         return postgres.with_passwords(
             database, lambda old: old if _VARIABLE.fullmatch(old) else "${PGPASSWORD}"
         )
@@ -74,6 +74,11 @@ def _place(folder: Path, settings: Settings) -> Path | str:
         )
     text = _VARIABLE.sub(_value, settings.database)
     if postgres.is_url(text):
+        if not postgres.is_regular(text):
+            raise DataError(
+                f"{SETTINGS_FILE}: the database's address does not show where its host begins. Write it as "
+                "postgresql://user:password@host:port/name, with %40 for @, %2F for / and %3F for ?."
+            )
         return text
     if _NO_FILE.search(text := _FILE_URL.sub("", text)):
         raise DataError(

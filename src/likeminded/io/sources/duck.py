@@ -15,6 +15,11 @@ from likeminded.storage.atomic import DRAFT_PREFIX, scratch_folder
 T = TypeVar("T")
 
 _NO_DOWNLOADS = {"autoinstall_known_extensions": False}
+_CASTS = {"INTERVAL": "epoch({})"} | {
+    name + brackets: "{}::VARCHAR" + brackets  # Arrow has no type for these numbers.
+    for name in ("BIGNUM", "VARINT", "UHUGEINT")
+    for brackets in ("", "[]")
+}
 
 
 def read(path: Path, work: Callable[[Snapshot], T]) -> T:
@@ -36,9 +41,7 @@ def _select(connection: Any, select: str) -> tuple[list[str], Columns]:
     empty = connection.sql(empty_form(select))
 
     def columns(places: Mapping[str, int], limit: int | None) -> pl.DataFrame:
-        casts = (
-            f"epoch(c{at})" if str(empty.types[at]) == "INTERVAL" else f"c{at}" for at in places.values()
-        )
+        casts = (_CASTS.get(str(empty.types[at]), "{}").format(f"c{at}") for at in places.values())
         rows = connection.sql(projected(select, len(empty.columns), casts, limit)).to_arrow_table()
         return pl.DataFrame(dict(zip(places, map(arrow_series, rows.columns), strict=True)))
 

@@ -17,8 +17,14 @@ from likeminded.io.sources.snapshot import Columns, Snapshot, empty_form, projec
 T = TypeVar("T")
 
 _SCHEME = re.compile(r"postgres(ql)?(\+\w+)?://", re.IGNORECASE)  # SQLAlchemy adds its driver's name.
-# Up to the last @, since people leave @ and / unescaped; but a port, a name and options are no password.
-_BEFORE_HOST = re.compile(r"^([^/]*://[^:/]*:)(?!\d+/[^@]*\?\w+=)(.*)(?=@)", re.DOTALL)
+_PASSWORD = r"[^/?]*|[^/@=]*"
+_BEFORE_HOST = re.compile(rf"^([^/]*://[^:/?@]*:)({_PASSWORD})(?=@)")
+# Any other @, or a port that is no number, may mean that part of a password stands where the host should.
+_REGULAR = re.compile(
+    rf"""(?x) [^/]*:// ( [^:/?@]* (:({_PASSWORD}))? @ )?+
+    ( \[[^]@/]*\] | [^][:/?@] | :(\d*|\$\{{\w+\}})(?![^,/?]) )* ( /[^?@]* )?
+    ( (?=\?) ( [?&](user|\w*password|application_name|options)=[^&]* | [^@] )*+ )?"""
+)
 _AS_OPTION = re.compile(r"([?&]\w*password=)(.*?)(?=&\w+=|$)", re.DOTALL)
 
 _NATIVE = {"bool", "bytea", "date", "float4", "float8", "int2", "int4", "int8", "timestamp", "timestamptz"}
@@ -32,6 +38,11 @@ _CASTS = {
 
 def is_url(text: str) -> bool:
     return _SCHEME.match(text) is not None
+
+
+def is_regular(url: str) -> bool:
+    """Whether it is plain where the password ends and the host begins."""
+    return _REGULAR.fullmatch(url) is not None
 
 
 def with_passwords(url: str, replace: Callable[[str], str]) -> str:
@@ -54,7 +65,7 @@ def read(url: str, work: Callable[[Snapshot], T]) -> T:
     # Of an option that is given twice, the last counts. Without these, a silent server is awaited for hours.
     seconds = os.environ.get("PGCONNECT_TIMEOUT") or 20
     defaults = f"connect_timeout={seconds}&keepalives_idle=30&keepalives_interval=10"
-    url = f"{start}?{defaults}&{options}&client_encoding=UTF8".replace("&&", "&")
+    url = f"{start}?{defaults}&{options.replace('@', '%40')}&client_encoding=UTF8".replace("&&", "&")
     with driver.connect(url, autocommit=True) as connection, connection.cursor() as cursor:
         cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         cursor.execute("SET LOCAL TIME ZONE 'UTC'")

@@ -3,6 +3,7 @@
 Each cell has a type of its own. The ADBC driver would fix a column's type by its first rows.
 """
 
+import re
 import sqlite3
 from collections.abc import Callable, Mapping
 from contextlib import closing
@@ -23,6 +24,8 @@ _WAIT_SECONDS = 30
 _TRIES_WITHOUT_LOCKS = 2
 _TYPES = {int: pl.Int64, float: pl.Float64, str: pl.String, bytes: pl.Binary}
 _EXACT = 2**53
+_QUOTED = re.compile(r"""(?s)'[^']*'|`[^`]*`|\[[^]]*\]|--[^\n]*|/\*.*?\*/|"((?:[^"]|"")*)["]""")
+"""Texts, names and comments. The group is a name in double quotes."""
 
 
 def is_sqlite(path: Path) -> bool:
@@ -66,6 +69,7 @@ def _in_transaction(path: Path, option: str, work: Callable[[Snapshot], T]) -> T
 
 
 def _select(connection: sqlite3.Connection, select: str) -> tuple[list[str], Columns]:
+    select = _QUOTED.sub(_in_backticks, select)
     names = [column[0] for column in connection.execute(empty_form(select)).description]
 
     def columns(places: Mapping[str, int], limit: int | None) -> pl.DataFrame:
@@ -79,6 +83,11 @@ def _select(connection: sqlite3.Connection, select: str) -> tuple[list[str], Col
         return pl.DataFrame(dict(zip(places, map(_column, places, pieces), strict=True)))
 
     return names, columns
+
+
+def _in_backticks(found: re.Match[str]) -> str:
+    """SQLite takes an unknown name in double quotes for a text, but refuses one in backticks."""
+    return found[0] if found[1] is None else "`" + found[1].replace('""', '"').replace("`", "``") + "`"
 
 
 def _piece(values: list[Any]) -> pl.DataFrame:
