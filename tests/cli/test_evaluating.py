@@ -35,9 +35,9 @@ def test_it_prints_the_summary_and_writes_the_page_and_strict_json(likeminded, f
 def test_a_pipeline_writes_the_split_and_fails_on_a_tie_with_the_report_written(likeminded, folder):
     outcome = likeminded("evaluate", folder, "--write-split", "split")
     assert (outcome.code, outcome.out) == (0, "")
-    assert sorted(path.name for path in Path("split").iterdir()) == ["events.parquet", "test_users.csv"]
+    assert sorted(path.name for path in Path("split").iterdir()) == ["events.parquet", "test_users.parquet"]
     assert likeminded("fit", "split", "-o", "m.lm", "--method", "paper").code == 0
-    assert likeminded("recommend", "m.lm", "--users", "split/test_users.csv", "-o", "a=b.csv").code == 0
+    assert likeminded("recommend", "m.lm", "--users", "split/test_users.parquet", "-o", "a=b.csv").code == 0
     words = "evaluate", folder, "-o", "r.html", "--compare", "old=a=b.csv", "--compare", "<b>=a=b.csv"
     with stand_in([]):
         assert likeminded(*words).code == 0

@@ -48,7 +48,7 @@ def test_the_written_split_is_what_the_models_were_given(request, name, tmp_path
     assert all(written[table][rows.columns].equals(rows) for table, rows in given.items())
     assert written["events"].height < data.tables["events"].height
     users = write_split(data, tmp_path / "split", seed=3)  # The same split may be written again.
-    assert users.equals(pl.read_csv(tmp_path / "split/test_users.csv"))
+    assert users.equals(pl.read_parquet(tmp_path / "split/test_users.parquet"))
     assert users["user_id"].to_list() == fits[0].users
 
 

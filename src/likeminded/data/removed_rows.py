@@ -17,7 +17,7 @@ from likeminded.data.feedback import UNTYPED
 from likeminded.data.merging import rows_of_pairs
 from likeminded.data.removal import with_fewer_rows
 from likeminded.io.cleaning import clean_id_table
-from likeminded.io.files import Readers
+from likeminded.io.files import Readers, folder_settings
 from likeminded.io.frames import Frame
 from likeminded.io.nested import with_named_keys
 from likeminded.io.raw import RawTable
@@ -116,7 +116,7 @@ def _readers(source: Removed, date_order: str | None, batch_folder: Path | None)
     if not isinstance(source, str | os.PathLike):
         raise UsageError('removed takes a folder, or frames by their tables\' names, as in {"events": frame}')
     folder = as_path(source)
-    settings = read_settings(folder)
+    settings = folder_settings(folder)
     if batch_folder and not any(path.name.casefold() == SETTINGS_FILE for path in folder.iterdir()):
         settings = {name: _within(folder, one) for name, one in read_settings(as_path(batch_folder)).items()}
     readers = Readers.from_folder(folder, needs_events=False, settings=settings)

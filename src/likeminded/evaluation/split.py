@@ -18,11 +18,10 @@ from likeminded.data.fold import BacktestFolds, Fold
 from likeminded.data.periods import Instant, Periods, Span, cut, instant_text
 from likeminded.evaluation.backtest import Backtest, check_dataset
 from likeminded.io.schema import SETTINGS_FILE, Settings, settings_text
-from likeminded.io.text import inert_table
 from likeminded.storage.addresses import as_path
 from likeminded.storage.atomic import filling
 
-TEST_USERS_FILE = "test_users.csv"
+TEST_USERS_FILE = "test_users.parquet"  # As CSV, an id such as -16a would be escaped for spreadsheets.
 
 
 def write_split(
@@ -39,7 +38,7 @@ def write_split(
 
     Args:
         data: The tables, from `Dataset.read(folder)` or `Dataset(events=frame)`.
-        folder: A new or empty folder. It becomes a data folder of Parquet files, with `test_users.csv`.
+        folder: A new or empty folder. It becomes a data folder of Parquet files, with `test_users.parquet`.
         goal: As for `evaluate`, which must then be given the same.
         as_of: Likewise.
         window: Likewise.
@@ -81,7 +80,7 @@ def save_split(backtest: Backtest, folder: Path) -> pl.DataFrame:
         for name, table in backtest.data.tables.items():
             if table.height:  # A table without rows would be refused.
                 table.write_parquet(draft / f"{name}.parquet")
-        inert_table(users).write_csv(draft / TEST_USERS_FILE)
+        users.write_parquet(draft / TEST_USERS_FILE)
         if settings:
             (draft / SETTINGS_FILE).write_text(settings, "utf-8")
         present = [path.name for path in folder.iterdir() if path.name[0] != "."] if folder.is_dir() else []

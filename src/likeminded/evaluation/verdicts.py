@@ -92,7 +92,7 @@ class Contest:
 
     def figures(self, unit: str = "hits") -> str:
         hits = f"{self.ours.texts()[0]} {unit} against {self.theirs.texts()[0]}, {self.change}"
-        reason = self.reason and f" The verdict also counts {self.reason}."
+        reason = self.reason and f" {self.reason}."
         return f"{hits} ({self.lead.texts('+')[1]} hits; {self.users:,} users).{reason}"
 
     def sentence(self) -> str:
@@ -130,16 +130,21 @@ class Evaluation(Result):
     def contest(self, rival: str | None = None, by: str = "all", group: str = "all") -> Contest:
         """How likeminded fares against a rival, by default the best.
 
-        NDCG decides, but a lead is no win if the hits less the dislikes are clearly behind.
+        NDCG decides, but a lead is no win if the hits, or the hits less the dislikes, are clearly behind.
         """
         rival, scores = rival or self.best_baseline(by, group), self.scores.filter(by=by, group=group)
         gaps = self.leads.filter(by=by, group=group, method=rival)
-        verdict, lead, reason = estimate(gaps, metric="ndcg").verdict, per_list(gaps, metric="hits"), ""
+        ranking, lead = estimate(gaps, metric="ndcg"), per_list(gaps, metric="hits")
+        verdict, reason = ranking.verdict, ""
         is_harmful = "net_hits" in gaps["metric"] and estimate(gaps, metric="net_hits").verdict == "worse"
         if verdict == "better" and is_harmful:
-            verdict, reason = "unclear", "the dislikes shown"
+            verdict, reason = "unclear", "The verdict also counts the dislikes shown"
+        elif verdict == "better" and lead.verdict == "worse":
+            verdict, reason = "unclear", "Its hits come earlier, but they are clearly fewer"
         elif verdict != lead.verdict:
-            reason = "how early the hits come"
+            where = f"the difference is {'not ' * (verdict == 'unclear')}clear"
+            interval = f"{ranking.texts('+')[1]} NDCG"
+            reason = f"The verdict also counts how early the hits come, and then {where} ({interval})"
         ours, theirs = (per_list(scores, method=name, metric="hits") for name in (DEFAULT, rival))
         return Contest(rival, scores["users"][0], verdict, ours, theirs, lead, reason)
 
