@@ -73,5 +73,6 @@ def test_the_manuals_examples(likeminded, monkeypatch):
     page = (Path(__file__).parents[2] / "docs/data.md").read_text(encoding="utf-8")
     lines = [line.split("#")[0].split()[1:] for line in page.splitlines() if line.startswith("likeminded ")]
     Path("ml-100k.zip").write_bytes(body := zipped(FILES["ml-100k"], "ml-100k/"))
+    Path("ratings.csv").write_text("user_id,item_id\nana,x\nana,y\nbo,x\n")
     with publisher(monkeypatch, body):
-        assert [likeminded(*words).code for words in lines] == [0, 0]
+        assert [likeminded(*words).code for words in lines] == [0, 0, 0]

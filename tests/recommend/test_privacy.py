@@ -12,6 +12,7 @@ from fixtures import changed
 import likeminded as lm
 from likeminded.core.arrays import from_rows
 from likeminded.data.query import Query, UserBatch
+from likeminded.data.synthetic.sharing import Planted
 from likeminded.model import METHODS
 
 
@@ -110,18 +111,19 @@ def test_an_only_friend_is_not_among_those_who_speak_for_a_user(paper_model):
     assert fitted.recommender._neighbours(batch).multiply(batch.contacts).sum() == 0
 
 
-def test_ratings_lists_do_not_show_one_followees_taste(ratings_model, community):
-    counts = (
-        community.tables["events"].drop_nulls("rating")["user_id"].value_counts().sort("count", "user_id")
-    )
-    puppet, (first, second) = counts["user_id"][0], counts["user_id"][-2:]
+@pytest.mark.parametrize("method", ["best", "paper"])
+def test_ratings_lists_do_not_show_one_followees_taste(method):
+    data = Planted.draw(600, seed=1).data  # Whose links carry taste, or nothing would be shared at all.
+    model = lm.SharedInterests(method=method).fit(data)
+    first, second = data.tables["events"]["user_id"].value_counts().sort("count", "user_id")["user_id"][-2:]
+    model.update(events=data.tables["events"].head(1).with_columns(user_id=pl.lit("puppet")))
 
     def lists(*friends):
         person = lm.Person(friends=friends)
-        tags = ratings_model.interests(person).filter(part="shared")["tag"].drop_nulls()
-        return ratings_model.recommend(person)["item_id"].to_list(), tags.to_list()
+        shared = model.interests(person, by="item").filter(part="shared")["item_id"].drop_nulls()
+        return model.recommend(person)["item_id"].to_list(), shared.to_list()
 
-    assert lists(first) == lists(second) == lists(first, puppet) != lists(first, second)
+    assert lists(first) == lists(second) == lists(first, "puppet") != lists(first, second)
 
 
 @pytest.mark.parametrize("way", ["group", "two hops"])
