@@ -255,11 +255,11 @@ def halves(data, events, seed):
     models = [fit(changed(data, events=events.filter(part)), "paper") for part in (is_first, ~is_first)]
     first, second = (model.controversial(10, fans=1)["item_id"] for model in models)
     state = models[1]._fitted
-    excess = Disagreement.measure(state.residuals.cells).excess[state.evidence.items.rows(first)]
+    excess = Disagreement.measure(state.residuals).excess[state.evidence.items.rows(first)]
     return {
         "listed by a half": len(first),
         "in both top tens": len(set(first) & set(second)),
-        "share with an excess in the other half": np.mean(excess > 0),
+        "share with an excess in the other half": np.mean(excess > 0) if len(first) else None,
         "listed on permuted ratings": fit(with_permuted_ratings(data, seed), "paper")
         .controversial(10_000, fans=1)
         .height,

@@ -359,7 +359,7 @@ class SharedInterests(AnsweringModel[RatingsState, Raters]):
 
 @once_per_state
 def _disagreement(state: RatingsState) -> controversy.Disagreement:
-    return controversy.Disagreement.measure(state.residuals.cells)
+    return controversy.Disagreement.measure(state.residuals)
 
 
 @once_per_state

@@ -106,6 +106,33 @@ def test_only_a_lead_beyond_shuffled_links_is_claimed():
     assert "no sign of influence" in str(shuffled)
 
 
+def random_adoption(users, items, follows):
+    """The backtest where each user rates 15 items, and both items and ratings are random."""
+    rng = np.random.default_rng(0)
+    picks = rng.random((users, items)).argsort(axis=1)[:, :15].ravel()
+    events = {"user_id": np.arange(users).repeat(15), "item_id": picks}
+    events = pl.DataFrame(events | {"rating": rng.integers(1, 6, len(picks))})
+    follows = pl.DataFrame(follows, ["user_id", "followee_id"], orient="row")
+    return lm.evaluate_ratings(lm.Dataset(events, follows=follows))
+
+
+def test_audiences_that_overlap_are_no_sign_of_influence():
+    """Ten communities follow their own ten hubs. The most followed hubs are all in the first."""
+    rng = np.random.default_rng(0)
+    follows = [(user, user // 60 * 60 + hub) for user in range(600) for hub in range(10) if user % 60 != hub]
+    found = random_adoption(600, 150, [link for link in follows if link[0] < 60 or rng.random() < 0.8])
+    real, beyond = (estimate(found.influence_control, links=links) for links in ("real", "beyond"))
+    assert real.low > 0.5
+    assert (beyond.verdict, abs(beyond.value) < 0.05) == ("unclear", True)
+    assert f"a lead of {100 * real.value:+.1f} points" in str(found)
+    assert "no sign of influence" in str(found)
+
+
+def test_choosing_seeds_for_the_item_does_not_help_on_noise():
+    found = random_adoption(300, 60, [(user, (user + step) % 300) for user in range(300) for step in (1, 2)])
+    assert "Choosing seeds for the item makes no clear difference" in str(found)
+
+
 def test_the_report_holds_the_findings_and_names_no_user(result, tmp_path):
     lm.save_report(result, tmp_path / "r.html", title="<b>")
     page, figures = (tmp_path / "r.html").read_text("utf-8"), (tmp_path / "r.json").read_text()

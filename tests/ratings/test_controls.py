@@ -77,11 +77,12 @@ def test_links_that_share_only_generosity_carry_no_taste():
     assert model.interests([kind, harsh, "1"]).filter(part="shared")["strength"].max() < 1e-4
 
 
+@both_methods
 @pytest.mark.parametrize(("copying", "floor"), [(0, 0.08), (0.2, 0.4)])
-def test_link_weights_follow_the_planted_ones(copying, floor):
+def test_link_weights_follow_the_planted_ones(method, copying, floor):
     """Without copying, even exact tastes would give only about 0.19."""
     truth = Planted.draw(1600, ratings_per_user=40, copying=copying)
-    rows = lm.SharedInterests(method="paper").fit(truth.data).followee_weights(range(1600))
+    rows = lm.SharedInterests(method=method).fit(truth.data).followee_weights(range(1600))
     links = rows.cast({"user_id": int, "followee_id": int}).group_by("user_id", "followee_id")
     weights = links.agg(pl.mean("weight")).sort("user_id", "followee_id")["weight"].to_numpy()
     followees = np.bincount(truth.links[0])[truth.links[0]]
@@ -162,6 +163,19 @@ def test_the_interval_of_an_excess_holds_the_planted_one():
     assert np.mean((rows["low"].to_numpy() < truth) & (truth < rows["high"].to_numpy())) > 0.85
     # This disagreement is noise, and divides no tastes.
     assert rows["liked_with"].count() + rows["disliked_with"].count() <= 0.1 * rows.height
+
+
+@pytest.mark.parametrize("divisive", [0, 5])
+def test_the_ceiling_of_the_scale_is_no_controversy(divisive):
+    """The best items' ratings are cut off at 5, so they vary less. Only the first items divide two camps."""
+    rng = np.random.default_rng(0)
+    users, items = np.nonzero(rng.random((1000, 100)) < 0.3)
+    levels = rng.normal(4, 0.5, 100)[items] + rng.normal(0, 0.4, 1000)[users]
+    ratings = rng.normal(levels + (items < divisive) * (-1.0) ** users, 0.9).round().clip(1, 5)
+    data = lm.Dataset(pl.DataFrame({"user_id": users, "item_id": items, "rating": ratings}))
+    rows = lm.SharedInterests(method="paper").fit(data).controversial(100, fans=1)
+    assert set(rows_of(rows, "item_id")[0]) >= set(range(divisive))
+    assert rows.height <= divisive + 2  # Each interval may miss.
 
 
 def test_nothing_is_controversial_in_permuted_ratings_and_that_is_said(planted, caplog):

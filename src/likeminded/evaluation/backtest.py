@@ -50,6 +50,7 @@ _LABELS = {
     "followers": "follower count",
     "coverage": "distinct followers",
     "any_item": "seeds for any item",
+    "other_item": "seeds for another item",
     "phi": "φ, reconstructed",
     "eta": "η, reconstructed",
 }

@@ -8,12 +8,11 @@ import polars as pl
 from numpy.random import Generator
 from scipy.special import stdtrit
 
-from likeminded.core.arrays import NOBODY, Array, Bool, Int32, Sparse, row_sizes, transposed
+from likeminded.core.arrays import NOBODY, Array, Bool, Int32, Sparse, canonical, column_sizes, row_sizes
 from likeminded.core.metrics import SMALLEST_CELL, Estimate, aucs, sum_replicates
 from likeminded.core.progress import track
 from likeminded.core.ranking import Ranked
 from likeminded.evaluation.backtest import DEFAULT, Keys, Score
-from likeminded.ratings.agreement import shuffled
 from likeminded.ratings.fitting import RatingsState
 from likeminded.ratings.influence import Prospects, Seeds, item_vector
 
@@ -24,6 +23,7 @@ CONTROLS = ("real", "shuffled", "beyond")
 _MOST_ITEMS = 300
 _SHUFFLE_RANGE = (4, 12)
 _SHUFFLED_LINKS = 2_000_000  # In all shuffles together, as far as the range allows.
+_BANDS_PER_DOUBLING = 4  # Of the number of followees. Users swap places within a band.
 
 Figures = dict[str, dict[str, float]]  # By metric, and then by ranking.
 
@@ -37,10 +37,11 @@ def backtest_influence(
     """
     if len(cases := _cases(state, hidden, rng)) < SMALLEST_CELL:
         return {}, {}
-    rankings, links = _Rankings(state, k), state.cache.all_users.followees
+    rankings, links = _Rankings(state, k), state.cache.all_users.followers
     count = int(np.clip(_SHUFFLED_LINKS // links.nnz, *_SHUFFLE_RANGE))
-    shuffles = [transposed(shuffled(links, rng)) for _ in range(count)]
-    tests = [rankings.test(case, shuffles) for case in track("Testing influence", cases)]
+    shuffles = [_with_places_swapped(links, rng) for _ in range(count)]
+    pairs = [(case, cases[place - 1].item) for place, case in enumerate(cases)]  # Their order is random.
+    tests = [rankings.test(case, other, shuffles) for case, other in track("Testing influence", pairs)]
     scores: dict[Keys, Score] = {}
     for metric, names in tests[0][0].items():
         figures = {name: np.array([one[metric][name] for one, _ in tests]) for name in names}
@@ -50,6 +51,17 @@ def backtest_influence(
             }
     leads = np.array([one for _, one in tests])
     return scores, _controls(leads[:, 0], leads[:, 1:])
+
+
+def _with_places_swapped(followers: Sparse, rng: Generator) -> Sparse:
+    """Shuffle the links by giving each user the followees of another who has about as many.
+
+    Audiences keep their sizes and overlaps, which decide much of the reach even if adoption is random.
+    """
+    bands = np.floor(_BANDS_PER_DOUBLING * np.log2(np.maximum(column_sizes(followers), 0.5)))
+    others = np.empty(len(bands), np.int64)
+    others[np.argsort(bands, kind="stable")] = np.lexsort((rng.random(len(bands)), bands))
+    return canonical(followers[:, others])
 
 
 @dataclass(frozen=True)
@@ -115,12 +127,10 @@ class _Rankings:
     def __init__(self, state: RatingsState, k: int) -> None:
         self._state, self._k, followers = state, k, state.cache.all_users.followers
         self._followed = np.flatnonzero(row_sizes(followers)).astype(np.int32)
-        self._for_all_items = {
-            "any_item": Seeds.covering(followers, Prospects.estimate(state, None).adopting, k).rows,
-            "coverage": Seeds.covering(followers, np.ones(followers.shape[0]), k).rows,
-        }
+        self._adopting_any = Prospects.estimate(state, None).adopting
+        self._covering = Seeds.covering(followers, np.ones(followers.shape[0]), k).rows
 
-    def test(self, case: _Case, shuffles: list[Sparse]) -> tuple[Figures, list[float]]:
+    def test(self, case: _Case, other_item: int, shuffles: list[Sparse]) -> tuple[Figures, list[float]]:
         """How well each ranking finds the users whose followers adopted the item.
 
         Also the default's lead in reach over follower count: on the real followers, and then on each shuffle.
@@ -132,7 +142,15 @@ class _Rankings:
         scores: dict[str, Array] = {"followers": row_sizes(followers)[users], "phi": phi, "eta": eta}
         tops = {name: users[self._top(score)] for name, score in scores.items()}
         ours = partial(Seeds.covering, weights=prospects.adopting, k=self._k, keenness=prospects.liking)
-        real = case.reaches(followers, {DEFAULT: ours(followers).rows, **self._for_all_items, **tops})
+        # Nobody adopts an item twice. Skipping those who have it takes no taste, so these do too.
+        unseen = ~state.adoption_history.has_seen(case.item)
+        other = Prospects.estimate(state, other_item)
+        rivals = {
+            "any_item": Seeds.covering(followers, self._adopting_any * unseen, self._k).rows,
+            "other_item": Seeds.covering(followers, other.adopting * unseen, self._k, other.liking).rows,
+            "coverage": self._covering,
+        }
+        real = case.reaches(followers, {DEFAULT: ours(followers).rows, **rivals, **tops})
         controls = (
             case.reaches(one, {DEFAULT: ours(one).rows, "followers": tops["followers"]}) for one in shuffles
         )

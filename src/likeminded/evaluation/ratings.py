@@ -248,10 +248,14 @@ class RatingsEvaluation(Result):
                 f"and real links add {_points(beyond)}."
             )
         if "liked_reach" in self.influence["metric"]:
-            lead = estimate(self.influence_leads, method="any_item", metric="liked_reach")
+            # Seeds that merely vary from item to item can beat a fixed set, so it takes a lead over both.
+            over = partial(estimate, self.influence_leads, metric="liked_reach")
+            rival = min(("any_item", "other_item"), key=lambda name: over(method=name).low)
+            lead = over(method=rival)
             yield (
-                f"Choosing seeds for the item {_ITEM_EFFECTS[lead.verdict]}: against one set for all items, "
-                f"the lead among the adopters who like it is {_points(lead)}."
+                f"Choosing seeds for the item {_ITEM_EFFECTS[lead.verdict]}: against {label(rival)} that "
+                "also skip those who have seen it, the lead among the adopters who like it is "
+                f"{_points(lead)}."
             )
 
     def _notes(self) -> Iterator[str]:

@@ -16,6 +16,7 @@ from numpy.random import Generator
 from likeminded.core.arrays import (
     NOBODY,
     Array,
+    Bool,
     Float64,
     Int32,
     Sparse,
@@ -74,6 +75,12 @@ class AdoptionHistory:
     def activities(self) -> list["_Activity"]:
         return [_Activity.build(self.ages, self.tags, half_life) for half_life in SETTINGS.half_lives]
 
+    def has_seen(self, item: int) -> Bool:
+        """For each user, whether they have an event with the item."""
+        seen = np.zeros(self.ages.shape[0], bool)
+        seen[cell_rows(self.ages)[self.ages.indices == item]] = True
+        return seen
+
     def likelihoods(self, users: Int32, items: Int32) -> Float64:
         """(adoptions, components): the probability that each component gives the adopter."""
         distinct, places = np.unique(users, return_inverse=True)
@@ -118,7 +125,7 @@ class Adoption:
                 tagged * (history.tags @ by_tag.toarray()[0] + untagged[0]) + plain
             )
         if item is not None:
-            mixture[cell_rows(history.ages)[history.ages.indices == item]] = 0
+            mixture[history.has_seen(item)] = 0
         return np.asarray(mixture / (mixture.sum() or 1))
 
     def check(self) -> None:

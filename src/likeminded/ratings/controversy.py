@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import polars as pl
+from scipy.optimize import nnls
 from scipy.special import gammainccinv, ndtri
 
 from likeminded.core.arrays import (
@@ -26,7 +27,7 @@ from likeminded.core.products import all_dots
 from likeminded.core.ranking import Ranked, rounded
 from likeminded.data.vocabulary import without_hidden
 from likeminded.ratings.fitting import RatingsState
-from likeminded.ratings.residuals import centred
+from likeminded.ratings.residuals import Residuals, centred
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class ControversySettings:
 
     pseudo_ratings: int = 10
     """Of the usual variance, added to each rater's own."""
+
+    least_variance: float = 0.2
+    """That is expected at any level, as a share of the usual one."""
 
     few_ratings: int = 5
     many_ratings: int = 50
@@ -50,25 +54,27 @@ SETTINGS = ControversySettings()
 
 @dataclass(frozen=True)
 class Disagreement:
-    """For each item, the variance of its residuals over what its raters show elsewhere, less 1."""
+    """For each item, the variance of its residuals over that expected of its level and raters, less 1."""
 
     excess: Float64  # Shrunk towards 0 as far as chance could explain it.
     low: Float64
     high: Float64
 
     @classmethod
-    def measure(cls, residuals: Sparse) -> Self:
+    def measure(cls, residuals: Residuals) -> Self:
         """By empirical Bayes. If items differ no more than chance would make them, every excess is 0.
 
         An item's true ratio has an inverse gamma prior with mean 1, and each rating gives a gamma draw of it.
         """
-        raters, width = column_sizes(residuals), residuals.shape[1]
-        cells = filter_cells(residuals, raters[residuals.indices] > 1)
+        raters, width = column_sizes(residuals.cells), residuals.cells.shape[1]
+        cells = filter_cells(residuals.cells, raters[residuals.cells.indices] > 1)
         users, items = cell_rows(cells), cells.indices
         squares = np.square(cells.data, dtype=np.float64) * raters[items] / (raters[items] - 1)
-        if not cells.nnz or (usual := squares.mean()) < 1e-10:
+        if not cells.nnz or squares.mean() < 1e-10:
             return cls(*np.zeros((3, width)))
-        elsewhere = np.bincount(users, squares)[users] - squares + SETTINGS.pseudo_ratings * usual
+        levels = residuals.levels[items] + residuals.generosity[users]
+        squares /= _expected_variances(levels, levels + cells.data, squares)
+        elsewhere = np.bincount(users, squares)[users] - squares + SETTINGS.pseudo_ratings * squares.mean()
         ratios = squares * (row_sizes(cells)[users] - 1 + SETTINGS.pseudo_ratings) / elsewhere
         ratios = ratios / ratios.mean() - 1
         freedom = np.maximum(raters - 1, 0)
@@ -115,6 +121,23 @@ def controversial(
     )
     rows = heads.join(_fans(state, items, ratings, fans), on="rank", how="left", maintain_order="left_right")
     return rows.join(tails, on="rank", maintain_order="left")
+
+
+def _expected_variances(levels: Float64, ratings: Float64, squares: Float64) -> Float64:
+    """The variance of a rating at each fitted level: near an end of the scale there is less room to differ.
+
+    The curve is that of normal noise cut off at the ends, as far as the squared residuals follow it. A free
+    curve would explain divisive items away, since they gather in the middle of the scale.
+    """
+    usual, ends, shares = squares.mean(), (ratings.min(), ratings.max()), np.linspace(0, 1, 201)[1::2]
+    typical, curves = np.quantile(levels, shares), []
+    for spread in np.sqrt(usual) * np.geomspace(1, 16, 40):
+        centres = np.linspace(ends[0] - 3 * spread, ends[1] + 3 * spread, 200)
+        cut = np.clip(centres[:, None] + spread * ndtri(shares), *ends)
+        curves.append((cut.mean(axis=1), cut.var(axis=1)))
+    room = np.interp(levels, *min(curves, key=lambda one: abs(np.interp(typical, *one).mean() - usual)))
+    (flat, slope), _ = nnls(np.column_stack([np.ones(len(room)), room]), squares)
+    return np.asarray(np.maximum(flat + slope * room, SETTINGS.least_variance * usual))
 
 
 def _between(raw: Float64, freedom: Array, within: float) -> float:

@@ -26,7 +26,8 @@ _METHODS = {
     "biases": "the mean, plus a shrunk bias for the user and one for the item",
     "followers": "the users with the most followers",
     "coverage": "users chosen one by one to add the most followers, each follower counting once",
-    "any_item": "our seeds when no item is named, which are the same for all items",
+    "any_item": "our seeds when no item is named, but not counting followers who have already seen the item",
+    "other_item": "our seeds for another of the tested items, likewise not counting those followers",
     "phi": "our reconstruction of the paper's influence (eq. 28), with a weight for each link and facet",
     "eta": "the same with one weight for each link (eq. 29)",
 }
@@ -109,8 +110,9 @@ def _influence(result: RatingsEvaluation) -> Iterator[Section]:
     )
     check = (
         "Seeds with active followers beat the most followed even where links mean nothing. So both are also "
-        "picked on shuffled links, in which everyone keeps their number of followers and followees. What "
-        "real links add may be audiences that overlap or act together, and need not be persuasion."
+        "picked on shuffled links, in which users with about as many followees swap places, so that "
+        "audiences keep their sizes and overlaps. What real links add may be audiences that act together, "
+        "and need not be persuasion."
     )
     tables = [
         score_table("Rankings", metric_columns(scores, _INFLUENCE_METRICS)),
