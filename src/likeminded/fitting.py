@@ -37,7 +37,6 @@ from likeminded.similarity.hybrid import HybridScorer
 from likeminded.similarity.scorer import PairModel, PairScorer
 from likeminded.similarity.search import ApproximateIndex, NeighbourSearch, SearchIndex
 from likeminded.similarity.training import PairTraining, most_folds_at_once
-from likeminded.social.audiences import LookalikeModel
 from likeminded.social.friends import InvertedIndex, LinkFeatures, fit_friend_ranker, friend_features
 
 
@@ -122,11 +121,6 @@ class LikeMindedState(ModelState[Parameters, Cache]):
             cache.components,
         )
         return TwoStageRecommender(context, UserSide(cache.all_users, cache.circles), parameters.item_rankers)
-
-    @cached_property
-    def lookalike_model(self) -> LookalikeModel:
-        graph = self.cache.friend_index.graph
-        return LookalikeModel.build(self.evidence, self.cache.all_users, graph, self.settings.seed)
 
     def link_features(self, batch: UserMatrices) -> LinkFeatures:
         cache = self.cache

@@ -39,7 +39,7 @@ from likeminded.recommend.reasons import ReasonLines
 from likeminded.similarity.profiles import PROFILES, possible_profile
 from likeminded.similarity.reasons import Reason, as_frame, explain_pair, item_names
 from likeminded.similarity.search import interests
-from likeminded.social.audiences import FEWEST_TO_TEST, Audience
+from likeminded.social.audiences import FEWEST_TO_TEST, Audience, LookalikeModel
 from likeminded.social.blocks import blocked_pairs, filter_of_others
 from likeminded.social.friends import suggest_friends
 
@@ -572,7 +572,7 @@ class LikeMinded(AnsweringModel[LikeMindedState, UserMatrices]):
                 "Use the same ids as in events."
             )
         outsiders = located.take(np.array(list(query.people), np.int64))
-        return Audience(state.lookalike_model, rows, outsiders, self._users_but(exclude))
+        return Audience(_lookalike_model(state), rows, outsiders, self._users_but(exclude))
 
 
 @once_per_state
@@ -588,6 +588,12 @@ def _item_names(state: LikeMindedState) -> pl.Series:
 @once_per_state
 def _reason_lines(state: LikeMindedState) -> ReasonLines:
     return ReasonLines.build(state.evidence)
+
+
+@once_per_state
+def _lookalike_model(state: LikeMindedState) -> LookalikeModel:
+    all_users, graph = state.cache.all_users, state.cache.friend_index.graph
+    return LookalikeModel.build(state.evidence, all_users, graph, state.settings.seed)
 
 
 @once_per_state

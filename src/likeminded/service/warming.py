@@ -10,6 +10,9 @@ from likeminded.service.endpoints import ENDPOINTS
 from likeminded.service.replies import Refusal
 from likeminded.service.view import View
 
+_MOST_USERS_FOR_AUDIENCES = 200_000
+"""Beyond that, their indexes would take most of a swap's time, though many products never ask for one."""
+
 
 def warm_up(view: View) -> None:
     """Put each kind of request to the model once, by the way that real ones take."""
@@ -43,10 +46,11 @@ def _batches(view: View) -> Iterator[tuple[Any, ...]]:
     yield "/similar", {"user_id": users[0], "exact": True}
     for options in {}, *lists, *rules:
         yield "/similar-items", {"item_ids": [item, "-"], **options}
-    yield "/users-for", {"item_id": item}
     yield "/vectors", known
     yield "/vectors", {"item_ids": [item]}
-    yield "/lookalike", {"seeds": users, "k": 1}
+    if len(view.evidence.users) <= _MOST_USERS_FOR_AUDIENCES:
+        yield "/users-for", {"item_id": item}
+        yield "/lookalike", {"seeds": users, "k": 1}
     yield "/score", {"pairs": [{"user_id": users[0], "other_id": user} for user in users]}
     yield "/explain", {"user_id": users[0], "other_id": users[-1]}
     yield "/explain", {"user_id": users[0], "item_id": item}
