@@ -20,7 +20,7 @@ from likeminded.core.ranking import Ranked, rounded
 from likeminded.core.threads import in_threads, spans
 from likeminded.data.evidence import CodedTable
 from likeminded.data.item_filter import ItemFilter
-from likeminded.data.list_rules import ItemColumns, ListRules
+from likeminded.data.list_rules import ListRules, RuleCache
 from likeminded.data.option_rows import OptionRows, items_in
 from likeminded.data.person import Person, unmatched
 from likeminded.data.query import Ids, Query, QueryRows, Rows, UserBatch, Users
@@ -194,7 +194,7 @@ class AnsweringModel(BaseModel[State], Generic[State, Rows]):
     def _item_filter(
         self, query: Query, eligible: Bool, only: Ids | None, exclude: Ids | None, *, where: str | None
     ) -> ItemFilter:
-        matching = None if where is None else _item_columns(self._fitted).matching(where)
+        matching = None if where is None else _rule_cache(self._fitted).matching(where)
         lists = (None if given is None else items_in(given) for given in (only, exclude))
         return ItemFilter.from_lists(query, self._fitted.evidence.items, eligible, *lists, matching=matching)
 
@@ -202,7 +202,7 @@ class AnsweringModel(BaseModel[State], Generic[State, Rows]):
         self, k: int, offset: int, order: Int32, max_per: MaxPer | None, explore: float = 0
     ) -> ListRules:
         """`max_per` has been through its option's check."""
-        caps = None if max_per is None else _item_columns(self._fitted).caps(cast(dict[str, int], max_per))
+        caps = None if max_per is None else _rule_cache(self._fitted).caps(cast(dict[str, int], max_per))
         return ListRules(k, offset, order, caps, explore)
 
     def _item_lists(
@@ -299,8 +299,8 @@ class BatchQuestion:
 
 
 @once_per_state
-def _item_columns(state: ModelState[Any, Any]) -> ItemColumns:
-    return ItemColumns(state.evidence)
+def _rule_cache(state: ModelState[Any, Any]) -> RuleCache:
+    return RuleCache(state.evidence)
 
 
 def _shown(rows: pl.DataFrame, ids: Vocabulary) -> pl.DataFrame:

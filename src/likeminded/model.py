@@ -8,13 +8,9 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from likeminded import fitting, options
-from likeminded.answering import PAIRS_PER_JOB, AnsweringModel, Layout, frame_of, once_per_state
-from likeminded.catalogue.audience import ItemAudiences
-from likeminded.catalogue.components import with_item_components
-from likeminded.catalogue.related import RelatedItems
-from likeminded.catalogue.vectors import Vectors
-from likeminded.core.arrays import NOBODY, Array, Bool, Int32, Sparse, one_each
+from likeminded import derived, fitting, options
+from likeminded.answering import PAIRS_PER_JOB, AnsweringModel, Layout, frame_of
+from likeminded.core.arrays import NOBODY, Array, Bool, Int32, one_each
 from likeminded.core.errors import DataError, UsageError, argument, one_of, seed_number
 from likeminded.core.ranking import Ranked, rounded
 from likeminded.core.threads import one_blas_thread, spans, using
@@ -23,7 +19,7 @@ from likeminded.data.evidence import CodedTable, Evidence
 from likeminded.data.feedback import Feedback
 from likeminded.data.fresh_events import Events
 from likeminded.data.item_filter import ItemFilter
-from likeminded.data.list_rules import FIRST_ROUND, first_allowed, unexplored_items
+from likeminded.data.list_rules import FIRST_ROUND, first_allowed
 from likeminded.data.option_rows import one_list, others_in
 from likeminded.data.overview import basis_counts
 from likeminded.data.periods import Instant, Periods, Span, active_count, cut
@@ -33,14 +29,11 @@ from likeminded.data.user_matrices import BASIS_WORDS, Basis, UserMatrices, User
 from likeminded.data.vocabulary import hidden_rows, without_hidden
 from likeminded.fitting import LikeMindedState
 from likeminded.options import MaxPer
-from likeminded.recommend.context import Context
-from likeminded.recommend.pipeline import TwoStageRecommender
-from likeminded.recommend.reasons import ReasonLines
 from likeminded.similarity.profiles import PROFILES, possible_profile
-from likeminded.similarity.reasons import Reason, as_frame, explain_pair, item_names
+from likeminded.similarity.reasons import Reason, as_frame, explain_pair
 from likeminded.similarity.search import interests
-from likeminded.social.audiences import FEWEST_TO_TEST, Audience, LookalikeModel
-from likeminded.social.blocks import blocked_pairs, filter_of_others
+from likeminded.social.audiences import FEWEST_TO_TEST, Audience
+from likeminded.social.blocks import filter_of_others
 from likeminded.social.friends import suggest_friends
 
 METHODS = ("best", "paper")
@@ -144,9 +137,9 @@ class LikeMinded(AnsweringModel[LikeMindedState, UserMatrices]):
         evidence, recommender, notes = state.evidence, state.recommender, None
         item_filter = self._item_filter(query, recommender.offered, only, exclude, where=where)
         if explore:
-            item_filter = replace(item_filter, unexplored=_unexplored_items(self._fitted))
+            item_filter = replace(item_filter, unexplored=derived.unexplored_items(self._fitted))
         if reasons:
-            notes = partial(_reason_lines(self._fitted).columns, hidden=hidden_rows(evidence.items))
+            notes = partial(derived.reason_lines(self._fitted).columns, hidden=hidden_rows(evidence.items))
         return self._item_lists(
             query,
             partial(recommender.recommend, reasons=reasons),
@@ -192,7 +185,7 @@ class LikeMinded(AnsweringModel[LikeMindedState, UserMatrices]):
         """
         state, query = self._fitted, Query.items(items)
         with using(self._threads):
-            related = _related_items(state)
+            related = derived.related_items(state)
         evidence, rules = state.evidence, self._list_rules(k, offset, state.cache.popularity.order, max_per)
         lists = (
             None if given is None else one_list(given, name)
@@ -236,7 +229,7 @@ class LikeMinded(AnsweringModel[LikeMindedState, UserMatrices]):
         """
         query, allowed = Query.items(items), self._users_but(exclude)
         with using(self._threads):
-            audiences = _item_audiences(self._fitted)
+            audiences = derived.item_audiences(self._fitted)
         ranked, columns = self._lists_for_items(
             query,
             _AUDIENCES_AT_ONCE,
@@ -264,7 +257,7 @@ class LikeMinded(AnsweringModel[LikeMindedState, UserMatrices]):
             raise UsageError(
                 "vectors takes either users or items, and not both: give users=True, for example"
             )
-        found = _vectors(self._fitted)
+        found = derived.vectors(self._fitted)
         if users is False:
             query = Query.items(self.items["item_id"] if items is True else items)
             name, vectors = "item_id", found.of_items(self._fitted.evidence.items.rows_of(query.texts))
@@ -380,7 +373,7 @@ class LikeMinded(AnsweringModel[LikeMindedState, UserMatrices]):
             raise UsageError("explain needs either another user or an item, and not both")
         state, (query, places) = self._fitted, Query.pairs([(user, user if other is None else other)])
         pair = self._locate(query.with_events(events, owner=query.given[0])).take(places[:, 0])
-        names, hidden = _item_names(state), hidden_rows(state.evidence.items)
+        names, hidden = derived.item_names(state), hidden_rows(state.evidence.items)
         names = names if hidden is None else names.set(pl.Series(hidden), "an item that was taken down")
         if item is not None:
             return as_frame(
@@ -554,7 +547,7 @@ class LikeMinded(AnsweringModel[LikeMindedState, UserMatrices]):
 
     def _others(self, query: Query, exclude: Ids | None) -> ItemFilter | None:
         listed = None if exclude is None else others_in(exclude)
-        return filter_of_others(query, self._fitted.evidence, _blocked_pairs(self._fitted), listed)
+        return filter_of_others(query, self._fitted.evidence, derived.blocked_pairs(self._fitted), listed)
 
     def _users_but(self, exclude: Ids | None) -> Bool:
         users = self._fitted.evidence.users
@@ -572,55 +565,4 @@ class LikeMinded(AnsweringModel[LikeMindedState, UserMatrices]):
                 "Use the same ids as in events."
             )
         outsiders = located.take(np.array(list(query.people), np.int64))
-        return Audience(_lookalike_model(state), rows, outsiders, self._users_but(exclude))
-
-
-@once_per_state
-def _unexplored_items(state: LikeMindedState) -> Bool:
-    return unexplored_items(state.cache.all_users.item_counts[0], state.recommender.offered)
-
-
-@once_per_state
-def _item_names(state: LikeMindedState) -> pl.Series:
-    return item_names(state.evidence)
-
-
-@once_per_state
-def _reason_lines(state: LikeMindedState) -> ReasonLines:
-    return ReasonLines.build(state.evidence)
-
-
-@once_per_state
-def _lookalike_model(state: LikeMindedState) -> LookalikeModel:
-    all_users, graph = state.cache.all_users, state.cache.friend_index.graph
-    return LookalikeModel.build(state.evidence, all_users, graph, state.settings.seed)
-
-
-@once_per_state
-def _blocked_pairs(state: LikeMindedState) -> Sparse:
-    return blocked_pairs(state.evidence)
-
-
-@once_per_state
-def _item_context(state: LikeMindedState) -> Context:
-    if isinstance(state.recommender, TwoStageRecommender):
-        return state.recommender.context
-    cache, periods = state.cache, state.settings.periods
-    return with_item_components(
-        Context(state.evidence, cache.all_users, periods, cache.popularity, cache.friend_index.graph)
-    )
-
-
-@once_per_state
-def _related_items(state: LikeMindedState) -> RelatedItems:
-    return RelatedItems.build(_item_context(state))
-
-
-@once_per_state
-def _item_audiences(state: LikeMindedState) -> ItemAudiences:
-    return ItemAudiences.build(_item_context(state))
-
-
-@once_per_state
-def _vectors(state: LikeMindedState) -> Vectors:
-    return Vectors.build(_item_context(state))
+        return Audience(derived.lookalike_model(state), rows, outsiders, self._users_but(exclude))

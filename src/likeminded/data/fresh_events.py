@@ -11,13 +11,13 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import polars as pl
 
-from likeminded.core.arrays import NOBODY, Array, Int32, Int64, places_in_lists, run_ends
+from likeminded.core.arrays import NOBODY, Array, Int32, cell_keys, places_in_lists, run_ends
 from likeminded.core.errors import DataError, OptionError
 from likeminded.data.evidence import CodedTable, Evidence
 from likeminded.data.feedback import UNTYPED
 from likeminded.data.person import EVENTS, Fact, are_rows, clean_table, type_columns
 from likeminded.io.cleaning import clean_id_table
-from likeminded.io.few_rows import Columns, clean_frame, clean_id_list
+from likeminded.io.few_rows import Columns, as_columns, clean_frame, clean_id_list
 from likeminded.io.files import has_table_ending, read_file
 from likeminded.io.frames import read_frame
 from likeminded.io.schema import Table, frame_settings, plain_name
@@ -119,7 +119,7 @@ def with_stored(fresh: CodedTable, user_rows: Int32, evidence: Evidence, as_of: 
     # A type that the data lacks has no number, so its role tells it from another such.
     kinds = columns.get("type", NOBODY)
     keys = np.where(kinds == NOBODY, -1 - columns["type_role"].astype(np.int32), kinds), columns["time"]
-    pairs: Int64 = left.astype(np.int64) << 32 | right
+    pairs = cell_keys(left, right)
     order = np.lexsort((~np.isnan(columns["rating"]), *keys, pairs))
     is_last = run_ends(pairs[order]) | run_ends(keys[1][order]) | run_ends(keys[0][order])
     merged = CodedTable(left, right, columns).where(order[is_last])
@@ -130,8 +130,9 @@ def with_stored(fresh: CodedTable, user_rows: Int32, evidence: Evidence, as_of: 
 
 
 def _columns_of(table: Any) -> Columns:
-    rows = events_in(table) if isinstance(table, os.PathLike) else table
-    return clean_frame(rows, FRESH_EVENTS) if len(rows) else {"item_id": []}
+    if isinstance(table, os.PathLike):
+        return as_columns(events_in(table))
+    return clean_frame(table, FRESH_EVENTS) if len(table) else {"item_id": []}
 
 
 def _stored(user_rows: Int32, evidence: Evidence) -> CodedTable:

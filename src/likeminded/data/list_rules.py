@@ -67,8 +67,8 @@ class Caps(NamedTuple):
 _NO_CAPS = Caps(np.empty((0, 0), np.int32), np.empty(0, np.int32), 0)
 
 
-class ItemColumns:
-    """What rules mean for one model's items. A product has few rules, so each is worked out only once."""
+class RuleCache:
+    """The items that each `where` matches, and each `max_per`'s groups. A product uses the same few often."""
 
     def __init__(self, evidence: Evidence) -> None:
         self.matching = lru_cache(_REMEMBERED)(lambda where: matching_items(evidence, where))

@@ -54,7 +54,11 @@ def clean_cells(columns: Mapping[str, Sequence[Any]], table: Table) -> Columns:
 
 def clean_frame(frame: object, table: Table) -> Columns:
     """The clean columns of a frame, row for row."""
-    rows = clean_rows(read_frame(frame, table, frame_settings(None)))
+    return as_columns(clean_rows(read_frame(frame, table, frame_settings(None))))
+
+
+def as_columns(rows: pl.DataFrame) -> Columns:
+    """Rows that are clean already."""
     return {
         cells.name: (cells.fill_null(math.nan) if cells.name == "rating" else cells.to_physical()).to_list()
         for cells in rows
