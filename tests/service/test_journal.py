@@ -356,3 +356,19 @@ def test_the_models_description_names_no_erased_user(tmp_path, community):
         journal.forget(["u77"])
         after = str(in_process(model, journal, "/model"))
     assert ("'u77'" in after, "'u78'" in after) == (False, True)
+
+
+def test_an_explanation_quotes_no_erased_user_as_an_attribute(tmp_path, community):
+    either = pl.when(pl.int_range(pl.len()) % 2 == 0).then(pl.lit("u77")).otherwise(pl.lit("u78"))
+    users = community.tables["users"].with_columns(invited_by=either)
+    model = lm.LikeMinded().fit(lm.Dataset(community.tables["events"], users=users))
+    asked = model.recommend(model.users.filter(basis="attributes")[:20], k=1).select("user_id", "item_id")
+
+    def explanations():
+        return str([in_process(model, journal, "/explain", **pair) for pair in asked.to_dicts()])
+
+    with Journal.open(tmp_path / "journal", create=True) as journal:
+        assert "u77" in explanations()
+        journal.forget(["u77"])
+        after = explanations()
+    assert ("u77" in after, "u78" in after) == (False, True)

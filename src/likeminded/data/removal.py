@@ -101,7 +101,7 @@ def without_mentions(evidence: Evidence, erasures: Erasures) -> tuple[Evidence, 
     columns = []
 
     def blanked(attribute: Attribute) -> Attribute:
-        if not (found := _pointing_at(erasures, attribute, evidence.users)).any():
+        if not (found := pointing_at(erasures, attribute, evidence.users)).any():
             return attribute
         columns.append(attribute.name)
         rest = replace(attribute, values=np.where(found, np.float32(np.nan), attribute.values))
@@ -120,7 +120,7 @@ def without_mentions(evidence: Evidence, erasures: Erasures) -> tuple[Evidence, 
     return evidence, mention_notes(columns)
 
 
-def _pointing_at(erasures: Erasures, attribute: Attribute, users: Vocabulary) -> Bool:
+def pointing_at(erasures: Erasures, attribute: Attribute, users: Vocabulary) -> Bool:
     """Which users or items have an erased user as this attribute's value."""
     stored = np.unique(attribute.values[~np.isnan(attribute.values)])
     if attribute.categories is None:

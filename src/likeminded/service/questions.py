@@ -111,6 +111,9 @@ def explain(model: lm.LikeMinded, exchange: Exchange, body: bodies.Explain, **gi
     with blaming("item_id", lm.DataError), blaming("person", lm.UsageError):
         rows = model.explain(user, other=other, item=body.item_id, events=events, **given)
     exchange.note_users(users)
+    if names := exchange.view.attributes_naming_erased(one for one in users if isinstance(one, str)):
+        quotes_them = pl.col("reason").is_in(["attributes", *(f"{name} pair" for name in names)])
+        rows = rows.with_columns(detail=pl.when(quotes_them).then(pl.lit("not shown")).otherwise("detail"))
     return exchange.reply(rows)
 
 

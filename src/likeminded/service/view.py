@@ -12,12 +12,15 @@ import numpy as np
 import polars as pl
 
 import likeminded as lm
-from likeminded.core.arrays import UInt8
+from likeminded.core.arrays import NOBODY, UInt8
 from likeminded.data.erasure import Erasures
+from likeminded.data.evidence import narrowed_attribute
 from likeminded.data.feedback import UNTYPED, Role
 from likeminded.data.fresh_events import FreshEvents
 from likeminded.data.journal import Forgotten, Journal
 from likeminded.data.person import type_columns
+from likeminded.data.removal import pointing_at
+from likeminded.io.values import as_text
 from likeminded.service import description
 from likeminded.service.search import SearchIndex, search_indexes
 
@@ -101,6 +104,23 @@ class View:
             roles = self._roles(events)
             found[item] = events["user_id"].filter(np.isin(roles, [Role.GOAL, Role.NEGATIVE]))
         return found
+
+    def attributes_naming_erased(self, user_ids: Iterable[str]) -> list[str]:
+        """The attributes in which any of these users has the id of someone whom the journal has erased."""
+        rows, names = self.evidence.users.find(user_ids), []
+        rows = rows[rows != NOBODY]
+        for attribute in self.evidence.attributes if self.erased else ():
+            # The fold's own rule reads the whole column, so it is asked only about a value that looks erased.
+            own = narrowed_attribute(attribute, rows)
+            texts = (
+                as_text(pl.Series(own.values).drop_nans())
+                if own.categories is None
+                else own.categories.series
+            )
+            looks_erased = self.erased.holds_as_attribute(texts) | self.erased.in_texts(texts, folded=True)
+            if looks_erased.any() and pointing_at(self.erased, attribute, self.evidence.users)[rows].any():
+                names.append(attribute.name)
+        return names
 
     @cached_property
     def indexes(self) -> dict[str, SearchIndex]:
